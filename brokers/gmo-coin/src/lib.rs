@@ -1,0 +1,1 @@
+//! GMO Coin crypto and FX for mamori.

@@ -1,0 +1,1 @@
+//! kabu STATION for mamori.

@@ -1,0 +1,1 @@
+//! moomoo OpenD for mamori.

@@ -1,0 +1,1 @@
+//! Fault scripts for mamori's simulators, and the conformance suite for adapters.

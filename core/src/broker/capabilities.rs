@@ -1,0 +1,202 @@
+//! What the guard must know about a broker, as plain data.
+
+use std::fmt;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::civil::{Date, Time};
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+
+use super::Window;
+use crate::calendar::Calendar;
+
+/// A group of endpoints that fail together, and share a breaker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum Lane {
+    /// Market data.
+    Quotes,
+    /// Reads of the account, its positions and its orders.
+    Account,
+    /// Writes: orders, amendments and cancels.
+    Orders,
+}
+
+impl Lane {
+    /// Every lane.
+    pub const ALL: [Self; 3] = [Self::Quotes, Self::Account, Self::Orders];
+}
+
+impl fmt::Display for Lane {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A kind of call. The names are static, so no stream of odd paths can grow the guard's state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Endpoint {
+    /// Its name in logs, notices and the status.
+    pub name: &'static str,
+    /// Its lane.
+    pub lane: Lane,
+    /// The [`Limit::allowance`] that it spends. One with no limit is free.
+    pub allowance: &'static str,
+    /// How many requests one call makes.
+    pub cost: u32,
+    /// What is added to `timeout` and `deadline` because it is known to be slow.
+    pub extra_time: Duration,
+}
+
+impl Endpoint {
+    /// An endpoint of ordinary speed that makes one request.
+    pub const fn new(name: &'static str, lane: Lane, allowance: &'static str) -> Self {
+        Self { name, lane, allowance, cost: 1, extra_time: Duration::ZERO }
+    }
+
+    /// Gives it longer.
+    pub const fn slow(self, extra_time: Duration) -> Self {
+        Self { extra_time, ..self }
+    }
+
+    /// Says that one call makes several requests.
+    pub const fn costing(self, cost: u32) -> Self {
+        Self { cost, ..self }
+    }
+}
+
+/// The endpoint behind each method of [`BrokerApi`](super::BrokerApi).
+#[derive(Clone, Copy, Debug)]
+pub struct Endpoints {
+    /// For `quote`, `market_open` and the probe of the quotes lane.
+    pub quote: Endpoint,
+    /// For `balance`, and the probes of the other lanes.
+    pub balance: Endpoint,
+    /// For `positions`.
+    pub positions: Endpoint,
+    /// For `orders`.
+    pub orders: Endpoint,
+    /// For `place`.
+    pub place: Endpoint,
+    /// For `cancel`.
+    pub cancel: Endpoint,
+    /// For `find`.
+    pub find: Endpoint,
+}
+
+impl Default for Endpoints {
+    fn default() -> Self {
+        Self {
+            quote: Endpoint::new("quote", Lane::Quotes, "all"),
+            balance: Endpoint::new("balance", Lane::Account, "all"),
+            positions: Endpoint::new("positions", Lane::Account, "all"),
+            orders: Endpoint::new("orders", Lane::Account, "all"),
+            place: Endpoint::new("place", Lane::Orders, "all"),
+            cancel: Endpoint::new("cancel", Lane::Orders, "all"),
+            find: Endpoint::new("find", Lane::Account, "all"),
+        }
+    }
+}
+
+/// At most `calls` in any span of `per`. An allowance may have several, and keeps to them all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limit {
+    /// The name that endpoints and the `rate_limit` setting know it by.
+    pub allowance: &'static str,
+    /// How many calls.
+    pub calls: u32,
+    /// In how long.
+    pub per: Duration,
+}
+
+/// When an order that cannot be found stops blocking others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lapse {
+    /// After this much successful searching.
+    After(Duration),
+    /// At the first successful search of the next trading day, for lists that can lose updates.
+    NextTradingDay,
+}
+
+/// The days and hours that a broker keeps.
+#[derive(Clone, Debug)]
+pub struct Market {
+    /// The zone of its trading day and its maintenance windows.
+    pub timezone: TimeZone,
+    /// Its exchange's calendar; `None` if every day is a trading day.
+    pub calendar: Option<Calendar>,
+    /// When one trading day gives way to the next.
+    pub day_starts: Time,
+}
+
+impl Market {
+    /// The market of an exchange, whose day turns at local midnight.
+    pub fn of(calendar: Calendar) -> Self {
+        Self {
+            timezone: calendar.timezone(),
+            calendar: Some(calendar),
+            day_starts: Time::midnight(),
+        }
+    }
+
+    /// The trading day that `now` belongs to. A closed day belongs to the next open one.
+    pub fn trading_day(&self, now: Timestamp) -> Date {
+        let local = self.timezone.to_datetime(now);
+        let date = local.date();
+        let date =
+            if local.time() < self.day_starts { date.yesterday().unwrap_or(date) } else { date };
+        match &self.calendar {
+            Some(calendar) if !calendar.is_trading_day(date) => calendar.next_trading_day(date),
+            _ => date,
+        }
+    }
+}
+
+/// What the guard must know about a broker.
+#[derive(Clone, Debug)]
+pub struct Capabilities {
+    /// The host to name in a notice when a fault names none.
+    pub host: String,
+    /// The endpoint behind each typed call.
+    pub endpoints: Endpoints,
+    /// Its rate limits.
+    pub limits: Vec<Limit>,
+    /// Its days and hours.
+    pub market: Market,
+    /// The times when an outage is expected, and raises no alert.
+    pub maintenance: Vec<Window>,
+    /// Whether it refuses a client id that it has seen, even after that order has finished.
+    pub refuses_repeated_id: bool,
+    /// Whether an order can leave out [`Intent::effect`](super::Intent::effect), so that the guard
+    /// must follow positions to tell an exit from an entry.
+    pub nets_positions: bool,
+    /// Whether it honours [`Stamp::reduce_only`](super::Stamp::reduce_only).
+    pub reduce_only: bool,
+    /// How long a write that was sent may go unanswered before the connection is given up.
+    pub order_timeout: Duration,
+    /// The default for `orders.lapse_after`.
+    pub lapse: Lapse,
+}
+
+impl Default for Capabilities {
+    fn default() -> Self {
+        Self {
+            host: String::new(),
+            endpoints: Endpoints::default(),
+            limits: Vec::new(),
+            market: Market {
+                timezone: TimeZone::UTC,
+                calendar: None,
+                day_starts: Time::midnight(),
+            },
+            maintenance: Vec::new(),
+            refuses_repeated_id: false,
+            nets_positions: false,
+            reduce_only: false,
+            order_timeout: Duration::from_secs(30),
+            lapse: Lapse::After(Duration::from_secs(120)),
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! An adapter's optional second face: the broker's own protocol, for bots that change only a URL.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::{Endpoint, Intent, Receipt, Stamp};
+use crate::transport::{Reply, Request, Stream, Verbatim};
+use crate::{Broker, CallError, Caller, Fault};
+
+/// How an adapter serves its drop-in port.
+#[derive(Clone)]
+pub enum DropIn {
+    /// Request by request.
+    Http(Arc<dyn HttpDropIn>),
+    /// Connection by connection.
+    Stream(Arc<dyn StreamDropIn>),
+}
+
+/// What a native request is.
+pub enum Route {
+    /// It changes nothing, so it may be retried.
+    Read(Endpoint),
+    /// It changes something other than money, such as a watchlist: tried once, not journalled.
+    Once(Endpoint),
+    /// An order, a close, an amendment, a cancel, a transfer, or a write that is not recognised.
+    Write(Endpoint, Box<Intent>),
+    /// It carries credentials other than the configured ones, so it goes once, as it is.
+    Foreign {
+        /// Whether it could move money, in which case a notice says that it went unguarded.
+        write: bool,
+    },
+    /// The adapter answers by itself: to a login, say, or to a caller without credentials.
+    Answer(Verbatim),
+    /// Send this `101` reply, then hand the connection over.
+    Upgrade(Verbatim, Arc<dyn StreamDropIn>),
+}
+
+/// A drop-in port for an HTTP broker.
+///
+/// A request arrives with a path and query but no host. Its service prefix, doubled slashes,
+/// hop-by-hop headers and mamori's own headers are gone.
+#[async_trait]
+pub trait HttpDropIn: Send + Sync {
+    /// Checks the caller's credentials, and says what the request is.
+    fn route(&self, request: &Request) -> Route;
+
+    /// Sends a [`Route::Read`] or [`Route::Once`] one time, with the configured credentials.
+    /// A fault keeps the broker's reply ([`Fault::with_reply`]), which the caller then gets.
+    async fn forward(&self, request: &Request, caller: &Caller) -> Result<Reply, Fault>;
+
+    /// Sends a [`Route::Write`] one time, with the configured credentials and the stamp.
+    async fn submit(&self, request: &Request, stamp: &Stamp) -> Result<Receipt, Fault>;
+
+    /// Sends a [`Route::Foreign`] as it is. Only the transport's faults are errors.
+    async fn pass(&self, request: &Request) -> Result<Reply, Fault>;
+
+    /// Words one of our own errors in the broker's shape, so that the bot's SDK can parse it.
+    /// `status` is what it would be in plain HTTP.
+    fn word(&self, error: &CallError, status: http::StatusCode) -> Verbatim;
+
+    /// Whether a service can name itself with a leading `/~name`, which breaks some signatures.
+    fn allows_name_in_path(&self) -> bool {
+        true
+    }
+}
+
+/// A drop-in port for a raw or upgraded connection.
+#[async_trait]
+pub trait StreamDropIn: Send + Sync {
+    /// Serves one bot until either side closes. Calls that need guarding go through `broker`.
+    async fn serve(&self, stream: Box<dyn Stream>, broker: Broker, caller: Caller);
+}

@@ -1,0 +1,167 @@
+//! A write as the journal sees it, whatever the broker and whichever way it came in.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rust_decimal::Decimal;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::clock::Stopwatch;
+use crate::transport::Verbatim;
+use crate::{Cause, Effect, Fault, OrderRequest, OrderStatus, OrderType, Side};
+
+/// What a write does. It is stored, so it holds no secret.
+///
+/// The default is a write that the adapter does not recognise: sent once, and treated as an entry.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Intent {
+    /// The kind of write.
+    pub action: Action,
+    /// What it trades, spelled as in [`Position::symbol`](crate::Position::symbol).
+    pub symbol: Option<String>,
+    /// The sub-account, as in [`Position::account`](crate::Position::account).
+    pub account: Option<String>,
+    /// Buying or selling.
+    pub side: Option<Side>,
+    /// How much; for an amendment, the new total if it changes.
+    pub quantity: Option<Decimal>,
+    /// Its limit, or else its trigger; for an amendment, the new one if it changes.
+    pub price: Option<Decimal>,
+    /// Whether it can rest at the broker and fill later, as anything but a market order can.
+    pub rests: bool,
+    /// Set only when the wire says so and the broker enforces it: such a close cannot cross zero.
+    pub effect: Option<Effect>,
+    /// It closes all of a position, and the broker refuses to close what is not held.
+    pub whole_position: bool,
+    /// Its client id.
+    pub client_id: ClientId,
+    /// The broker's ids of the orders that it amends or cancels. A cancel with none cancels all
+    /// that match `symbol` and `side`.
+    pub targets: Vec<String>,
+    /// Equal for requests that differ only in timestamps, signatures and tokens: see [`fingerprint`].
+    pub fingerprint: String,
+    /// Whatever else the adapter needs to find it again and to word its reply.
+    pub clues: serde_json::Value,
+}
+
+/// The kinds of write.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    /// A new order, position closes included.
+    Place,
+    /// A change to a working order or to a position's stop.
+    Amend,
+    /// A cancel of one order or many.
+    Cancel,
+    /// A transfer, or anything unrecognised.
+    #[default]
+    Other,
+}
+
+/// The client id of a write.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ClientId {
+    /// It can carry none of ours, and has none that identifies it.
+    #[default]
+    Unavailable,
+    /// It has none yet, so the guard supplies one.
+    Wanted,
+    /// The bot chose this one.
+    Own(String),
+}
+
+impl Intent {
+    /// A typed order at a broker that enforces its effect and takes no client id. Adapters
+    /// override what differs.
+    pub fn of(order: &OrderRequest) -> Self {
+        let mut same = order.clone();
+        same.quantity.normalize_assign();
+        [&mut same.limit_price, &mut same.stop_price, &mut same.stop_loss, &mut same.take_profit]
+            .into_iter()
+            .flatten()
+            .for_each(Decimal::normalize_assign);
+        Self {
+            action: Action::Place,
+            symbol: Some(order.symbol.clone()),
+            side: Some(order.side),
+            quantity: Some(order.quantity),
+            price: order.limit_price.or(order.stop_price),
+            rests: order.order_type != OrderType::Market,
+            effect: Some(order.effect),
+            fingerprint: fingerprint(&[&serde_json::to_vec(&same).unwrap_or_default()]),
+            ..Self::default()
+        }
+    }
+
+    /// A cancel of one order.
+    pub fn cancel(order_id: &str) -> Self {
+        Self {
+            action: Action::Cancel,
+            targets: vec![order_id.to_owned()],
+            fingerprint: fingerprint(&[b"cancel", order_id.as_bytes()]),
+            ..Self::default()
+        }
+    }
+}
+
+/// A digest of the parts that identify a request, such as its method, path and canonical body.
+pub fn fingerprint(parts: &[&[u8]]) -> String {
+    let mut digest = Sha256::new();
+    for part in parts {
+        digest.update((part.len() as u64).to_le_bytes());
+        digest.update(part);
+    }
+    hex::encode(&digest.finalize()[..16])
+}
+
+/// What the guard adds to a write as it goes out.
+#[derive(Clone, Debug, Default)]
+pub struct Stamp {
+    /// The id to add, where the intent said [`ClientId::Wanted`].
+    pub client_id: Option<String>,
+    /// Whether to add the broker's flag that lets it only reduce a position.
+    pub reduce_only: bool,
+    /// The time that the write has been with us, and the most that it may.
+    pub patience: Option<(Stopwatch, Duration)>,
+}
+
+impl Stamp {
+    /// Fails once it is too late to send. An adapter that had to connect or log in first asks
+    /// this just before it writes.
+    pub fn in_time(&self) -> Result<(), Fault> {
+        match &self.patience {
+            Some((waited, limit)) if waited.elapsed() > *limit => {
+                Err(Fault::not_sent(Cause::Timeout, "the connection was not ready in time"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A broker's acceptance of a write.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Receipt {
+    /// The id of the order that it created, if it created one.
+    pub order_id: Option<String>,
+    /// Where that order stands.
+    pub status: OrderStatus,
+    /// The broker's ordinary success reply, for a drop-in port to give its caller.
+    pub reply: Verbatim,
+}
+
+/// A write whose reply was lost.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Lost {
+    /// What it was.
+    pub intent: Intent,
+    /// The client id that it went out with, the bot's or ours.
+    pub client_id: Option<String>,
+    /// When it was journalled, by our clock: just before it was sent.
+    pub sent_at: Timestamp,
+}

@@ -1,0 +1,76 @@
+//! What an adapter implements. It says what happened, and never retries, sleeps or alerts.
+
+mod capabilities;
+mod drop_in;
+mod intent;
+mod window;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+
+pub use self::capabilities::{Capabilities, Endpoint, Endpoints, Lane, Lapse, Limit, Market};
+pub use self::drop_in::{DropIn, HttpDropIn, Route, StreamDropIn};
+pub use self::intent::{Action, ClientId, Intent, Lost, Receipt, Stamp, fingerprint};
+pub use self::window::Window;
+use crate::{Balance, Fault, Order, OrderRequest, Position, Quote};
+
+/// One broker's API. Every failure is a [`Fault`], and a failed read is never an empty one.
+#[cfg_attr(feature = "mock", mockall::automock)]
+#[async_trait]
+pub trait BrokerApi: Send + Sync {
+    /// Its limits, quiet times and id rules. Asked once.
+    fn capabilities(&self) -> Capabilities;
+
+    /// A symbol's latest prices.
+    async fn quote(&self, symbol: &str) -> Result<Quote, Fault>;
+
+    /// The account's money.
+    async fn balance(&self) -> Result<Balance, Fault>;
+
+    /// Everything held.
+    async fn positions(&self) -> Result<Vec<Position>, Fault>;
+
+    /// The orders that are still working.
+    async fn orders(&self) -> Result<Vec<Order>, Fault>;
+
+    /// What placing `order` would do, or a rejection if this broker cannot take it as it is.
+    fn intent(&self, order: &OrderRequest) -> Result<Intent, Fault>;
+
+    /// Sends `order` once.
+    async fn place(&self, order: &OrderRequest, stamp: &Stamp) -> Result<Receipt, Fault>;
+
+    /// Asks once for an order to be cancelled.
+    async fn cancel(&self, order_id: &str) -> Result<Receipt, Fault>;
+
+    /// The cheapest read that shows whether `lane` works. For [`Lane::Orders`] it is a read that
+    /// fails while the broker would not take an order for reasons of its own, such as maintenance.
+    async fn probe(&self, lane: Lane) -> Result<(), Fault>;
+
+    /// Every live, filled or finished order that could be `lost`, each with the reply that its
+    /// caller would have had. For a cancel, the receipt shows that it took effect.
+    ///
+    /// Empty means "read everything, saw nothing". A write that leaves no trace to look for is
+    /// [`Cause::Unsupported`](crate::Cause::Unsupported).
+    async fn find(&self, lost: &Lost) -> Result<Vec<Receipt>, Fault>;
+
+    /// Whether the broker says that `symbol` is trading now. `None` leaves it to the calendar.
+    async fn market_open(&self, _symbol: &str) -> Result<Option<bool>, Fault> {
+        Ok(None)
+    }
+
+    /// The broker's own clock, if it tells.
+    async fn time(&self) -> Result<Option<Timestamp>, Fault> {
+        Ok(None)
+    }
+}
+
+/// What a broker plugin builds.
+#[derive(Clone)]
+pub struct Adapter {
+    /// The typed API.
+    pub api: Arc<dyn BrokerApi>,
+    /// The drop-in port, if the adapter has one.
+    pub drop_in: Option<DropIn>,
+}

@@ -1,0 +1,191 @@
+//! One table of the config, which knows where it came from.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use figment::Figment;
+use figment::error::Kind;
+use figment::providers::Serialized;
+use figment::value::{Dict, Value};
+use serde::de::DeserializeOwned;
+
+use super::source::{Source, Variables, read_env_file, read_text};
+use super::{ConfigError, redact, suggest};
+
+/// A table of settings. Its owner takes the keys that are its own, and hands on the rest.
+#[derive(Clone, Default)]
+pub struct Section {
+    key: String,
+    table: Dict,
+    /// The keys that earlier owners asked for, to suggest when one is misspelt.
+    taken: Vec<&'static str>,
+    source: Arc<Source>,
+}
+
+impl Section {
+    /// Reads a config file, under the `.env` beside it and then the environment.
+    pub fn load(file: &Path) -> Result<Self, ConfigError> {
+        let text = read_text(file)?;
+        let env_file = file.with_file_name(".env");
+        let mut variables =
+            if env_file.is_file() { read_env_file(&env_file)? } else { Variables::new() };
+        variables.extend(
+            std::env::vars_os()
+                .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())),
+        );
+        Self::parse(file, &text, variables)
+    }
+
+    /// Reads `text` as if it were in `file`, under these variables alone.
+    pub fn parse(file: &Path, text: &str, variables: Variables) -> Result<Self, ConfigError> {
+        let (source, table) = Source::parse(file, text, variables)?;
+        Ok(Self { table, source: Arc::new(source), ..Self::default() })
+    }
+
+    /// Reads TOML with no file and no variables.
+    pub fn from_toml(text: &str) -> Result<Self, ConfigError> {
+        Self::parse(Path::new("config"), text, Variables::new())
+    }
+
+    /// Reads the whole section as a `T`, which should deny unknown fields.
+    pub fn extract<T: DeserializeOwned>(&self) -> Result<T, ConfigError> {
+        self.read("", self.table.clone().into())
+    }
+
+    /// Removes one key and reads it.
+    pub fn take<T: DeserializeOwned>(
+        &mut self,
+        key: &'static str,
+    ) -> Result<Option<T>, ConfigError> {
+        self.taken.push(key);
+        self.table.remove(key).map(|value| self.read(key, value)).transpose()
+    }
+
+    /// Removes these keys, and returns them as a section of their own.
+    pub fn split(&mut self, keys: &[&'static str]) -> Self {
+        self.taken.extend(keys);
+        let table = keys.iter().filter_map(|&key| self.table.remove_entry(key)).collect();
+        Self { key: self.key.clone(), table, taken: Vec::new(), source: self.source.clone() }
+    }
+
+    /// Removes one table, which is empty if it is missing.
+    pub fn take_section(&mut self, key: &'static str) -> Result<Self, ConfigError> {
+        self.taken.push(key);
+        let value = self.table.remove(key).unwrap_or_else(|| Dict::new().into());
+        self.child(key, value)
+    }
+
+    /// Each table inside this one, with its name: the brokers of `[brokers]`, say.
+    pub fn sections(&self) -> Result<Vec<(String, Self)>, ConfigError> {
+        let named =
+            |(name, value): (&String, &Value)| Ok((name.clone(), self.child(name, value.clone())?));
+        self.table.iter().map(named).collect()
+    }
+
+    /// This section, with the keys that it lacks filled in from `defaults`.
+    pub fn over(mut self, defaults: &Self) -> Self {
+        for (key, value) in &defaults.table {
+            self.table.entry(key.clone()).or_insert_with(|| value.clone());
+        }
+        self
+    }
+
+    /// Fails if any key is left.
+    pub fn finish(&self) -> Result<(), ConfigError> {
+        self.table.keys().next().map_or(Ok(()), |key| Err(self.unknown(key, key, &[])))
+    }
+
+    /// A path from the config, which is relative to its file.
+    pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
+        self.source.path(relative.as_ref())
+    }
+
+    /// An error about one of this section's keys. `problem` should end with the fix.
+    pub fn error(&self, key: &str, problem: impl fmt::Display) -> ConfigError {
+        let key = dotted(&self.key, key);
+        let variable = self.source.overridden.get(&key).cloned();
+        let origin = variable.unwrap_or_else(|| self.source.file.display().to_string());
+        ConfigError { origin, key, problem: redact(&problem.to_string()).into_owned() }
+    }
+
+    /// The error for a key that must be there, which may have been misspelt.
+    pub fn missing(&self, key: &str, fix: impl fmt::Display) -> ConfigError {
+        match self.table.keys().find(|other| other.trim().eq_ignore_ascii_case(key)) {
+            Some(other) => self.unknown(other, other, &[key]),
+            None => self.error(key, format!("missing; {fix}")),
+        }
+    }
+
+    fn child(&self, name: &str, value: Value) -> Result<Self, ConfigError> {
+        let key = dotted(&self.key, name);
+        let table = value
+            .into_dict()
+            .ok_or_else(|| self.error(name, format!("write it as a table, [{key}]")))?;
+        Ok(Self { key, table, taken: Vec::new(), source: self.source.clone() })
+    }
+
+    fn read<T: DeserializeOwned>(&self, key: &str, mut value: Value) -> Result<T, ConfigError> {
+        self.follow_references(key, &mut value)?;
+        // Lossy, because a variable's value is text even where a number is meant.
+        let figment = Figment::from(Serialized::default("value", value));
+        figment.extract_inner_lossy("value").map_err(|error| {
+            let path = error.path.iter().filter(|&part| part != "value");
+            let key = path.fold(key.to_owned(), |key, part| dotted(&key, part));
+            match &error.kind {
+                Kind::UnknownField(found, known) => self.unknown(&key, found, known),
+                Kind::UnknownVariant(found, known) => self
+                    .error(&key, format!("unknown value \"{found}\"; {}", suggest(found, known))),
+                Kind::MissingField(field) => self.missing(&dotted(&key, field), "add it"),
+                Kind::InvalidType(_, wanted) | Kind::InvalidValue(_, wanted) => {
+                    self.error(&key, format!("expected {}", in_plain_words(wanted)))
+                }
+                other => self.error(&key, other),
+            }
+        })
+    }
+
+    fn follow_references(&self, key: &str, value: &mut Value) -> Result<(), ConfigError> {
+        let Value::Dict(_, table) = value else { return Ok(()) };
+        if let Some(text) = self.source.follow(table).filter(|_| !key.is_empty()) {
+            *value = text.map_err(|problem| self.error(key, problem))?.into();
+            return Ok(());
+        }
+        table
+            .iter_mut()
+            .try_for_each(|(name, inner)| self.follow_references(&dotted(key, name), inner))
+    }
+
+    fn unknown(&self, key: &str, found: &str, known: &[&str]) -> ConfigError {
+        let siblings = if key == found { &self.taken[..] } else { &[] };
+        let mut known = [known, siblings].concat();
+        known.sort_unstable();
+        known.dedup();
+        self.error(key, format!("unknown key; {}", suggest(found, &known)))
+    }
+}
+
+fn dotted(parent: &str, child: &str) -> String {
+    let dot = if parent.is_empty() || child.is_empty() { "" } else { "." };
+    format!("{parent}{dot}{child}")
+}
+
+fn in_plain_words(rust_type: &str) -> &str {
+    match rust_type {
+        "u8" | "u16" | "u32" | "u64" | "usize" => "a whole number, not negative or too large",
+        "a nonzero u32" | "a nonzero usize" => "a whole number above zero",
+        "f64" => "a number",
+        "a sequence" => "a list, in square brackets",
+        "a string" | "path string" => "text, in quotes",
+        "a boolean" => "true or false",
+        "socket address" => "an address and port, like \"127.0.0.1:7800\"",
+        other if other.starts_with("struct ") => "a table",
+        other => other,
+    }
+}
+
+impl fmt::Debug for Section {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Section").field("key", &self.key).field("keys", &self.table.keys()).finish()
+    }
+}

@@ -1,0 +1,82 @@
+//! What the guard and the scheduler report. Whether and when a person hears of it is decided later.
+
+use std::sync::Arc;
+
+use crate::notice::{Doing, Topic};
+use crate::{Class, Fault};
+
+/// Receives events. It is called on the trading path, so it must not wait.
+pub trait Observer: Send + Sync {
+    /// Takes note of one event.
+    fn observe(&self, event: Event<'_>);
+}
+
+/// An [`Observer`] that ignores everything.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Unobserved;
+
+impl Observer for Unobserved {
+    fn observe(&self, _: Event<'_>) {}
+}
+
+/// Something that happened.
+#[derive(Clone, Debug)]
+pub enum Event<'a> {
+    /// A service made a call. `None` stands for all unnamed callers.
+    Called(Option<&'a Arc<str>>),
+    /// A broker is failing. Sent at the first counted failure, and whenever the picture changes.
+    Troubled {
+        /// The broker's name.
+        broker: &'a str,
+        /// The present picture.
+        trouble: &'a Trouble,
+    },
+    /// A broker works: its trouble is over, or it passed its first check after a start.
+    Healthy {
+        /// The broker's name.
+        broker: &'a str,
+        /// Only probes say so: what failed has not been tried again.
+        untested: bool,
+    },
+    /// A broker's trouble reached a caller. Sent after the `Troubled` that it belongs to.
+    Affected {
+        /// The broker's name.
+        broker: &'a str,
+        /// The caller.
+        service: Option<&'a Arc<str>>,
+        /// How.
+        harm: Harm,
+    },
+    /// Something to tell that is no outage. Repeats are the observer's to fold.
+    Tell(Topic),
+}
+
+/// What is wrong with a broker now.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trouble {
+    /// The gravest current fault, with its host and without its reply.
+    pub fault: Fault,
+    /// Its class.
+    pub class: Class,
+    /// What mamori is doing about it.
+    pub doing: Doing,
+    /// The source that is serving quotes in its place.
+    pub fallback: Option<String>,
+    /// Whether the policy wants it announced without waiting.
+    pub alert_at_once: bool,
+    /// Whether this is a maintenance window, in which the outage is expected.
+    pub expected: bool,
+}
+
+/// How an outage reached a caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Harm {
+    /// A try failed or a read was refused.
+    Call,
+    /// An entry was refused.
+    EntryRefused,
+    /// An exit failed.
+    ExitFailed,
+    /// An order's outcome is unknown.
+    OrderUnknown,
+}

@@ -1,0 +1,37 @@
+//! The traits, domain types and guard of mamori.
+//!
+//! Adapters ([`BrokerApi`]) say what happened, policies ([`Policy`]) say what it means, the guard
+//! acts, and notifiers ([`Notifier`]) tell.
+
+mod broker;
+pub mod calendar;
+mod call;
+pub mod clock;
+pub mod config;
+mod domain;
+pub mod event;
+mod fault;
+pub mod notice;
+mod policy;
+mod registry;
+pub mod store;
+pub mod transport;
+
+pub use async_trait::async_trait;
+pub use inventory;
+pub use rust_decimal::Decimal;
+
+pub use self::broker::*;
+pub use self::call::*;
+pub use self::clock::{Clock, Random};
+pub use self::domain::*;
+pub use self::fault::*;
+#[cfg(feature = "mock")]
+pub use self::notice::MockNotifier;
+pub use self::notice::{Notice, Notifier};
+pub use self::policy::*;
+pub use self::registry::*;
+
+/// A guarded broker.
+#[derive(Clone)]
+pub struct Broker;

@@ -1,0 +1,204 @@
+//! What people are told, and the trait that tells them.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{Action, Side};
+
+/// Renders one notice within a chat service's limits, and sends it once. It never groups or queues.
+#[cfg_attr(feature = "mock", mockall::automock)]
+#[async_trait]
+pub trait Notifier: Send + Sync {
+    /// Sends `notice`. `Ok` holds how long the service wants us to wait before the next one.
+    async fn send(&self, notice: &Notice) -> Result<Duration, Undelivered>;
+}
+
+/// Why a notice did not arrive, and so whether to send it again.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Undelivered {
+    /// Try again, no sooner than `wait` if the service named one.
+    #[error("{reason}")]
+    Retry {
+        /// What happened.
+        reason: String,
+        /// The wait that the service asked for.
+        wait: Option<Duration>,
+    },
+    /// The service will never take this notice, though it may take the next.
+    #[error("{0}")]
+    Rejected(String),
+    /// The destination is gone, and needs a person.
+    #[error("{0}")]
+    Dead(String),
+}
+
+/// The language of notices.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Language {
+    /// English.
+    #[default]
+    En,
+    /// Japanese.
+    Ja,
+}
+
+/// One message for people. It holds no secret, price or response body.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Notice {
+    /// Its id, the same on every try to send it.
+    pub id: String,
+    /// When it was raised.
+    pub at: Timestamp,
+    /// What it says.
+    #[serde(flatten)]
+    pub topic: Topic,
+}
+
+/// What a notice is about.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "topic", rename_all = "kebab-case")]
+pub enum Topic {
+    /// An order may be live.
+    OrderUnknown {
+        /// The order.
+        order: OrderNote,
+        /// The fault that lost its reply.
+        error: String,
+        /// Whether other exits on its symbol may be held back, for two minutes at most.
+        holds_exits: bool,
+    },
+    /// An unknown order was settled.
+    OrderResolved {
+        /// The order.
+        order: OrderNote,
+        /// How.
+        resolution: Resolution,
+    },
+    /// An exit failed or was rejected, so the position may be unprotected.
+    ExitFailed {
+        /// The exit.
+        order: OrderNote,
+        /// Why, without the broker's words.
+        error: String,
+    },
+    /// In safe state, an order was let through because it might be an exit.
+    PassedInDoubt {
+        /// The order.
+        order: OrderNote,
+    },
+    /// The broker accepted an order.
+    OrderPlaced {
+        /// The order.
+        order: OrderNote,
+    },
+    /// A write with other credentials went through unguarded.
+    Unguarded {
+        /// The broker's name.
+        broker: String,
+        /// Who sent it.
+        service: Option<String>,
+    },
+    /// The journal cannot be written, so entries are refused.
+    JournalDown {
+        /// Why.
+        error: String,
+    },
+    /// The journal can be written again.
+    JournalBack,
+    /// Something befell a job.
+    Job {
+        /// The job's name.
+        job: String,
+        /// When the run was due.
+        due: Timestamp,
+        /// What.
+        news: JobNews,
+    },
+    /// The daemon started after a crash.
+    Restarted {
+        /// When it was last known to be running.
+        down_since: Timestamp,
+    },
+}
+
+/// An order as a notice names it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OrderNote {
+    /// Its id in the journal.
+    pub id: String,
+    /// The broker's name.
+    pub broker: String,
+    /// Who sent it.
+    pub service: Option<String>,
+    /// The kind of write.
+    pub action: Action,
+    /// What it trades.
+    pub symbol: Option<String>,
+    /// Buying or selling.
+    pub side: Option<Side>,
+}
+
+/// How an unknown order was settled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Resolution {
+    /// The broker has it.
+    Found,
+    /// The broker's late reply says that it was not accepted.
+    NotAccepted,
+    /// The search found nothing: the block is lifted, and the watch goes on for a day.
+    Lapsed,
+    /// It showed up after it had lapsed, so a repeat may have doubled it.
+    FoundAfterLapse,
+    /// A person says that it was placed.
+    PlacedByHand,
+    /// A person says that it was not.
+    NotPlacedByHand,
+}
+
+/// What befell a job.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum JobNews {
+    /// It could not start, or ended badly, for this reason.
+    Failed(String),
+    /// It was killed after this long.
+    TimedOut(Duration),
+    /// This many runs were later than their grace, and skipped.
+    Missed(u32),
+    /// It was skipped because its last run was still going.
+    StillRunning,
+    /// It was skipped because these brokers were not healthy within its grace.
+    NeedsUnmet(Vec<String>),
+    /// It was skipped because the shared store could not grant the run, for this reason.
+    Unclaimed(String),
+    /// It succeeded after trouble.
+    Recovered,
+}
+
+/// What mamori is doing about an outage.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Doing {
+    /// Retrying a call.
+    Retrying {
+        /// The try that failed.
+        attempt: u32,
+        /// The most tries.
+        of: u32,
+    },
+    /// Counting failures; calls still pass.
+    Watching,
+    /// The circuit is open, and entries are paused.
+    CircuitOpen,
+    /// Entries are paused; reads still pass.
+    EntriesPaused,
+    /// Calls to this endpoint are paused; the rest of the broker works.
+    EndpointPaused(String),
+    /// Nothing, because the mode is `observe`.
+    Observing,
+}

@@ -1,0 +1,29 @@
+//! The one way out to the network, and so the one place that tells "not sent" from "maybe accepted".
+
+mod message;
+mod network;
+
+use async_trait::async_trait;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+pub use self::message::{Reply, Request, Verbatim, strip_hop_by_hop};
+pub use self::network::Network;
+use crate::Fault;
+
+/// A two-way byte stream.
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+/// Carries a plugin's traffic: over the [`Network`], or straight to a simulator.
+///
+/// It never retries, follows no redirect, and bounds only the time to connect. Its faults name
+/// the host and never the URL, which can be a secret.
+#[async_trait]
+pub trait Transport: Send + Sync {
+    /// Sends a request whose URI is absolute. A reply with any status is `Ok`.
+    async fn send(&self, request: Request) -> Result<Reply, Fault>;
+
+    /// Opens a TCP connection to `host:port`.
+    async fn connect(&self, address: &str) -> Result<Box<dyn Stream>, Fault>;
+}

@@ -1,0 +1,141 @@
+//! The real network.
+
+use std::error::Error;
+use std::io;
+use std::iter::successors;
+use std::net::SocketAddr;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::{Bytes, BytesMut};
+use futures_util::{StreamExt, stream};
+use reqwest::{Client, ClientBuilder, Response, dns};
+use tokio::net::{TcpStream, lookup_host};
+use tokio::time::timeout;
+
+use super::{Reply, Request, Stream, Transport, Verbatim, strip_hop_by_hop};
+use crate::{Cause, Fault};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// Below servers' usual keep-alive: an order written to a closing connection would be unknown.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
+/// How long a streamed body may stall.
+const STALL_TIMEOUT: Duration = Duration::from_secs(120);
+/// How much of a body is read before the rest is left to stream.
+const START: usize = 64 << 10;
+
+/// The [`Transport`] that uses sockets.
+#[derive(Debug, Default)]
+pub struct Network {
+    /// For plain HTTP, which is always on loopback, so never by way of a proxy.
+    plain: OnceLock<Client>,
+    secure: OnceLock<Client>,
+}
+
+impl Network {
+    fn client(&self, secure: bool) -> Result<&Client, Fault> {
+        let cell = if secure { &self.secure } else { &self.plain };
+        if let Some(client) = cell.get() {
+            return Ok(client);
+        }
+        let builder = ClientBuilder::new()
+            .user_agent(concat!("mamori/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none())
+            .retry(reqwest::retry::never())
+            .dns_resolver(Ipv4First)
+            .connect_timeout(CONNECT_TIMEOUT)
+            .pool_idle_timeout(IDLE_TIMEOUT);
+        let builder = if secure { builder } else { builder.no_proxy().tls_certs_only([]) };
+        let client = builder.build().map_err(fault)?;
+        Ok(cell.get_or_init(|| client))
+    }
+
+    async fn exchange(&self, request: Request) -> Result<Reply, Fault> {
+        let client = self.client(request.uri().scheme() == Some(&http::uri::Scheme::HTTPS))?;
+        let mut response =
+            client.execute(request.try_into().map_err(fault)?).await.map_err(fault)?;
+        let headers = std::mem::take(response.headers_mut());
+        let mut start = Verbatim { status: response.status(), headers, body: Bytes::new() };
+        strip_hop_by_hop(&mut start.headers);
+
+        let endless = start.header("content-type").is_some_and(|t| t.contains("event-stream"));
+        let mut body = BytesMut::new();
+        while !endless && body.len() < START {
+            match response.chunk().await.map_err(fault)? {
+                Some(chunk) => body.extend_from_slice(&chunk),
+                None => return Ok(Verbatim { body: body.freeze(), ..start }.into()),
+            }
+        }
+        start.body = body.freeze();
+        Ok(Reply { start, rest: Some(stream::try_unfold(response, next_chunk).boxed()) })
+    }
+}
+
+#[async_trait]
+impl Transport for Network {
+    async fn send(&self, request: Request) -> Result<Reply, Fault> {
+        let uri = request.uri().clone();
+        let host = || uri.host().unwrap_or_default();
+        self.exchange(request).await.map_err(|fault| fault.with_host(host()))
+    }
+
+    async fn connect(&self, address: &str) -> Result<Box<dyn Stream>, Fault> {
+        let connect = async {
+            let stream = TcpStream::connect(&*resolve(address).await?).await?;
+            stream.set_nodelay(true).map(|()| stream)
+        };
+        let stream =
+            timeout(CONNECT_TIMEOUT, connect).await.unwrap_or_else(|late| Err(late.into()));
+        match stream {
+            Ok(stream) => Ok(Box::new(stream)),
+            Err(error) => Err(unconnected(&error).with_host(address)),
+        }
+    }
+}
+
+async fn next_chunk(mut response: Response) -> Result<Option<(Bytes, Response)>, Fault> {
+    let chunk = timeout(STALL_TIMEOUT, response.chunk()).await.map_err(io::Error::from)?;
+    Ok(chunk.map_err(fault)?.map(|chunk| (chunk, response)))
+}
+
+fn fault(error: reqwest::Error) -> Fault {
+    let error = error.without_url();
+    if error.is_builder() {
+        Fault::not_sent(Cause::Misconfigured, root(&error))
+    } else if error.is_connect() {
+        unconnected(&error)
+    } else {
+        Fault::maybe_accepted(Cause::Disconnected, root(&error))
+    }
+}
+
+fn unconnected(error: &(dyn Error + 'static)) -> Fault {
+    let offline = successors(Some(error), |&error| error.source())
+        .filter_map(|error| error.downcast_ref::<io::Error>())
+        .any(|io| {
+            matches!(io.kind(), io::ErrorKind::NetworkUnreachable | io::ErrorKind::NetworkDown)
+        });
+    Fault::not_sent(if offline { Cause::Offline } else { Cause::Unreachable }, root(error))
+}
+
+fn root<'a>(error: &'a (dyn Error + 'static)) -> &'a dyn Error {
+    successors(Some(error), |&error| error.source()).last().unwrap_or(error)
+}
+
+/// Brokers' address allow-lists are usually IPv4, even where the host answers on both.
+async fn resolve(address: impl tokio::net::ToSocketAddrs) -> io::Result<Vec<SocketAddr>> {
+    let found = lookup_host(address).await;
+    let unresolved = |error| io::Error::new(io::ErrorKind::NetworkUnreachable, error);
+    let mut addresses: Vec<_> = found.map_err(unresolved)?.collect();
+    addresses.sort_by_key(SocketAddr::is_ipv6);
+    Ok(addresses)
+}
+
+struct Ipv4First;
+
+impl dns::Resolve for Ipv4First {
+    fn resolve(&self, name: dns::Name) -> dns::Resolving {
+        Box::pin(async move { Ok(Box::new(resolve((name.as_str(), 0)).await?.into_iter()) as _) })
+    }
+}

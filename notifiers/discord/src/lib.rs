@@ -1,0 +1,1 @@
+//! Discord notices for mamori.

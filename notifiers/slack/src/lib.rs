@@ -1,0 +1,1 @@
+//! Slack notices for mamori.

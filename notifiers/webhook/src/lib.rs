@@ -1,0 +1,1 @@
+//! mamori's notices as JSON, posted to any URL.

@@ -1,0 +1,1 @@
+//! The mamori policy for failures that need a person.

@@ -1,0 +1,1 @@
+//! The mamori policy that reclassifies failures from config.

@@ -1,0 +1,1 @@
+//! The mamori policy for failures that last a while.

@@ -1,0 +1,1 @@
+//! The drop-in ports and the unified API of mamori.

@@ -1,0 +1,1 @@
+//! What mamori needs from each operating system.

@@ -1,0 +1,1 @@
+//! Keeps unattended trading bots running through broker API failures.

@@ -1,0 +1,1 @@
+//! A job scheduler that follows the wall clock and exchange calendars.
