@@ -114,6 +114,12 @@ impl Cause {
     pub fn is_rejection(self) -> bool {
         matches!(self, Self::Rejected | Self::DuplicateId | Self::Unsupported)
     }
+
+    /// Whether it is a breakdown that usually passes in moments.
+    pub fn is_passing(self) -> bool {
+        use Cause::*;
+        matches!(self, Offline | Unreachable | Disconnected | Timeout | ServerError | Unreadable)
+    }
 }
 
 impl Fault {

@@ -10,7 +10,7 @@ mod values;
 pub use self::secret::{Secret, redact};
 pub use self::section::Section;
 pub use self::source::{Variables, read_env_file};
-pub use self::values::{BaseUrl, SecretUrl, duration, optional_duration, parse_duration};
+pub use self::values::{BaseUrl, SecretUrl, duration, interval, optional_duration, parse_duration};
 
 /// A setting that cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -30,6 +30,13 @@ pub fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, 
     parse_duration(&text).map_err(D::Error::custom)
 }
 
+/// For `#[serde(deserialize_with)]` on a `Duration` between repeats, which cannot be zero.
+pub fn interval<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    Some(duration(deserializer)?)
+        .filter(|interval| !interval.is_zero())
+        .ok_or_else(|| D::Error::custom(r#"it cannot be zero; write a duration like "30s""#))
+}
+
 /// For `#[serde(deserialize_with)]` on an `Option<Duration>`, which is `None` for `"off"`.
 pub fn optional_duration<'de, D: Deserializer<'de>>(
     deserializer: D,
