@@ -1,0 +1,76 @@
+//! The keys of a `gmo-crypto` or `gmo-fx` section.
+
+use std::sync::Arc;
+
+use mamori_core::config::{BaseUrl, ConfigError, Secret, Section};
+use mamori_core::{Adapter, Context, DropIn};
+use serde::Deserialize;
+
+use crate::Product;
+use crate::client::Gmo;
+use crate::signing::Credentials;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Settings {
+    url: Option<BaseUrl>,
+    key: Secret,
+    secret: Secret,
+}
+
+pub(crate) fn build(
+    product: Product,
+    section: &Section,
+    context: &Context,
+) -> Result<Adapter, ConfigError> {
+    let Settings { url, key, secret } = section.extract()?;
+    let gmo = Arc::new(Gmo {
+        product,
+        url: base_url(product, url).map_err(|problem| section.error("url", problem))?,
+        credentials: Credentials::new(key, secret),
+        transport: context.transport.clone(),
+        clock: context.clock.clone(),
+    });
+    Ok(Adapter { api: gmo.clone(), drop_in: Some(DropIn::Http(gmo)) })
+}
+
+fn host(product: Product) -> &'static str {
+    match product {
+        Product::Crypto => "api.coin.z.com",
+        Product::Fx => "forex-api.coin.z.com",
+    }
+}
+
+fn base_url(product: Product, url: Option<BaseUrl>) -> Result<BaseUrl, String> {
+    let Some(url) = url else { return format!("https://{}", host(product)).parse() };
+    let owner = [Product::Crypto, Product::Fx].into_iter().find(|&each| host(each) == url.host());
+    if let Some(other) = owner.filter(|&owner| owner != product) {
+        let kind = other.kind();
+        return Err(format!("this is the host of {kind}; remove `url`, or set kind = \"{kind}\""));
+    }
+    if url.url().path().split('/').any(|part| matches!(part, "public" | "private")) {
+        return Err("mamori adds /public and /private itself; end the URL at the host".to_owned());
+    }
+    Ok(url)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn problem(product: Product, url: &str) -> String {
+        base_url(product, Some(url.parse().unwrap())).unwrap_err()
+    }
+
+    #[test]
+    fn each_product_has_its_own_host() {
+        assert_eq!(base_url(Product::Crypto, None).unwrap().host(), "api.coin.z.com");
+        assert_eq!(base_url(Product::Fx, None).unwrap().host(), "forex-api.coin.z.com");
+    }
+
+    #[test]
+    fn a_url_copied_from_a_bot_is_answered_with_the_fix() {
+        assert!(problem(Product::Fx, "https://API.coin.z.com").contains("kind = \"gmo-crypto\""));
+        assert!(problem(Product::Fx, "https://forex-api.coin.z.com/private/").contains("the host"));
+    }
+}

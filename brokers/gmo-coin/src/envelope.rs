@@ -1,0 +1,147 @@
+//! The envelope round every reply. It, and not the HTTP status, says whether a call worked.
+
+use http::StatusCode;
+use jiff::Timestamp;
+use mamori_core::transport::{Reply, Verbatim};
+use mamori_core::{Cause, Fault};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::codes::{self, RATE_LIMIT_WAIT};
+
+#[derive(Deserialize)]
+struct Head {
+    status: i64,
+    #[serde(default)]
+    messages: Vec<Message>,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    message_code: String,
+    #[serde(default)]
+    message_string: String,
+}
+
+/// Passes a success, and turns anything else into a fault that keeps the reply.
+pub(crate) async fn judge(reply: Reply) -> Result<Reply, Fault> {
+    // An error is a line long, so JSON that is still streaming is data.
+    let json = reply.start.body.trim_ascii_start().starts_with(b"{");
+    if reply.rest.is_some() && reply.start.status.is_success() && json {
+        return Ok(reply);
+    }
+    let reply = reply.whole().await?;
+    match failure_in(&reply) {
+        None => Ok(reply.into()),
+        Some(fault) => Err(fault.with_reply(reply)),
+    }
+}
+
+fn failure_in(reply: &Verbatim) -> Option<Fault> {
+    if reply.status == StatusCode::TOO_MANY_REQUESTS {
+        let wait = reply.retry_after().unwrap_or(RATE_LIMIT_WAIT);
+        return Some(Fault::refused(Cause::RateLimited, "too many requests").with_wait(wait));
+    }
+    let head = reply.parse::<Head>().ok();
+    if reply.status.is_success() && head.as_ref().is_some_and(|head| head.status == 0) {
+        return None;
+    }
+    let messages = head.iter().flat_map(|head| &head.messages);
+    let faults = messages.map(|each| codes::fault(&each.message_code, &each.message_string));
+    // Of several messages, one that is more than a rejection decides.
+    let gravest = faults.min_by_key(|fault| fault.cause.is_rejection());
+    Some(gravest.unwrap_or_else(|| without_code(reply.status)))
+}
+
+/// A reply from something in front of the API.
+fn without_code(status: StatusCode) -> Fault {
+    let message = "the reply holds neither a success nor an error code";
+    match status.as_u16() {
+        408 | 500.. => Fault::maybe_accepted(Cause::ServerError, message),
+        401 | 403 => Fault::refused(Cause::Unrecognised, message),
+        400..500 => Fault::refused(Cause::Rejected, message),
+        _ => Fault::maybe_accepted(Cause::Unreadable, message),
+    }
+}
+
+/// The `data` of a success. One that has none is unreadable, and never an empty result.
+pub(crate) fn data<T: DeserializeOwned>(reply: &Verbatim) -> Result<T, Fault> {
+    #[derive(Deserialize)]
+    struct Success<T> {
+        data: T,
+    }
+    reply.parse().map(|success: Success<T>| success.data)
+}
+
+/// A success as GMO words it. Null `data` is left out, as it is after some writes.
+pub(crate) fn success(data: Value, now: Timestamp) -> Verbatim {
+    let mut body = json!({ "status": 0, "responsetime": time(now) });
+    if !data.is_null() {
+        body["data"] = data;
+    }
+    Verbatim::json(StatusCode::OK, &body)
+}
+
+/// An error as GMO words it.
+pub(crate) fn failure(code: u16, words: &str, now: Timestamp) -> Verbatim {
+    let status = match code {
+        5003 => 4,
+        5201 | 5202 => 5,
+        _ => 1,
+    };
+    let messages = [json!({ "message_code": format!("ERR-{code}"), "message_string": words })];
+    let body = json!({ "status": status, "messages": messages, "responsetime": time(now) });
+    Verbatim::json(StatusCode::OK, &body)
+}
+
+/// Clients parse times with a pattern that needs the fraction.
+pub(crate) fn time(now: Timestamp) -> String {
+    format!("{now:.3}")
+}
+
+#[cfg(test)]
+mod tests {
+    use mamori_core::Delivery::{self, MaybeAccepted, Refused};
+
+    use super::*;
+
+    fn verdict(status: u16, body: &str) -> Option<(Cause, Delivery)> {
+        let reply = Verbatim::new(status.try_into().unwrap(), "text/plain", body.to_owned());
+        failure_in(&reply).map(|fault| (fault.cause, fault.delivery))
+    }
+
+    fn error(codes: &[&str]) -> String {
+        let messages: Vec<_> = codes.iter().map(|code| json!({ "message_code": code })).collect();
+        json!({ "status": 5, "messages": messages }).to_string()
+    }
+
+    #[test]
+    fn errors_and_maintenance_arrive_in_http_200() {
+        assert_eq!(verdict(200, r#"{"status":0}"#), None);
+        assert_eq!(verdict(200, &error(&["ERR-201"])), Some((Cause::Rejected, Refused)));
+        assert_eq!(verdict(200, &error(&["ERR-5201"])), Some((Cause::Maintenance, Refused)));
+    }
+
+    #[test]
+    fn the_code_counts_under_other_statuses_too() {
+        assert_eq!(verdict(503, &error(&["ERR-5202"])), Some((Cause::Maintenance, Refused)));
+        assert_eq!(verdict(404, &error(&["ERR-5207"])), Some((Cause::Rejected, Refused)));
+        assert_eq!(verdict(429, &error(&["ERR-5201"])), Some((Cause::RateLimited, Refused)));
+    }
+
+    #[test]
+    fn a_rejection_does_not_hide_a_graver_message() {
+        let both = error(&["ERR-5106", "ERR-554"]);
+        assert_eq!(verdict(200, &both), Some((Cause::ServerError, MaybeAccepted)));
+    }
+
+    #[test]
+    fn a_reply_with_no_code_proves_nothing() {
+        assert_eq!(verdict(502, "<html>"), Some((Cause::ServerError, MaybeAccepted)));
+        assert_eq!(verdict(500, r#"{"status":0}"#), Some((Cause::ServerError, MaybeAccepted)));
+        for body in ["<html>", "", "{}", r#"{"status":0,"da"#, &error(&[])] {
+            assert_eq!(verdict(200, body), Some((Cause::Unreadable, MaybeAccepted)), "{body}");
+        }
+    }
+}

@@ -1,0 +1,280 @@
+//! The shapes of GMO's data, as far as mamori reads them.
+
+use jiff::Timestamp;
+use mamori_core::{Decimal, Order, OrderStatus, Side};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::Product;
+
+/// A side as GMO spells it.
+#[derive(Clone, Copy, Deserialize, Serialize)]
+#[serde(remote = "Side", rename_all = "UPPERCASE")]
+pub(crate) enum WireSide {
+    Buy,
+    Sell,
+}
+
+pub(crate) fn side_name(side: Side) -> &'static str {
+    match side {
+        Side::Buy => "BUY",
+        Side::Sell => "SELL",
+    }
+}
+
+/// An id, which GMO writes as a number in most places and as a string in some.
+pub(crate) fn id(value: &Value) -> Option<u64> {
+    value.as_u64().or_else(|| value.as_str()?.parse().ok())
+}
+
+fn any_id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    id(&Value::deserialize(deserializer)?).ok_or_else(|| serde::de::Error::custom("not an id"))
+}
+
+/// A price, unless it is the zero that stands for none.
+pub(crate) fn priced(price: Option<Decimal>) -> Option<Decimal> {
+    price.filter(|price| !price.is_zero())
+}
+
+/// The `data` of a trading read. With no rows, crypto sends `{}` and FX sends `{"list":[]}`.
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub(crate) enum List<T> {
+    Rows { list: Vec<T> },
+    Empty(Nothing),
+}
+
+/// Strict, so that rows which do not parse, or come under another name, are not taken for none.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Nothing {}
+
+impl<T> List<T> {
+    pub fn rows(self) -> Vec<T> {
+        match self {
+            Self::Rows { list } => list,
+            Self::Empty(_) => Vec::new(),
+        }
+    }
+}
+
+/// A row of a list that comes in pages.
+pub(crate) trait Row: serde::de::DeserializeOwned {
+    /// What tells it from the others, and is FX's cursor.
+    fn key(&self) -> u64;
+}
+
+/// An order, or on FX one leg of an order. It can be written out again with nothing lost.
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct OrderRow {
+    #[serde(deserialize_with = "any_id")]
+    pub root_order_id: u64,
+    #[serde(deserialize_with = "any_id")]
+    pub order_id: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_order_id: Option<String>,
+    pub symbol: String,
+    #[serde(with = "WireSide")]
+    pub side: Side,
+    pub order_type: String,
+    pub execution_type: String,
+    pub settle_type: String,
+    pub size: Decimal,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub executed_size: Option<Decimal>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub price: Option<Decimal>,
+    pub status: String,
+    pub timestamp: String,
+    #[serde(flatten)]
+    pub rest: Map<String, Value>,
+}
+
+impl OrderRow {
+    pub fn status(&self) -> OrderStatus {
+        match self.status.as_str() {
+            "EXECUTED" => OrderStatus::Filled,
+            _ if self.executed_size.is_some_and(|size| !size.is_zero()) => {
+                OrderStatus::PartlyFilled
+            }
+            _ if self.is_cancelled() => OrderStatus::Cancelled,
+            "EXPIRED" => OrderStatus::Expired,
+            _ => OrderStatus::Open,
+        }
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        matches!(self.status.as_str(), "CANCELED" | "CANCELLING")
+    }
+
+    pub fn is_working(&self) -> bool {
+        !self.is_cancelled() && !matches!(self.status.as_str(), "EXECUTED" | "EXPIRED")
+    }
+
+    /// The id that cancels it: on FX, the one that all its legs share.
+    pub fn handle(&self, product: Product) -> u64 {
+        match product {
+            Product::Crypto => self.order_id,
+            Product::Fx => self.root_order_id,
+        }
+    }
+
+    /// How FX names it in the reply to a cancel.
+    pub fn ids(&self) -> Value {
+        let mut ids = json!({ "rootOrderId": self.root_order_id });
+        if let Some(id) = &self.client_order_id {
+            ids["clientOrderId"] = json!(id);
+        }
+        ids
+    }
+
+    pub fn typed(self, product: Product) -> Order {
+        let price_if = |kind| priced(self.price).filter(|_| self.execution_type == kind);
+        Order {
+            id: self.handle(product).to_string(),
+            limit_price: price_if("LIMIT"),
+            stop_price: price_if("STOP"),
+            status: self.status(),
+            client_id: self.client_order_id,
+            symbol: self.symbol,
+            account: None,
+            side: self.side,
+            quantity: Some(self.size),
+            filled: self.executed_size.unwrap_or_default(),
+        }
+    }
+}
+
+impl Row for OrderRow {
+    fn key(&self) -> u64 {
+        self.order_id
+    }
+}
+
+/// Where an order with these legs stands: a fill of any leg counts, and then any leg that works.
+pub(crate) fn status_of(legs: &[OrderRow]) -> OrderStatus {
+    let precedence = |status: &OrderStatus| (status.is_void(), *status == OrderStatus::Open);
+    legs.iter().map(OrderRow::status).min_by_key(precedence).unwrap_or_default()
+}
+
+/// A fill.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Execution {
+    #[serde(deserialize_with = "any_id")]
+    pub execution_id: u64,
+    #[serde(deserialize_with = "any_id")]
+    pub order_id: u64,
+    pub client_order_id: Option<String>,
+    pub timestamp: Timestamp,
+}
+
+impl Row for Execution {
+    fn key(&self) -> u64 {
+        self.execution_id
+    }
+}
+
+/// One position on FX.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct OpenPosition {
+    #[serde(deserialize_with = "any_id")]
+    pub position_id: u64,
+    pub symbol: String,
+    #[serde(with = "WireSide")]
+    pub side: Side,
+    pub size: Decimal,
+    pub price: Decimal,
+}
+
+impl Row for OpenPosition {
+    fn key(&self) -> u64 {
+        self.position_id
+    }
+}
+
+/// The leveraged crypto positions of one symbol and side.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Summary {
+    pub symbol: String,
+    #[serde(with = "WireSide")]
+    pub side: Side,
+    pub sum_position_quantity: Decimal,
+    pub average_position_rate: Decimal,
+}
+
+/// A coin, or yen, in a crypto account.
+#[derive(Deserialize)]
+pub(crate) struct Asset {
+    pub symbol: String,
+    pub amount: Decimal,
+    pub available: Decimal,
+}
+
+/// An FX account's money: an array of one in GMO's manual, and a bare object in practice.
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub(crate) enum FxAssets {
+    Listed([Funds; 1]),
+    Bare(Funds),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Funds {
+    pub available_amount: Decimal,
+    pub balance: Decimal,
+    pub equity: Decimal,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Ticker {
+    pub symbol: String,
+    pub bid: Option<Decimal>,
+    pub ask: Option<Decimal>,
+    pub last: Option<Decimal>,
+    pub timestamp: Option<Timestamp>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::envelope;
+
+    fn fills(data: Value) -> Option<usize> {
+        let reply = envelope::success(data, Timestamp::UNIX_EPOCH);
+        envelope::data::<List<Execution>>(&reply).ok().map(|list| list.rows().len())
+    }
+
+    #[test]
+    fn an_empty_result_has_two_shapes_and_nothing_else_is_one() {
+        assert_eq!(fills(json!({})), Some(0));
+        assert_eq!(fills(json!({ "list": [] })), Some(0));
+        let others = [
+            Value::Null,
+            json!({ "list": null }),
+            json!({ "list": [{ "orderId": 1 }] }),
+            json!({ "rows": [] }),
+        ];
+        for data in others {
+            assert_eq!(fills(data.clone()), None, "{data}");
+        }
+    }
+
+    #[test]
+    fn ids_may_be_numbers_or_strings() {
+        let time = "2026-08-08T04:42:49.180Z";
+        let fill = json!({ "executionId": 1, "orderId": "2", "timestamp": time });
+        assert_eq!(fills(json!({ "pagination": {}, "list": [fill] })), Some(1));
+    }
+
+    #[test]
+    fn fx_assets_may_be_listed_or_bare() {
+        let funds = json!({ "availableAmount": "1", "balance": "2", "equity": "3" });
+        assert!(FxAssets::deserialize(json!([funds])).is_ok());
+        assert!(FxAssets::deserialize(funds).is_ok());
+    }
+}

@@ -1,0 +1,286 @@
+//! What a native write does, and what its reply says. Typed orders come this way too.
+
+use bytes::Bytes;
+use http::Method;
+use mamori_core::transport::Verbatim;
+use mamori_core::{
+    Action, ClientId, Decimal, Effect, Fault, Intent, OrderStatus, Receipt, Side, Stamp, decimal,
+    fingerprint,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::client::Gmo;
+use crate::wire::{self, OrderRow, WireSide};
+use crate::{Product, envelope};
+
+/// The fields that can hold an order's own price, in the order that they count.
+const PRICES: [&str; 4] = ["price", "firstPrice", "limitPrice", "stopPrice"];
+/// The fields that price only the way out of a position.
+const EXIT_PRICES: [&str; 4] =
+    ["secondPrice", "secondLimitPrice", "secondStopPrice", "losscutPrice"];
+
+/// What the search needs beyond the rest of an [`Intent`].
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub(crate) struct Clues {
+    /// The endpoint, which decides the shape of the reply.
+    pub endpoint: String,
+    /// Whether the intent's targets are client ids.
+    pub by_client_id: bool,
+    /// Every price that an amendment sets.
+    pub prices: Vec<Decimal>,
+}
+
+fn action(endpoint: &str) -> Action {
+    match endpoint {
+        "order" | "speedOrder" | "ifdOrder" | "ifoOrder" | "closeOrder" | "closeBulkOrder" => {
+            Action::Place
+        }
+        "changeOrder" | "changeOcoOrder" | "changeIfdOrder" | "changeIfoOrder"
+        | "changeLosscutPrice" => Action::Amend,
+        "cancelOrder" | "cancelOrders" | "cancelBulkOrder" => Action::Cancel,
+        _ => Action::Other,
+    }
+}
+
+/// What a POST of `body` to an endpoint does. A malformed one is for GMO to turn down.
+pub(crate) fn intent(product: Product, endpoint: &str, body: &[u8]) -> Intent {
+    let mut fields: Value = serde_json::from_slice(body).unwrap_or_default();
+    fields.sort_all_objects();
+    let canonical = fields.is_object().then(|| fields.to_string());
+    let mut clues = Clues { endpoint: endpoint.to_owned(), ..Clues::default() };
+    let action = action(endpoint);
+    let terms = match action {
+        Action::Place => placement(product, endpoint, &fields),
+        Action::Amend => amendment(&fields, &mut clues),
+        Action::Cancel => cancellation(&fields, &mut clues),
+        Action::Other => Intent::default(),
+    };
+    let body = canonical.as_ref().map_or(body, String::as_bytes);
+    Intent {
+        action,
+        fingerprint: fingerprint(&[endpoint.as_bytes(), body]),
+        clues: json!(clues),
+        ..terms
+    }
+}
+
+fn placement(product: Product, endpoint: &str, fields: &Value) -> Intent {
+    let symbol = fields["symbol"].as_str();
+    let side = side(fields);
+    let spot = symbol.is_some_and(|symbol| product.is_spot(symbol));
+    let effect = match endpoint {
+        "closeOrder" | "closeBulkOrder" => Some(Effect::Close),
+        // Spot cannot be sold short. Anywhere else, a plain sale opens a short beside any long.
+        "order" if spot && side == Some(Side::Sell) => Some(Effect::Close),
+        "speedOrder" if fields["isHedgeable"] != true => None,
+        _ => Some(Effect::Open),
+    };
+    let client_id = match fields.get("clientOrderId") {
+        Some(Value::String(id)) if !id.is_empty() => ClientId::Own(id.clone()),
+        None if symbol.is_some() => ClientId::Wanted,
+        _ => ClientId::Unavailable,
+    };
+    Intent {
+        symbol: symbol.map(str::to_owned),
+        side,
+        quantity: decimals(fields, &["size", "firstSize"]).next().or_else(|| settled_size(fields)),
+        price: decimals(fields, &PRICES).next(),
+        rests: endpoint != "speedOrder" && fields["executionType"] != "MARKET",
+        effect,
+        client_id,
+        ..Intent::default()
+    }
+}
+
+fn amendment(fields: &Value, clues: &mut Clues) -> Intent {
+    let price = decimals(fields, &PRICES).next();
+    clues.prices = decimals(fields, &PRICES).chain(decimals(fields, &EXIT_PRICES)).collect();
+    let moves_only_the_exit = price.is_none() && !clues.prices.is_empty();
+    Intent {
+        price,
+        effect: moves_only_the_exit.then_some(Effect::Close),
+        targets: targets(fields, clues),
+        ..Intent::default()
+    }
+}
+
+fn cancellation(fields: &Value, clues: &mut Clues) -> Intent {
+    let symbol = match fields["symbols"].as_array().map(Vec::as_slice) {
+        Some([Value::String(only)]) => Some(only.clone()),
+        _ => None,
+    };
+    Intent { symbol, side: side(fields), targets: targets(fields, clues), ..Intent::default() }
+}
+
+fn targets(fields: &Value, clues: &mut Clues) -> Vec<String> {
+    let values = |names: &'static [&str]| {
+        let named = names.iter().map(|&name| &fields[name]);
+        named.flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice))
+    };
+    let ids = values(&["orderId", "orderIds", "rootOrderId", "rootOrderIds"]).filter_map(wire::id);
+    let client_ids = values(&["clientOrderId", "clientOrderIds"]).filter_map(Value::as_str);
+    clues.by_client_id = client_ids.clone().next().is_some();
+    ids.map(|id| id.to_string()).chain(client_ids.map(str::to_owned)).collect()
+}
+
+fn side(fields: &Value) -> Option<Side> {
+    WireSide::deserialize(fields.get("side").or(fields.get("firstSide"))?).ok()
+}
+
+fn decimals(fields: &Value, names: &[&str]) -> impl Iterator<Item = Decimal> {
+    names.iter().filter_map(|&name| decimal(&fields[name]))
+}
+
+fn settled_size(fields: &Value) -> Option<Decimal> {
+    let mut positions = fields["settlePosition"].as_array()?.iter();
+    positions.try_fold(Decimal::ZERO, |sum, position| sum.checked_add(decimal(&position["size"])?))
+}
+
+/// Adds the stamp's client id to a JSON object that has fields, and leaves its other bytes alone.
+fn stamped(body: &Bytes, stamp: &Stamp) -> Bytes {
+    match (&stamp.client_id, body.trim_ascii_start().strip_prefix(b"{")) {
+        (Some(id), Some(fields)) => {
+            [format!(r#"{{"clientOrderId":{},"#, json!(id)).as_bytes(), fields].concat().into()
+        }
+        _ => body.clone(),
+    }
+}
+
+impl Gmo {
+    /// Sends a write once. `target` is the path and query of `endpoint`.
+    pub async fn write(
+        &self,
+        method: Method,
+        target: &str,
+        endpoint: &str,
+        body: &Bytes,
+        stamp: &Stamp,
+    ) -> Result<Receipt, Fault> {
+        stamp.in_time()?;
+        let reply = self.send(method, target, stamped(body, stamp)).await?.whole().await?;
+        let (order_id, status) = match action(endpoint) {
+            Action::Place => self.placed(&reply),
+            Action::Cancel => (None, OrderStatus::Cancelled),
+            Action::Amend | Action::Other => (None, OrderStatus::Open),
+        };
+        Ok(Receipt { order_id: order_id.map(|id| id.to_string()), status, reply })
+    }
+
+    /// A success is an acceptance even if its id cannot be read. On FX it can hold a dead order.
+    fn placed(&self, reply: &Verbatim) -> (Option<u64>, OrderStatus) {
+        let data: Value = envelope::data(reply).unwrap_or_default();
+        match self.product {
+            Product::Crypto => (wire::id(&data), OrderStatus::Open),
+            Product::Fx => {
+                let legs = Vec::<OrderRow>::deserialize(&data).unwrap_or_default();
+                (wire::id(&data[0]["rootOrderId"]), wire::status_of(&legs))
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use Effect::{Close, Open};
+    use Product::{Crypto, Fx};
+
+    use super::*;
+
+    fn read(product: Product, endpoint: &str, body: Value) -> Intent {
+        intent(product, endpoint, body.to_string().as_bytes())
+    }
+
+    #[test]
+    fn spot_and_leverage_differ_in_what_is_an_exit() {
+        let cases = [
+            (Crypto, "order", "BTC", "BUY", Some(Open)),
+            (Crypto, "order", "BTC", "SELL", Some(Close)),
+            (Crypto, "order", "BTC_JPY", "BUY", Some(Open)),
+            (Crypto, "order", "BTC_JPY", "SELL", Some(Open)),
+            (Crypto, "closeOrder", "BTC_JPY", "BUY", Some(Close)),
+            (Crypto, "closeBulkOrder", "BTC_JPY", "SELL", Some(Close)),
+            (Fx, "order", "USD_JPY", "SELL", Some(Open)),
+            (Fx, "ifoOrder", "USD_JPY", "SELL", Some(Open)),
+            (Fx, "closeOrder", "USD_JPY", "SELL", Some(Close)),
+            (Fx, "speedOrder", "USD_JPY", "SELL", None),
+        ];
+        for (product, endpoint, symbol, side, effect) in cases {
+            let intent = read(product, endpoint, json!({ "symbol": symbol, "side": side }));
+            assert_eq!(intent.effect, effect, "{endpoint} {side} {symbol}");
+        }
+        assert_eq!(read(Fx, "speedOrder", json!({ "isHedgeable": true })).effect, Some(Open));
+    }
+
+    #[test]
+    fn a_close_of_several_positions_is_sized_by_their_sum() {
+        let positions =
+            json!([{ "positionId": 1, "size": "100" }, { "positionId": 2, "size": "250" }]);
+        let close = read(Fx, "closeOrder", json!({ "settlePosition": positions }));
+        assert_eq!(close.quantity, Some(350.into()));
+
+        let most = json!({ "size": Decimal::MAX });
+        assert_eq!(
+            read(Fx, "closeOrder", json!({ "settlePosition": [most, most] })).quantity,
+            None
+        );
+    }
+
+    #[test]
+    fn moving_only_the_protective_legs_is_an_exit() {
+        let stop =
+            read(Fx, "changeIfoOrder", json!({ "rootOrderId": 7, "secondStopPrice": "149" }));
+        assert_eq!(
+            (stop.action, stop.effect, stop.targets),
+            (Action::Amend, Some(Close), vec!["7".to_owned()])
+        );
+        let entry = read(Fx, "changeIfoOrder", json!({ "rootOrderId": 7, "firstPrice": "150" }));
+        assert_eq!((entry.effect, entry.price), (None, Some(150.into())));
+        let losscut = json!({ "positionId": 7, "losscutPrice": "1" });
+        assert_eq!(read(Crypto, "changeLosscutPrice", losscut).effect, Some(Close));
+    }
+
+    #[test]
+    fn a_transfer_or_an_unknown_write_counts_as_an_entry() {
+        for endpoint in ["account/transfer", "newOrder"] {
+            let intent = read(Crypto, endpoint, json!({ "symbol": "BTC", "side": "SELL" }));
+            assert_eq!(
+                (intent.action, intent.effect, intent.client_id),
+                (Action::Other, None, ClientId::Unavailable)
+            );
+        }
+    }
+
+    #[test]
+    fn spacing_and_the_order_of_fields_do_not_make_another_order() {
+        let print = |body: &str| intent(Fx, "order", body.as_bytes()).fingerprint;
+        assert_eq!(
+            print(r#"{"size":"1","side":"BUY"}"#),
+            print(r#"{ "side": "BUY", "size": "1" }"#)
+        );
+        assert_ne!(print(r#"{"size":"1","side":"BUY"}"#), print(r#"{"size":"2","side":"BUY"}"#));
+        assert_ne!(print("not json"), print("nor this"));
+    }
+
+    #[test]
+    fn a_client_id_is_added_only_where_the_field_is_free() {
+        let id = |body| read(Fx, "order", body).client_id;
+        assert_eq!(id(json!({ "symbol": "USD_JPY" })), ClientId::Wanted);
+        assert_eq!(
+            id(json!({ "symbol": "USD_JPY", "clientOrderId": "a" })),
+            ClientId::Own("a".into())
+        );
+        assert_eq!(
+            id(json!({ "symbol": "USD_JPY", "clientOrderId": null })),
+            ClientId::Unavailable
+        );
+        assert_eq!(id(json!({})), ClientId::Unavailable);
+
+        let stamp = Stamp { client_id: Some("m1".into()), ..Stamp::default() };
+        assert_eq!(
+            stamped(&r#" { "size": 1.10 }"#.into(), &stamp),
+            r#"{"clientOrderId":"m1", "size": 1.10 }"#
+        );
+    }
+}
