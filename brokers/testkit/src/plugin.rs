@@ -1,0 +1,100 @@
+//! How a simulator registers, with all that a suite needs in order to drive it without naming it.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use mamori_core::config::{ConfigError, Section};
+use mamori_core::transport::Transport;
+use mamori_core::{
+    Adapter, BrokerPlugin, Clock, Context, Decimal, Fault, OrderRequest, RegistryError, async_trait,
+};
+
+use crate::{Simulation, Simulator, Venue};
+
+/// A broker's simulator. Register one with [`inventory::submit!`].
+pub struct SimulatorPlugin {
+    /// The kind of the adapter that it stands behind.
+    pub kind: &'static str,
+    /// Lists its symbols at the venue, and builds it.
+    pub build: fn(&mut Venue) -> Box<dyn Simulator>,
+    /// The adapter's settings for a simulator at this `host:port`, as TOML with no header or
+    /// `kind`. They hold the simulator's own credentials, and no address but that one.
+    pub config: fn(&str) -> String,
+    /// A symbol that trades, spelled as both the venue and the typed API spell it.
+    pub symbol: &'static str,
+    /// A usual size for an order. Twice and three times as much must be valid too.
+    pub quantity: Decimal,
+    /// A moment when the market is open and stays so for an hour, for a simulated clock to start at.
+    pub trading_time: Timestamp,
+    /// Builds a sample bot.
+    pub bot: fn(Line) -> Box<dyn Bot>,
+}
+
+inventory::collect!(SimulatorPlugin);
+
+impl SimulatorPlugin {
+    /// Every linked simulator, sorted by kind.
+    pub fn all() -> Vec<&'static Self> {
+        let mut plugins: Vec<_> = inventory::iter::<Self>().collect();
+        plugins.sort_by_key(|plugin| plugin.kind);
+        plugins
+    }
+
+    /// The simulator of this kind, in any letter case.
+    pub fn find(kind: &str) -> Result<&'static Self, RegistryError> {
+        let plugins = Self::all();
+        let found = plugins.iter().find(|plugin| plugin.kind.eq_ignore_ascii_case(kind.trim()));
+        found.copied().ok_or_else(|| RegistryError::Unknown {
+            kind: kind.to_owned(),
+            known: plugins.iter().map(|plugin| plugin.kind).collect(),
+        })
+    }
+
+    /// A fresh simulation on this clock.
+    pub fn start(&self, clock: Clock) -> Simulation {
+        Simulation::new(clock, self.build)
+    }
+
+    /// The body of a `[brokers.NAME]` section for a simulator at `address`.
+    pub fn section(&self, address: &str) -> String {
+        format!("kind = \"{}\"\n{}\n", self.kind, (self.config)(address).trim())
+    }
+
+    /// The real adapter, set up for a simulator at `address`.
+    pub fn adapter(&self, address: &str, context: &Context) -> Result<Adapter, ConfigError> {
+        let mut section = Section::from_toml(&self.section(address))?;
+        (BrokerPlugin::named_in(&mut section)?.build)(&section, context)
+    }
+}
+
+/// A bot's way to the broker, or to a drop-in port in front of it.
+#[derive(Clone)]
+pub struct Line {
+    /// What carries its traffic.
+    pub transport: Arc<dyn Transport>,
+    /// The `host:port` that it calls.
+    pub address: String,
+    /// The clock that it signs by.
+    pub clock: Clock,
+}
+
+/// A naive client of the broker's own protocol, with the simulator's credentials.
+///
+/// It logs in or reconnects when it must, sends each call once, and adds no client id. Its faults
+/// say what an ordinary bot would believe: [`Refused`](mamori_core::Delivery::Refused) for an
+/// error that reads as "not placed", and otherwise that the call may have been accepted.
+#[async_trait]
+pub trait Bot: Send {
+    /// Reads a symbol's prices.
+    async fn quote(&mut self, symbol: &str) -> Result<(), Fault>;
+
+    /// Reads the positions, and says how many there are.
+    async fn positions(&mut self) -> Result<usize, Fault>;
+
+    /// Places a market, limit or stop order with no read before it, and gives the broker's id.
+    /// It marks the order's effect only if the protocol makes it.
+    async fn order(&mut self, order: &OrderRequest) -> Result<String, Fault>;
+
+    /// Cancels an order.
+    async fn cancel(&mut self, order_id: &str) -> Result<(), Fault>;
+}

@@ -1,0 +1,9 @@
+//! The ways to reach a simulation: in process, or on loopback. Neither has fault logic of its own.
+
+mod connection;
+mod control;
+mod in_process;
+mod socket;
+
+pub use self::in_process::Switchboard;
+pub use self::socket::{Listening, Simulate};

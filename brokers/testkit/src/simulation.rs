@@ -1,0 +1,250 @@
+//! A simulator with its venue, scripts and log. Every fault is applied here, whatever the shell.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::StatusCode;
+use jiff::Timestamp;
+use mamori_core::Clock;
+use mamori_core::transport::{Request, Verbatim};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use crate::log::Log;
+use crate::script::Scripts;
+use crate::{
+    Call, Connection, Counts, Mishap, Output, Received, Script, Simulator, Trouble, Venue,
+};
+
+const GARBAGE: &[u8] =
+    b"\xff\xfe\x00<<this is not any broker's protocol, and it is longer than their headers>>";
+
+/// A running simulated broker. Clones share it.
+#[derive(Clone)]
+pub struct Simulation {
+    clock: Clock,
+    state: Arc<Mutex<State>>,
+    changes: watch::Sender<()>,
+}
+
+pub(crate) struct State {
+    pub simulator: Box<dyn Simulator>,
+    pub venue: Venue,
+    pub scripts: Scripts,
+    pub log: Log,
+    pub connections: u64,
+}
+
+/// How a call ends for its caller.
+pub(crate) enum Ending<T> {
+    Answered(T),
+    Refused,
+    Broken,
+    Silent,
+}
+
+/// A request or a frame. Each method is `None` if the simulator has no face for it.
+pub(crate) trait Message: Send + 'static {
+    type Answer: Send;
+
+    fn describe(&self, state: &mut State) -> Option<Call>;
+    fn act(&self, now: Timestamp, state: &mut State) -> Option<Self::Answer>;
+    fn word(&self, now: Timestamp, state: &mut State, trouble: Trouble) -> Option<Self::Answer>;
+    fn error_page(status: StatusCode) -> Option<Self::Answer>;
+    fn garbage() -> Self::Answer;
+}
+
+impl Simulation {
+    /// Starts the simulator that `build` makes.
+    pub fn new(clock: Clock, build: impl FnOnce(&mut Venue) -> Box<dyn Simulator>) -> Self {
+        let mut venue = Venue::default();
+        let simulator = build(&mut venue);
+        let (scripts, log) = Default::default();
+        let state = State { simulator, venue, scripts, log, connections: 0 };
+        Self { clock, state: Arc::new(Mutex::new(state)), changes: watch::Sender::default() }
+    }
+
+    /// The time at the broker.
+    pub fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+
+    /// Puts a script in force, behind those that already are.
+    pub fn inject(&self, script: Script) {
+        self.change(|_, state| state.scripts.add(script));
+    }
+
+    /// Ends every script.
+    pub fn clear(&self) {
+        self.change(|_, state| state.scripts.clear());
+    }
+
+    /// Works one of the simulator's own controls.
+    pub fn control(&self, name: &str, value: &serde_json::Value) -> Result<(), String> {
+        self.change(|now, state| state.simulator.control(now, &mut state.venue, name, value))
+    }
+
+    /// Reads or changes the venue as it stands now.
+    pub fn venue<T>(&self, visit: impl FnOnce(&mut Venue) -> T) -> T {
+        self.change(|_, state| visit(&mut state.venue))
+    }
+
+    /// How many calls have been made.
+    pub fn counts(&self) -> Counts {
+        self.state.lock().log.counts.clone()
+    }
+
+    /// The last 10,000 calls that arrived, oldest first.
+    pub fn received(&self) -> Vec<Received> {
+        self.state.lock().log.latest.iter().copied().collect()
+    }
+
+    /// Visits the state as it stands now.
+    pub(crate) fn with<T>(&self, visit: impl FnOnce(Timestamp, &mut State) -> T) -> T {
+        let mut state = self.state.lock();
+        let now = self.clock.now();
+        state.venue.advance(now);
+        visit(now, &mut state)
+    }
+
+    /// Visits the state, then wakes whatever [`watch`](Self::watch)es it.
+    fn change<T>(&self, visit: impl FnOnce(Timestamp, &mut State) -> T) -> T {
+        let result = self.with(visit);
+        self.changes.send_replace(());
+        result
+    }
+
+    pub(crate) fn watch(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    /// Meets one call with its fate. All that needs no wait is done before this returns, so calls
+    /// take effect in the order of their arrival, and dropping the future undoes nothing.
+    pub(crate) fn exchange<M: Message>(
+        &self,
+        message: M,
+    ) -> impl Future<Output = Ending<M::Answer>> + Send + use<M> {
+        let fate = self.with(|now, state| {
+            let call = message.describe(state)?;
+            let fate = state.scripts.fate(call);
+            state.log.record(now, call, fate.mishap);
+            Some(fate)
+        });
+        let (mut ending, mut wait, mut accepting) = (Ending::Broken, Duration::ZERO, None);
+        if let Some(fate) = fate {
+            match fate.mishap {
+                None | Some(Mishap::LateVisibility(_)) => ending = self.act(&message, fate.lag),
+                Some(Mishap::Slow(delay)) => (ending, wait) = (self.act(&message, fate.lag), delay),
+                Some(Mishap::SlowAccept(delay)) => {
+                    let this = self.clone();
+                    accepting = Some(tokio::spawn(async move {
+                        sleep(delay).await;
+                        this.act(&message, fate.lag)
+                    }));
+                }
+                Some(Mishap::Refuse) => ending = Ending::Refused,
+                Some(Mishap::NeverArrives) => {}
+                Some(mishap) => {
+                    if fate.accepted {
+                        self.act(&message, fate.lag);
+                    }
+                    ending = self.fail(&message, mishap);
+                }
+            }
+        }
+        async move {
+            if !wait.is_zero() {
+                sleep(wait).await;
+            }
+            match accepting {
+                Some(task) => task.await.unwrap_or(Ending::Broken),
+                None => ending,
+            }
+        }
+    }
+
+    fn act<M: Message>(&self, message: &M, lag: Duration) -> Ending<M::Answer> {
+        self.change(|now, state| {
+            state.venue.lag = lag;
+            let answer = message.act(now, state);
+            state.venue.lag = Duration::ZERO;
+            answer.map_or(Ending::Broken, Ending::Answered)
+        })
+    }
+
+    fn fail<M: Message>(&self, message: &M, mishap: Mishap) -> Ending<M::Answer> {
+        let status = |code| StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let trouble = match mishap {
+            Mishap::Hang => return Ending::Silent,
+            Mishap::Garbage => return Ending::Answered(M::garbage()),
+            Mishap::ErrorPage(code) => match M::error_page(status(code)) {
+                Some(page) => return Ending::Answered(page),
+                None => Trouble::ServerError(status(code)),
+            },
+            Mishap::ServerError(code) => Trouble::ServerError(status(code)),
+            Mishap::RateLimit => Trouble::RateLimit,
+            Mishap::Maintenance => Trouble::Maintenance,
+            Mishap::BadKey => Trouble::BadKey,
+            Mishap::Rejection => Trouble::Rejection,
+            _ => return Ending::Broken,
+        };
+        let answer = self.with(|now, state| message.word(now, state, trouble));
+        answer.map_or(Ending::Broken, Ending::Answered)
+    }
+}
+
+impl Message for Request {
+    type Answer = Verbatim;
+
+    fn describe(&self, state: &mut State) -> Option<Call> {
+        Some(state.simulator.http()?.describe(self))
+    }
+
+    fn act(&self, now: Timestamp, state: &mut State) -> Option<Verbatim> {
+        Some(state.simulator.http()?.handle(now, &mut state.venue, self))
+    }
+
+    fn word(&self, now: Timestamp, state: &mut State, trouble: Trouble) -> Option<Verbatim> {
+        Some(state.simulator.http()?.word(now, trouble, self))
+    }
+
+    fn error_page(status: StatusCode) -> Option<Verbatim> {
+        let page = format!(
+            "<html>\r\n<head><title>{status}</title></head>\r\n<body><h1>{status}</h1></body>\r\n</html>\r\n"
+        );
+        Some(Verbatim::new(status, "text/html", page))
+    }
+
+    fn garbage() -> Verbatim {
+        Verbatim::new(StatusCode::OK, "application/json", GARBAGE)
+    }
+}
+
+/// One frame from one connection.
+pub(crate) struct Frame(pub Connection, pub Bytes);
+
+impl Message for Frame {
+    type Answer = Output;
+
+    fn describe(&self, state: &mut State) -> Option<Call> {
+        Some(state.simulator.stream()?.describe(self.0, &self.1))
+    }
+
+    fn act(&self, now: Timestamp, state: &mut State) -> Option<Output> {
+        Some(state.simulator.stream()?.receive(now, &mut state.venue, self.0, &self.1))
+    }
+
+    fn word(&self, now: Timestamp, state: &mut State, trouble: Trouble) -> Option<Output> {
+        Some(state.simulator.stream()?.word(now, trouble, self.0, &self.1))
+    }
+
+    fn error_page(_: StatusCode) -> Option<Output> {
+        None
+    }
+
+    fn garbage() -> Output {
+        Output::send(GARBAGE)
+    }
+}
