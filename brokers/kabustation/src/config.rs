@@ -1,0 +1,123 @@
+//! The keys of a `kabustation` section.
+
+use http::Uri;
+use mamori_core::Fault;
+use mamori_core::config::{BaseUrl, Secret};
+use serde::Deserialize;
+
+const DEFAULT_URL: &str = "http://localhost:18080";
+const TEST_PORT: u16 = 18081;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    #[serde(default = "default_url")]
+    pub url: AppUrl,
+    pub password: Secret,
+    /// For typed orders. A bot's own orders say which they mean.
+    #[serde(default)]
+    pub account_type: AccountType,
+    /// Whether typed cash buys are held as margin collateral, as they must be with a margin account.
+    #[serde(default)]
+    pub margin_account: bool,
+}
+
+/// Where the app listens.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct AppUrl(BaseUrl);
+
+#[expect(clippy::expect_used, reason = "a constant, which a test parses")]
+fn default_url() -> AppUrl {
+    AppUrl(DEFAULT_URL.parse().expect("the default URL is valid"))
+}
+
+impl AppUrl {
+    /// `host:port`.
+    pub fn address(&self) -> String {
+        format!("{}:{}", self.0.host(), self.0.url().port().unwrap_or(80))
+    }
+
+    /// The URI of a path and query that begins with `/kabusapi`.
+    pub fn join(&self, target: &str) -> Result<Uri, Fault> {
+        self.0.join(target)
+    }
+
+    /// Whether it is the port that checks orders and places none.
+    pub fn is_test_port(&self) -> bool {
+        self.0.url().port() == Some(TEST_PORT)
+    }
+}
+
+impl TryFrom<String> for AppUrl {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        // The broker's manual gives the URL with this suffix.
+        let text = text.trim().trim_end_matches('/').to_lowercase();
+        match text.trim_end_matches("/kabusapi").parse::<BaseUrl>() {
+            Ok(base) if base.url().scheme() == "http" && base.url().path() == "/" => Ok(Self(base)),
+            _ => Err(format!(
+                "the app serves plain http, to its own machine alone; write it like \"{DEFAULT_URL}\""
+            )),
+        }
+    }
+}
+
+/// The tax account, as the app numbers it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum AccountType {
+    General = 2,
+    #[default]
+    Specified = 4,
+    Corporate = 12,
+}
+
+impl TryFrom<String> for AccountType {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        match text.trim().to_lowercase().as_str() {
+            "general" | "一般" => Ok(Self::General),
+            "specified" | "特定" => Ok(Self::Specified),
+            "corporate" | "法人" => Ok(Self::Corporate),
+            _ => Err(r#"use "specified" (特定), "general" (一般) or "corporate" (法人)"#),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mamori_core::config::{ConfigError, Section};
+
+    use super::*;
+
+    fn read(keys: &str) -> Result<Config, ConfigError> {
+        Section::from_toml(&format!("password = 'config-test-password'\n{keys}"))?.extract()
+    }
+
+    #[test]
+    fn only_the_password_is_required() {
+        let config = read("").unwrap();
+        assert_eq!(config.url.address(), "localhost:18080");
+        assert_eq!(config.account_type, AccountType::Specified);
+    }
+
+    #[test]
+    fn values_are_taken_as_people_write_them() {
+        let config = read("url = ' HTTP://Localhost:18081/kabusapi/ '\naccount_type = ' General'");
+        let config = config.unwrap();
+        assert_eq!(config.url.join("/kabusapi/x").unwrap(), "http://localhost:18081/kabusapi/x");
+        assert!(config.url.is_test_port());
+        assert_eq!(config.account_type, AccountType::General);
+    }
+
+    #[test]
+    fn bad_values_are_answered_with_the_fix() {
+        for url in ["https://localhost:18080", "localhost:18080", "http://localhost:18080/api"] {
+            assert!(read(&format!("url = '{url}'")).unwrap_err().problem.contains(DEFAULT_URL));
+        }
+        assert!(read("account_type = 'nisa'").unwrap_err().problem.contains("specified"));
+    }
+}

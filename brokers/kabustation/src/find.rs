@@ -1,0 +1,138 @@
+//! The search for a write whose reply was lost. Orders carry no client id, so it goes by likeness.
+
+use std::time::Duration;
+
+use http::StatusCode;
+use mamori_core::clock::{after, before};
+use mamori_core::transport::Verbatim;
+use mamori_core::{Action, Cause, Decimal, Fault, Lost, OrderStatus, Receipt};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::fields::Fields;
+use crate::intent::{Product, STOP};
+use crate::rows::OrderRow;
+use crate::session::{Call, Session};
+
+/// How far the broker's clock may be behind ours.
+const SKEW: Duration = Duration::from_secs(5);
+/// How long an order may sit in the app, which sends one at a time and waits a minute for each.
+const LONGEST_QUEUE: Duration = Duration::from_secs(300);
+
+/// What the order's row in `/orders` will say. `None` is what cannot be foretold.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Clues {
+    /// The `product` filter: 0 all, 1 cash, 2 margin, 3 futures, 4 options.
+    product: u8,
+    cash_margin: Option<i64>,
+    margin_trade_type: Option<i64>,
+    account_type: Option<i64>,
+    ord_type: Option<i64>,
+    price: Option<Decimal>,
+}
+
+impl Clues {
+    pub fn of(product: Product, order: Fields) -> Self {
+        let order_type = order.integer("FrontOrderType");
+        // What `Price` a stop shows is not documented.
+        let price = order.number("Price").filter(|_| order_type != Some(STOP));
+        let stock = Self {
+            price,
+            account_type: order.integer("AccountType"),
+            ord_type: order_type.and_then(ord_type),
+            ..Self::default()
+        };
+        let derivative = |product| Self {
+            product,
+            price,
+            cash_margin: order.integer("TradeType").map(|kind| kind.saturating_add(1)),
+            ..Self::default()
+        };
+        match (product, order.integer("CashMargin")) {
+            (Product::Stock, Some(1)) => Self { product: 1, ..stock },
+            (Product::Stock, cash_margin @ Some(2 | 3)) => {
+                let margin_trade_type = order.integer("MarginTradeType");
+                Self { product: 2, cash_margin, margin_trade_type, ..stock }
+            }
+            (Product::Stock, _) => stock,
+            (Product::Future, _) => derivative(3),
+            (Product::Option, _) => derivative(4),
+        }
+    }
+
+    fn fit(&self, row: &OrderRow) -> bool {
+        agree(self.cash_margin, row.cash_margin)
+            && agree(self.margin_trade_type, row.margin_trade_type)
+            && agree(self.account_type, row.account_type)
+            && agree(self.ord_type, row.ord_type)
+            && agree(self.price, row.original_price())
+    }
+}
+
+/// A stock's `FrontOrderType` as the coarser `OrdType` that is listed.
+pub fn ord_type(front_order_type: i64) -> Option<i64> {
+    match front_order_type {
+        10 | 20 => Some(1),
+        13 | 14 | 21 | 22 => Some(2),
+        15 | 16 | 23 | 24 => Some(3),
+        25 | 26 => Some(4),
+        17 | 27 => Some(6),
+        _ => None,
+    }
+}
+
+fn agree<T: PartialEq>(sent: Option<T>, listed: Option<T>) -> bool {
+    sent.zip(listed).is_none_or(|(sent, listed)| sent == listed)
+}
+
+pub async fn find(session: &Session, lost: &Lost) -> Result<Vec<Receipt>, Fault> {
+    let intent = &lost.intent;
+    match (intent.action, &intent.symbol, intent.targets.first()) {
+        (Action::Place, Some(symbol), _) => find_order(session, symbol, lost).await,
+        (Action::Cancel, _, Some(id)) => find_cancel(session, id).await,
+        _ => Err(Fault::not_sent(Cause::Unsupported, "this write leaves no trace to look for")),
+    }
+}
+
+async fn find_order(session: &Session, symbol: &str, lost: &Lost) -> Result<Vec<Receipt>, Fault> {
+    let clues = Clues::deserialize(&lost.intent.clues).unwrap_or_default();
+    let received = before(lost.sent_at, SKEW)..=after(lost.sent_at, LONGEST_QUEUE);
+    let rows = list(session, clues.product, "symbol", symbol).await?;
+    let alike = rows.iter().filter(|row| {
+        row.symbol == symbol
+            && received.contains(&row.recv_time)
+            && agree(lost.intent.side, Some(row.side))
+            && agree(lost.intent.quantity, Some(row.original_quantity()))
+            && clues.fit(row)
+    });
+    let receipt = |row: &OrderRow| Receipt {
+        order_id: Some(row.id.clone()),
+        status: row.status(),
+        reply: success(&row.id),
+    };
+    Ok(alike.map(receipt).collect())
+}
+
+async fn find_cancel(session: &Session, id: &str) -> Result<Vec<Receipt>, Fault> {
+    let rows = list(session, 0, "id", id).await?;
+    let cancelled = rows.iter().any(|row| row.id == id && row.is_cancelled());
+    let receipt = || Receipt { order_id: None, status: OrderStatus::Cancelled, reply: success(id) };
+    Ok(cancelled.then(receipt).into_iter().collect())
+}
+
+async fn list(
+    session: &Session,
+    product: u8,
+    filter: &str,
+    value: &str,
+) -> Result<Vec<OrderRow>, Fault> {
+    let value = utf8_percent_encode(value, NON_ALPHANUMERIC);
+    let target = format!("/kabusapi/orders?product={product}&{filter}={value}&details=true");
+    session.fetch(&Call::get(&target)).await?.parse()
+}
+
+fn success(order_id: &str) -> Verbatim {
+    Verbatim::json(StatusCode::OK, &json!({ "Result": 0, "OrderId": order_id }))
+}

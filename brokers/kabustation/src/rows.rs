@@ -1,0 +1,227 @@
+//! The app's replies, and what they are in mamori's terms.
+
+use jiff::Timestamp;
+use mamori_core::{Balance, Decimal, Order, OrderStatus, Position, Quote, Side};
+use serde::Deserialize;
+
+// `State` of an order.
+const BEING_CHANGED: i64 = 4;
+const FINISHED: i64 = 5;
+// `RecType` of a detail.
+const RECEIVED: i64 = 1;
+const CANCELLED: i64 = 6;
+// `State` of a detail.
+const FAILED: i64 = 4;
+
+#[derive(Deserialize)]
+#[serde(remote = "Side")]
+enum SideCode {
+    #[serde(rename = "1")]
+    Sell,
+    #[serde(rename = "2")]
+    Buy,
+}
+
+fn known(price: Option<Decimal>) -> Option<Decimal> {
+    price.filter(|&price| price > Decimal::ZERO).map(|price| price.normalize())
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Board {
+    /// Required, so that some other object is not taken for a board with no prices.
+    #[serde(rename = "Symbol")]
+    _symbol: serde::de::IgnoredAny,
+    current_price: Option<Decimal>,
+    current_price_time: Option<Timestamp>,
+    bid_price: Option<Decimal>,
+    bid_time: Option<Timestamp>,
+    ask_price: Option<Decimal>,
+    ask_time: Option<Timestamp>,
+}
+
+impl From<Board> for Quote {
+    fn from(board: Board) -> Self {
+        Self {
+            // The app names them from the trader's side: its `Bid` is the best offer to sell.
+            bid: known(board.ask_price),
+            ask: known(board.bid_price),
+            last: known(board.current_price),
+            time: board.current_price_time.max(board.bid_time).max(board.ask_time),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Wallet {
+    stock_account_wallet: Decimal,
+}
+
+impl From<Wallet> for Balance {
+    fn from(wallet: Wallet) -> Self {
+        let buying_power = wallet.stock_account_wallet.normalize();
+        Self { currency: "JPY".to_owned(), buying_power, cash: None, equity: None }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct PositionRow {
+    #[serde(rename = "ExecutionID")]
+    execution_id: Option<String>,
+    symbol: String,
+    #[serde(with = "SideCode")]
+    side: Side,
+    leaves_qty: Decimal,
+    price: Option<Decimal>,
+}
+
+impl PositionRow {
+    /// `None` for a closed position, which stays listed until the app restarts.
+    pub fn held(self) -> Option<Position> {
+        (self.leaves_qty > Decimal::ZERO).then(|| Position {
+            symbol: self.symbol,
+            quantity: self.side.signed(self.leaves_qty.normalize()),
+            average_price: known(self.price),
+            account: None,
+            id: self.execution_id.filter(|id| !id.is_empty()),
+        })
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct OrderRow {
+    #[serde(rename = "ID")]
+    pub id: String,
+    pub symbol: String,
+    #[serde(with = "SideCode")]
+    pub side: Side,
+    pub recv_time: Timestamp,
+    pub ord_type: Option<i64>,
+    pub cash_margin: Option<i64>,
+    pub margin_trade_type: Option<i64>,
+    pub account_type: Option<i64>,
+    state: i64,
+    price: Option<Decimal>,
+    order_qty: Decimal,
+    cum_qty: Option<Decimal>,
+    details: Option<Vec<Detail>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Detail {
+    seq_num: i64,
+    rec_type: i64,
+    state: Option<i64>,
+    price: Option<Decimal>,
+    qty: Option<Decimal>,
+}
+
+impl OrderRow {
+    fn details(&self) -> impl Iterator<Item = &Detail> {
+        self.details.iter().flatten()
+    }
+
+    fn as_received(&self) -> Option<&Detail> {
+        self.details().find(|detail| detail.rec_type == RECEIVED)
+    }
+
+    /// `OrderQty` drops to zero when the order is cancelled.
+    pub fn original_quantity(&self) -> Decimal {
+        self.as_received().and_then(|detail| detail.qty).unwrap_or(self.order_qty)
+    }
+
+    /// `Price` changes when a person amends the order in the app.
+    pub fn original_price(&self) -> Option<Decimal> {
+        self.as_received().and_then(|detail| detail.price).or(self.price)
+    }
+
+    /// Whether a cancel has taken effect, or is on its way to the exchange.
+    pub fn is_cancelled(&self) -> bool {
+        let asked = |detail: &Detail| detail.rec_type == CANCELLED && detail.state != Some(FAILED);
+        matches!(self.state, BEING_CHANGED | FINISHED) && self.details().any(asked)
+    }
+
+    fn filled(&self) -> Decimal {
+        self.cum_qty.unwrap_or_default().normalize()
+    }
+
+    pub fn status(&self) -> OrderStatus {
+        let last = self.details().max_by_key(|detail| detail.seq_num);
+        match last {
+            _ if self.filled() > Decimal::ZERO && self.filled() >= self.original_quantity() => {
+                OrderStatus::Filled
+            }
+            _ if self.filled() > Decimal::ZERO => OrderStatus::PartlyFilled,
+            _ if self.is_cancelled() => OrderStatus::Cancelled,
+            _ if self.state != FINISHED => OrderStatus::Open,
+            Some(Detail { state: Some(FAILED), .. }) => OrderStatus::Rejected,
+            _ if self.order_qty.is_zero() => OrderStatus::Cancelled,
+            _ => OrderStatus::Expired,
+        }
+    }
+
+    /// `None` for an order that has finished.
+    pub fn working(self) -> Option<Order> {
+        (self.state != FINISHED).then(|| Order {
+            status: self.status(),
+            filled: self.filled(),
+            quantity: Some(self.order_qty.normalize()),
+            limit_price: known(self.price),
+            // The app does not list a stop's trigger.
+            stop_price: None,
+            client_id: None,
+            account: None,
+            side: self.side,
+            symbol: self.symbol,
+            id: self.id,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use OrderStatus::*;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_finished_order_is_told_by_its_details() {
+        // `State`, `OrderQty`, `CumQty`, and the `RecType` and `State` of the last detail.
+        for (state, quantity, filled, last, status) in [
+            (3, 200, 0, (4, 3), Open),
+            (3, 200, 0, (6, 4), Open),
+            (4, 200, 0, (5, 2), Open),
+            (4, 200, 0, (6, 2), Cancelled),
+            (3, 200, 100, (8, 3), PartlyFilled),
+            (5, 100, 100, (6, 3), PartlyFilled),
+            (5, 200, 200, (8, 3), Filled),
+            (5, 0, 0, (6, 3), Cancelled),
+            (5, 200, 0, (3, 3), Expired),
+            (5, 200, 0, (7, 3), Expired),
+            (5, 200, 0, (4, 4), Rejected),
+        ] {
+            let row = json!({
+                "ID": "1", "Symbol": "7203", "Side": "2", "State": state,
+                "RecvTime": "2027-01-08T09:00:00.1234567+09:00",
+                "OrderQty": f64::from(quantity), "CumQty": f64::from(filled),
+                "Details": [
+                    {"SeqNum": 5, "RecType": last.0, "State": last.1, "Qty": null},
+                    {"SeqNum": 1, "RecType": 1, "State": 3, "Qty": 200.0},
+                ],
+            });
+            assert_eq!(OrderRow::deserialize(&row).unwrap().status(), status, "{row}");
+        }
+    }
+
+    #[test]
+    fn a_board_without_prices_is_a_quote_without_prices() {
+        let board = json!({"Symbol": "7203", "CurrentPrice": null, "BidPrice": 0.0});
+        assert_eq!(Quote::from(Board::deserialize(board).unwrap()), Quote::default());
+        assert!(Board::deserialize(Value::Object(Default::default())).is_err());
+    }
+}
