@@ -3,6 +3,7 @@
 //! Adapters ([`BrokerApi`]) say what happened, policies ([`Policy`]) say what it means, the guard
 //! acts, and notifiers ([`Notifier`]) tell.
 
+pub mod alerts;
 mod broker;
 pub mod calendar;
 mod call;

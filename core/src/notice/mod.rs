@@ -1,12 +1,23 @@
 //! What people are told, and the trait that tells them.
 
+mod clean;
+mod hook;
+mod incident;
+mod kind;
+mod text;
+
 use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Action, Side};
+pub(crate) use self::clean::inert;
+pub use self::hook::Hook;
+pub use self::incident::{Failure, Incident, Services, Trades};
+pub use self::kind::Kind;
+pub use self::text::{Text, Wording, clip};
+use crate::{Action, Context, Side};
 
 /// Renders one notice within a chat service's limits, and sends it once. It never groups or queues.
 #[cfg_attr(feature = "mock", mockall::automock)]
@@ -53,15 +64,45 @@ pub struct Notice {
     pub id: String,
     /// When it was raised.
     pub at: Timestamp,
+    /// How many like it were held back since the last one.
+    pub repeats: u32,
     /// What it says.
     #[serde(flatten)]
     pub topic: Topic,
+}
+
+impl Notice {
+    /// A notice raised now.
+    pub fn new(topic: Topic, context: &Context) -> Self {
+        let at = context.clock.now();
+        Self { id: context.random.id(at), at, repeats: 0, topic }
+    }
 }
 
 /// What a notice is about.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "topic", rename_all = "kebab-case")]
 pub enum Topic {
+    /// An outage has outlasted `wait`, or needs a person.
+    Detected {
+        /// The outage.
+        incident: Box<Incident>,
+    },
+    /// An announced outage has turned into one that needs a person.
+    Escalated {
+        /// The outage.
+        incident: Box<Incident>,
+    },
+    /// An announced outage goes on.
+    Reminder {
+        /// The outage.
+        incident: Box<Incident>,
+    },
+    /// An announced outage is over.
+    Recovered {
+        /// The outage.
+        incident: Box<Incident>,
+    },
     /// An order may be live.
     OrderUnknown {
         /// The order.
@@ -123,6 +164,27 @@ pub enum Topic {
         /// When it was last known to be running.
         down_since: Timestamp,
     },
+    /// Another destination takes no notices.
+    DestinationDead {
+        /// Its name.
+        destination: String,
+        /// Why.
+        error: String,
+    },
+    /// Another destination takes notices again.
+    DestinationBack {
+        /// Its name.
+        destination: String,
+    },
+    /// Notices piled up, and the outdated ones were left out.
+    Skipped {
+        /// How many.
+        count: u64,
+        /// When the oldest was raised.
+        since: Timestamp,
+    },
+    /// A test of the destination.
+    Test,
 }
 
 /// An order as a notice names it.
@@ -182,6 +244,7 @@ pub enum JobNews {
 
 /// What mamori is doing about an outage.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Doing {
     /// Retrying a call.

@@ -1,0 +1,98 @@
+//! Turns a pile of unsent notices into the present state.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::documents::Letter;
+use super::ledger::Batch;
+use crate::notice::{Kind, Notice, Topic};
+
+/// Drops the letters that later ones outdate, and the older ones of a kind that has too many. One
+/// letter at the front counts them.
+pub(super) fn condense(letters: &mut Vec<Letter>, batch: &mut Batch) {
+    let outdated = |at: usize| {
+        letters[at + 1..]
+            .iter()
+            .any(|later| outdates(&later.notice.topic, &letters[at].notice.topic))
+    };
+    let mut kept_of_kind = BTreeMap::<Kind, usize>::new();
+    let mut keep = vec![false; letters.len()];
+    for (at, letter) in letters.iter().enumerate().rev() {
+        let topic = &letter.notice.topic;
+        let kept = kept_of_kind.entry(topic.kind()).or_default();
+        keep[at] = matches!(topic, Topic::Skipped { .. })
+            || (*kept < room_for(topic.kind()) && !outdated(at));
+        *kept += usize::from(keep[at]);
+    }
+    if keep.iter().all(|&keep| keep) {
+        return;
+    }
+
+    let mut keep = keep.into_iter();
+    let dropped: Vec<_> = letters
+        .extract_if(.., |letter| {
+            keep.next() == Some(false) || matches!(letter.notice.topic, Topic::Skipped { .. })
+        })
+        .collect();
+    let (count, since) = dropped.iter().fold((0_u64, Timestamp::MAX), |(total, oldest), letter| {
+        let (count, since) = match letter.notice.topic {
+            Topic::Skipped { count, since } => (count, since),
+            _ => (1, letter.notice.at),
+        };
+        (total.saturating_add(count), oldest.min(since))
+    });
+    let Some(last) = dropped.last() else { return };
+    let notice = Notice {
+        id: format!("{}s", last.notice.id),
+        at: since,
+        repeats: 0,
+        topic: Topic::Skipped { count, since },
+    };
+    let summary = Letter { notice, serial: 0, ..last.clone() };
+    dropped.into_iter().for_each(|letter| batch.add(&letter.done()));
+    batch.add(&summary);
+    letters.insert(0, summary);
+}
+
+fn room_for(kind: Kind) -> usize {
+    match kind {
+        Kind::Outages | Kind::Urgent => 20,
+        Kind::Jobs | Kind::Delivery => 5,
+        Kind::Daemon | Kind::Orders => 2,
+    }
+}
+
+/// Whether a reader of `later` has no need of `earlier`.
+fn outdates(later: &Topic, earlier: &Topic) -> bool {
+    use Topic::*;
+    match (later, earlier) {
+        (
+            Detected { incident: new } | Recovered { incident: new },
+            Detected { incident: old }
+            | Recovered { incident: old }
+            | Escalated { incident: old }
+            | Reminder { incident: old },
+        )
+        | (Reminder { incident: new }, Reminder { incident: old }) => {
+            new.id == old.id || new.brokers.is_superset(&old.brokers)
+        }
+        (
+            OrderResolved { order: new, .. },
+            OrderUnknown { order: old, .. } | OrderResolved { order: old, .. },
+        ) => new.id == old.id,
+        (ExitFailed { order: new, .. }, ExitFailed { order: old, .. })
+        | (PassedInDoubt { order: new }, PassedInDoubt { order: old }) => {
+            (&new.broker, &new.symbol) == (&old.broker, &old.symbol)
+        }
+        (Job { job: new, .. }, Job { job: old, .. })
+        | (Unguarded { broker: new, .. }, Unguarded { broker: old, .. })
+        | (
+            DestinationDead { destination: new, .. } | DestinationBack { destination: new },
+            DestinationDead { destination: old, .. } | DestinationBack { destination: old },
+        ) => new == old,
+        (JournalDown { .. } | JournalBack, JournalDown { .. } | JournalBack)
+        | (Restarted { .. }, Restarted { .. }) => true,
+        _ => false,
+    }
+}

@@ -1,0 +1,85 @@
+//! What the alerts keep in the store.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::Cause;
+use crate::notice::{Incident, Notice, Topic};
+use crate::store::{Document, Index};
+
+/// An incident, and what people have been told of it. It is open while they are owed a recovery.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Kept {
+    pub incident: Incident,
+    /// When they last heard that it is down, unless they have since heard that it is over.
+    pub told_at: Option<Timestamp>,
+    pub alarms: Vec<Cause>,
+    pub saved_at: Timestamp,
+}
+
+impl Document for Kept {
+    const KIND: &'static str = "incident";
+
+    fn index(&self) -> Index {
+        Index {
+            id: self.incident.id.clone(),
+            owner: self.incident.brokers.first().cloned().unwrap_or_default(),
+            at: self.incident.started_at,
+            open: self.told_at.is_some(),
+            ..Index::default()
+        }
+    }
+}
+
+/// One notice on its way to one destination.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Letter {
+    pub destination: String,
+    /// Its place in the queue, which its time cannot give if the clock is set back.
+    pub serial: i64,
+    pub waiting: bool,
+    pub notice: Notice,
+}
+
+impl Letter {
+    /// Whether it says that the destination with this name is dead.
+    pub fn reports_dead(&self, name: &str) -> bool {
+        matches!(&self.notice.topic, Topic::DestinationDead { destination, .. } if destination == name)
+    }
+
+    /// The same letter, delivered or given up on.
+    pub fn done(self) -> Self {
+        Self { waiting: false, ..self }
+    }
+}
+
+impl Document for Letter {
+    const KIND: &'static str = "notice";
+
+    fn index(&self) -> Index {
+        Index {
+            id: format!("{}/{}", self.notice.id, self.destination),
+            owner: self.destination.clone(),
+            at: self.notice.at,
+            open: self.waiting,
+            ..Index::default()
+        }
+    }
+}
+
+/// The daemon's sign of life. One that still says "running" at the next start means a crash.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Alive {
+    pub at: Timestamp,
+    pub running: bool,
+    /// When the latest restarts were told, so that a crash loop does not become a flood.
+    pub restarts_told: Vec<Timestamp>,
+}
+
+impl Document for Alive {
+    const KIND: &'static str = "alive";
+
+    fn index(&self) -> Index {
+        Index { id: "daemon".to_owned(), at: self.at, open: true, ..Index::default() }
+    }
+}

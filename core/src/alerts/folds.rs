@@ -1,0 +1,94 @@
+//! Folds repeats: the first is told at once, and the next after a quiet time carries their count.
+
+use std::collections::BTreeMap;
+use std::mem::{Discriminant, discriminant};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::AlertSettings;
+use super::moment::Moment;
+use super::roster::make_room;
+use crate::notice::{JobNews, Topic};
+
+const MOST_SUBJECTS: usize = 1024;
+/// The quiet time of routine news when reminders are off.
+const DAILY: Duration = Duration::from_hours(24);
+
+/// What makes two topics the same news.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Subject {
+    ExitFailed { broker: String, symbol: Option<String> },
+    PassedInDoubt { broker: String, symbol: Option<String> },
+    Unguarded { broker: String },
+    Journal,
+    Job(String),
+}
+
+struct Fold {
+    quiet_until: Instant,
+    held: u32,
+    /// A job that goes wrong in a new way is news.
+    job_news: Option<Discriminant<JobNews>>,
+}
+
+pub(super) struct Folds {
+    urgent: Duration,
+    routine: Duration,
+    folds: BTreeMap<Subject, Fold>,
+}
+
+impl Folds {
+    pub fn new(settings: &AlertSettings) -> Self {
+        let routine = settings.remind.unwrap_or(DAILY);
+        Self { urgent: settings.window, routine, folds: BTreeMap::new() }
+    }
+
+    /// `None` if the topic is held back; otherwise how many like it were.
+    pub fn admit(&mut self, topic: &Topic, now: Moment) -> Option<u32> {
+        let mut job_news = None;
+        let (subject, quiet) = match topic {
+            Topic::ExitFailed { order, .. } => {
+                let (broker, symbol) = (order.broker.clone(), order.symbol.clone());
+                (Subject::ExitFailed { broker, symbol }, self.urgent)
+            }
+            Topic::PassedInDoubt { order } => {
+                let (broker, symbol) = (order.broker.clone(), order.symbol.clone());
+                (Subject::PassedInDoubt { broker, symbol }, self.urgent)
+            }
+            Topic::Unguarded { broker, .. } => {
+                (Subject::Unguarded { broker: broker.clone() }, self.routine)
+            }
+            Topic::JournalDown { .. } => (Subject::Journal, self.routine),
+            Topic::JournalBack => return self.all_clear(&Subject::Journal),
+            Topic::Job { job, news: JobNews::Recovered, .. } => {
+                return self.all_clear(&Subject::Job(job.clone()));
+            }
+            Topic::Job { job, news, .. } => {
+                job_news = Some(discriminant(news));
+                (Subject::Job(job.clone()), self.routine)
+            }
+            _ => return Some(0),
+        };
+        let held = match self.folds.get_mut(&subject) {
+            Some(fold) if fold.job_news != job_news => 0,
+            Some(fold) if now.steady < fold.quiet_until => {
+                fold.held = fold.held.saturating_add(1);
+                return None;
+            }
+            Some(fold) => fold.held,
+            None => {
+                make_room(&mut self.folds, MOST_SUBJECTS, |fold| fold.quiet_until);
+                0
+            }
+        };
+        self.folds.insert(subject, Fold { quiet_until: now.plus(quiet), held: 0, job_news });
+        Some(held)
+    }
+
+    /// After good news, bad news is new again.
+    fn all_clear(&mut self, subject: &Subject) -> Option<u32> {
+        self.folds.remove(subject);
+        Some(0)
+    }
+}

@@ -1,0 +1,72 @@
+//! One broker's part in an incident.
+
+use crate::event::Trouble;
+use crate::notice::Failure;
+use crate::{Cause, Class};
+
+/// A broker's condition.
+#[derive(Clone)]
+pub(super) enum Member {
+    /// It was down before the restart, and has not spoken since.
+    Unheard,
+    Down(Down),
+    Up {
+        untested: bool,
+    },
+}
+
+impl Member {
+    pub fn down(&self) -> Option<&Down> {
+        if let Self::Down(down) = self { Some(down) } else { None }
+    }
+
+    pub fn is_up(&self) -> bool {
+        matches!(self, Self::Up { .. })
+    }
+
+    pub fn is_untested(&self) -> bool {
+        matches!(self, Self::Up { untested: true })
+    }
+}
+
+/// A broker's trouble, as people may be told it.
+#[derive(Clone)]
+pub(super) struct Down {
+    pub failure: Failure,
+    pub at_once: bool,
+}
+
+impl Down {
+    pub fn of(trouble: &Trouble) -> Self {
+        let Trouble { fault, class, doing, fallback, alert_at_once, expected } = trouble;
+        // Words about one request, or words that nobody has vetted, can quote a price.
+        let wordless = fault.cause.is_rejection() || fault.cause == Cause::Unrecognised;
+        let wordless = wordless || fault.message.is_empty();
+        let failure = Failure {
+            cause: fault.cause,
+            class: *class,
+            error: if wordless { fault.label() } else { fault.to_string() },
+            host: fault.host.clone(),
+            doing: doing.clone(),
+            fallback: fallback.clone(),
+            expected: *expected,
+        };
+        Self { failure, at_once: *alert_at_once }
+    }
+
+    pub fn gravity(&self) -> (bool, bool, Class) {
+        (self.at_once, !self.failure.expected, self.failure.class)
+    }
+
+    /// Whether this is what the broker would look like from a machine with no network. A gateway
+    /// program on the machine would still take connections, and then have nothing to say.
+    pub fn may_be_cut_off(&self) -> bool {
+        let fits = match self.failure.cause {
+            Cause::Offline | Cause::Timeout | Cause::Disconnected => true,
+            Cause::Unreachable => !self.failure.is_local(),
+            Cause::ServerError | Cause::StaleData => self.failure.is_local(),
+            _ => false,
+        };
+        fits && !self.at_once
+    }
+}

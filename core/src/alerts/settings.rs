@@ -1,0 +1,40 @@
+//! The `[alerts]` table.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::config::{SecretUrl, duration, optional_duration};
+
+/// When people are told.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AlertSettings {
+    /// How long a broker must fail before it is announced.
+    #[serde(deserialize_with = "duration")]
+    pub wait: Duration,
+    /// How long failures keep joining one incident, and the least time from a recovery notice to
+    /// the same broker's next alert.
+    #[serde(deserialize_with = "duration")]
+    pub window: Duration,
+    /// How long a broker must be healthy before its recovery is announced.
+    #[serde(deserialize_with = "duration")]
+    pub settle: Duration,
+    /// How often a lasting outage is repeated, if at all. It is never more than once a minute.
+    #[serde(deserialize_with = "optional_duration")]
+    pub remind: Option<Duration>,
+    /// A dead-man switch, pinged once a minute while the daemon makes progress.
+    pub heartbeat: Option<SecretUrl>,
+}
+
+impl Default for AlertSettings {
+    fn default() -> Self {
+        Self {
+            wait: Duration::from_secs(30),
+            window: Duration::from_mins(5),
+            settle: Duration::from_secs(30),
+            remind: Some(Duration::from_hours(4)),
+            heartbeat: None,
+        }
+    }
+}

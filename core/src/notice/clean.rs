@@ -1,0 +1,91 @@
+//! Outside text in a notice: no secret, no second line, and no mark that is ours alone.
+
+use std::collections::BTreeSet;
+use std::mem::take;
+
+use super::{Doing, Incident, JobNews, Notice, OrderNote, Topic, clip};
+use crate::config::redact;
+
+/// The most characters of any one piece of outside text.
+const LIMIT: usize = 300;
+
+impl Notice {
+    /// The same notice, fit to leave the daemon: each of its texts is one short line that holds no
+    /// secret and cannot pass for another notice.
+    pub fn cleaned(mut self) -> Self {
+        match &mut self.topic {
+            Topic::Detected { incident }
+            | Topic::Escalated { incident }
+            | Topic::Reminder { incident }
+            | Topic::Recovered { incident } => incident.clean(),
+            Topic::OrderUnknown { order, error, .. } | Topic::ExitFailed { order, error } => {
+                order.clean();
+                clean(error);
+            }
+            Topic::OrderResolved { order, .. }
+            | Topic::PassedInDoubt { order }
+            | Topic::OrderPlaced { order } => order.clean(),
+            Topic::Unguarded { broker, service } => {
+                service.iter_mut().chain([broker]).for_each(clean);
+            }
+            Topic::Job { job, news, .. } => {
+                clean(job);
+                match news {
+                    JobNews::Failed(reason) | JobNews::Unclaimed(reason) => clean(reason),
+                    JobNews::NeedsUnmet(brokers) => brokers.iter_mut().for_each(clean),
+                    JobNews::TimedOut(_)
+                    | JobNews::Missed(_)
+                    | JobNews::StillRunning
+                    | JobNews::Recovered => {}
+                }
+            }
+            Topic::DestinationDead { destination, error } => {
+                [destination, error].into_iter().for_each(clean);
+            }
+            Topic::JournalDown { error: text } | Topic::DestinationBack { destination: text } => {
+                clean(text);
+            }
+            Topic::JournalBack | Topic::Restarted { .. } | Topic::Skipped { .. } | Topic::Test => {}
+        }
+        self
+    }
+}
+
+impl Incident {
+    pub(crate) fn clean(&mut self) {
+        let failure = &mut self.failure;
+        let optional = failure.host.iter_mut().chain(&mut failure.fallback);
+        optional.chain([&mut failure.error]).for_each(clean);
+        if let Doing::EndpointPaused(endpoint) = &mut failure.doing {
+            clean(endpoint);
+        }
+        for names in [&mut self.brokers, &mut self.services.named] {
+            *names = take(names).iter().map(|name| inert(name)).collect::<BTreeSet<_>>();
+        }
+    }
+}
+
+impl OrderNote {
+    fn clean(&mut self) {
+        let optional = self.service.iter_mut().chain(&mut self.symbol);
+        optional.chain([&mut self.id, &mut self.broker]).for_each(clean);
+    }
+}
+
+fn clean(text: &mut String) {
+    *text = inert(text);
+}
+
+/// `text` as one short line, without secrets or our marks.
+pub(crate) fn inert(text: &str) -> String {
+    // Replaced rather than dropped, so that the halves of a secret or of the tag cannot meet.
+    let line = redact(text).replace(is_unsafe, " ").replace("[API-RECOVERY]", "(API-RECOVERY)");
+    clip(line.trim(), LIMIT, |_| 1).into_owned()
+}
+
+/// Our marks, line breaks, and the characters that reorder text.
+fn is_unsafe(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '❌' | '✅' | '🚨' | '\u{061c}' | '\u{200e}' | '\u{200f}')
+        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}

@@ -1,0 +1,109 @@
+//! The record of one outage, as notices tell it and as it is listed and stored.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use http::uri::Authority;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Doing;
+use crate::{Cause, Class};
+
+/// One outage, with its relapses.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Incident {
+    /// Its id, the same in every notice about it.
+    pub id: String,
+    /// The broker's name, or several if this machine was offline.
+    pub brokers: BTreeSet<String>,
+    /// Whether this machine, rather than a broker, seems to be at fault.
+    pub offline: bool,
+    /// When the first failure was seen.
+    #[cfg_attr(feature = "openapi", schema(value_type = String, format = DateTime))]
+    pub started_at: Timestamp,
+    /// When health returned; nothing while the failure lasts.
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<String>, format = DateTime))]
+    pub ended_at: Option<Timestamp>,
+    /// When it was first announced; nothing for a blip or for maintenance.
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<String>, format = DateTime))]
+    pub announced_at: Option<Timestamp>,
+    /// The time spent failing, which leaves out the health between relapses.
+    pub down_seconds: u64,
+    /// How often the failure came back.
+    pub relapses: u32,
+    /// The gravest failure, as last seen.
+    pub failure: Failure,
+    /// Whether it outlasted the maintenance window that it began in.
+    pub overran: bool,
+    /// Whether only probes vouch for the recovery.
+    pub untested: bool,
+    /// Who was affected.
+    pub services: Services,
+    /// Which orders were affected.
+    pub trades: Trades,
+}
+
+/// What is wrong, and what mamori is doing about it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Failure {
+    /// Why calls fail.
+    pub cause: Cause,
+    /// The kind of failure.
+    pub class: Class,
+    /// The error, in words.
+    pub error: String,
+    /// The host that failed.
+    pub host: Option<String>,
+    /// What mamori is doing.
+    pub doing: Doing,
+    /// The source that serves quotes in the broker's place.
+    pub fallback: Option<String>,
+    /// Whether it lies in a maintenance window.
+    pub expected: bool,
+}
+
+impl Failure {
+    /// Whether the host is this machine, as a broker's own gateway program is.
+    pub fn is_local(&self) -> bool {
+        let authority = self.host.as_deref().and_then(|host| host.parse::<Authority>().ok());
+        authority.is_some_and(|authority| {
+            let host = authority.host().trim_matches(['[', ']']);
+            host.eq_ignore_ascii_case("localhost")
+                || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+        })
+    }
+}
+
+/// The services that an outage reached.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Services {
+    /// Those with a name.
+    pub named: BTreeSet<String>,
+    /// Whether it reached a caller without one. All of those count as one service.
+    pub unnamed: bool,
+    /// How many services there are: the jobs, and the callers of the last day.
+    pub known: usize,
+}
+
+impl Services {
+    /// How many it reached.
+    pub fn affected(&self) -> usize {
+        self.named.len() + usize::from(self.unnamed)
+    }
+}
+
+/// The orders that an outage reached.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Trades {
+    /// Entries that mamori refused.
+    pub entries_refused: u64,
+    /// Exits that failed.
+    pub exits_failed: u64,
+    /// Orders whose reply was lost.
+    pub orders_unknown: u64,
+}

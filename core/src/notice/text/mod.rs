@@ -1,0 +1,153 @@
+//! The words of every notice, with English and Japanese side by side so that neither drifts.
+
+/// Formats the English or the Japanese, as the [`Wording`] says.
+macro_rules! say {
+    ($wording:expr, $en:literal, $ja:literal $(,)?) => {
+        match $wording.language {
+            $crate::notice::Language::En => format!($en),
+            $crate::notice::Language::Ja => format!($ja),
+        }
+    };
+}
+
+mod advice;
+mod order;
+mod outage;
+mod routine;
+
+use std::borrow::Cow;
+use std::fmt;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::{Language, Notice, Topic};
+use crate::Context;
+
+/// A notice in plain words. It may hold a chat service's markup, which a notifier must disarm.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Text {
+    /// One line that says what happened. Any name in it comes from the config.
+    pub title: String,
+    /// The details, and what to do.
+    pub lines: Vec<String>,
+}
+
+impl fmt::Display for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.title)?;
+        self.lines.iter().try_for_each(|line| write!(f, "\n{line}"))
+    }
+}
+
+/// Puts notices into words, in one language and one time zone.
+#[derive(Clone, Debug)]
+pub struct Wording {
+    language: Language,
+    timezone: TimeZone,
+}
+
+impl Wording {
+    /// The language and zone of `context`.
+    pub fn of(context: &Context) -> Self {
+        Self { language: context.language, timezone: context.timezone.clone() }
+    }
+
+    /// The whole of a notice, [cleaned](Notice::cleaned).
+    pub fn render(&self, notice: &Notice) -> Text {
+        let Notice { id, at, repeats, topic } = notice.clone().cleaned();
+        let mut text = match &topic {
+            Topic::Detected { incident } => self.detected(incident),
+            Topic::Escalated { incident } => self.escalated(incident),
+            Topic::Reminder { incident } => self.reminder(incident, at),
+            Topic::Recovered { incident } => self.recovered(incident, at),
+            Topic::OrderUnknown { order, error, holds_exits } => {
+                self.order_unknown(order, error, *holds_exits)
+            }
+            Topic::OrderResolved { order, resolution } => self.order_resolved(order, *resolution),
+            Topic::ExitFailed { order, error } => self.exit_failed(order, error),
+            Topic::PassedInDoubt { order } => self.passed_in_doubt(order),
+            Topic::OrderPlaced { order } => self.order_placed(order),
+            Topic::Unguarded { broker, service } => self.unguarded(broker, service.as_deref()),
+            Topic::JournalDown { error } => self.journal_down(error),
+            Topic::JournalBack => self.journal_back(),
+            Topic::Job { job, due, news } => self.job(job, *due, news),
+            Topic::Restarted { down_since } => self.restarted(*down_since, at),
+            Topic::DestinationDead { destination, error } => self.dead(destination, error),
+            Topic::DestinationBack { destination } => self.back(destination),
+            Topic::Skipped { count, since } => self.skipped(*count, *since),
+            Topic::Test => self.test(),
+        };
+        if repeats > 0 {
+            text.lines.push(say!(
+                self,
+                "Repeats since the last such notice: {repeats}",
+                "前回の通知以降の同様の事象: {repeats}件",
+            ));
+        }
+        // A retry can post twice, and a notice can arrive late: this line shows both.
+        let at = self.time(at);
+        text.lines.push(say!(self, "Notice {id}, raised {at}", "通知 {id}（{at} 発生）"));
+        text
+    }
+
+    /// The title alone, for a service that turned the whole notice down.
+    pub fn abridge(&self, notice: &Notice) -> Text {
+        let id = &notice.id;
+        let line = say!(
+            self,
+            "The full text was refused. Look for notice {id} in the log of mamori.",
+            "本文は送信を拒否されました。mamori のログで通知 {id} を確認してください。",
+        );
+        Text { lines: vec![line], ..self.render(notice) }
+    }
+
+    fn time(&self, time: Timestamp) -> String {
+        time.to_zoned_datetime(self.timezone.clone()).strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
+    }
+
+    /// The two largest units of a duration, such as `2h 5m`.
+    fn duration(&self, duration: Duration) -> String {
+        let (units, gap) = match self.language {
+            Language::En => (["d", "h", "m", "s"], " "),
+            Language::Ja => (["日", "時間", "分", "秒"], ""),
+        };
+        let seconds = duration.as_secs();
+        let amounts = [seconds / 86_400, seconds / 3600 % 24, seconds / 60 % 60, seconds % 60];
+        let first = amounts.iter().position(|&amount| amount > 0).unwrap_or(3);
+        let parts = amounts.into_iter().zip(units).skip(first).take(2);
+        let parts = parts.filter(|&(amount, _)| amount > 0 || seconds == 0);
+        parts.map(|(amount, unit)| format!("{amount}{unit}")).collect::<Vec<_>>().join(gap)
+    }
+
+    fn list<'a>(&self, items: impl IntoIterator<Item = &'a String>) -> String {
+        let items: Vec<_> = items.into_iter().map(String::as_str).collect();
+        items.join(&say!(self, ", ", "、"))
+    }
+
+    fn error(&self, error: &str) -> String {
+        say!(self, "Error: {error}", "エラー: {error}")
+    }
+
+    fn action(&self, action: String) -> String {
+        say!(self, "What to do: {action}", "必要な対応: {action}")
+    }
+
+    fn no_action(&self) -> String {
+        self.action(say!(self, "nothing.", "ありません。"))
+    }
+}
+
+/// `text` cut to at most `limit`, with `…` where it was cut. Each character counts as `width` says.
+pub fn clip(text: &str, limit: usize, width: impl Fn(char) -> usize) -> Cow<'_, str> {
+    if text.chars().map(&width).sum::<usize>() <= limit {
+        return text.into();
+    }
+    let mut used = width('…');
+    let kept = text.chars().take_while(|&c| {
+        used += width(c);
+        used <= limit
+    });
+    kept.chain(['…']).collect()
+}

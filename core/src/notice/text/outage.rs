@@ -1,0 +1,208 @@
+//! The notices of an outage.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Text, Wording, clip};
+use crate::Class;
+use crate::clock::between;
+use crate::notice::{Doing, Incident, Services, Trades};
+
+/// The most characters of services' names, so that they never crowd out what to do.
+const NAMES_LIMIT: usize = 400;
+
+impl Wording {
+    pub(super) fn detected(&self, incident: &Incident) -> Text {
+        let brokers = self.list(&incident.brokers);
+        let title = if incident.offline {
+            say!(
+                self,
+                "❌ [API-RECOVERY] This machine seems to be offline: cannot reach {brokers}",
+                "❌ [API-RECOVERY] このマシンがオフラインの可能性: {brokers} に接続できません",
+            )
+        } else {
+            say!(
+                self,
+                "❌ [API-RECOVERY] API failure detected: {brokers}",
+                "❌ [API-RECOVERY] API障害を検知: {brokers}",
+            )
+        };
+        self.ongoing(title, incident)
+    }
+
+    pub(super) fn escalated(&self, incident: &Incident) -> Text {
+        let brokers = self.list(&incident.brokers);
+        let title = say!(
+            self,
+            "🚨 The outage of {brokers} now needs you",
+            "🚨 {brokers} の障害に対応が必要になりました",
+        );
+        self.ongoing(title, incident)
+    }
+
+    pub(super) fn reminder(&self, incident: &Incident, now: Timestamp) -> Text {
+        let brokers = self.list(&incident.brokers);
+        let lasted = self.duration(between(incident.started_at, now));
+        let title = say!(
+            self,
+            "⏳ Still failing after {lasted}: {brokers}",
+            "⏳ 障害が継続中（{lasted}経過）: {brokers}",
+        );
+        self.ongoing(title, incident)
+    }
+
+    pub(super) fn recovered(&self, incident: &Incident, now: Timestamp) -> Text {
+        let (brokers, end) = (self.list(&incident.brokers), incident.ended_at.unwrap_or(now));
+        let title = if incident.offline {
+            say!(
+                self,
+                "✅ Recovered: this machine can reach {brokers} again",
+                "✅ 復旧: {brokers} への接続が回復しました",
+            )
+        } else {
+            say!(self, "✅ API recovered: {brokers}", "✅ API障害から復旧: {brokers}")
+        };
+        let (from, to) = (self.time(incident.started_at), self.time(end));
+        let lasted = self.duration(between(incident.started_at, end));
+        let mut lines = vec![say!(
+            self,
+            "From {from} to {to} ({lasted})",
+            "障害期間: {from} 〜 {to}（{lasted}）"
+        )];
+        lines.extend(self.relapses(incident));
+        lines.extend([self.services(&incident.services), self.trades(incident.trades)]);
+        if incident.untested {
+            lines.push(say!(
+                self,
+                "Only probes show this: what failed has not been tried again yet.",
+                "復旧はヘルスチェックのみで確認しました。失敗していた操作はまだ再実行されていません。",
+            ));
+        }
+        lines.push(if incident.trades.exits_failed > 0 || incident.trades.orders_unknown > 0 {
+            self.action(say!(
+                self,
+                "check your positions and stops at the broker, and run `mamori orders`.",
+                "証券会社でポジションと逆指値を確認し、`mamori orders` を実行してください。",
+            ))
+        } else {
+            self.no_action()
+        });
+        lines.push(self.incident_id(incident));
+        Text { title, lines }
+    }
+
+    fn ongoing(&self, title: String, incident: &Incident) -> Text {
+        let failure = &incident.failure;
+        let (since, class) = (self.time(incident.started_at), self.class(failure.class));
+        let mut lines = vec![
+            self.services(&incident.services),
+            say!(self, "First seen: {since}", "初回検知: {since}"),
+            self.error(&failure.error),
+        ];
+        lines.extend(failure.host.iter().map(|host| say!(self, "Host: {host}", "ホスト: {host}")));
+        lines.push(say!(self, "Class: {class}", "分類: {class}"));
+        if incident.overran {
+            lines.push(say!(
+                self,
+                "It has outlasted its maintenance window.",
+                "メンテナンスの予定時間を過ぎても続いています。",
+            ));
+        }
+        lines.extend(self.relapses(incident));
+        let doing = self.doing(&failure.doing);
+        lines.push(say!(self, "Now: {doing}", "現在の動作: {doing}"));
+        lines.extend(failure.fallback.iter().map(|source| {
+            say!(self, "Fallback: quotes come from {source}", "代替: 価格は {source} から取得中")
+        }));
+        if incident.trades != Trades::default() {
+            lines.push(self.trades(incident.trades));
+        }
+        lines.extend([self.action(self.advice(incident)), self.incident_id(incident)]);
+        Text { title, lines }
+    }
+
+    fn services(&self, services: &Services) -> String {
+        let (n, of) = (services.affected(), services.known);
+        let unnamed = services.unnamed.then(|| say!(self, "unnamed callers", "名前なし"));
+        let names = self.list(services.named.iter().chain(&unnamed));
+        match &*clip(&names, NAMES_LIMIT, |_| 1) {
+            "" => say!(self, "Services affected: {n}/{of}", "影響サービス: {n}/{of}"),
+            names => say!(
+                self,
+                "Services affected: {n}/{of} ({names})",
+                "影響サービス: {n}/{of}（{names}）"
+            ),
+        }
+    }
+
+    fn trades(&self, trades: Trades) -> String {
+        let Trades { entries_refused: refused, exits_failed: failed, orders_unknown: lost } =
+            trades;
+        if trades == Trades::default() {
+            return say!(self, "Trades affected: none", "取引への影響: なし");
+        }
+        say!(
+            self,
+            "Trades affected: entries refused {refused}, exits failed {failed}, orders unknown {lost}",
+            "取引への影響: 新規注文の拒否 {refused}件、決済の失敗 {failed}件、結果不明の注文 {lost}件",
+        )
+    }
+
+    fn relapses(&self, incident: &Incident) -> Option<String> {
+        let count = incident.relapses;
+        let down = self.duration(Duration::from_secs(incident.down_seconds));
+        (count > 0).then(|| {
+            say!(
+                self,
+                "Relapses: {count} (down for {down} in all)",
+                "再発: {count}回（停止時間の合計 {down}）"
+            )
+        })
+    }
+
+    fn incident_id(&self, Incident { id, .. }: &Incident) -> String {
+        say!(self, "Incident: {id}", "障害ID: {id}")
+    }
+
+    fn class(&self, class: Class) -> String {
+        match class {
+            Class::Rejection => say!(self, "rejection", "リクエストの拒否"),
+            Class::Unclassified => say!(self, "unclassified", "未分類"),
+            Class::Transient => say!(self, "transient", "一時的な障害"),
+            Class::SemiPersistent => say!(self, "semi-persistent", "継続的な障害"),
+            Class::Permanent => say!(self, "permanent", "恒久的な障害"),
+        }
+    }
+
+    fn doing(&self, doing: &Doing) -> String {
+        match doing {
+            Doing::Retrying { attempt, of } => {
+                say!(self, "retrying {attempt}/{of}", "リトライ中 {attempt}/{of}")
+            }
+            Doing::Watching => {
+                say!(self, "counting failures; calls still pass", "失敗を監視中（呼び出しは継続）")
+            }
+            Doing::CircuitOpen => say!(
+                self,
+                "circuit open, entries paused; exits are still sent",
+                "サーキットブレーカー作動中、新規注文を停止（決済注文は送信します）",
+            ),
+            Doing::EntriesPaused => say!(
+                self,
+                "entries paused; reads and exits are still sent",
+                "新規注文を停止中（照会と決済注文は送信します）",
+            ),
+            Doing::EndpointPaused(endpoint) => say!(
+                self,
+                "calls to {endpoint} are paused; the rest still pass",
+                "{endpoint} の呼び出しを停止中（ほかの呼び出しは継続）",
+            ),
+            Doing::Observing => say!(
+                self,
+                "observing only; nothing is retried or paused",
+                "監視のみ（リトライも停止も行いません）",
+            ),
+        }
+    }
+}

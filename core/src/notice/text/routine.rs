@@ -1,0 +1,149 @@
+//! The notices about jobs, the daemon and the destinations.
+
+use jiff::Timestamp;
+
+use super::{Text, Wording};
+use crate::clock::between;
+use crate::notice::JobNews;
+
+impl Wording {
+    pub(super) fn job(&self, job: &str, due: Timestamp, news: &JobNews) -> Text {
+        let skipped = || say!(self, "ℹ️ Job skipped: {job}", "ℹ️ ジョブをスキップしました: {job}");
+        let read_log = || {
+            self.action(say!(
+                self,
+                "see `mamori jobs logs {job}`.",
+                "`mamori jobs logs {job}` を確認してください。",
+            ))
+        };
+        let run_by_hand = || {
+            self.action(say!(
+                self,
+                "if it is still wanted, run `mamori jobs run {job}`.",
+                "必要であれば `mamori jobs run {job}` で実行してください。",
+            ))
+        };
+        let (title, why, action) = match news {
+            JobNews::Failed(reason) => (
+                say!(self, "ℹ️ Job failed: {job}", "ℹ️ ジョブが失敗しました: {job}"),
+                self.error(reason),
+                read_log(),
+            ),
+            JobNews::TimedOut(limit) => {
+                let limit = self.duration(*limit);
+                (
+                    say!(self, "ℹ️ Job timed out: {job}", "ℹ️ ジョブがタイムアウトしました: {job}"),
+                    say!(self, "It was killed after {limit}.", "{limit}で強制終了しました。"),
+                    read_log(),
+                )
+            }
+            JobNews::Missed(runs) => (
+                say!(
+                    self,
+                    "ℹ️ Job missed: {job}",
+                    "ℹ️ ジョブを予定どおり実行できませんでした: {job}"
+                ),
+                say!(
+                    self,
+                    "Runs skipped for being later than their grace: {runs}",
+                    "猶予時間を過ぎたためスキップした実行: {runs}回",
+                ),
+                run_by_hand(),
+            ),
+            JobNews::StillRunning => (
+                skipped(),
+                say!(self, "Its last run was still going.", "前回の実行がまだ終わっていません。"),
+                read_log(),
+            ),
+            JobNews::NeedsUnmet(brokers) => {
+                let brokers = self.list(brokers);
+                let why = say!(
+                    self,
+                    "Not healthy within its grace: {brokers}",
+                    "猶予時間内に {brokers} が復旧しませんでした。",
+                );
+                (skipped(), why, run_by_hand())
+            }
+            JobNews::Unclaimed(reason) => {
+                let why = say!(
+                    self,
+                    "The shared store could not grant the run: {reason}",
+                    "共有ストアで実行権を確保できませんでした: {reason}",
+                );
+                (skipped(), why, run_by_hand())
+            }
+            JobNews::Recovered => (
+                say!(self, "ℹ️ Job recovered: {job}", "ℹ️ ジョブが正常に戻りました: {job}"),
+                say!(self, "Its latest run succeeded.", "直近の実行は成功しました。"),
+                self.no_action(),
+            ),
+        };
+        let due = self.time(due);
+        Text { title, lines: vec![say!(self, "Due: {due}", "予定時刻: {due}"), why, action] }
+    }
+
+    pub(super) fn restarted(&self, down_since: Timestamp, now: Timestamp) -> Text {
+        let title = say!(
+            self,
+            "ℹ️ mamori restarted after a crash",
+            "ℹ️ mamori が異常終了し、再起動しました"
+        );
+        let (since, down) = (self.time(down_since), self.duration(between(down_since, now)));
+        let downtime = say!(
+            self,
+            "Down for up to {down}: it was last known to be running at {since}.",
+            "停止時間: 最大{down}（最後の稼働確認は {since}）",
+        );
+        let action = self.action(say!(
+            self,
+            "run `mamori status`, and look in the log for the cause.",
+            "`mamori status` を実行し、ログで原因を確認してください。",
+        ));
+        Text { title, lines: vec![downtime, action] }
+    }
+
+    pub(super) fn dead(&self, destination: &str, error: &str) -> Text {
+        let title = say!(
+            self,
+            "🚨 Notices are not reaching {destination}",
+            "🚨 通知先 {destination} に通知が届いていません",
+        );
+        let action = self.action(say!(
+            self,
+            "check its channel and webhook. If the URL has changed, correct it and restart mamori.",
+            "チャンネルとWebhookを確認してください。URLが変わった場合は設定を修正し、mamori を再起動してください。",
+        ));
+        Text { title, lines: vec![self.error(error), action] }
+    }
+
+    pub(super) fn back(&self, destination: &str) -> Text {
+        let title = say!(
+            self,
+            "ℹ️ Notices are reaching {destination} again",
+            "ℹ️ 通知先 {destination} への送信が回復しました",
+        );
+        Text { title, lines: vec![self.no_action()] }
+    }
+
+    pub(super) fn skipped(&self, count: u64, since: Timestamp) -> Text {
+        let title =
+            say!(self, "ℹ️ Old notices skipped: {count}", "ℹ️ 古い通知 {count}件を省略しました");
+        let since = self.time(since);
+        let why = say!(
+            self,
+            "Notices piled up from {since}. The latest news follows.",
+            "{since} から未送信の通知がたまっていました。続けて最新の状況を送ります。",
+        );
+        let action = self.action(say!(
+            self,
+            "run `mamori incidents` and `mamori orders`. The log holds every notice.",
+            "`mamori incidents` と `mamori orders` を確認してください。すべての通知はログに残っています。",
+        ));
+        Text { title, lines: vec![why, action] }
+    }
+
+    pub(super) fn test(&self) -> Text {
+        let title = say!(self, "ℹ️ Test notice from mamori", "ℹ️ mamori からのテスト通知です");
+        Text { title, lines: vec![self.no_action()] }
+    }
+}
