@@ -11,10 +11,11 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::capabilities::capabilities;
+use crate::config::Config;
 use crate::rows::{Board, OrderRow, PositionRow, Wallet};
 use crate::session::Call;
 use crate::symbols::Slot;
-use crate::ticket::Ticket;
+use crate::ticket::{Holder, Ticket};
 use crate::{Kabustation, find, intent};
 
 /// The reply to an order or a cancel. A `Result` other than zero is a fault before it gets here.
@@ -33,7 +34,8 @@ impl Kabustation {
 
     fn ticket(&self, order: &OrderRequest) -> Result<Ticket, Fault> {
         let tokyo = self.calendar.timezone().to_datetime(self.clock.now());
-        Ticket::new(order, &self.config, tokyo.time())
+        let Config { account_type, margin_account, .. } = self.config;
+        Ticket::new(order, Holder { account_type, margin_account }, tokyo.time())
     }
 
     pub(crate) async fn send_order(&self, call: Call<'_>, stamp: &Stamp) -> Result<Receipt, Fault> {

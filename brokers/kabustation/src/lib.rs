@@ -15,6 +15,8 @@ mod intent;
 mod push;
 mod rows;
 mod session;
+#[cfg(feature = "simulator")]
+pub mod simulator;
 mod symbols;
 mod ticket;
 

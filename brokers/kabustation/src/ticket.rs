@@ -4,7 +4,7 @@ use jiff::civil::{Time, time};
 use mamori_core::{Cause, Effect, Fault, OrderRequest, OrderType, Side};
 use serde_json::{Map, Value, json};
 
-use crate::config::Config;
+use crate::config::AccountType;
 use crate::fields::{Fields, json_number, side_code};
 use crate::intent::{Product, STOP};
 use crate::symbols::{code, is_derivative};
@@ -34,6 +34,13 @@ const NIGHT_SESSION: u8 = 24;
 /// From the end of the night session to the end of the day's.
 const DAYTIME: std::ops::Range<Time> = time(6, 0, 0, 0)..time(15, 45, 0, 0);
 
+/// What an order must say about the account.
+#[derive(Clone, Copy, Default)]
+pub struct Holder {
+    pub account_type: AccountType,
+    pub margin_account: bool,
+}
+
 pub struct Ticket {
     pub product: Product,
     pub body: Value,
@@ -41,7 +48,7 @@ pub struct Ticket {
 
 impl Ticket {
     /// `tokyo` is the time of day there.
-    pub fn new(order: &OrderRequest, config: &Config, tokyo: Time) -> Result<Self, Fault> {
+    pub fn new(order: &OrderRequest, holder: Holder, tokyo: Time) -> Result<Self, Fault> {
         if order.stop_loss.is_some() || order.take_profit.is_some() {
             let why = "kabu STATION cannot attach `stop_loss` or `take_profit`; place a stop order";
             return Err(Fault::not_sent(Cause::Unsupported, why));
@@ -55,7 +62,7 @@ impl Ticket {
         let mut options = options(order)?;
         let product = product(&symbol, options.remove(PRODUCT))?;
         let mut body = match product {
-            Product::Stock => stock(order, config, options.contains_key("MarginTradeType"))?,
+            Product::Stock => stock(order, holder, options.contains_key("MarginTradeType"))?,
             Product::Future | Product::Option => derivative(order, tokyo),
         };
         body["Symbol"] = symbol.into();
@@ -104,9 +111,9 @@ fn product(symbol: &str, named: Option<Value>) -> Result<Product, Fault> {
     }
 }
 
-fn stock(order: &OrderRequest, config: &Config, on_margin: bool) -> Result<Value, Fault> {
+fn stock(order: &OrderRequest, holder: Holder, on_margin: bool) -> Result<Value, Fault> {
     let (cash_margin, deliv_type, fund_type) = match (on_margin, order.effect, order.side) {
-        (false, Effect::Open, Side::Buy) => (1, 2, if config.margin_account { "AA" } else { "02" }),
+        (false, Effect::Open, Side::Buy) => (1, 2, if holder.margin_account { "AA" } else { "02" }),
         (false, Effect::Close, Side::Sell) => (1, 0, "  "),
         (true, Effect::Open, _) => (2, 0, "11"),
         (true, Effect::Close, _) => (3, 2, "11"),
@@ -119,7 +126,7 @@ fn stock(order: &OrderRequest, config: &Config, on_margin: bool) -> Result<Value
     Ok(json!({
         "Exchange": SOR,
         "SecurityType": 1,
-        "AccountType": config.account_type as u8,
+        "AccountType": holder.account_type as u8,
         "CashMargin": cash_margin,
         "DelivType": deliv_type,
         "FundType": fund_type,

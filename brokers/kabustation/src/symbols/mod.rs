@@ -47,8 +47,12 @@ impl Symbols {
     /// Sends a read, making room for `slot` if it is known to take one.
     pub async fn read(&self, call: &Call<'_>, slot: Option<Slot>) -> Result<Reply, Fault> {
         if let Some(slot) = &slot {
-            let mut state = self.with_room_for(std::slice::from_ref(slot)).await?;
-            state.list.read(slot);
+            match self.with_room_for(std::slice::from_ref(slot)).await {
+                Ok(mut state) => state.list.read(slot),
+                // It was our own call that the app turned down, and the read may not need it.
+                Err(fault) if fault.cause.is_rejection() => {}
+                Err(fault) => return Err(fault),
+            }
         }
         match self.session.send(call).await {
             // Reads raced for the last slot, or one took a slot that we did not foresee.
