@@ -1,1 +1,13 @@
 //! What mamori needs from each operating system.
+//!
+//! Nothing here compiles C, so the code for every system can be type-checked on any of them.
+
+mod service;
+mod signal;
+mod supervisor;
+mod tree;
+
+pub use self::service::{Os, Service, ServiceError};
+pub use self::signal::shutdown_signal;
+pub use self::supervisor::supervise;
+pub use self::tree::ProcessTree;

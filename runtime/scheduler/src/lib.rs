@@ -1,1 +1,27 @@
-//! A job scheduler that follows the wall clock and exchange calendars.
+//! Runs async closures and programs by the wall clock: never twice, never late, and never dropped
+//! without a word.
+//!
+//! A [`Timetable`] says when, a [`Job`] says what, and a [`Scheduler`] runs the jobs. It follows
+//! the clock through sleep, corrections and daylight saving, and through restarts if it is given
+//! a store.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/closures.rs")]
+//! ```
+
+mod config;
+mod driver;
+mod job;
+mod ledger;
+mod logs;
+mod program;
+mod schedule;
+mod scheduler;
+mod status;
+mod timetable;
+
+pub use self::job::Job;
+pub use self::program::Program;
+pub use self::scheduler::{JobError, Scheduler, SchedulerBuilder, Started};
+pub use self::status::{JobStatus, Run, RunCause, RunResult};
+pub use self::timetable::{CronError, Timetable};

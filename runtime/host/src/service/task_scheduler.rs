@@ -1,0 +1,121 @@
+//! A Windows scheduled task.
+//!
+//! Task Scheduler gives a console program a window, and does not restart one that crashes. So the
+//! task runs the program's windowless twin, which supervises it. A trigger that repeats every
+//! minute brings back the twin itself.
+
+use std::path::PathBuf;
+
+use super::{Manager, Service, ServiceError, plain_path, write, xml};
+
+pub struct TaskScheduler;
+
+impl Manager for TaskScheduler {
+    fn file(&self, service: &Service) -> PathBuf {
+        ["AppData", "Local", &service.name, "task.xml"]
+            .iter()
+            .fold(service.home.clone(), |path, part| path.join(part))
+    }
+
+    fn definition(&self, service: &Service) -> Result<String, ServiceError> {
+        let (twin, log) = (twin(service), self.log(service));
+        let arguments = std::iter::once(&log).chain(&service.arguments);
+        let arguments =
+            arguments.map(|argument| quoted(argument)).collect::<Result<Vec<_>, _>>()?;
+        let (command, arguments) = (xml(&quoted(plain_path(&twin)?)?)?, xml(&arguments.join(" "))?);
+        let user = xml(&service.user)?;
+        Ok(format!(
+            r#"<Task version="1.2" xmlns="http://schemas.microsoft.com/windows/2004/02/mit/task">
+  <Triggers>
+    <LogonTrigger>
+      <Enabled>true</Enabled>
+      <UserId>{user}</UserId>
+    </LogonTrigger>
+    <TimeTrigger>
+      <Enabled>true</Enabled>
+      <StartBoundary>2020-01-01T00:00:00</StartBoundary>
+      <Repetition><Interval>PT1M</Interval></Repetition>
+    </TimeTrigger>
+  </Triggers>
+  <Principals>
+    <Principal id="Author">
+      <UserId>{user}</UserId>
+      <LogonType>InteractiveToken</LogonType>
+      <RunLevel>LeastPrivilege</RunLevel>
+    </Principal>
+  </Principals>
+  <Settings>
+    <MultipleInstancesPolicy>IgnoreNew</MultipleInstancesPolicy>
+    <DisallowStartIfOnBatteries>false</DisallowStartIfOnBatteries>
+    <StopIfGoingOnBatteries>false</StopIfGoingOnBatteries>
+    <StartWhenAvailable>true</StartWhenAvailable>
+    <IdleSettings><StopOnIdleEnd>false</StopOnIdleEnd></IdleSettings>
+    <ExecutionTimeLimit>PT0S</ExecutionTimeLimit>
+    <Priority>5</Priority>
+  </Settings>
+  <Actions Context="Author">
+    <Exec>
+      <Command>{command}</Command>
+      <Arguments>{arguments}</Arguments>
+    </Exec>
+  </Actions>
+</Task>
+"#
+        ))
+    }
+
+    fn log(&self, service: &Service) -> String {
+        self.file(service).with_file_name("daemon.log").display().to_string()
+    }
+
+    fn check(&self, service: &Service) -> Result<(), ServiceError> {
+        let twin = twin(service);
+        let fix = "it is built and installed with this program, so copy it there too";
+        twin.exists()
+            .then_some(())
+            .ok_or(ServiceError(format!("{} is missing; {fix}", twin.display())))
+    }
+
+    fn install(&self, service: &Service) -> Result<Option<String>, ServiceError> {
+        let (file, name) = (self.file(service), &service.name);
+        // schtasks wants UTF-16 with a byte order mark.
+        let text = format!(
+            "\u{feff}<?xml version=\"1.0\" encoding=\"UTF-16\"?>\n{}",
+            self.definition(service)?
+        );
+        write(&file, text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>())?;
+        service.call(&["schtasks", "/Create", "/TN", name, "/XML", plain_path(&file)?, "/F"])?;
+        service.call(&["schtasks", "/Run", "/TN", name])?;
+        Ok(Some(
+            "It runs while you are signed in; turn on automatic sign-in to cover reboots.".into(),
+        ))
+    }
+
+    fn unregister(&self, service: &Service) -> Result<(), ServiceError> {
+        let name = &service.name;
+        if service.call(&["schtasks", "/Query", "/TN", name]).is_err() {
+            return Ok(());
+        }
+        // First, or the repeating trigger could start it again.
+        service.call(&["schtasks", "/Change", "/TN", name, "/DISABLE"])?;
+        // This may fail if it is not running.
+        let _ = service.call(&["schtasks", "/End", "/TN", name]);
+        service.call(&["schtasks", "/Delete", "/TN", name, "/F"])
+    }
+}
+
+fn twin(service: &Service) -> PathBuf {
+    let mut name = service.program.file_stem().unwrap_or_default().to_owned();
+    name.push("w.exe");
+    service.program.with_file_name(name)
+}
+
+/// One word of a Windows command line, where backslashes are special only before a quote.
+fn quoted(word: &str) -> Result<String, ServiceError> {
+    if word.contains('%') || word.contains("$(") {
+        let problem = "Task Scheduler reads % and $( as variables, and has no way to escape them";
+        return Err(ServiceError(format!("{word}: {problem}; use a folder without them")));
+    }
+    let before_quote = |part: &str| format!("{part}{}", &part[part.trim_end_matches('\\').len()..]);
+    Ok(format!("\"{}\"", word.split('"').map(before_quote).collect::<Vec<_>>().join("\\\"")))
+}

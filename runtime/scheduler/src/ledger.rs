@@ -1,0 +1,222 @@
+//! What the scheduler keeps in the store: a claim for each run, and each job's progress.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use mamori_core::Context;
+use mamori_core::clock::after;
+use mamori_core::store::{Document, Index, Query, Row, Store, StoreError};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use tokio::sync::Notify;
+
+use crate::schedule::LEAD;
+use crate::{Run, RunCause, RunResult};
+
+/// How long a shared store has to answer. A local one has only [`LEAD`].
+const SHARED_PATIENCE: Duration = Duration::from_secs(5);
+/// How long past its timeout another machine's run is still believed to be going.
+const OVERRUN: Duration = Duration::from_secs(60);
+/// How many rows may wait for a store that is down before runs are left out of the history.
+const UNSAVED_LIMIT: usize = 10_000;
+/// How often a store that failed is tried again.
+pub const RETRY: Duration = Duration::from_secs(1);
+
+/// How far a job has got.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Progress {
+    pub job: String,
+    /// The fingerprint of the timetable that `through` refers to.
+    pub timetable: String,
+    /// Every time up to this one has been run or reported.
+    pub through: Timestamp,
+    pub last: Option<Run>,
+}
+
+impl Document for Progress {
+    const KIND: &'static str = "job";
+
+    fn index(&self) -> Index {
+        let (id, owner) = (self.job.clone(), self.job.clone());
+        Index { id, owner, at: self.through, open: true, ..Index::default() }
+    }
+}
+
+/// A run, and who answers for it.
+#[derive(Serialize, Deserialize)]
+struct Claim {
+    run: Run,
+    machine: String,
+    /// Which of that machine's starts.
+    life: String,
+}
+
+impl Document for Claim {
+    const KIND: &'static str = "job-run";
+
+    fn index(&self) -> Index {
+        let Run { job, due, .. } = &self.run;
+        let id = match self.run.cause {
+            RunCause::Schedule => format!("{job}@{due}"),
+            RunCause::Start => format!("{job}@{due}/start/{}", self.life),
+            RunCause::Manual => format!("{job}@{due}/manual/{}", self.life),
+        };
+        let open = self.run.result.is_none();
+        // One run of a job holds this key, which keeps machines from overlapping.
+        let key = open.then(|| "running".to_owned());
+        Index { id, owner: job.clone(), key, reference: None, at: *due, open }
+    }
+}
+
+pub struct Ledger {
+    store: Arc<dyn Store>,
+    machine: String,
+    life: String,
+    /// The latest scheduled time that each job has tried to claim in this life.
+    latest: Mutex<BTreeMap<String, Timestamp>>,
+    unsaved: Mutex<BTreeMap<(String, String), Row>>,
+    changed: Notify,
+}
+
+impl Ledger {
+    pub fn new(store: Arc<dyn Store>, context: &Context) -> Self {
+        let digest = Sha256::new().chain_update("jobs").chain_update(context.local_secret.expose());
+        let machine = hex::encode(&digest.finalize()[..8]);
+        let life = context.random.id(context.clock.now());
+        let (latest, unsaved) = Default::default();
+        Self { store, machine, life, latest, unsaved, changed: Notify::new() }
+    }
+
+    /// How long anything waits for the store.
+    pub fn patience(&self) -> Duration {
+        if self.store.is_shared() { SHARED_PATIENCE } else { LEAD }
+    }
+
+    /// Each job's progress, and the runs that an earlier life of this machine left unfinished.
+    pub async fn recall(&self) -> Result<(Vec<Progress>, Vec<Run>), StoreError> {
+        let progress = self.readable::<Progress>().await?;
+        let mut runs = Vec::new();
+        for mut claim in self.readable::<Claim>().await? {
+            if self.is_ours(&claim) && claim.life != self.life {
+                runs.push(claim.run.clone());
+                claim.run.result = Some(RunResult::Interrupted);
+                self.save(&claim);
+            }
+        }
+        Ok((progress, runs))
+    }
+
+    /// Claims a run that is about to start or, if it has a result, to be reported as skipped.
+    /// The error says why it is not ours.
+    pub async fn claim(
+        &self,
+        run: &Run,
+        timeout: Duration,
+        now: Timestamp,
+    ) -> Result<(), RunResult> {
+        let claim = self.signed(run);
+        let is_repeat = self.note_time(run);
+        let answer =
+            tokio::time::timeout(self.patience(), self.contest(&claim, timeout, now)).await;
+        match answer.unwrap_or_else(|_| Err(StoreError("the store did not answer".to_owned()))) {
+            Ok(refusal) => refusal.map_or(Ok(()), Err),
+            Err(StoreError(reason)) if self.store.is_shared() || is_repeat => {
+                Err(RunResult::Unclaimed { reason })
+            }
+            Err(error) => {
+                tracing::warn!(job = run.job, %error, "a run goes ahead without its claim");
+                self.save(&claim);
+                Ok(())
+            }
+        }
+    }
+
+    /// Whether the clock has gone back over this run, so that only the store knows if it is new.
+    fn note_time(&self, run: &Run) -> bool {
+        if run.cause != RunCause::Schedule || run.result.is_some() {
+            return false;
+        }
+        let mut latest = self.latest.lock();
+        let latest = latest.entry(run.job.clone()).or_insert(Timestamp::MIN);
+        run.due <= std::mem::replace(latest, run.due.max(*latest))
+    }
+
+    /// Makes the claim, and says why if it is lost.
+    async fn contest(
+        &self,
+        claim: &Claim,
+        timeout: Duration,
+        now: Timestamp,
+    ) -> Result<Option<RunResult>, StoreError> {
+        let Some(holder) = self.store.claim_for(claim, None).await? else { return Ok(None) };
+        let holder_id = holder.index().id;
+        if holder_id == claim.index().id {
+            // A run that we called missed only comes due again if the clock was ahead at the time.
+            let was_missed = matches!(holder.run.result, Some(RunResult::Missed { .. }));
+            let is_free = was_missed && claim.run.result.is_none() && self.is_ours(&holder);
+            return Ok((!is_free).then_some(RunResult::Elsewhere));
+        }
+        let began = holder.run.started.unwrap_or(holder.run.due);
+        if !self.is_ours(&holder) && now < after(began, timeout.saturating_add(OVERRUN)) {
+            return Ok(Some(RunResult::StillRunning));
+        }
+        Ok(self.store.claim_for(claim, Some(holder_id)).await?.map(|_| RunResult::Elsewhere))
+    }
+
+    /// Queues the new state of a run that we claimed.
+    pub fn save_run(&self, run: &Run) {
+        self.save(&self.signed(run));
+    }
+
+    /// Queues a document for [`Self::flush`].
+    pub fn save<D: Document>(&self, document: &D) {
+        let Ok(row) = document.to_row() else { return };
+        let place = (row.kind.clone(), row.index.id.clone());
+        let mut unsaved = self.unsaved.lock();
+        if unsaved.len() < UNSAVED_LIMIT
+            || D::KIND == Progress::KIND
+            || unsaved.contains_key(&place)
+        {
+            unsaved.insert(place, row);
+        }
+        self.changed.notify_one();
+    }
+
+    /// Writes what is queued. It stays queued until that has worked.
+    pub async fn flush(&self) -> Result<(), StoreError> {
+        let batch = self.unsaved.lock().clone();
+        if !batch.is_empty() {
+            self.store.put(batch.values().cloned().collect()).await?;
+            self.unsaved.lock().retain(|place, row| batch.get(place) != Some(row));
+        }
+        Ok(())
+    }
+
+    /// Flushes after every change, for ever.
+    pub async fn keep_saving(&self) {
+        loop {
+            match self.flush().await {
+                Ok(()) => self.changed.notified().await,
+                Err(_) => tokio::time::sleep(RETRY).await,
+            }
+        }
+    }
+
+    /// The open documents of a kind. One that is damaged does not hide the others.
+    async fn readable<D: Document>(&self) -> Result<Vec<D>, StoreError> {
+        let rows = self.store.list(D::KIND, Query { open: true, ..Query::default() }).await?;
+        let read = |row| D::from_row(row).inspect_err(|error| tracing::warn!(%error)).ok();
+        Ok(rows.iter().filter_map(read).collect())
+    }
+
+    fn signed(&self, run: &Run) -> Claim {
+        Claim { run: run.clone(), machine: self.machine.clone(), life: self.life.clone() }
+    }
+
+    fn is_ours(&self, claim: &Claim) -> bool {
+        !self.store.is_shared() || claim.machine == self.machine
+    }
+}

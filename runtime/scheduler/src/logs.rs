@@ -1,0 +1,160 @@
+//! A program's output on disk: one file per run, capped in size and in number.
+
+use std::collections::VecDeque;
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use mamori_core::config::redact;
+
+/// A log keeps this much from the start of the output, and as much from its end.
+const HALF: usize = 512 * 1024;
+const LOGS_KEPT: usize = 100;
+const CHUNK: usize = 64 * 1024;
+/// How long to wait for the end of the output, which a detached process can hold open.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// Starts copying `output` into a new log. Await the result once the program has gone.
+pub fn keep(
+    dir: PathBuf,
+    due: Timestamp,
+    mut output: impl Read + Send + 'static,
+) -> impl Future<Output = ()> {
+    let (done, finished) = tokio::sync::oneshot::channel::<()>();
+    // A thread of its own, so that neither a flood nor a slow disk is felt by other jobs.
+    let thread = std::thread::Builder::new().name("job-log".to_owned()).spawn(move || {
+        if let Err(error) = create(&dir, due).and_then(|file| copy(&mut output, file)) {
+            tracing::warn!(folder = %dir.display(), %error, "a job's log cannot be written");
+            // The program goes on, and must not find its pipe closed.
+            let _ = io::copy(&mut output, &mut io::sink());
+        }
+        drop(done);
+    });
+    if let Err(error) = thread {
+        tracing::warn!(%error, "a job's output cannot be read");
+    }
+    async {
+        let _ = tokio::time::timeout(LINGER, finished).await;
+    }
+}
+
+/// The newest log in `dir`.
+pub fn latest(dir: &Path) -> io::Result<Option<String>> {
+    if !dir.exists() {
+        return Ok(None);
+    }
+    let read = |(_, file)| Ok(String::from_utf8_lossy(&fs::read(file)?).into_owned());
+    list(dir)?.pop().map(read).transpose()
+}
+
+/// Oldest first. Logs are numbered, because the clock can go back.
+fn list(dir: &Path) -> io::Result<Vec<(u64, PathBuf)>> {
+    let numbered = |entry: fs::DirEntry| {
+        let name = entry.file_name();
+        let (number, _) = name.to_str()?.strip_suffix("Z.log")?.split_once('-')?;
+        Some((number.parse().ok()?, entry.path()))
+    };
+    let mut logs: Vec<_> = fs::read_dir(dir)?.flatten().filter_map(numbered).collect();
+    logs.sort();
+    Ok(logs)
+}
+
+fn create(dir: &Path, due: Timestamp) -> io::Result<File> {
+    fs::create_dir_all(dir)?;
+    let logs = list(dir)?;
+    for (_, old) in logs.iter().rev().skip(LOGS_KEPT - 1) {
+        // One that is open in a viewer may refuse; it goes next time.
+        let _ = fs::remove_file(old);
+    }
+    let number = logs.last().map_or(1, |(number, _)| number.saturating_add(1));
+    File::create(dir.join(format!("{number:06}-{}.log", due.strftime("%Y%m%dT%H%M%SZ"))))
+}
+
+fn copy(output: &mut impl Read, file: impl Write) -> io::Result<()> {
+    let mut log = Capped { file, room: HALF, tail: VecDeque::new(), left_out: 0 };
+    let mut chunk = vec![0; CHUNK];
+    let mut unfinished = Vec::new();
+    loop {
+        let count = match output.read(&mut chunk) {
+            Ok(0) => break,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+            other => other?,
+        };
+        unfinished.extend(&chunk[..count]);
+        // Whole lines only, so that no secret is split between two writes.
+        let end = match unfinished.iter().rposition(|byte| b"\r\n".contains(byte)) {
+            Some(last) => last + 1,
+            None if unfinished.len() > HALF => unfinished.len(),
+            None => continue,
+        };
+        log.write(unfinished.drain(..end).as_slice())?;
+        if log.left_out > 0 {
+            // A flood is slowed down rather than given a processor.
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+    log.write(&unfinished)?;
+    log.finish()
+}
+
+/// Writes the start as it comes, and holds the latest part of the rest until the end.
+struct Capped<W> {
+    file: W,
+    room: usize,
+    tail: VecDeque<u8>,
+    left_out: u64,
+}
+
+impl<W: Write> Capped<W> {
+    fn write(&mut self, lines: &[u8]) -> io::Result<()> {
+        let mut clean = Vec::with_capacity(lines.len());
+        for part in lines.utf8_chunks() {
+            clean.extend(redact(part.valid()).as_bytes());
+            clean.extend(part.invalid());
+        }
+        let (head, rest) = clean.split_at(clean.len().min(self.room));
+        self.room -= head.len();
+        self.tail.extend(rest);
+        let excess = self.tail.len().saturating_sub(HALF);
+        self.tail.drain(..excess);
+        self.left_out = self.left_out.saturating_add(excess as u64);
+        self.file.write_all(head)
+    }
+
+    fn finish(mut self) -> io::Result<()> {
+        if self.left_out > 0 {
+            writeln!(self.file, "\n[mamori: {} bytes left out]", self.left_out)?;
+        }
+        self.file.write_all(self.tail.make_contiguous())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mamori_core::config::Secret;
+
+    use super::*;
+
+    #[test]
+    fn a_secret_that_arrives_in_two_pieces_is_removed() {
+        Secret::new("hunter2-hunter2");
+        let mut log = Vec::new();
+        copy(&mut b"\x93\xfa key=hunter2-".chain(&b"hunter2\nend"[..]), &mut log).unwrap();
+        assert_eq!(log, b"\x93\xfa key=[secret]\nend");
+    }
+
+    #[test]
+    fn old_logs_go_and_the_latest_is_found_even_if_the_clock_went_back() {
+        let dir = tempfile::tempdir().unwrap();
+        fs::write(dir.path().join("1-notes.txt"), "mine").unwrap();
+        for run in 0..120 {
+            let due = Timestamp::from_second(1_800_000_000 - run).unwrap();
+            write!(create(dir.path(), due).unwrap(), "run {run}").unwrap();
+        }
+        assert_eq!(list(dir.path()).unwrap().len(), LOGS_KEPT);
+        assert_eq!(latest(dir.path()).unwrap().unwrap(), "run 119");
+        assert!(dir.path().join("1-notes.txt").exists());
+    }
+}

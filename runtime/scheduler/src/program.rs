@@ -1,0 +1,108 @@
+//! A program as a job's task.
+
+use std::io::{self, PipeReader};
+use std::path::{Path, PathBuf};
+use std::pin::pin;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use mamori_core::config::{Variables, read_env_file};
+use mamori_host::ProcessTree;
+use tokio::task::spawn_blocking;
+
+use crate::{RunResult, logs};
+
+/// How long a program has between being asked to stop and being killed.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// Without these, Python holds its output back, and on Japanese Windows writes it in cp932.
+const DEFAULT_VARIABLES: [(&str, &str); 2] =
+    [("PYTHONUNBUFFERED", "1"), ("PYTHONIOENCODING", "utf-8")];
+
+/// A program, started with no shell and judged by its exit code alone. Whatever it leaves running
+/// is killed when it exits.
+#[derive(Clone)]
+pub struct Program {
+    /// A name to find on `PATH`, or a path from `cwd`.
+    pub program: PathBuf,
+    /// Its arguments.
+    pub arguments: Vec<String>,
+    /// The folder that it runs in.
+    pub cwd: PathBuf,
+    /// Variables to add to the scheduler's own, read afresh for each run.
+    pub env_file: Option<PathBuf>,
+    /// Variables that win over both.
+    pub variables: Variables,
+    /// A folder of its own, for one log per run.
+    pub log_dir: PathBuf,
+}
+
+impl Program {
+    pub(crate) async fn run(
+        self: Arc<Self>,
+        due: Timestamp,
+        cut_short: impl Future<Output = RunResult>,
+    ) -> RunResult {
+        let log_dir = self.log_dir.clone();
+        let mut cut_short = pin!(cut_short);
+        // Off the runtime, because a folder on a network drive can hang.
+        let started = tokio::select! {
+            biased;
+            result = &mut cut_short => return result,
+            started = spawn_blocking(move || self.start()) => started,
+        };
+        let (mut tree, output) = match started.unwrap_or_else(|error| Err(error.to_string())) {
+            Ok(started) => started,
+            Err(reason) => {
+                logs::keep(log_dir, due, io::Cursor::new(format!("mamori: {reason}\n"))).await;
+                return RunResult::failed(reason);
+            }
+        };
+        let logged = logs::keep(log_dir, due, output);
+        let result = tokio::select! {
+            biased;
+            status = tree.wait() => {
+                drop(tree);
+                match status {
+                    Ok(status) if status.success() => RunResult::Succeeded,
+                    Ok(status) => RunResult::failed(status),
+                    Err(error) => RunResult::failed(error),
+                }
+            }
+            result = cut_short => {
+                tree.terminate(PATIENCE).await;
+                result
+            }
+        };
+        logged.await;
+        result
+    }
+
+    fn start(&self) -> Result<(ProcessTree, PipeReader), String> {
+        let cwd = std::path::absolute(&self.cwd).ok().filter(|cwd| cwd.is_dir());
+        let cwd = cwd.ok_or_else(|| {
+            format!("the folder {} is missing; create it or correct `cwd`", self.cwd.display())
+        })?;
+        let from_file = self.env_file.as_deref().map(read_env_file).transpose();
+        let from_file = from_file.map_err(|error| error.to_string())?.unwrap_or_default();
+        self.spawn(&cwd, from_file).map_err(|error| {
+            let fix = "check `command`, and give the program's full path if it is not on PATH";
+            format!("{} could not be started: {error}; {fix}", self.program.display())
+        })
+    }
+
+    fn spawn(&self, cwd: &Path, from_file: Variables) -> io::Result<(ProcessTree, PipeReader)> {
+        // Systems disagree on which folder a relative program is looked for in.
+        let is_path = self.program.components().count() > 1;
+        let mut command =
+            Command::new(if is_path { cwd } else { Path::new("") }.join(&self.program));
+        let unset =
+            DEFAULT_VARIABLES.into_iter().filter(|(name, _)| std::env::var_os(name).is_none());
+        command.args(&self.arguments).current_dir(cwd);
+        command.envs(unset).envs(from_file).envs(&self.variables);
+        let (output, writer) = io::pipe()?;
+        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        Ok((ProcessTree::spawn(command)?, output))
+    }
+}
