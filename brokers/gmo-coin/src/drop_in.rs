@@ -7,7 +7,7 @@ use mamori_core::{
 };
 
 use crate::client::Gmo;
-use crate::endpoints::{PRIVATE_READS, PUBLIC_READS, STREAM_TOKEN, WRITES};
+use crate::endpoints::{self, PRIVATE_READS, PUBLIC_READS, STREAM_TOKEN, WRITES};
 use crate::signing::Proof;
 use crate::{envelope, write};
 
@@ -16,7 +16,7 @@ impl HttpDropIn for Gmo {
     fn route(&self, request: &Request) -> Route {
         let path = request.uri().path();
         let reads = request.method() == Method::GET;
-        let name = endpoint_name(request);
+        let name = endpoints::name_in(request);
         let foreign = Route::Foreign { write: !reads && name != STREAM_TOKEN.name };
         // Dots and escapes could lead elsewhere than they seem to, so we lend them nothing.
         let plain = path.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/-_".contains(&byte));
@@ -54,7 +54,8 @@ impl HttpDropIn for Gmo {
 
     async fn submit(&self, request: &Request, stamp: &Stamp) -> Result<Receipt, Fault> {
         let method = request.method().clone();
-        self.write(method, target(request), endpoint_name(request), request.body(), stamp).await
+        self.write(method, target(request), endpoints::name_in(request), request.body(), stamp)
+            .await
     }
 
     async fn pass(&self, request: &Request) -> Result<Reply, Fault> {
@@ -88,16 +89,11 @@ impl HttpDropIn for Gmo {
 
 impl Gmo {
     fn error(&self, code: u16, words: impl std::fmt::Display) -> Verbatim {
-        envelope::failure(code, &format!("mamori: {words}"), self.clock.now())
+        let body = envelope::failure(code, &format!("mamori: {words}"), self.clock.now());
+        Verbatim::json(StatusCode::OK, &body)
     }
 }
 
 fn target(request: &Request) -> &str {
     request.uri().path_and_query().map_or("/", |target| target.as_str())
-}
-
-/// The path after `/public/v1/` or `/private/v1/`; any other path whole, which names no endpoint.
-fn endpoint_name(request: &Request) -> &str {
-    let path = request.uri().path();
-    path.strip_prefix("/private/v1/").or_else(|| path.strip_prefix("/public/v1/")).unwrap_or(path)
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::civil::time;
 use jiff::tz::{self, TimeZone};
+use mamori_core::transport::Request;
 use mamori_core::{Capabilities, Endpoint, Endpoints, Lane, Limit, Market};
 
 use crate::Product;
@@ -99,6 +100,20 @@ pub(crate) const WRITES: Table = Table {
 /// A stream's token spends a POST, and says nothing of whether orders work.
 pub(crate) const STREAM_TOKEN: Endpoint = Endpoint::new("ws-auth", Lane::Account, "post");
 
+/// The path after `/public/v1/` or `/private/v1/`; any other path whole, which names no endpoint.
+pub(crate) fn name_in(request: &Request) -> &str {
+    let path = request.uri().path();
+    path.strip_prefix("/private/v1/").or_else(|| path.strip_prefix("/public/v1/")).unwrap_or(path)
+}
+
+/// How many private GETs and POSTs an account may make in a second.
+pub(crate) fn calls_a_second(product: Product) -> (u32, u32) {
+    match product {
+        Product::Crypto => (20, 20),
+        Product::Fx => (6, 1),
+    }
+}
+
 pub(crate) fn capabilities(product: Product, host: &str) -> Capabilities {
     let shared = Endpoints {
         quote: public("quote"),
@@ -109,12 +124,13 @@ pub(crate) fn capabilities(product: Product, host: &str) -> Capabilities {
         cancel: post("cancel"),
         find: get("find"),
     };
-    let (gets, posts, endpoints) = match product {
+    let (gets, posts) = calls_a_second(product);
+    let endpoints = match product {
         Product::Crypto => {
             let orders = shared.orders.costing(SYMBOLS_A_SECOND).slow(Duration::from_secs(10));
-            (20, 20, Endpoints { positions: shared.positions.costing(2), orders, ..shared })
+            Endpoints { positions: shared.positions.costing(2), orders, ..shared }
         }
-        Product::Fx => (6, 1, Endpoints { find: shared.find.costing(3), ..shared }),
+        Product::Fx => Endpoints { find: shared.find.costing(3), ..shared },
     };
     Capabilities {
         host: host.to_owned(),

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::codes::{self, RATE_LIMIT_WAIT};
+use crate::wire::without_nulls;
 
 #[derive(Deserialize)]
 struct Head {
@@ -76,23 +77,22 @@ pub(crate) fn data<T: DeserializeOwned>(reply: &Verbatim) -> Result<T, Fault> {
 
 /// A success as GMO words it. Null `data` is left out, as it is after some writes.
 pub(crate) fn success(data: Value, now: Timestamp) -> Verbatim {
-    let mut body = json!({ "status": 0, "responsetime": time(now) });
-    if !data.is_null() {
-        body["data"] = data;
-    }
-    Verbatim::json(StatusCode::OK, &body)
+    let body = json!({ "status": 0, "data": data, "responsetime": time(now) });
+    Verbatim::json(StatusCode::OK, &without_nulls(body))
 }
 
-/// An error as GMO words it.
-pub(crate) fn failure(code: u16, words: &str, now: Timestamp) -> Verbatim {
+/// The body of an error as GMO words it.
+pub(crate) fn failure(code: u16, words: &str, now: Timestamp) -> Value {
     let status = match code {
         5003 => 4,
         5201 | 5202 => 5,
         _ => 1,
     };
-    let messages = [json!({ "message_code": format!("ERR-{code}"), "message_string": words })];
-    let body = json!({ "status": status, "messages": messages, "responsetime": time(now) });
-    Verbatim::json(StatusCode::OK, &body)
+    json!({ "status": status, "messages": [message(code, words)], "responsetime": time(now) })
+}
+
+pub(crate) fn message(code: u16, words: &str) -> Value {
+    json!({ "message_code": format!("ERR-{code}"), "message_string": words })
 }
 
 /// Clients parse times with a pattern that needs the fraction.

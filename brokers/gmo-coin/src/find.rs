@@ -33,7 +33,9 @@ impl Gmo {
                 self.cancellation(targets, &clues).await?
             }
             _ => {
-                return Err(no_trace("GMO Coin keeps no record of this write that can be searched"));
+                return Err(no_trace(
+                    "GMO Coin keeps no record of this write that can be searched",
+                ));
             }
         };
         Ok(found.into_iter().collect())
@@ -142,8 +144,10 @@ impl Gmo {
             }
             Product::Crypto if clues.endpoint == "cancelOrders" => {
                 let finished = legs.iter().filter(|leg| !leg.is_cancelled()).map(|leg| {
-                    let words = format!("The order is {}.", leg.status);
-                    json!({ "message_code": "ERR-5122", "message_string": words, "orderId": leg.order_id })
+                    let mut message =
+                        envelope::message(5122, &format!("The order is {}.", leg.status));
+                    message["orderId"] = json!(leg.order_id);
+                    message
                 });
                 json!({ "success": Vec::from_iter(cancelled.keys()), "failed": Vec::from_iter(finished) })
             }

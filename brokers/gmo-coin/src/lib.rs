@@ -14,6 +14,8 @@ mod find;
 mod lists;
 mod order;
 mod signing;
+#[cfg(feature = "simulator")]
+mod simulator;
 mod wire;
 mod write;
 
@@ -21,7 +23,7 @@ use mamori_core::{BrokerPlugin, inventory};
 
 /// Which of GMO Coin's two APIs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Product {
+enum Product {
     /// Spot and leveraged crypto.
     Crypto,
     /// Foreign exchange.
@@ -30,7 +32,7 @@ pub enum Product {
 
 impl Product {
     /// The name that selects it in the config.
-    pub const fn kind(self) -> &'static str {
+    const fn kind(self) -> &'static str {
         match self {
             Self::Crypto => "gmo-crypto",
             Self::Fx => "gmo-fx",

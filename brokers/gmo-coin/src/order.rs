@@ -23,10 +23,7 @@ pub(crate) fn native(
             Product::Fx => fx(order)?,
         };
         let endpoint = with_options(product, order, endpoint, &mut body)?;
-        if let Some(fields) = body.as_object_mut() {
-            fields.retain(|_, value| !value.is_null());
-        }
-        Ok((endpoint, body.to_string().into()))
+        Ok((endpoint, wire::without_nulls(body).to_string().into()))
     };
     build().map_err(|problem| Fault::not_sent(Cause::Rejected, problem))
 }

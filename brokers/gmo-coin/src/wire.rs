@@ -31,6 +31,14 @@ fn any_id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
     id(&Value::deserialize(deserializer)?).ok_or_else(|| serde::de::Error::custom("not an id"))
 }
 
+/// GMO leaves out a field that has no value.
+pub(crate) fn without_nulls(mut object: Value) -> Value {
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
+    object
+}
+
 /// A price, unless it is the zero that stands for none.
 pub(crate) fn priced(price: Option<Decimal>) -> Option<Decimal> {
     price.filter(|price| !price.is_zero())
@@ -122,11 +130,9 @@ impl OrderRow {
 
     /// How FX names it in the reply to a cancel.
     pub fn ids(&self) -> Value {
-        let mut ids = json!({ "rootOrderId": self.root_order_id });
-        if let Some(id) = &self.client_order_id {
-            ids["clientOrderId"] = json!(id);
-        }
-        ids
+        without_nulls(
+            json!({ "rootOrderId": self.root_order_id, "clientOrderId": self.client_order_id }),
+        )
     }
 
     pub fn typed(self, product: Product) -> Order {
