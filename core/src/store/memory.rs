@@ -1,6 +1,6 @@
 //! A store for tests and drills.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -41,6 +41,11 @@ fn claimed(row: &Row) -> Option<(String, String, String)> {
     Some((row.kind.clone(), row.index.owner.clone(), row.index.key.clone()?))
 }
 
+/// `time` as a database keeps it.
+fn coarse(time: Timestamp) -> Timestamp {
+    Timestamp::from_microsecond(time.as_microsecond()).unwrap_or(time)
+}
+
 impl Tables {
     fn get(&self, kind: &str, id: &str) -> Option<&Row> {
         self.rows.get(&(kind.to_owned(), id.to_owned()))
@@ -51,6 +56,7 @@ impl Tables {
     }
 
     fn put(&mut self, mut row: Row) {
+        row.index.at = coarse(row.index.at);
         let place = (row.kind.clone(), row.index.id.clone());
         if let Some(key) = self.rows.remove(&place).as_ref().and_then(claimed) {
             self.keys.remove(&key);
@@ -98,7 +104,11 @@ impl Store for MemoryStore {
                 && fits(&query.key, index.key.as_ref())
                 && fits(&query.reference, index.reference.as_ref())
                 && (index.open || !query.open)
-                && query.since.is_none_or(|since| index.at >= since)
+                && query.since.is_none_or(|since| index.at >= coarse(since))
+                && query
+                    .after
+                    .as_ref()
+                    .is_none_or(|(at, id)| (index.at, &index.id) < (coarse(*at), id))
         };
         let tables = self.tables()?;
         let mut rows: Vec<_> = tables.rows.values().filter(matches).collect();
@@ -109,8 +119,14 @@ impl Store for MemoryStore {
     async fn prune(&self, before: Timestamp) -> Result<u64, StoreError> {
         let Tables { rows, keys, .. } = &mut *self.tables()?;
         let count = rows.len();
-        rows.retain(|_, row| row.index.open || row.index.at >= before);
+        rows.retain(|_, row| row.index.open || row.index.at >= coarse(before));
         keys.retain(|(kind, ..), id| rows.contains_key(&(kind.clone(), id.clone())));
         Ok((count - rows.len()) as u64)
+    }
+
+    async fn kinds(&self) -> Result<Vec<String>, StoreError> {
+        let tables = self.tables()?;
+        let kinds: BTreeSet<_> = tables.rows.keys().map(|(kind, _)| kind).collect();
+        Ok(kinds.into_iter().cloned().collect())
     }
 }

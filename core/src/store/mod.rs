@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 
 pub use self::memory::MemoryStore;
 
-/// The columns that a row is found by.
+/// The columns that a row is found by. Keep each name under 1 KiB: databases limit what they index.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Index {
     /// Unique within its kind.
@@ -55,6 +55,8 @@ pub struct Query {
     pub open: bool,
     /// From this time on.
     pub since: Option<Timestamp>,
+    /// Only those listed after the row with this `at` and `id`: the next page.
+    pub after: Option<(Timestamp, String)>,
     /// At most this many.
     pub limit: Option<usize>,
 }
@@ -77,7 +79,10 @@ impl Query {
 pub struct StoreError(pub String);
 
 /// A back end. Each call is atomic, ends within a few seconds, and takes effect in the order in
-/// which it was first polled, even if its future is then dropped.
+/// which it was first polled, even if its future is then dropped. The exceptions are a `list` of
+/// hundreds of rows and `prune`, which go in steps, so that other calls pass in between.
+///
+/// A write that fails may still have been made, as when a database's answer is lost.
 #[async_trait]
 pub trait Store: Send + Sync {
     /// Inserts `row` and syncs it to disk, unless another row has its id or holds its key: then
@@ -93,6 +98,19 @@ pub trait Store: Send + Sync {
 
     /// Deletes the rows that are not open and began before `before`, and counts them.
     async fn prune(&self, before: Timestamp) -> Result<u64, StoreError>;
+
+    /// The kinds that have rows, sorted.
+    async fn kinds(&self) -> Result<Vec<String>, StoreError>;
+
+    /// The time by a shared database's clock, which leases go by.
+    async fn now(&self) -> Result<Option<Timestamp>, StoreError> {
+        Ok(None)
+    }
+
+    /// Whether other daemons may be using it too.
+    fn is_shared(&self) -> bool {
+        false
+    }
 }
 
 /// Something that is stored. Its JSON is a file format: what a release wrote must stay readable.

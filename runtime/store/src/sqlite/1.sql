@@ -1,0 +1,17 @@
+CREATE TABLE mamori_rows (
+    kind      TEXT    NOT NULL,
+    id        TEXT    NOT NULL,
+    owner     TEXT    NOT NULL,
+    key       TEXT,
+    reference TEXT,
+    at        INTEGER NOT NULL, -- microseconds since 1970, UTC
+    open      INTEGER NOT NULL, -- 0 or 1
+    body      TEXT    NOT NULL  -- JSON
+) STRICT;
+
+CREATE UNIQUE INDEX mamori_by_id ON mamori_rows (kind, id);
+CREATE UNIQUE INDEX mamori_by_key ON mamori_rows (kind, key, owner) WHERE key IS NOT NULL;
+CREATE INDEX mamori_by_reference ON mamori_rows (kind, reference, at, id) WHERE reference IS NOT NULL;
+CREATE INDEX mamori_open ON mamori_rows (kind, at, id) WHERE open = 1;
+CREATE INDEX mamori_by_owner ON mamori_rows (kind, owner, at, id);
+CREATE INDEX mamori_by_time ON mamori_rows (kind, at, id);

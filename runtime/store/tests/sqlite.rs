@@ -1,0 +1,200 @@
+//! The SQLite file: its format, its size, and each way in which it can fail.
+#![allow(clippy::unwrap_used)]
+
+mod common;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use futures_util::FutureExt;
+use futures_util::future::join_all;
+use jiff::Timestamp;
+use mamori_core::store::{Query, Row, Store};
+use mamori_store::SqliteStore;
+use rusqlite::Connection;
+use tempfile::TempDir;
+
+use self::common::{changed, history, keyed, order, orders};
+
+fn place() -> (TempDir, PathBuf) {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("mamori.db");
+    (folder, path)
+}
+
+async fn create(path: &Path, rows: Vec<Row>) {
+    SqliteStore::open(path).put(rows).await.unwrap();
+}
+
+fn locked(path: &Path) -> Connection {
+    let other = Connection::open(path).unwrap();
+    other.execute_batch("BEGIN IMMEDIATE").unwrap();
+    other
+}
+
+/// Every call says `problem`, the file stays as it is, and moving it aside mends the store.
+async fn assert_left_alone(store: SqliteStore, path: &Path, problem: &str) {
+    let before = fs::read(path).unwrap();
+    for error in [
+        store.list("order", Query::default()).await.unwrap_err(),
+        store.claim(keyed("new", "k"), None).await.unwrap_err(),
+        store.put(vec![order("new", 0)]).await.unwrap_err(),
+        store.prune(Timestamp::MAX).await.unwrap_err(),
+    ] {
+        assert!(error.0.contains(problem) && error.0.contains("mamori.db"), "{error}");
+    }
+    assert!(fs::read(path).unwrap() == before, "the file was changed");
+
+    fs::rename(path, path.with_extension("old")).unwrap();
+    assert_eq!(store.claim(keyed("new", "k"), None).await, Ok(None));
+    assert_eq!(orders(&store).await, [keyed("new", "k")]);
+}
+
+#[tokio::test]
+async fn a_version_1_file_opens_whole() {
+    let (_folder, path) = place();
+    fs::write(&path, include_bytes!("fixtures/version-1.db")).unwrap();
+    let store = SqliteStore::open(&path);
+    let open =
+        changed(Row { body: r#"{"symbol":"トヨタ"}"#.into(), ..keyed("b", "k") }, |index| {
+            (index.open, index.reference) = (true, Some("r".into()));
+            index.at = "2027-01-04T00:00:00.123456Z".parse().unwrap();
+        });
+    assert_eq!(orders(&store).await, [open.clone(), order("a", 1)]);
+    assert_eq!(store.kinds().await.unwrap(), ["job", "order"]);
+    assert_eq!(store.claim(keyed("c", "k"), None).await, Ok(Some(open)));
+}
+
+#[tokio::test]
+async fn queued_writes_are_made_before_it_closes() {
+    let (_folder, path) = place();
+    let store = SqliteStore::open(&path);
+    for row in history(100) {
+        store.put(vec![row]).now_or_never();
+    }
+    drop(store);
+    assert!(!path.with_extension("db-wal").exists());
+    assert_eq!(orders(&SqliteStore::open(&path)).await, history(100));
+}
+
+#[tokio::test]
+async fn a_claim_overtakes_a_long_listing_and_a_long_prune() {
+    let (_folder, path) = place();
+    let store = SqliteStore::open(&path);
+    store.put(history(3000)).await.unwrap();
+    // A lock holds the store at this put while the others line up.
+    let other = locked(&path);
+    store.put(vec![]).now_or_never();
+    let mut listing = store.list("order", Query::default());
+    let mut pruning = store.prune(Timestamp::from_second(5000).unwrap());
+    assert!((&mut listing).now_or_never().is_none() && (&mut pruning).now_or_never().is_none());
+    drop(other);
+
+    // It is the oldest row, so only steps that come after its claim can meet it.
+    let oldest = order("claimed", -1);
+    assert_eq!(store.claim(oldest.clone(), None).await, Ok(None));
+    assert_eq!(listing.await.unwrap().pop(), Some(oldest));
+    assert_eq!(pruning.await, Ok(3001));
+}
+
+#[tokio::test]
+async fn with_pruning_the_files_stop_growing() {
+    let (_folder, path) = place();
+    let store = SqliteStore::open(&path);
+    let size = |extension| path.with_extension(extension).metadata().unwrap().len();
+    for day in 0..30 {
+        let row = |n| Row { body: "x".repeat(10_000), ..order(&format!("{day}-{n}"), day) };
+        store.put((0..100).map(row).collect()).await.unwrap();
+        store.prune(Timestamp::from_second(day).unwrap()).await.unwrap();
+    }
+    // 30 MB went in, and at most 2 MB was ever kept.
+    assert!(size("db") < 3 << 20, "{}", size("db"));
+    assert!(size("db-wal") < 6 << 20, "{}", size("db-wal"));
+}
+
+#[tokio::test]
+async fn a_lock_fails_every_waiting_write_spares_reads_and_passes() {
+    let (_folder, path) = place();
+    create(&path, vec![order("a", 1)]).await;
+    let other = locked(&path);
+
+    let store = SqliteStore::open(&path);
+    for result in join_all((0..50).map(|_| store.claim(keyed("b", "k"), None))).await {
+        assert!(result.unwrap_err().0.ends_with("locked by another program; close that program"));
+    }
+    assert_eq!(orders(&store).await, [order("a", 1)]);
+
+    drop(other);
+    assert_eq!(store.claim(keyed("b", "k"), None).await, Ok(None));
+}
+
+#[tokio::test]
+async fn a_flood_of_calls_is_refused_at_once() {
+    let (_folder, path) = place();
+    create(&path, vec![]).await;
+    let store = SqliteStore::open(&path);
+    let _other = locked(&path);
+    let refused = (0..5000).find_map(|_| store.put(vec![]).now_or_never());
+    assert!(refused.unwrap().unwrap_err().0.contains("not keeping up"));
+}
+
+#[tokio::test]
+async fn a_file_that_is_no_database_is_left_alone() {
+    let (_folder, path) = place();
+    fs::write(&path, "not a database ".repeat(1000)).unwrap();
+    assert_left_alone(SqliteStore::open(&path), &path, "is damaged").await;
+}
+
+#[tokio::test]
+async fn damage_deep_in_the_file_stops_every_write_once_it_is_met() {
+    let (_folder, path) = place();
+    create(&path, history(3000)).await;
+    let mut bytes = fs::read(&path).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle..middle + 40_000].fill(0xAA);
+    fs::write(&path, bytes).unwrap();
+    assert_left_alone(SqliteStore::open(&path), &path, "is damaged").await;
+}
+
+#[tokio::test]
+async fn a_newer_file_is_left_alone() {
+    let (_folder, path) = place();
+    create(&path, vec![order("a", 1)]).await;
+    Connection::open(&path).unwrap().execute_batch("PRAGMA user_version = 99").unwrap();
+    assert_left_alone(SqliteStore::open(&path), &path, "newer mamori (format 99").await;
+}
+
+#[tokio::test]
+async fn another_programs_database_is_left_alone() {
+    let (_folder, path) = place();
+    Connection::open(&path).unwrap().execute_batch("CREATE TABLE recipes (name)").unwrap();
+    assert_left_alone(SqliteStore::open(&path), &path, "belongs to another program").await;
+}
+
+#[tokio::test]
+async fn a_missing_folder_is_tried_again() {
+    let (folder, _) = place();
+    let store = SqliteStore::open(folder.path().join("later/mamori.db"));
+    assert!(store.kinds().await.unwrap_err().0.contains("check that its folder exists"));
+    fs::create_dir(folder.path().join("later")).unwrap();
+    assert_eq!(store.claim(keyed("a", "k"), None).await, Ok(None));
+    assert_eq!((store.is_shared(), store.now().await), (false, Ok(None)));
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn only_the_owner_can_read_its_files_even_after_a_restore() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let (folder, path) = place();
+    for _ in ["new", "restored"] {
+        let store = SqliteStore::open(&path);
+        store.put(vec![order("a", 1)]).await.unwrap();
+        let mode = |file: std::io::Result<fs::DirEntry>| {
+            file.unwrap().metadata().unwrap().permissions().mode() & 0o777
+        };
+        assert_eq!(fs::read_dir(&folder).unwrap().map(mode).collect::<Vec<_>>(), [0o600; 3]);
+        drop(store);
+        fs::set_permissions(&path, PermissionsExt::from_mode(0o644)).unwrap();
+    }
+}
