@@ -21,7 +21,7 @@ const TRIGGER_LIMIT: usize = 100;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Settings {
-    command: Option<Vec<String>>,
+    command: Option<Words>,
     cron: Option<Triggers>,
     calendar: Option<String>,
     timezone: Option<String>,
@@ -36,13 +36,22 @@ struct Settings {
 }
 
 #[derive(Deserialize)]
+#[serde(
+    untagged,
+    expecting = r#"no shell reads it, so write a list of quoted words, like ["python", "trade.py"]"#
+)]
+enum Words {
+    List(Vec<String>),
+}
+
+#[derive(Deserialize)]
 #[serde(transparent)]
 struct Span(#[serde(deserialize_with = "mamori_core::config::duration")] Duration);
 
 #[derive(Deserialize)]
 #[serde(
     untagged,
-    expecting = r#"write "0 9 * * mon-fri", or {{ at = "0 9 * * mon-fri", grace = "3m" }}, or a list of these"#
+    expecting = r#"write "0 9 * * mon-fri", or { at = "0 9 * * mon-fri", grace = "3m" }, or a list of these"#
 )]
 enum Triggers {
     Many(Vec<Trigger>),
@@ -81,10 +90,10 @@ impl Job {
         }
         let timetable = settings.timetable(section, context, grace)?;
 
-        let mut command = settings.command.into_iter().flatten();
+        let mut command = settings.command.into_iter().flat_map(|Words::List(words)| words);
         let program = command.next().filter(|program| !program.trim().is_empty());
         let program = program.ok_or_else(|| {
-            section.missing("command", r#"add one, like command = ["python", "trade.py"]"#)
+            section.error("command", r#"missing; add one, like command = ["python", "trade.py"]"#)
         })?;
         variables.insert("MAMORI_SERVICE".to_owned(), name.to_owned());
         let program = Program {
@@ -110,15 +119,17 @@ impl Settings {
     ) -> Result<Timetable, ConfigError> {
         let triggers = match &self.cron {
             Some(Triggers::One(trigger)) => std::slice::from_ref(trigger),
-            Some(Triggers::Many(triggers)) if triggers.len() <= TRIGGER_LIMIT => triggers,
-            Some(Triggers::Many(_)) => {
-                let problem = format!("it has over {TRIGGER_LIMIT} entries; merge some");
-                return Err(section.error("cron", problem));
-            }
-            None => {
-                return Err(section.missing("cron", r#"add one, like cron = "0 9 * * mon-fri""#));
-            }
+            Some(Triggers::Many(triggers)) => triggers,
+            None => &[],
         };
+        if triggers.is_empty() {
+            return Err(section.error("cron", r#"missing; add one, like cron = "0 9 * * mon-fri""#));
+        }
+        if triggers.len() > TRIGGER_LIMIT {
+            return Err(
+                section.error("cron", format!("it has over {TRIGGER_LIMIT} entries; merge some"))
+            );
+        }
         let mut timetable = self.empty_timetable(section, context)?;
         let empty = timetable.clone();
         for trigger in triggers {

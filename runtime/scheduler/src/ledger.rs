@@ -1,6 +1,6 @@
 //! What the scheduler keeps in the store: a claim for each run, and each job's progress.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -78,6 +78,8 @@ pub struct Ledger {
     /// The latest scheduled time that each job has tried to claim in this life.
     latest: Mutex<BTreeMap<String, Timestamp>>,
     unsaved: Mutex<BTreeMap<(String, String), Row>>,
+    /// Skipped runs whose claims went unanswered, and may have been made all the same.
+    doubtful: Mutex<VecDeque<Run>>,
     changed: Notify,
 }
 
@@ -86,8 +88,8 @@ impl Ledger {
         let digest = Sha256::new().chain_update("jobs").chain_update(context.local_secret.expose());
         let machine = hex::encode(&digest.finalize()[..8]);
         let life = context.random.id(context.clock.now());
-        let (latest, unsaved) = Default::default();
-        Self { store, machine, life, latest, unsaved, changed: Notify::new() }
+        let (latest, unsaved, doubtful) = Default::default();
+        Self { store, machine, life, latest, unsaved, doubtful, changed: Notify::new() }
     }
 
     /// How long anything waits for the store.
@@ -97,9 +99,10 @@ impl Ledger {
 
     /// Each job's progress, and the runs that an earlier life of this machine left unfinished.
     pub async fn recall(&self) -> Result<(Vec<Progress>, Vec<Run>), StoreError> {
-        let progress = self.readable::<Progress>().await?;
+        let open = Query { open: true, ..Query::default() };
+        let progress = self.readable::<Progress>(open.clone()).await?;
         let mut runs = Vec::new();
-        for mut claim in self.readable::<Claim>().await? {
+        for mut claim in self.readable::<Claim>(open).await? {
             if self.is_ours(&claim) && claim.life != self.life {
                 runs.push(claim.run.clone());
                 claim.run.result = Some(RunResult::Interrupted);
@@ -124,7 +127,12 @@ impl Ledger {
         match answer.unwrap_or_else(|_| Err(StoreError("the store did not answer".to_owned()))) {
             Ok(refusal) => refusal.map_or(Ok(()), Err),
             Err(StoreError(reason)) if self.store.is_shared() || is_repeat => {
-                Err(RunResult::Unclaimed { reason })
+                let result = RunResult::Unclaimed { reason };
+                let mut doubtful = self.doubtful.lock();
+                if doubtful.len() < UNSAVED_LIMIT {
+                    doubtful.push_back(run.clone().ending(result.clone(), now));
+                }
+                Err(result)
             }
             Err(error) => {
                 tracing::warn!(job = run.job, %error, "a run goes ahead without its claim");
@@ -156,7 +164,9 @@ impl Ledger {
         if holder_id == claim.index().id {
             // A run that we called missed only comes due again if the clock was ahead at the time.
             let was_missed = matches!(holder.run.result, Some(RunResult::Missed { .. }));
-            let is_free = was_missed && claim.run.result.is_none() && self.is_ours(&holder);
+            let is_new =
+                claim.run.cause == RunCause::Manual || was_missed && claim.run.result.is_none();
+            let is_free = is_new && self.is_ours(&holder);
             return Ok((!is_free).then_some(RunResult::Elsewhere));
         }
         let began = holder.run.started.unwrap_or(holder.run.due);
@@ -187,6 +197,7 @@ impl Ledger {
 
     /// Writes what is queued. It stays queued until that has worked.
     pub async fn flush(&self) -> Result<(), StoreError> {
+        self.release_doubtful().await?;
         let batch = self.unsaved.lock().clone();
         if !batch.is_empty() {
             self.store.put(batch.values().cloned().collect()).await?;
@@ -205,9 +216,23 @@ impl Ledger {
         }
     }
 
-    /// The open documents of a kind. One that is damaged does not hide the others.
-    async fn readable<D: Document>(&self) -> Result<Vec<D>, StoreError> {
-        let rows = self.store.list(D::KIND, Query { open: true, ..Query::default() }).await?;
+    /// Closes each doubtful claim that was made, so that it neither holds the job nor looks like a
+    /// run that crashed. The row may as well be another machine's, so it is read first.
+    async fn release_doubtful(&self) -> Result<(), StoreError> {
+        loop {
+            let Some(run) = self.doubtful.lock().front().cloned() else { return Ok(()) };
+            let query = Query { open: true, ..Query::id(&self.signed(&run).index().id) };
+            let held = self.readable::<Claim>(query).await?;
+            if held.iter().any(|held| self.is_ours(held) && held.run.started.is_none()) {
+                self.save_run(&run);
+            }
+            self.doubtful.lock().pop_front_if(|front| *front == run);
+        }
+    }
+
+    /// The documents that match. One that is damaged does not hide the others.
+    async fn readable<D: Document>(&self, query: Query) -> Result<Vec<D>, StoreError> {
+        let rows = self.store.list(D::KIND, query).await?;
         let read = |row| D::from_row(row).inspect_err(|error| tracing::warn!(%error)).ok();
         Ok(rows.iter().filter_map(read).collect())
     }

@@ -24,10 +24,9 @@ impl ProcessTree {
         self.0.wait().await
     }
 
-    /// Asks every process to stop, gives the program `patience` to do so, and kills what is left.
+    /// Asks every process to stop, gives them `patience` to do so, and kills what is left.
     /// Windows has no way to ask a program without a console, so there it kills at once.
     pub async fn terminate(mut self, patience: Duration) {
-        self.0.ask_to_stop().await;
-        let _ = tokio::time::timeout(patience, self.wait()).await;
+        let _ = tokio::time::timeout(patience, self.0.stop()).await;
     }
 }

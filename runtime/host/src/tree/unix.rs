@@ -2,8 +2,9 @@
 
 use std::io;
 use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
 
-use rustix::process::{Pid, Signal, getpgid, getpgrp, kill_process_group};
+use rustix::process::{Pid, Signal, getpgid, getpgrp, kill_process_group, test_kill_process_group};
 use tokio::process::{Child, Command};
 
 /// Waits in the group for its input to close, which happens when we die, and then ends the group.
@@ -15,7 +16,7 @@ pub struct Tree {
     leader: Pid,
     groups: Vec<Pid>,
     /// While it lives, the group's id cannot pass to a stranger either.
-    _keeper: Option<Child>,
+    keeper: Option<Child>,
 }
 
 impl Tree {
@@ -31,19 +32,28 @@ impl Tree {
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn();
-        Ok(Self { program, leader, groups: vec![leader], _keeper: keeper.ok() })
+        Ok(Self { program, leader, groups: vec![leader], keeper: keeper.ok() })
     }
 
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
         self.program.wait().await
     }
 
-    pub async fn ask_to_stop(&mut self) {
+    pub async fn stop(&mut self) {
         let leader = self.leader;
         if let Ok(Ok(groups)) = tokio::task::spawn_blocking(move || groups_under(leader)).await {
             self.groups.extend(groups);
         }
         self.signal(Signal::TERM);
+        let _ = self.program.wait().await;
+        if let Some(keeper) = &mut self.keeper {
+            let _ = keeper.kill().await;
+        }
+        // A wrapper script goes at once, while the program that it started is still tidying up.
+        while !self.groups.is_empty() {
+            self.groups.retain(|&group| test_kill_process_group(group).is_ok());
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
     }
 
     fn signal(&self, signal: Signal) {

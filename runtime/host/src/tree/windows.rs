@@ -23,7 +23,8 @@ impl Tree {
         self.0.inner_mut().wait().await
     }
 
-    pub async fn ask_to_stop(&mut self) {
+    pub async fn stop(&mut self) {
         let _ = self.0.start_kill();
+        let _ = self.0.wait().await;
     }
 }

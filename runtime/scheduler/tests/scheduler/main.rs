@@ -1,0 +1,13 @@
+//! The scheduler through its public API. All but `programs` run on a paused clock.
+
+// The helpers between the tests may panic as freely as the tests.
+#![allow(clippy::unwrap_used)]
+
+mod clock;
+mod config;
+mod desk;
+#[cfg(unix)]
+mod programs;
+mod runs;
+mod stores;
+mod trading_day;
