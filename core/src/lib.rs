@@ -12,7 +12,10 @@ pub mod config;
 mod domain;
 pub mod event;
 mod fault;
+pub mod guard;
+mod guarded;
 pub mod notice;
+mod orders;
 mod policy;
 mod registry;
 pub mod store;
@@ -27,12 +30,11 @@ pub use self::call::*;
 pub use self::clock::{Clock, Random};
 pub use self::domain::*;
 pub use self::fault::*;
+pub use self::guard::{Guard, GuardError};
+pub use self::guarded::*;
 #[cfg(feature = "mock")]
 pub use self::notice::MockNotifier;
 pub use self::notice::{Notice, Notifier};
+pub use self::orders::{Journal, KnownBy, OrderRecord, OrderSettings, OrderState};
 pub use self::policy::*;
 pub use self::registry::*;
-
-/// A guarded broker.
-#[derive(Clone)]
-pub struct Broker;

@@ -59,6 +59,11 @@ pub trait HttpDropIn: Send + Sync {
     /// `status` is what it would be in plain HTTP.
     fn word(&self, error: &CallError, status: http::StatusCode) -> Verbatim;
 
+    /// The whole list of positions, if that is what this read's reply is. It feeds the position book.
+    fn positions_in(&self, _request: &Request, _reply: &Verbatim) -> Option<Vec<crate::Position>> {
+        None
+    }
+
     /// Whether a service can name itself with a leading `/~name`, which breaks some signatures.
     fn allows_name_in_path(&self) -> bool {
         true

@@ -1,0 +1,35 @@
+//! At most so many in any span of time, as a pure state machine.
+//!
+//! It keeps the time of each use rather than a token count, so it is within a broker's limit
+//! whether the broker counts in fixed windows, sliding ones or tokens.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+#[derive(Debug)]
+pub struct Quota {
+    pub calls: u32,
+    per: Duration,
+    used: VecDeque<Instant>,
+}
+
+impl Quota {
+    pub fn new(calls: u32, per: Duration) -> Self {
+        Self { calls, per, used: VecDeque::new() }
+    }
+
+    /// When `cost` more will fit, leaving `spare` unused. A cost too large ever to fit goes alone.
+    pub fn free_at(&mut self, cost: u32, spare: u32, now: Instant) -> Instant {
+        while self.used.front().is_some_and(|&used| used + self.per <= now) {
+            self.used.pop_front();
+        }
+        let may_remain = self.calls.saturating_sub(spare).saturating_sub(cost) as usize;
+        self.used.iter().nth_back(may_remain).map_or(now, |&used| used + self.per)
+    }
+
+    pub fn spend(&mut self, cost: u32, now: Instant) {
+        self.used.extend(std::iter::repeat_n(now, cost as usize));
+    }
+}

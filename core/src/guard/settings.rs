@@ -1,0 +1,156 @@
+//! The `[retry]` and `[breaker]` tables.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::config::{duration, optional_duration, parse_duration};
+
+/// The most calls that a rate's window may count.
+const LONGEST_WINDOW: u32 = 100_000;
+
+/// How a call is retried.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RetrySettings {
+    /// The most tries of one call, the first included.
+    pub attempts: u32,
+    /// The first delay, which then doubles.
+    #[serde(deserialize_with = "duration")]
+    pub base: Duration,
+    /// The longest delay.
+    #[serde(deserialize_with = "duration")]
+    pub max: Duration,
+    /// The limit on one try of a read.
+    #[serde(deserialize_with = "duration")]
+    pub timeout: Duration,
+    /// The limit on the whole call, retries included.
+    #[serde(deserialize_with = "duration")]
+    pub deadline: Duration,
+    /// The most retries in any minute, by all callers together.
+    pub budget: u32,
+}
+
+impl Default for RetrySettings {
+    fn default() -> Self {
+        Self {
+            attempts: 5,
+            base: Duration::from_secs(1),
+            max: Duration::from_secs(60),
+            timeout: Duration::from_secs(6),
+            deadline: Duration::from_secs(8),
+            budget: 120,
+        }
+    }
+}
+
+impl RetrySettings {
+    /// The key that cannot work as it is, and the fix.
+    pub fn flaw(&self) -> Option<(&'static str, &'static str)> {
+        let flaws = [
+            (self.attempts == 0, "attempts", "it counts the first try, so make it 1 or more"),
+            (self.timeout.is_zero(), "timeout", "make it longer than zero"),
+            (self.deadline.is_zero(), "deadline", "make it longer than zero"),
+        ];
+        flaws.into_iter().find(|flaw| flaw.0).map(|(_, key, fix)| (key, fix))
+    }
+}
+
+/// When a breaker opens and closes.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct BreakerSettings {
+    /// It opens after this many failed tries in a row.
+    pub failures: u32,
+    /// How long it stays open, unless a probe succeeds sooner.
+    #[serde(deserialize_with = "duration")]
+    pub open_for: Duration,
+    /// How many calls must succeed, half-open, to close it.
+    pub trials: u32,
+    /// How often a failing broker is probed. `None` turns off every probe and health check.
+    #[serde(deserialize_with = "optional_duration")]
+    pub probe_every: Option<Duration>,
+    /// It also opens when this share of the window has failed: above 0, up to 1.
+    pub failure_rate: Option<f64>,
+    /// It also opens when this share of the window was slow.
+    pub slow_rate: Option<f64>,
+    /// A try that takes this long is slow.
+    #[serde(deserialize_with = "duration")]
+    pub slow_after: Duration,
+    /// The tries that the rates look at.
+    pub window: RateWindow,
+    /// No rate is judged on fewer tries than this.
+    pub min_calls: u32,
+}
+
+impl Default for BreakerSettings {
+    fn default() -> Self {
+        Self {
+            failures: 5,
+            open_for: Duration::from_secs(300),
+            trials: 1,
+            probe_every: Some(Duration::from_secs(5)),
+            failure_rate: None,
+            slow_rate: None,
+            slow_after: Duration::from_secs(3),
+            window: RateWindow::Time(Duration::from_secs(60)),
+            min_calls: 10,
+        }
+    }
+}
+
+impl BreakerSettings {
+    /// The key that cannot work as it is, and the fix.
+    pub fn flaw(&self) -> Option<(&'static str, &'static str)> {
+        let no_share = |rate: Option<f64>| rate.is_some_and(|rate| !(rate > 0.0 && rate <= 1.0));
+        let share = "write a share above 0 and up to 1, like 0.5 for half";
+        let too_few =
+            matches!(self.window, RateWindow::Calls(calls) if calls.get() < self.min_calls);
+        let flaws = [
+            (self.failures == 0, "failures", "make it 1 or more"),
+            (self.trials == 0, "trials", "make it 1 or more"),
+            (self.open_for.is_zero(), "open_for", "make it longer than zero"),
+            (
+                self.probe_every == Some(Duration::ZERO),
+                "probe_every",
+                "for no probes, write \"off\"",
+            ),
+            (no_share(self.failure_rate), "failure_rate", share),
+            (no_share(self.slow_rate), "slow_rate", share),
+            (too_few, "min_calls", "the window never holds this many; lower it, or widen `window`"),
+        ];
+        flaws.into_iter().find(|flaw| flaw.0).map(|(_, key, fix)| (key, fix))
+    }
+
+    pub(crate) fn watches_rates(&self) -> bool {
+        self.failure_rate.is_some() || self.slow_rate.is_some()
+    }
+}
+
+/// The tries that a rate looks at: `"20 calls"` or `"1m"` in a config.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum RateWindow {
+    /// The latest so many.
+    Calls(NonZeroU32),
+    /// Those of the latest span of time.
+    Time(Duration),
+}
+
+impl TryFrom<String> for RateWindow {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let window = match text.trim().to_lowercase().strip_suffix("calls") {
+            Some(count) => {
+                let count = count.trim().parse::<NonZeroU32>().ok();
+                count.filter(|count| count.get() <= LONGEST_WINDOW).map(Self::Calls)
+            }
+            None => parse_duration(&text).ok().filter(|span| !span.is_zero()).map(Self::Time),
+        };
+        window.ok_or_else(|| {
+            format!("write a time, like \"1m\", or up to {LONGEST_WINDOW} calls, like \"20 calls\"")
+        })
+    }
+}

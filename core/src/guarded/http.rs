@@ -1,0 +1,226 @@
+//! An HTTP drop-in port, less the socket: from a native request to the reply for the bot.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{self, HeaderName, HeaderValue};
+use http::{StatusCode, Uri};
+use percent_encoding::percent_decode_str;
+use tokio::time::{Instant, timeout};
+
+use super::{Broker, unpanicked};
+use crate::transport::{Reply, Request, Verbatim, strip_hop_by_hop};
+use crate::{
+    Accepted, CallError, Caller, Cause, Delivery, DropIn, Endpoint, Fault, HttpDropIn, Intent,
+    Outcome, Refusal, Route, StreamDropIn,
+};
+
+/// The header with which a service names itself.
+pub const SERVICE_HEADER: HeaderName = HeaderName::from_static("x-mamori-service");
+/// The header that says what mamori did, when it did more than forward.
+pub const OUTCOME_HEADER: HeaderName = HeaderName::from_static("x-mamori-outcome");
+/// The header that holds a write's key.
+pub const KEY_HEADER: HeaderName = HeaderName::from_static("idempotency-key");
+
+/// How long a request for another account may take.
+const FOREIGN_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// What a drop-in port does with a request.
+pub struct Answer {
+    /// The reply to send.
+    pub reply: Reply,
+    /// Who takes the connection over after a `101`, and for which caller.
+    pub upgrade: Option<(Arc<dyn StreamDropIn>, Caller)>,
+}
+
+impl Caller {
+    /// The caller that these headers name.
+    pub fn from_headers(headers: &http::HeaderMap) -> Self {
+        let text = |name| {
+            headers.get(name).map(|value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()))
+        };
+        let caller = text(SERVICE_HEADER).map(|name| Self::named(&name)).unwrap_or_default();
+        Self { key: text(KEY_HEADER).map(|key| key.trim().to_owned()), ..caller }
+    }
+}
+
+impl Broker {
+    /// Answers one request to the drop-in port. Dropping the future is hanging up.
+    pub async fn answer(&self, mut request: Request) -> Answer {
+        let Some(DropIn::Http(port)) = self.drop_in() else {
+            let text = "this broker has no HTTP drop-in port";
+            return Answer {
+                reply: Verbatim::new(StatusCode::NOT_FOUND, "text/plain", text).into(),
+                upgrade: None,
+            };
+        };
+        let caller = tidy(&mut request);
+        let route = match unpanicked(|| port.route(&request)) {
+            Ok(route) => route,
+            Err(fault) => {
+                return Answer { reply: worded(&**port, fault.into(), false).into(), upgrade: None };
+            }
+        };
+        let request = Arc::new(request);
+        let reply = match route {
+            Route::Answer(reply) => reply.into(),
+            Route::Upgrade(reply, server) => {
+                return Answer { reply: reply.into(), upgrade: Some((server, caller)) };
+            }
+            Route::Read(endpoint) => self.forward(port, request, &caller, endpoint, true).await,
+            Route::Once(endpoint) => self.forward(port, request, &caller, endpoint, false).await,
+            Route::Write(endpoint, intent) => {
+                self.submit(port, request, &caller, endpoint, *intent).await.into()
+            }
+            Route::Foreign { write } => self.pass(&**port, &request, &caller, write).await,
+        };
+        Answer { reply, upgrade: None }
+    }
+
+    /// Words a request that the port itself turns away, such as one that is too large.
+    pub fn turn_away(&self, status: StatusCode, reason: &str) -> Verbatim {
+        let error = CallError::Refused(Refusal::Invalid(reason.to_owned()));
+        let reply = match self.drop_in() {
+            Some(DropIn::Http(port)) => unpanicked(|| port.word(&error, status)).ok(),
+            _ => None,
+        };
+        let plain = || Verbatim::new(status, "text/plain; charset=utf-8", error.to_string());
+        labelled(Verbatim { status, ..reply.unwrap_or_else(plain) }, "refused")
+    }
+
+    async fn forward(
+        &self,
+        port: &Arc<dyn HttpDropIn>,
+        request: Arc<Request>,
+        caller: &Caller,
+        endpoint: Endpoint,
+        may_retry: bool,
+    ) -> Reply {
+        let asked = Instant::now();
+        let send = {
+            let call = Arc::new((port.clone(), request.clone(), caller.clone()));
+            move || {
+                let call = call.clone();
+                async move { call.0.forward(&call.1, &call.2).await }
+            }
+        };
+        match self.call(caller, endpoint, may_retry, send).await {
+            Ok(reply) => {
+                if reply.rest.is_none()
+                    && let Ok(Some(positions)) =
+                        unpanicked(|| port.positions_in(&request, &reply.start))
+                {
+                    self.saw_positions(&positions, asked);
+                }
+                reply
+            }
+            Err(error) => worded(&**port, error, false).into(),
+        }
+    }
+
+    async fn submit(
+        &self,
+        port: &Arc<dyn HttpDropIn>,
+        request: Arc<Request>,
+        caller: &Caller,
+        endpoint: Endpoint,
+        intent: Intent,
+    ) -> Verbatim {
+        let send = {
+            let port = port.clone();
+            move |stamp| {
+                let (port, request) = (port.clone(), request.clone());
+                async move { port.submit(&request, &stamp).await }
+            }
+        };
+        let Accepted { id, outcome, receipt } =
+            match self.write(caller, endpoint, intent, send).await {
+                Ok(accepted) => accepted,
+                Err(error) => return worded(&**port, error, true),
+            };
+        match outcome {
+            Outcome::Answered => receipt.reply,
+            Outcome::Recovered => labelled(receipt.reply, "recovered"),
+            // The first reply would have the bot believe in an order that is gone; and for an
+            // order settled by hand there is none.
+            Outcome::Replayed
+                if receipt.status.is_void() || receipt.reply == Verbatim::default() =>
+            {
+                worded(&**port, CallError::Conflict { id }, true)
+            }
+            Outcome::Replayed => labelled(receipt.reply, "replayed"),
+        }
+    }
+
+    async fn pass(
+        &self,
+        port: &dyn HttpDropIn,
+        request: &Request,
+        caller: &Caller,
+        write: bool,
+    ) -> Reply {
+        if write {
+            self.went_unguarded(caller);
+        }
+        let late = || Err(Fault::maybe_accepted(Cause::Timeout, "no answer in two minutes"));
+        let result = timeout(FOREIGN_TIMEOUT, port.pass(request)).await.unwrap_or_else(|_| late());
+        result.unwrap_or_else(|fault| worded(port, fault.into(), write).into())
+    }
+}
+
+/// Takes the caller's name and key off a request, and all else that is not for the broker.
+fn tidy(request: &mut Request) -> Caller {
+    let mut caller = Caller::from_headers(request.headers());
+    let headers = request.headers_mut();
+    strip_hop_by_hop(headers);
+    // Replies are judged by their bodies, so they must not come compressed.
+    for name in [header::HOST, header::ACCEPT_ENCODING, SERVICE_HEADER] {
+        headers.remove(name);
+    }
+    let uri = request.uri();
+    if uri.path().starts_with("/~") || uri.path().contains("//") || uri.authority().is_some() {
+        let mut segments = uri.path().split('/').filter(|segment| !segment.is_empty()).peekable();
+        if let Some(name) = segments.next_if(|first| first.starts_with('~')) {
+            let named = Caller::named(&percent_decode_str(&name[1..]).decode_utf8_lossy());
+            caller.service = caller.service.or(named.service);
+        }
+        let path = segments.collect::<Vec<_>>().join("/");
+        let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+        if let Ok(tidied) = Uri::try_from(format!("/{path}{query}")) {
+            *request.uri_mut() = tidied;
+        }
+    }
+    caller
+}
+
+/// The broker's own reply if there is one, or else our error in its shape. SDKs resend an order on
+/// 429, 502, 503 and 504, and bots read 403 as "not placed", so an unknown order is a 500.
+fn worded(port: &dyn HttpDropIn, mut error: CallError, write: bool) -> Verbatim {
+    let refused = if write { StatusCode::FORBIDDEN } else { StatusCode::SERVICE_UNAVAILABLE };
+    let (status, outcome) = match &mut error {
+        CallError::Refused(Refusal::Invalid(_)) => (StatusCode::BAD_REQUEST, "refused"),
+        CallError::Refused(_) => (refused, "refused"),
+        CallError::Conflict { .. } => (StatusCode::CONFLICT, "refused"),
+        CallError::Unknown { .. } => (StatusCode::INTERNAL_SERVER_ERROR, "unknown"),
+        CallError::Failed(fault) => match (fault.reply.take(), fault.delivery, fault.cause) {
+            // A read's garbled success must not reach the bot as a success.
+            (Some(reply), ..) if fault.cause != Cause::Unreadable || !reply.status.is_success() => {
+                return *reply;
+            }
+            (_, Delivery::MaybeAccepted, _) if write => {
+                (StatusCode::INTERNAL_SERVER_ERROR, "unknown")
+            }
+            _ if write => (refused, "refused"),
+            (.., cause) if cause.is_rejection() => (StatusCode::BAD_REQUEST, "refused"),
+            (.., Cause::Timeout) => (StatusCode::GATEWAY_TIMEOUT, "failed"),
+            _ => (StatusCode::BAD_GATEWAY, "failed"),
+        },
+    };
+    let reply = unpanicked(|| port.word(&error, status));
+    labelled(reply.unwrap_or_else(|_| Verbatim { status, ..Verbatim::default() }), outcome)
+}
+
+fn labelled(mut reply: Verbatim, outcome: &'static str) -> Verbatim {
+    reply.headers.insert(OUTCOME_HEADER, HeaderValue::from_static(outcome));
+    reply
+}

@@ -1,0 +1,303 @@
+//! A guarded broker: the async driver of the guard's state machines.
+//!
+//! ```text
+//! read:   breaker → limiter → bulkhead → adapter → policies → retry
+//! write:  repeat? → safe state → journal → breaker → limiter → bulkhead → adapter → search
+//! ```
+
+mod canary;
+mod dispatch;
+mod gate;
+mod health;
+mod http;
+mod limiter;
+mod metrics;
+mod monitor;
+mod outcome;
+mod quotes;
+mod read;
+mod search;
+mod settings;
+mod status;
+mod throttle;
+mod upkeep;
+mod weigh;
+mod write;
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::TaskTracker;
+
+use self::health::Health;
+pub use self::http::{Answer, KEY_HEADER, OUTCOME_HEADER, SERVICE_HEADER};
+pub use self::metrics::{LATENCY_BUCKETS, LaneMetrics, Metrics};
+use self::quotes::Fallback;
+pub use self::quotes::SourcedQuote;
+pub use self::search::{Manual, ResolveError};
+pub use self::settings::{BrokerSettings, Defaults, LAST_KNOWN, Mode, Rate, RateLimit};
+pub use self::status::{BrokenEndpoint, BrokerStatus, Entries, LaneStatus};
+use self::throttle::Throttle;
+use self::upkeep::HeldHalt;
+pub use self::upkeep::HistoryQuery;
+use crate::event::{Event, Observer, Trouble, Unobserved};
+use crate::guard::retry::Retrier;
+use crate::notice::Topic;
+use crate::orders::book::Book;
+use crate::orders::ledger::Ledger;
+use crate::orders::{Halt, Journal};
+use crate::{
+    Adapter, BrokerApi, Capabilities, Cause, Clock, Context, DropIn, Fault, Hazard, Policies,
+    Random,
+};
+
+/// How long a shutdown waits for orders on their way. What is left is searched for at the next start.
+const SHUTDOWN_WAIT: Duration = Duration::from_secs(10);
+
+/// A broker behind the guard. Clones share it, and it stops when the last is dropped.
+#[derive(Clone)]
+pub struct Broker {
+    inner: Arc<Inner>,
+    _life: Option<Arc<DropGuard>>,
+}
+
+/// Locks are taken in this order, and none is held across an `await`: `reported`, `ledger`, the rest.
+struct Inner {
+    name: Arc<str>,
+    api: Arc<dyn BrokerApi>,
+    drop_in: Option<DropIn>,
+    capabilities: Capabilities,
+    settings: BrokerSettings,
+    policies: Policies,
+    observer: Arc<dyn Observer>,
+    clock: Clock,
+    random: Random,
+
+    retrier: Retrier,
+    throttle: Throttle,
+    health: Mutex<Health>,
+    health_changed: Notify,
+    monitor_wanted: Notify,
+    /// What the observer was last told; `None` until the first call or check has ended.
+    reported: Mutex<Option<Option<Trouble>>>,
+    metrics: Mutex<Metrics>,
+    fallback: Fallback,
+
+    journal: Journal,
+    ledger: Mutex<Ledger>,
+    ledger_changed: Notify,
+    sweep_wanted: Notify,
+    flush_wanted: Notify,
+    saving: tokio::sync::Mutex<()>,
+    /// Whether the open records have been read from the store. No entry goes before that.
+    restored: AtomicBool,
+    halt: Mutex<HeldHalt>,
+    book: Mutex<Book>,
+
+    stopped: CancellationToken,
+    sends: TaskTracker,
+}
+
+/// Gathers the parts of a [`Broker`].
+#[must_use]
+pub struct BrokerBuilder {
+    name: Arc<str>,
+    adapter: Adapter,
+    context: Context,
+    settings: BrokerSettings,
+    policies: Policies,
+    journal: Journal,
+    observer: Arc<dyn Observer>,
+}
+
+impl BrokerBuilder {
+    /// Replaces the default settings.
+    pub fn settings(self, settings: BrokerSettings) -> Self {
+        Self { settings, ..self }
+    }
+
+    /// Sets the policies. With none, nothing is retried and every failure is counted.
+    pub fn policies(self, policies: Policies) -> Self {
+        Self { policies, ..self }
+    }
+
+    /// Replaces the journal in memory.
+    pub fn journal(self, journal: Journal) -> Self {
+        Self { journal, ..self }
+    }
+
+    /// Sets who hears of outages and orders.
+    pub fn observer(self, observer: Arc<dyn Observer>) -> Self {
+        Self { observer, ..self }
+    }
+
+    /// Takes up the orders that the last run left open, and starts the probes. If the journal
+    /// cannot be read, it starts all the same and refuses entries until it can.
+    pub async fn start(self) -> Broker {
+        let Self { name, adapter, context, settings, policies, journal, observer } = self;
+        let capabilities = adapter.api.capabilities();
+        let limits = settings.rate_limit.applied_to(&capabilities.limits);
+        let inner = Arc::new(Inner {
+            retrier: Retrier::new(settings.retry.clone(), context.random.clone()),
+            throttle: Throttle::new(&limits, settings.concurrency.into()),
+            health: Mutex::new(Health::new(settings.breaker.clone())),
+            ledger: Mutex::new(Ledger::new(
+                capabilities.market.clone(),
+                settings.orders.replay_for,
+            )),
+            halt: Mutex::new(HeldHalt { halt: Halt::default(), saved: true }),
+            name,
+            api: adapter.api,
+            drop_in: adapter.drop_in,
+            capabilities,
+            settings,
+            policies,
+            observer,
+            clock: context.clock,
+            random: context.random,
+            journal,
+            health_changed: Notify::new(),
+            monitor_wanted: Notify::new(),
+            reported: Mutex::default(),
+            metrics: Mutex::default(),
+            fallback: Fallback::default(),
+            ledger_changed: Notify::new(),
+            sweep_wanted: Notify::new(),
+            flush_wanted: Notify::new(),
+            saving: tokio::sync::Mutex::default(),
+            restored: AtomicBool::new(false),
+            book: Mutex::default(),
+            stopped: CancellationToken::new(),
+            sends: TaskTracker::new(),
+        });
+        inner.touch_store().await;
+        inner.spawn(inner.clone().monitor());
+        inner.spawn(inner.clone().sweep());
+        inner.spawn(inner.clone().keep_saving());
+        inner.spawn(inner.clone().keep_in_touch());
+        Broker { _life: Some(Arc::new(inner.stopped.clone().drop_guard())), inner }
+    }
+}
+
+impl Broker {
+    /// Begins to guard `adapter`, under the name that notices and the journal will know it by.
+    pub fn builder(name: &str, adapter: Adapter, context: &Context) -> BrokerBuilder {
+        BrokerBuilder {
+            name: name.into(),
+            adapter,
+            context: context.clone(),
+            settings: BrokerSettings::default(),
+            policies: Policies::default(),
+            journal: Journal::default(),
+            observer: Arc::new(Unobserved),
+        }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.inner.name
+    }
+
+    /// Its settings.
+    pub fn settings(&self) -> &BrokerSettings {
+        &self.inner.settings
+    }
+
+    /// What its adapter says of it.
+    pub fn capabilities(&self) -> &Capabilities {
+        &self.inner.capabilities
+    }
+
+    /// Its adapter's drop-in port.
+    pub fn drop_in(&self) -> Option<&DropIn> {
+        self.inner.drop_in.as_ref()
+    }
+
+    /// Whether it only watches.
+    pub fn observes(&self) -> bool {
+        self.inner.observes()
+    }
+
+    /// Waits for the orders on their way, saves the journal, and stops.
+    pub async fn shut_down(&self) {
+        self.inner.sends.close();
+        let _ = timeout(SHUTDOWN_WAIT, self.inner.sends.wait()).await;
+        // Lets callers take their outcomes, so that they are saved as told.
+        tokio::task::yield_now().await;
+        self.inner.flush().await;
+        self.stop();
+    }
+
+    /// Stops at once and saves nothing, as a kill would.
+    pub fn stop(&self) {
+        self.inner.stopped.cancel();
+    }
+
+    /// A closure that hands `call` the adapter, for each try.
+    fn with_api<F, C: Fn(Arc<dyn BrokerApi>) -> F>(&self, call: C) -> impl Fn() -> F + use<F, C> {
+        let api = self.inner.api.clone();
+        move || call(api.clone())
+    }
+
+    /// Runs a send to its end, even if every handle is dropped meanwhile.
+    fn spawn_send(&self, send: impl Future<Output = ()> + Send + 'static) {
+        let life = self._life.clone();
+        self.inner.spawn(self.inner.sends.track_future(async move {
+            send.await;
+            drop(life);
+        }));
+    }
+}
+
+impl fmt::Debug for Broker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Broker").field(&self.name()).finish()
+    }
+}
+
+impl Inner {
+    fn observes(&self) -> bool {
+        self.settings.mode == Mode::Observe
+    }
+
+    /// Why the broker is in safe state, if it is.
+    fn hazard(&self) -> Option<Hazard> {
+        let halted = self.halt.lock().halt.reason.clone().map(Hazard::Halted);
+        let no_journal =
+            || self.journal.trouble().is_some() || !self.restored.load(Ordering::Acquire);
+        halted
+            .or_else(|| no_journal().then_some(Hazard::Journal))
+            .or_else(|| self.health.lock().hazard(Instant::now()))
+    }
+
+    fn tell(&self, topic: Topic) {
+        self.observer.observe(Event::Tell(topic));
+    }
+
+    /// Runs `task` until it ends or the broker stops. Outside a runtime nothing is left to run it.
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let stopped = self.stopped.clone();
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(async move {
+                tokio::select! {
+                    biased;
+                    () = stopped.cancelled() => {}
+                    () = task => {}
+                }
+            });
+        }
+    }
+}
+
+/// Calls into a plugin, and turns its panic into a fault.
+fn unpanicked<T>(call: impl FnOnce() -> T) -> Result<T, Fault> {
+    catch_unwind(AssertUnwindSafe(call))
+        .map_err(|_| Fault::not_sent(Cause::Panicked, "the adapter panicked"))
+}

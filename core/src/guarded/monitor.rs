@@ -1,0 +1,143 @@
+//! Probes of a failing broker, checks of a healthy one, and the canary: one read at a time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout_at};
+
+use super::Inner;
+use super::canary::Canary;
+use crate::guard::Circuit;
+use crate::{Cause, Endpoint, Fault, Lane};
+
+const CHECK_EVERY: Duration = Duration::from_secs(60);
+/// How often a trouble is looked at again, in case a maintenance window has ended.
+const REVIEW_EVERY: Duration = Duration::from_secs(5);
+
+impl Inner {
+    pub(super) async fn monitor(self: Arc<Self>) {
+        let probing = self.settings.breaker.probe_every.is_some();
+        let mut check_at = probing.then(Instant::now);
+        let mut canary_at = check_at.filter(|_| self.settings.canary.is_some());
+        let mut canary = Canary::default();
+        loop {
+            let due = |at: Option<Instant>| at.is_some_and(|at| at <= Instant::now());
+            let probe = self.health.lock().next_probe();
+            if let Some((_, lane)) = probe.filter(|&(at, _)| due(Some(at))) {
+                self.probe(lane).await;
+            } else if due(check_at) {
+                self.check().await;
+                check_at = Some(Instant::now() + CHECK_EVERY);
+            } else if let Some(symbol) = self.settings.canary.as_deref().filter(|_| due(canary_at))
+            {
+                let rest = self.watch(&mut canary, symbol).await;
+                canary_at = Some(Instant::now() + rest);
+            } else {
+                let troubled = matches!(*self.reported.lock(), Some(Some(_)));
+                let review = Instant::now() + if troubled { REVIEW_EVERY } else { CHECK_EVERY };
+                let wake = [probe.map(|(at, _)| at), check_at, canary_at]
+                    .into_iter()
+                    .flatten()
+                    .fold(review, Instant::min);
+                if timeout_at(wake, self.monitor_wanted.notified()).await.is_ok() || !troubled {
+                    continue;
+                }
+                self.health.lock().forget_idle(Instant::now());
+            }
+            self.report(None);
+        }
+    }
+
+    /// Probes one lane, and says whether it works.
+    async fn probe(&self, lane: Lane) -> bool {
+        let endpoints = &self.capabilities.endpoints;
+        let like = if lane == Lane::Quotes { endpoints.quote } else { endpoints.balance };
+        let endpoint = Endpoint { name: "probe", lane, ..like };
+        let result = self
+            .look(endpoint, self.timeout(&endpoint), async { self.api.probe(lane).await })
+            .await;
+        let mut health = self.health.lock();
+        match result {
+            Ok(Ok(())) => health.probe_succeeded(lane, Instant::now()),
+            Ok(Err(failure)) => health.probe_failed(lane, failure.without_reply(), Instant::now()),
+            Err(_) => health.probe_skipped(lane, Instant::now()),
+        }
+        health.lane_fault(lane).is_none()
+    }
+
+    /// Looks at the lanes that seem well, so that trouble is known before a bot meets it.
+    async fn check(&self) {
+        let seems_well = |lane| self.health.lock().lane_fault(lane).is_none();
+        if !seems_well(Lane::Account) || !self.probe(Lane::Account).await {
+            return;
+        }
+        if self.capabilities.nets_positions {
+            let (endpoints, asked) = (&self.capabilities.endpoints, Instant::now());
+            // Orders first: one that fills between the two reads is then in both, not in neither.
+            let working = self.peek(endpoints.orders, async { self.api.orders().await }).await;
+            if let Some(held) =
+                self.peek(endpoints.positions, async { self.api.positions().await }).await
+            {
+                let mut book = self.book.lock();
+                book.saw_positions(&held, asked);
+                working.inspect(|working| book.saw_working(working, asked));
+            }
+        }
+        for lane in [Lane::Quotes, Lane::Orders] {
+            if seems_well(lane) {
+                self.probe(lane).await;
+            }
+        }
+    }
+
+    /// Reads the canary, and says when to read it again.
+    async fn watch(&self, canary: &mut Canary, symbol: &str) -> Duration {
+        let (endpoint, stale_after) =
+            (self.capabilities.endpoints.quote, self.settings.stale_after);
+        let usual = (stale_after / 4).clamp(Duration::from_secs(1), CHECK_EVERY);
+        let lane_open = self.health.lock().circuit(Lane::Quotes, Instant::now()) == Circuit::Open;
+        let quote = match lane_open {
+            true => return usual,
+            false => {
+                self.look(endpoint, self.timeout(&endpoint), async { self.api.quote(symbol).await })
+                    .await
+            }
+        };
+        let still = match quote {
+            Ok(Ok(quote)) => canary.stands_still(quote, Instant::now()),
+            Ok(Err(failure)) if failure.fault.cause.is_rejection() => {
+                tracing::warn!(broker = %self.name, symbol, fault = %failure.fault, "the canary cannot be quoted");
+                self.health.lock().frozen = None;
+                return CHECK_EVERY;
+            }
+            _ => {
+                canary.lost_sight();
+                return usual;
+            }
+        };
+        let open = still && self.market_is_open(symbol).await;
+        let stale = still && canary.still_for(open, Instant::now()) >= stale_after;
+        let fault = || {
+            Fault::refused(
+                Cause::StaleData,
+                format!("{symbol} has stopped moving in an open market"),
+            )
+        };
+        let failure =
+            stale.then(|| self.judge(&endpoint, fault())).filter(|failure| failure.counts());
+        let mut health = self.health.lock();
+        if failure.is_some() || !open {
+            health.frozen = failure.map(|failure| (symbol.to_owned(), failure));
+        }
+        if still && !open { CHECK_EVERY.min(stale_after) } else { usual }
+    }
+
+    /// The broker's word beats the calendar's.
+    async fn market_is_open(&self, symbol: &str) -> bool {
+        let endpoint = self.capabilities.endpoints.quote;
+        let says =
+            self.peek(endpoint, async { self.api.market_open(symbol).await }).await.flatten();
+        let calendar = self.capabilities.market.calendar.as_ref();
+        says.unwrap_or_else(|| calendar.is_none_or(|calendar| calendar.is_open(self.clock.now())))
+    }
+}

@@ -1,0 +1,260 @@
+//! The search for lost orders. Not finding one proves nothing, and two candidates are no match.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::time::sleep;
+
+use super::{Broker, Inner};
+use crate::clock::between;
+use crate::event::Harm;
+use crate::notice::Topic;
+use crate::orders::{Attendance, KnownBy, OrderRecord, OrderState};
+use crate::{Action, Caller, Cause, Lapse, Receipt};
+
+/// How many searches run at once.
+const AT_ONCE: usize = 4;
+/// The least fruitless searching before any lapse that the broker's day decides.
+const SHORTEST_LAPSE: Duration = Duration::from_secs(120);
+/// The most that one gap between searches adds towards a lapse, so that a sleep adds little.
+const LONGEST_GAP: Duration = Duration::from_secs(30);
+
+/// A person's word on an unknown order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Manual {
+    /// The broker has it.
+    Placed {
+        /// The broker's id for it, if known.
+        order_id: Option<String>,
+    },
+    /// The broker does not have it.
+    NotPlaced,
+}
+
+/// Why an order cannot be settled by hand.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ResolveError {
+    /// No open record has that id.
+    #[error("no unresolved order has this id; `mamori orders` lists them")]
+    NotFound,
+    /// It is in this state, which is not in doubt.
+    #[error("this order is {0}, so there is nothing to resolve")]
+    NotInDoubt(&'static str),
+}
+
+enum Finding {
+    Found(Receipt),
+    Nothing,
+    /// The search failed, or cannot tell which order is ours.
+    Inconclusive,
+}
+
+impl Broker {
+    /// Settles an unknown or lapsed order by hand.
+    pub async fn resolve(&self, id: &str, word: Manual) -> Result<OrderRecord, ResolveError> {
+        let _ = self.inner.synchronise().await;
+        let record = self.inner.record(id).ok_or(ResolveError::NotFound)?;
+        if !matches!(record.state, OrderState::Unknown(_) | OrderState::Lapsed) {
+            return Err(ResolveError::NotInDoubt(record.state.name()));
+        }
+        let state = match word {
+            Manual::NotPlaced => OrderState::NotPlaced,
+            Manual::Placed { order_id } => OrderState::Accepted {
+                receipt: Receipt { order_id, ..Receipt::default() },
+                known_by: KnownBy::Hand,
+            },
+        };
+        let record = self.inner.conclude(id, state).ok_or(ResolveError::NotFound)?;
+        self.inner.flush().await;
+        Ok(record)
+    }
+}
+
+impl Inner {
+    /// Starts the searches that are due, raises the alerts, and lets old records go.
+    pub(super) async fn sweep(self: Arc<Self>) {
+        loop {
+            let now = self.clock.now();
+            let ours = |record: &OrderRecord| self.journal.is_ours(&record.daemon);
+            let (mut due, mut overdue, mut pace) = (Vec::new(), Vec::new(), None);
+            {
+                let mut ledger = self.ledger.lock();
+                ledger.age(now, ours);
+                let running = ledger.open().iter().filter(|record| record.search.running).count();
+                for record in ledger.open().iter().filter(|record| ours(record)) {
+                    let pressing =
+                        matches!(record.state, OrderState::Sending | OrderState::Unknown(_));
+                    let own_pace = Duration::from_millis(if pressing { 250 } else { 5000 });
+                    pace = pace.or(Some(own_pace)).min(Some(own_pace));
+                    if self.search_is_due(record, now) {
+                        due.push((
+                            record.state == OrderState::Lapsed,
+                            record.search.last,
+                            record.id.clone(),
+                        ));
+                    }
+                    if self.alert_is_due(record, now) {
+                        overdue.push(record.id.clone());
+                    }
+                }
+                due.sort();
+                due.truncate(AT_ONCE.saturating_sub(running));
+            }
+            due.iter().for_each(|(.., id)| self.search_now(id));
+            overdue.iter().for_each(|id| self.declare_unknown(id));
+            if self.ledger.lock().unsaved().next().is_some() {
+                self.flush_wanted.notify_one();
+            }
+            // However busy the ledger is, it is swept four times a second at most.
+            sleep(Duration::from_millis(250)).await;
+            let rest =
+                pace.map_or(Duration::from_secs(3600), |pace| pace - Duration::from_millis(250));
+            let _ = tokio::time::timeout(rest, self.sweep_wanted.notified()).await;
+        }
+    }
+
+    fn search_is_due(&self, record: &OrderRecord, now: Timestamp) -> bool {
+        let (age, seconds) = (between(record.since, now), Duration::from_secs);
+        let every = match record.state {
+            // A reply that hangs is as good as lost, and a client id cannot match the wrong order.
+            OrderState::Sending if record.client_id.is_some() && !self.observes() => {
+                if age < self.retrier.settings.deadline / 2 {
+                    return false;
+                }
+                (age / 4).clamp(seconds(1), seconds(5))
+            }
+            OrderState::Unknown(_) if age > seconds(600) => seconds(15),
+            OrderState::Unknown(_) => (age / 2).clamp(Duration::from_millis(500), seconds(5)),
+            OrderState::Lapsed => (age / 4).clamp(seconds(5), seconds(600)),
+            _ => return false,
+        };
+        // The distance either way, so that a clock set back does not stall the search.
+        let rested = |last: Timestamp| last.duration_until(now).unsigned_abs() >= every;
+        !record.search.running && record.search.last.is_none_or(rested)
+    }
+
+    /// With no caller left to be told, a person is, once the search has had its usual time.
+    fn alert_is_due(&self, record: &OrderRecord, now: Timestamp) -> bool {
+        matches!(record.state, OrderState::Unknown(_))
+            && !record.alerted
+            && record.caller != Attendance::Waiting
+            && record.search.last.is_some()
+            && !record.search.running
+            && between(record.at, now) >= self.retrier.settings.deadline
+    }
+
+    /// Tells a person, once, that an order may be live.
+    pub(super) fn declare_unknown(&self, id: &str) {
+        let first_time =
+            |record: &OrderRecord| !record.alerted && self.journal.is_ours(&record.daemon);
+        let Some(record) = self.record(id).filter(first_time) else { return };
+        let error = match &record.state {
+            OrderState::Unknown(fault) => fault.label(),
+            OrderState::Sending => "the broker has not answered yet".to_owned(),
+            _ => return,
+        };
+        if self.change(id, |record| std::mem::replace(&mut record.alerted, true)) == Some(false) {
+            let holds_exits = record.exit
+                && record.intent.action == Action::Place
+                && !self.cannot_double(&record);
+            self.harmed(
+                &record.service.as_deref().map(Caller::named).unwrap_or_default(),
+                Harm::OrderUnknown,
+            );
+            self.tell(Topic::OrderUnknown {
+                order: record.note(),
+                error,
+                holds_exits: holds_exits && !self.observes(),
+            });
+        }
+    }
+
+    pub(super) fn search_now(self: &Arc<Self>, id: &str) {
+        let record = self.ledger.lock().search_mut(id).and_then(|record| {
+            (!std::mem::replace(&mut record.search.running, true)).then(|| record.clone())
+        });
+        if let Some(record) = record {
+            let inner = self.clone();
+            self.spawn(async move { inner.search(record).await });
+        }
+    }
+
+    async fn search(&self, record: OrderRecord) {
+        let finding = self.look_for(&record).await;
+        let now = self.clock.now();
+        let progress = self.ledger.lock().search_mut(&record.id).map(|record| {
+            let search = &mut record.search;
+            let fruitless =
+                matches!((&finding, &record.state), (Finding::Nothing, OrderState::Unknown(_)));
+            if let Some(last) = search.last.filter(|_| fruitless && search.last_was_fruitless) {
+                search.fruitless += between(last, now).min(LONGEST_GAP);
+            }
+            (search.running, search.last, search.last_was_fruitless) =
+                (false, Some(now), fruitless);
+            *search
+        });
+        if let Finding::Found(receipt) = finding {
+            self.conclude(&record.id, OrderState::Accepted { receipt, known_by: KnownBy::Search });
+        } else if progress.is_some_and(|search| {
+            search.last_was_fruitless && self.has_lapsed(&record, search.fruitless, now)
+        }) {
+            self.conclude(&record.id, OrderState::Lapsed);
+        }
+    }
+
+    async fn look_for(&self, record: &OrderRecord) -> Finding {
+        let (endpoint, lost) = (self.capabilities.endpoints.find, record.lost());
+        let found =
+            self.look(endpoint, self.timeout(&endpoint), async { self.api.find(&lost).await });
+        let candidates = match found.await {
+            Ok(Ok(candidates)) => candidates,
+            // An exit that leaves no trace lapses by the clock. Anything else waits for a person.
+            Ok(Err(failure)) if failure.fault.cause == Cause::Unsupported && record.exit => {
+                Vec::new()
+            }
+            _ => return Finding::Inconclusive,
+        };
+        let mut unowned = Vec::new();
+        for candidate in candidates {
+            let created = candidate.order_id.as_ref().filter(|id| {
+                record.intent.action != Action::Cancel && !record.intent.targets.contains(id)
+            });
+            match created {
+                None => unowned.push(candidate),
+                Some(order_id) => match self.owner_of(order_id).await {
+                    Ok(Some(_)) => {}
+                    // Without the store, only a client id shows that an order is not another's.
+                    Err(_) if record.client_id.is_none() && !record.exit => {
+                        return Finding::Inconclusive;
+                    }
+                    Ok(None) | Err(_) => unowned.push(candidate),
+                },
+            }
+        }
+        // A write may have been answered, or begun, while the store was being asked.
+        let ledger = self.ledger.lock();
+        let taken = |id: &str| ledger.known().any(|other| other.order_id() == Some(id));
+        unowned.retain(|candidate| {
+            record.intent.action != Action::Place
+                || !candidate.order_id.as_deref().is_some_and(taken)
+        });
+        match unowned.pop() {
+            None => Finding::Nothing,
+            Some(only) if unowned.is_empty() && !ledger.has_rival(record) => Finding::Found(only),
+            Some(_) => Finding::Inconclusive,
+        }
+    }
+
+    fn has_lapsed(&self, record: &OrderRecord, fruitless: Duration, now: Timestamp) -> bool {
+        match self.settings.orders.lapse_after.map_or(self.capabilities.lapse, Lapse::After) {
+            Lapse::After(limit) => fruitless >= limit,
+            Lapse::NextTradingDay => {
+                let market = &self.capabilities.market;
+                let today = market.trading_day(now);
+                let begun = today <= market.timezone.to_datetime(now).date();
+                fruitless >= SHORTEST_LAPSE && today > record.day && begun
+            }
+        }
+    }
+}

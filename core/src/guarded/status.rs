@@ -1,0 +1,117 @@
+//! How a broker is, at a glance.
+
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use super::{Broker, Metrics, Mode};
+use crate::guard::Circuit;
+use crate::{Class, Lane};
+
+/// How a broker is now.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct BrokerStatus {
+    /// Whether mamori acts, or only watches.
+    pub mode: Mode,
+    /// Whether it may take entries. Exits always get a try.
+    pub entries: Entries,
+    /// Why entries are blocked or, in observe mode, why they would be.
+    pub reason: Option<String>,
+    /// Whether a person has halted it.
+    pub halted: bool,
+    /// The class of its trouble, if it has any.
+    pub class: Option<Class>,
+    /// Its lanes.
+    pub lanes: Vec<LaneStatus>,
+    /// The endpoints that fail while their lanes work.
+    pub broken_endpoints: Vec<BrokenEndpoint>,
+    /// The source that is serving quotes in its place.
+    pub fallback: Option<String>,
+    /// How many of its orders are unknown.
+    pub unknown_orders: usize,
+}
+
+/// Whether a broker may take entries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum Entries {
+    /// It may.
+    Allowed,
+    /// It is in safe state.
+    Blocked,
+}
+
+/// How a lane is now.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct LaneStatus {
+    /// Which lane.
+    pub lane: Lane,
+    /// Its breaker.
+    pub circuit: Circuit,
+    /// Its last fault, while it is failing.
+    pub error: Option<String>,
+}
+
+/// An endpoint that fails while its lane works.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct BrokenEndpoint {
+    /// The adapter's name for it.
+    pub endpoint: String,
+    /// Its last fault.
+    pub error: String,
+}
+
+impl Broker {
+    /// How it is now.
+    pub fn status(&self) -> BrokerStatus {
+        let (inner, now) = (&*self.inner, Instant::now());
+        let hazard = inner.hazard();
+        let halted = inner.halt.lock().halt.reason.is_some();
+        let unknown_orders =
+            inner.ledger.lock().open().iter().filter(|record| record.is_unknown()).count();
+        let health = inner.health.lock();
+        let lane = |lane| LaneStatus {
+            lane,
+            circuit: health.circuit(lane, now),
+            error: health.lane_fault(lane).map(ToString::to_string),
+        };
+        let broken_endpoints = health.broken_endpoints().map(|(name, failure)| BrokenEndpoint {
+            endpoint: name.to_owned(),
+            error: failure.fault.to_string(),
+        });
+        let class = health.gravest(now).map(|(failure, _)| failure.verdict.class);
+        BrokerStatus {
+            mode: inner.settings.mode,
+            entries: if hazard.is_some() && !self.observes() {
+                Entries::Blocked
+            } else {
+                Entries::Allowed
+            },
+            reason: hazard.map(|hazard| hazard.to_string()),
+            halted,
+            class,
+            lanes: Lane::ALL.map(lane).into(),
+            broken_endpoints: broken_endpoints.collect(),
+            fallback: inner.fallback.serving().filter(|_| class.is_some()),
+            unknown_orders,
+        }
+    }
+
+    /// Whether the broker itself works. A halt or a journal that is down is not its fault.
+    pub fn is_healthy(&self) -> bool {
+        let checked = self.inner.settings.breaker.probe_every.is_none()
+            || self.inner.reported.lock().is_some();
+        let health = self.inner.health.lock();
+        let now = Instant::now();
+        let in_doubt = |lane| health.last_probe_failed(lane);
+        checked && health.hazard(now).is_none() && !Lane::ALL.into_iter().any(in_doubt)
+    }
+
+    /// What the guard has counted since it started.
+    pub fn metrics(&self) -> Metrics {
+        self.inner.metrics.lock().clone()
+    }
+}

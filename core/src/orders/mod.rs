@@ -1,0 +1,14 @@
+//! Orders at most once: the journal's records, and the pure rules of their life cycle.
+
+pub(crate) mod book;
+mod journal;
+pub(crate) mod ledger;
+mod record;
+pub(crate) mod rules;
+mod settings;
+
+pub use self::journal::Journal;
+pub(crate) use self::journal::{Halt, Takeover};
+pub(crate) use self::record::Attendance;
+pub use self::record::{KnownBy, OrderRecord, OrderState};
+pub use self::settings::OrderSettings;

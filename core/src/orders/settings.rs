@@ -1,0 +1,53 @@
+//! The `[orders]` table.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer};
+
+use crate::config::duration;
+
+/// How orders are kept from going twice, or late.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct OrderSettings {
+    /// No send starts later than this after its request.
+    #[serde(deserialize_with = "duration")]
+    pub send_within: Duration,
+    /// How long a search may succeed and find nothing before the order lapses. `None` is the
+    /// broker's own.
+    #[serde(deserialize_with = "some_duration")]
+    pub lapse_after: Option<Duration>,
+    /// How long an outcome waits for the repeat of a caller that missed it.
+    #[serde(deserialize_with = "duration")]
+    pub replay_for: Duration,
+    /// Whether to allow only one entry per trading day, symbol and side.
+    pub once_per_day: bool,
+}
+
+impl Default for OrderSettings {
+    fn default() -> Self {
+        Self {
+            send_within: Duration::from_secs(3),
+            lapse_after: None,
+            replay_for: Duration::from_secs(300),
+            once_per_day: false,
+        }
+    }
+}
+
+impl OrderSettings {
+    /// The key that cannot work as it is, and the fix.
+    pub fn flaw(&self) -> Option<(&'static str, &'static str)> {
+        let durations = [
+            ("send_within", Some(self.send_within)),
+            ("lapse_after", self.lapse_after),
+            ("replay_for", Some(self.replay_for)),
+        ];
+        let (key, _) = durations.into_iter().find(|(_, time)| *time == Some(Duration::ZERO))?;
+        Some((key, "make it longer than zero"))
+    }
+}
+
+fn some_duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    duration(deserializer).map(Some)
+}
