@@ -50,6 +50,10 @@ async fn weekdays_are_numbered_and_combined_as_in_cron() {
     assert_eq!(next(&desk, "cron = '0 9 5 * fri'", 2), ["Tue 05 09:00 JST", "Fri 08 09:00 JST"]);
     assert_eq!(next(&desk, "cron = '0 9 1-7 * +fri'", 1), ["Fri 05 09:00 JST"]);
     assert_eq!(next(&desk, "cron = '0 9 * * fri#2'", 1), ["Fri 08 09:00 JST"]);
+    assert_eq!(
+        next(&desk, "cron = '5-59/20 * * * *'", 2),
+        ["Mon 04 09:05 JST", "Mon 04 09:25 JST"]
+    );
     assert_eq!(next(&desk, "cron = '0 9 L * *'", 1), ["Sun 31 09:00 JST"]);
 }
 
