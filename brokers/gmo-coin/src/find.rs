@@ -1,6 +1,6 @@
 //! The search for a write whose reply was lost.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -107,7 +107,7 @@ impl Gmo {
 
     /// An amendment took effect if the order has every price that it set.
     async fn amendment(&self, targets: &[String], clues: &Clues) -> Result<Option<Receipt>, Fault> {
-        let legs = if clues.by_client_id {
+        let mut legs = if clues.by_client_id {
             let mut active = self.all_active_orders().await?;
             active
                 .retain(|row| row.client_order_id.as_ref().is_some_and(|id| targets.contains(id)));
@@ -115,6 +115,7 @@ impl Gmo {
         } else {
             self.targeted(targets).await?
         };
+        legs.sort_by_key(|leg| leg.order_id);
         let prices = |leg: &OrderRow| [leg.price, leg.rest.get("losscutPrice").and_then(decimal)];
         let has = |&price| legs.iter().flat_map(prices).any(|set| set == Some(price));
         let data = match self.product {
@@ -226,7 +227,7 @@ fn as_acknowledged(mut leg: OrderRow) -> Value {
 }
 
 fn distinct(ids: impl Iterator<Item = u64>) -> Vec<String> {
-    ids.collect::<std::collections::BTreeSet<_>>().iter().map(u64::to_string).collect()
+    ids.collect::<BTreeSet<_>>().iter().map(u64::to_string).collect()
 }
 
 fn no_trace(why: &str) -> Fault {

@@ -1,0 +1,9 @@
+//! Both adapters against their simulators, on a paused clock.
+#![allow(clippy::unwrap_used, clippy::panic, reason = "helpers of tests")]
+
+mod find;
+mod port;
+mod rig;
+mod typed;
+
+use mamori_broker_gmo_coin as _;

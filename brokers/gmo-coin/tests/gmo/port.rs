@@ -1,0 +1,95 @@
+//! What the drop-in port makes of a request, and whose credentials it then travels with.
+
+use jiff::SignedDuration;
+use mamori_core::transport::Request;
+use mamori_core::{Caller, Lane, Route};
+use serde_json::json;
+
+use crate::rig::{CRYPTO, FX, KEY, Rig, SECRET, body, code, signed};
+
+fn bare(method: &str, path: &str) -> Request {
+    http::Request::builder().method(method).uri(path).body(Default::default()).unwrap()
+}
+
+fn describe(route: Route) -> String {
+    match route {
+        Route::Read(endpoint) => format!("read {}", endpoint.name),
+        Route::Once(endpoint) => format!("once {}", endpoint.name),
+        Route::Write(endpoint, _) => format!("write {}", endpoint.name),
+        Route::Foreign { write } => format!("foreign {}", if write { "write" } else { "read" }),
+        Route::Answer(reply) | Route::Upgrade(reply, _) => code(&reply),
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_caller_that_just_signed_with_our_secret_acts_with_our_key() {
+    let rig = Rig::new(FX);
+    let now = rig.gmo.now();
+    let minute = SignedDuration::from_mins(1);
+    let order = |key, secret, at| signed(key, secret, at, "POST", "order", "{}");
+    let cases = [
+        (order(KEY, SECRET, now), "write order"),
+        (order(KEY, SECRET, now - minute), "ERR-5008"),
+        (order(KEY, SECRET, now + minute), "ERR-5009"),
+        (order(KEY, "guessed", now), "foreign write"),
+        (order("another", SECRET, now), "foreign write"),
+        (signed("another", SECRET, now, "GET", "orders", ""), "foreign read"),
+        (bare("POST", "/private/v1/order"), "ERR-5011"),
+        (bare("GET", "/private/v1/account/assets"), "ERR-5011"),
+        (bare("GET", "/public/v1/ticker?symbol=BTC"), "read ticker"),
+        (bare("GET", "/public/v1/../../private/v1/account/assets"), "foreign read"),
+        (bare("GET", "/public/%2e%2e/private/v1/account/assets"), "foreign read"),
+        (bare("GET", "/ws/public/v1"), "ERR-5204"),
+        (rig.get("somethingNew?a=1"), "read other private read"),
+        (rig.post("somethingNew", &json!({})), "write other write"),
+        (signed(KEY, SECRET, now, "PUT", "ws-auth", r#"{"token":"t"}"#), "once ws-auth"),
+    ];
+    for (request, expected) in cases {
+        assert_eq!(describe(rig.port().route(&request)), expected, "{}", request.uri());
+    }
+    assert!(!rig.port().allows_name_in_path());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_token_spends_a_post_but_is_no_sign_that_orders_work() {
+    let rig = Rig::unlimited(FX);
+    for method in ["POST", "PUT", "DELETE"] {
+        let request = signed(KEY, SECRET, rig.gmo.now(), method, "ws-auth", r#"{"token":"t"}"#);
+        let Route::Once(endpoint) = rig.port().route(&request) else { panic!("{method}") };
+        assert_eq!((endpoint.lane, endpoint.allowance), (Lane::Account, "post"));
+        let reply = rig.port().forward(&request, &Caller::default()).await.unwrap();
+        assert_eq!(body(&reply.start)["status"], 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_read_keeps_its_query_and_asks_for_a_reply_that_can_be_judged() {
+    let rig = Rig::new(CRYPTO);
+    let mut request = rig.get("activeOrders?symbol=BTC&page=1");
+    request.headers_mut().insert("accept-encoding", "gzip".try_into().unwrap());
+    let reply = rig.port().forward(&request, &Caller::default()).await.unwrap();
+    assert_eq!(body(&reply.start)["data"], json!({}));
+
+    let sent = rig.sent().remove(0);
+    assert_eq!(sent.uri(), "http://127.0.0.1:1/private/v1/activeOrders?symbol=BTC&page=1");
+    assert!(
+        sent.headers().contains_key("accept") && !sent.headers().contains_key("accept-encoding")
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn another_key_goes_as_it_came() {
+    let rig = Rig::new(FX);
+    let request = signed(
+        "another",
+        "its-secret",
+        rig.gmo.now(),
+        "POST",
+        "order",
+        &rig.market("BUY").to_string(),
+    );
+    assert_eq!(code(&rig.port().pass(&request).await.unwrap().start), "ERR-5012");
+    let sent = rig.sent().remove(0);
+    assert_eq!((sent.headers(), sent.body()), (request.headers(), request.body()));
+    assert!(rig.orders().is_empty());
+}
