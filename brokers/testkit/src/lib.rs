@@ -57,6 +57,7 @@
 //! # }
 //! ```
 
+mod canned;
 mod log;
 mod plugin;
 mod script;
@@ -66,6 +67,7 @@ mod simulator;
 mod venue;
 mod webhook;
 
+pub use self::canned::Canned;
 pub use self::log::{Counts, Received};
 pub use self::plugin::{Bot, Line, SimulatorPlugin};
 pub use self::script::{Mishap, Script, Target};

@@ -1,6 +1,7 @@
 //! The market and the account behind every simulator.
 
 mod holdings;
+mod matching;
 mod order;
 mod prices;
 
@@ -8,20 +9,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use mamori_core::clock::after;
 use mamori_core::{Decimal, OrderStatus, Quote, Side};
 
 pub use self::holdings::Holding;
 use self::holdings::Holdings;
+use self::matching::in_range;
 pub use self::order::{Booking, Denial, Placed, Ticket};
 use self::prices::Listing;
-
-/// The most orders that are remembered. The oldest finished one makes way.
-const ORDER_LIMIT: usize = 10_000;
-/// The most working orders, and the most holdings.
-const OPEN_LIMIT: usize = 1_000;
-/// The largest price or quantity.
-const LARGEST: i64 = 1_000_000_000_000;
 
 /// Prices, orders and holdings. An order fills whole, as soon as the price allows.
 ///
@@ -77,32 +71,31 @@ impl Venue {
         if side == Side::Buy { quote.ask } else { quote.bid }
     }
 
+    /// Whether it would take an order.
+    pub fn check(&self, ticket: &Ticket) -> Result<(), Denial> {
+        self.judge(ticket, None)
+    }
+
     /// Takes an order, fills it if it can, and returns it as it then stands.
     pub fn place(&mut self, now: Timestamp, ticket: Ticket) -> Result<Placed, Denial> {
-        self.check(&ticket, None)?;
-        if self.orders.len() >= ORDER_LIMIT
-            && let Some(&oldest) = self.orders.keys().find(|id| !self.working.contains(id))
-        {
-            self.orders.remove(&oldest);
+        self.check(&ticket)?;
+        let id = self.enter(now, ticket);
+        self.settled(now, id)
+    }
+
+    /// Cancels a working order for a new one, which takes over its ties to others.
+    pub fn replace(&mut self, now: Timestamp, old: u64, ticket: Ticket) -> Result<Placed, Denial> {
+        self.working_order(old)?;
+        self.judge(&ticket, Some(old))?;
+        let new = self.enter(now, ticket);
+        for Placed { ticket, .. } in self.orders.values_mut() {
+            for tie in [&mut ticket.after, &mut ticket.rival].into_iter().flatten() {
+                *tie = if *tie == old { new } else { *tie };
+            }
         }
-        self.placed += 1;
-        self.revision += 1;
-        let id = self.placed;
-        let order = Placed {
-            id,
-            ticket,
-            status: OrderStatus::Open,
-            fill_price: None,
-            holding: None,
-            placed_at: now,
-            updated_at: now,
-            visible_at: after(now, self.lag),
-            revision: self.revision,
-        };
-        self.orders.insert(id, order);
-        self.working.insert(id);
-        self.advance(now);
-        self.order(id).cloned().ok_or(Denial::UnknownOrder)
+        self.update(now, old, |order| (order.replaced_by, order.ticket.rival) = (Some(new), None));
+        self.end(now, old, OrderStatus::Cancelled);
+        self.settled(now, new)
     }
 
     /// Changes a working order in place.
@@ -114,17 +107,16 @@ impl Venue {
     ) -> Result<Placed, Denial> {
         let mut ticket = self.working_order(id)?.ticket.clone();
         change(&mut ticket);
-        self.check(&ticket, Some(id))?;
+        self.judge(&ticket, Some(id))?;
         self.update(now, id, |order| order.ticket = ticket);
-        self.advance(now);
-        self.order(id).cloned().ok_or(Denial::UnknownOrder)
+        self.settled(now, id)
     }
 
     /// Cancels a working order, and those that are tied to it.
     pub fn cancel(&mut self, now: Timestamp, id: u64) -> Result<Placed, Denial> {
         self.working_order(id)?;
         self.end(now, id, OrderStatus::Cancelled);
-        self.order(id).cloned().ok_or(Denial::UnknownOrder)
+        self.settled(now, id)
     }
 
     /// Adds to the holdings with no order and at no cost. A negative `quantity` is a short.
@@ -138,7 +130,7 @@ impl Venue {
         let side = if quantity < Decimal::ZERO { Side::Sell } else { Side::Buy };
         let account = account.map(str::to_owned);
         let ticket = Ticket { account, ..Ticket::market(symbol, side, quantity.abs()) };
-        self.check(&ticket, None)?;
+        self.check(&ticket)?;
         let price = self.price(now, symbol, side).ok_or(Denial::UnknownSymbol)?;
         self.holdings.book(now, &ticket, price);
         Ok(())
@@ -214,122 +206,4 @@ impl Venue {
     pub fn reserved(&self, ticket: &Ticket) -> Decimal {
         self.reserved_but_for(ticket, None)
     }
-
-    /// Fills the working orders that the prices at `now` allow.
-    pub(crate) fn advance(&mut self, now: Timestamp) {
-        if !self.closed {
-            for id in self.working.clone() {
-                self.try_to_fill(now, id);
-            }
-        }
-    }
-
-    fn try_to_fill(&mut self, now: Timestamp, id: u64) -> Option<()> {
-        let ticket = &self.working_order(id).ok()?.ticket;
-        let price = self.price(now, &ticket.symbol, ticket.side)?;
-        let worse_by = |other| ticket.side.signed(price.saturating_sub(other));
-        let reached = ticket.stop_price.is_none_or(|stop| worse_by(stop) >= Decimal::ZERO);
-        if self.is_waiting(ticket) || !(reached || self.triggered.contains(&id)) {
-            return None;
-        }
-        if ticket.limit_price.is_some_and(|limit| worse_by(limit) > Decimal::ZERO) {
-            self.triggered.insert(id);
-            return None;
-        }
-        let ticket = ticket.clone();
-        if matches!(ticket.booking, Booking::Close(_))
-            && self.holdings.closable(&ticket) < ticket.quantity
-        {
-            self.end(now, id, OrderStatus::Rejected);
-            return None;
-        }
-
-        if !self.lag.is_zero() {
-            self.stale = Some((self.visible_holdings(now).to_vec(), after(now, self.lag)));
-        }
-        let holding = self.holdings.book(now, &ticket, price);
-        let cost = ticket.side.signed(ticket.quantity.saturating_mul(price));
-        self.cash = self.cash.saturating_sub(cost);
-        self.update(now, id, |order| (order.fill_price, order.holding) = (Some(price), holding));
-        self.end(now, id, OrderStatus::Filled);
-        Some(())
-    }
-
-    fn end(&mut self, now: Timestamp, id: u64, status: OrderStatus) {
-        let mut ending = vec![(id, status)];
-        while let Some((id, status)) = ending.pop() {
-            if !self.working.remove(&id) {
-                continue;
-            }
-            self.triggered.remove(&id);
-            self.update(now, id, |order| order.status = status);
-            let rival = self.order(id).and_then(|order| order.ticket.rival);
-            let tied = self.working().filter(|other| {
-                let orphaned = other.ticket.after == Some(id) && status != OrderStatus::Filled;
-                orphaned || other.ticket.rival == Some(id) || rival == Some(other.id)
-            });
-            ending.extend(tied.map(|other| (other.id, OrderStatus::Cancelled)));
-        }
-    }
-
-    fn update(&mut self, now: Timestamp, id: u64, change: impl FnOnce(&mut Placed)) {
-        if let Some(order) = self.orders.get_mut(&id) {
-            self.revision += 1;
-            change(order);
-            (order.updated_at, order.revision) = (now, self.revision);
-        }
-    }
-
-    fn working_order(&self, id: u64) -> Result<&Placed, Denial> {
-        let order = self.order(id).ok_or(Denial::UnknownOrder)?;
-        if order.is_working() { Ok(order) } else { Err(Denial::Ended(order.status)) }
-    }
-
-    /// Judges a new order, or the new form of the order `amended`.
-    fn check(&self, ticket: &Ticket, amended: Option<u64>) -> Result<(), Denial> {
-        if !self.listings.contains_key(&ticket.symbol) {
-            return Err(Denial::UnknownSymbol);
-        }
-        if !in_range(ticket.quantity) {
-            return Err(Denial::BadQuantity);
-        }
-        if !ticket.limit_price.into_iter().chain(ticket.stop_price).all(in_range) {
-            return Err(Denial::BadPrice);
-        }
-        let closes = matches!(ticket.booking, Booking::Close(_));
-        if self.working.len() >= OPEN_LIMIT || (!closes && self.holdings().len() >= OPEN_LIMIT) {
-            return Err(Denial::Full);
-        }
-        if closes && !self.is_waiting(ticket) {
-            let held = self.holdings.closable(ticket);
-            let reserved = self.reserved_but_for(ticket, ticket.rival.or(amended));
-            if ticket.quantity > held.saturating_sub(reserved) {
-                return Err(Denial::NotHeld { held, reserved });
-            }
-        }
-        Ok(())
-    }
-
-    fn reserved_but_for(&self, ticket: &Ticket, except: Option<u64>) -> Decimal {
-        let competes = |other: &Ticket| {
-            let same_lots = match (&ticket.booking, &other.booking) {
-                (Booking::Close(ours), Booking::Close(theirs)) if !ours.is_empty() => {
-                    ours.iter().any(|id| theirs.contains(id))
-                }
-                (_, booking) => matches!(booking, Booking::Close(_)),
-            };
-            (&other.symbol, &other.account, other.side)
-                == (&ticket.symbol, &ticket.account, ticket.side)
-                && same_lots
-                && other.rival.is_none()
-                && !self.is_waiting(other)
-        };
-        self.working()
-            .filter(|order| Some(order.id) != except && competes(&order.ticket))
-            .fold(Decimal::ZERO, |sum, order| sum.saturating_add(order.ticket.quantity))
-    }
-}
-
-fn in_range(number: Decimal) -> bool {
-    number > Decimal::ZERO && number <= Decimal::from(LARGEST)
 }

@@ -77,6 +77,8 @@ pub struct Placed {
     pub fill_price: Option<Decimal>,
     /// The holding that its fill opened or added to.
     pub holding: Option<u64>,
+    /// The order that [replaced](super::Venue::replace) it.
+    pub replaced_by: Option<u64>,
     /// When it arrived.
     pub placed_at: Timestamp,
     /// When it last changed.

@@ -1,0 +1,118 @@
+//! What a reply means. One of Alpaca's codes covers many causes, so this goes by status and words.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use http::StatusCode;
+use jiff::Timestamp;
+use mamori_core::Cause::*;
+use mamori_core::clock::between;
+use mamori_core::transport::{Reply, Verbatim};
+use mamori_core::{Cause, Clock, Delivery, Endpoint, Fault, Lane, Scope};
+use serde::Deserialize;
+use serde_json::Value;
+
+use self::When::*;
+use crate::endpoints::{ACCOUNT, OTHERS, PAID_FEEDS};
+
+/// The first row that fits decides.
+#[rustfmt::skip]
+const TABLE: &[(RangeInclusive<u16>, &[When], Cause, Scope)] = &[
+    (401..=401, &[At(&OTHERS)], Forbidden, Scope::Endpoint),
+    (401..=401, &[In(Lane::Quotes)], BadCredentials, Scope::Lane),
+    (401..=401, &[], BadCredentials, Scope::Account),
+    (403..=403, &[Holds("subscription does not permit"), At(&PAID_FEEDS)], Forbidden, Scope::Endpoint),
+    // For history it depends on the dates asked for, so it says nothing about the next request.
+    (403..=403, &[Holds("subscription does not permit")], Rejected, Scope::Endpoint),
+    // A bad key and a missing permission look alike, but every good key may read the account.
+    (403..=403, &[Bare, At(&[ACCOUNT])], BadCredentials, Scope::Account),
+    (403..=403, &[Bare], Forbidden, Scope::Endpoint),
+    // These stop orders alone: the account can still be read.
+    (403..=403, &[Is("account is not authorized to trade")], Suspended, Scope::Lane),
+    (403..=403, &[Is("new orders are rejected by user request")], Restricted, Scope::Lane),
+    (403..=403, &[Is("account is restricted to liquidation only")], Restricted, Scope::Lane),
+    (408..=408, &[], Timeout, Scope::Lane),
+    (410..=410, &[At(&[ACCOUNT])], Retired, Scope::Account),
+    (410..=410, &[], Retired, Scope::Endpoint),
+    (422..=422, &[Holds("client_order_id must be unique")], DuplicateId, Scope::Endpoint),
+    (429..=429, &[], RateLimited, Scope::Lane),
+    (400..=499, &[], Rejected, Scope::Endpoint),
+    (504..=504, &[], Timeout, Scope::Lane),
+    (500..=599, &[], ServerError, Scope::Lane),
+];
+
+enum When {
+    /// The message is this, but for case and a full stop.
+    Is(&'static str),
+    /// The message holds this.
+    Holds(&'static str),
+    /// It has no code, or says no more than "forbidden".
+    Bare,
+    At(&'static [Endpoint]),
+    In(Lane),
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Complaint {
+    code: Value,
+    message: String,
+}
+
+/// Passes a success, and turns anything else into a fault.
+pub async fn judge(reply: Reply, endpoint: Endpoint, clock: &Clock) -> Result<Reply, Fault> {
+    let status = reply.start.status;
+    if !status.is_success() && status != StatusCode::NOT_MODIFIED {
+        return Err(failure(reply.whole().await?, endpoint, clock.now()));
+    }
+    if status != StatusCode::OK || OTHERS.contains(&endpoint) || looks_like_json(&reply) {
+        return Ok(reply);
+    }
+    Err(Fault::maybe_accepted(Unreadable, "the reply is not JSON"))
+}
+
+fn looks_like_json(reply: &Reply) -> bool {
+    match reply.start.body.trim_ascii() {
+        [b'{', .., b'}'] | [b'[', .., b']'] => true,
+        [b'{' | b'[', ..] => reply.rest.is_some(),
+        // A watchlist is deleted, and an option exercised, with no more than a status.
+        body => body.is_empty() && reply.start.header("content-type").is_none(),
+    }
+}
+
+fn failure(reply: Verbatim, endpoint: Endpoint, now: Timestamp) -> Fault {
+    let Complaint { code, message } = reply.parse().unwrap_or_default();
+    let words = message.trim().trim_end_matches('.').to_lowercase();
+    let fits = |when: &When| match when {
+        Is(text) => words == *text,
+        Holds(text) => words.contains(text),
+        Bare => code.is_null() || words == "forbidden",
+        At(endpoints) => endpoints.contains(&endpoint),
+        In(lane) => endpoint.lane == *lane,
+    };
+    let status = reply.status;
+    let (cause, scope) = TABLE
+        .iter()
+        .find(|(statuses, when, ..)| statuses.contains(&status.as_u16()) && when.iter().all(fits))
+        .map_or((Unrecognised, Scope::Lane), |&(_, _, cause, scope)| (cause, scope));
+
+    let refused = status.is_client_error() && cause != Timeout;
+    let delivery = if refused { Delivery::Refused } else { Delivery::MaybeAccepted };
+    let message = if message.is_empty() { status.to_string() } else { message };
+    let mut fault = Fault::new(cause, delivery, message).with_scope(scope);
+    fault.wait = (cause == RateLimited).then(|| wait(&reply, now)).flatten();
+    match code {
+        Value::Number(code) => fault.with_code(code),
+        Value::String(code) => fault.with_code(code),
+        _ => fault,
+    }
+    .with_reply(reply)
+}
+
+/// The time until the allowance is back. It is never over a minute, whatever our clock says.
+fn wait(reply: &Verbatim, now: Timestamp) -> Option<Duration> {
+    let reset = reply.header("x-ratelimit-reset").and_then(|reset| reset.trim().parse().ok());
+    let reset = reset.and_then(|second| Timestamp::from_second(second).ok());
+    let wait = reset.map(|reset| between(now, reset)).or_else(|| reply.retry_after())?;
+    Some(wait.clamp(Duration::from_secs(1), Duration::from_secs(60)))
+}

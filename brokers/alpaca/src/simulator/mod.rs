@@ -1,0 +1,255 @@
+//! A simulated Alpaca, with both hosts at one address.
+//!
+//! | Control | Value | Does |
+//! |---|---|---|
+//! | `account` | `{"trading_blocked": true}` | sets `trading_blocked`, `account_blocked`, `trade_suspended_by_user` or `shorting_enabled` |
+//! | `sip` | `true` | gives the account the paid feed |
+//! | `late-duplicate-check` | `true` | looks for a repeated client id after the money and the shares, and words it with Alpaca's other code |
+//!
+//! Cancels take effect at once, a trailing stop does not trail, a multi-leg order fills at the
+//! market whatever its limit, and there is no wash-trade check and no rate limit but a scripted one.
+
+mod bot;
+mod market;
+mod records;
+mod render;
+mod trading;
+
+use std::collections::{BTreeMap, VecDeque};
+
+use http::{HeaderValue, Method, StatusCode};
+use jiff::Timestamp;
+use mamori_core::config::Secret;
+use mamori_core::transport::{Request, Verbatim};
+use mamori_core::{Decimal, Lane, inventory};
+use mamori_testkit::{Call, HttpFace, Simulator, SimulatorPlugin, Trouble, Venue};
+use serde_json::{Value, json};
+
+use crate::drop_in::holds;
+use crate::endpoints::{self, Write};
+
+/// The key id that the simulator accepts.
+pub const KEY: &str = "PKSIMULATED0000000000";
+/// Its secret.
+pub const SECRET: &str = "simulated-alpaca-secret";
+
+/// Each symbol, as positions spell it, with its price in dollars.
+const LISTINGS: [(&str, i64); 8] = [
+    ("AAPL", 200),
+    ("MSFT", 400),
+    ("SPY", 600),
+    ("TSLA", 300),
+    ("BTCUSD", 60_000),
+    ("ETHUSD", 3_000),
+    ("AAPL300118C00200000", 12),
+    ("AAPL300118C00210000", 8),
+];
+
+inventory::submit! {
+    SimulatorPlugin {
+        kind: "alpaca",
+        build: |venue| Box::new(Simulated::new(venue)),
+        config: |address| format!(
+            "url = \"http://{address}\"\ndata_url = \"http://{address}\"\n\
+             key = \"{KEY}\"\nsecret = \"{SECRET}\""
+        ),
+        symbol: "AAPL",
+        quantity: Decimal::TEN,
+        // Wednesday 13 January 2027, 10:00 in New York.
+        trading_time: Timestamp::constant(1_799_852_400, 0),
+        bot: |line| Box::new(bot::Bot(line)),
+    }
+}
+
+struct Simulated {
+    key: Secret,
+    secret: Secret,
+    flags: BTreeMap<&'static str, bool>,
+    sip: bool,
+    late_duplicate_check: bool,
+    watchlists: VecDeque<Value>,
+    transfers: VecDeque<Value>,
+    records_made: u64,
+}
+
+/// A reply, or an error that `?` can carry.
+type Answer = Result<Verbatim, Complaint>;
+
+/// An error's status and body.
+struct Complaint(StatusCode, Value);
+
+impl Complaint {
+    fn new(status: u16, code: u32, message: impl Into<String>) -> Self {
+        let status = StatusCode::from_u16(status).unwrap_or_default();
+        Self(status, json!({ "code": code, "message": message.into() }))
+    }
+
+    fn forbidden(message: impl Into<String>) -> Self {
+        Self::new(403, 40_310_000, message)
+    }
+
+    fn not_found(message: impl Into<String>) -> Self {
+        Self::new(404, 40_410_000, message)
+    }
+
+    fn invalid(message: impl Into<String>) -> Self {
+        Self::new(422, 40_010_001, message)
+    }
+
+    fn unprocessable(message: impl Into<String>) -> Self {
+        Self::new(422, 42_210_000, message)
+    }
+
+    /// As the data host and the check of keys word it: with no code.
+    fn bare(status: StatusCode, message: &str) -> Self {
+        Self(status, json!({ "message": message }))
+    }
+
+    fn bad_key() -> Self {
+        Self::bare(StatusCode::UNAUTHORIZED, "unauthorized.")
+    }
+
+    fn reply(self) -> Verbatim {
+        Verbatim::json(self.0, &self.1)
+    }
+}
+
+fn ok(body: Value) -> Answer {
+    Ok(Verbatim::json(StatusCode::OK, &body))
+}
+
+fn no_content() -> Answer {
+    Ok(Verbatim { status: StatusCode::NO_CONTENT, ..Verbatim::default() })
+}
+
+fn body(request: &Request) -> Result<Value, Complaint> {
+    // No real order is nearly this long, and parts of each are remembered.
+    let body = Some(request.body()).filter(|body| body.len() <= 4_096);
+    let body = body.and_then(|body| serde_json::from_slice(body).ok()).filter(Value::is_object);
+    body.ok_or_else(|| Complaint::new(400, 40_010_000, "request body format is invalid"))
+}
+
+impl Simulated {
+    fn new(venue: &mut Venue) -> Self {
+        venue.cash = Decimal::from(1_000_000);
+        for (symbol, dollars) in LISTINGS {
+            venue.list(symbol, dollars.into(), Decimal::new(1, 2));
+        }
+        Self {
+            key: Secret::new(KEY),
+            secret: Secret::new(SECRET),
+            flags: BTreeMap::from([
+                ("account_blocked", false),
+                ("shorting_enabled", true),
+                ("trade_suspended_by_user", false),
+                ("trading_blocked", false),
+            ]),
+            sip: false,
+            late_duplicate_check: false,
+            watchlists: VecDeque::new(),
+            transfers: VecDeque::new(),
+            records_made: 0,
+        }
+    }
+
+    fn is(&self, flag: &str) -> bool {
+        self.flags.get(flag) == Some(&true)
+    }
+
+    fn answer(&mut self, now: Timestamp, venue: &mut Venue, request: &Request) -> Answer {
+        let path: Vec<_> = request.uri().path().split('/').skip(1).collect();
+        let keyless = path.starts_with(&["v1beta3", "crypto"]);
+        if !keyless && !holds(request.headers(), &self.key, &self.secret) {
+            return Err(Complaint::bad_key());
+        }
+        match (Write::of(request), request.method(), &path[..]) {
+            (Write::Place, ..) => self.place(now, venue, &body(request)?),
+            (Write::Replace(id), ..) => self.replace(now, venue, id, &body(request)?),
+            (Write::Cancel(id), ..) => trading::cancel(now, venue, id),
+            (Write::CancelAll, ..) => trading::cancel_all(now, venue),
+            (Write::Close(name), ..) => self.close(now, venue, name, request),
+            (Write::CloseAll, ..) => self.close_all(now, venue, request),
+            (Write::Transfer, ..) => self.transfer(now, &body(request)?),
+            (_, _, ["v2", "watchlists", id @ ..]) => self.watchlist(now, request, id.first()),
+            (
+                _,
+                &Method::GET,
+                ["v2", "stocks", rest @ ..] | ["v1beta3", "crypto", _, rest @ ..],
+            )
+            | (_, &Method::GET, ["v1beta1", "options", rest @ ..]) => {
+                self.market_data(now, venue, request, rest)
+            }
+            (_, &Method::GET, ["v2", rest @ ..]) => self.read(now, venue, request, rest),
+            _ => Err(Complaint::not_found("endpoint not found")),
+        }
+    }
+}
+
+impl Simulator for Simulated {
+    fn http(&mut self) -> Option<&mut dyn HttpFace> {
+        Some(self)
+    }
+
+    fn control(
+        &mut self,
+        _: Timestamp,
+        _: &mut Venue,
+        name: &str,
+        value: &Value,
+    ) -> Result<(), String> {
+        let switch = |value: &Value| value.as_bool().ok_or("the value must be true or false");
+        match (name, value.as_object()) {
+            ("sip", _) => self.sip = switch(value)?,
+            ("late-duplicate-check", _) => self.late_duplicate_check = switch(value)?,
+            ("account", Some(flags)) => {
+                let known = format!("the flags are {:?}", self.flags.keys());
+                for (flag, value) in flags {
+                    *self.flags.get_mut(flag.as_str()).ok_or(&known)? = switch(value)?;
+                }
+            }
+            _ => {
+                return Err("use `sip`, `late-duplicate-check`, or `account` with an object".into());
+            }
+        }
+        Ok(())
+    }
+}
+
+impl HttpFace for Simulated {
+    fn describe(&self, request: &Request) -> Call {
+        match endpoints::of(request) {
+            endpoint if endpoint.lane == Lane::Orders => Call::write(endpoint.name),
+            endpoint => Call::read(endpoint.name, endpoint.lane),
+        }
+    }
+
+    fn handle(&mut self, now: Timestamp, venue: &mut Venue, request: &Request) -> Verbatim {
+        self.answer(now, venue, request).unwrap_or_else(Complaint::reply)
+    }
+
+    fn word(&mut self, now: Timestamp, trouble: Trouble, request: &Request) -> Verbatim {
+        let status = trouble.status().as_u16();
+        let coded = |message| Complaint::new(status, u32::from(status) * 100_000 + 10_000, message);
+        let complaint = match (trouble, status) {
+            (Trouble::BadKey, _) => Complaint::bad_key(),
+            (Trouble::Rejection, _) if request.method().is_safe() => {
+                Complaint::bare(StatusCode::BAD_REQUEST, "invalid parameter")
+            }
+            (Trouble::Rejection, _) => coded("insufficient buying power"),
+            (Trouble::RateLimit, _) => coded("rate limit exceeded"),
+            (_, 503) => coded("service unavailable"),
+            (_, 504) => coded("request timed out"),
+            _ => coded("internal server error occurred"),
+        };
+        let mut reply = complaint.reply();
+        if trouble == Trouble::RateLimit {
+            let reset = now.as_second().saturating_add(2);
+            for (name, value) in [("limit", 200), ("remaining", 0), ("reset", reset)] {
+                if let Ok(name) = http::HeaderName::try_from(format!("x-ratelimit-{name}")) {
+                    reply.headers.insert(name, HeaderValue::from(value));
+                }
+            }
+        }
+        reply
+    }
+}

@@ -1,0 +1,170 @@
+//! The venue's orders and holdings in Alpaca's words.
+
+use jiff::Timestamp;
+use mamori_core::{Decimal, OrderStatus, Side};
+use mamori_testkit::{Booking, Holding, Placed, Ticket, Venue};
+use serde_json::{Value, json};
+
+use crate::intent::text;
+use crate::symbol;
+
+/// The sorts of thing that have an id.
+#[derive(Clone, Copy)]
+pub enum Id {
+    Order = 1,
+    ClientOrder,
+    Asset,
+    Record,
+}
+
+impl Id {
+    pub fn of(self, number: u64) -> String {
+        format!("{:08x}-0000-4000-8000-{number:012x}", self as u8)
+    }
+
+    pub fn number(self, id: &str) -> Option<u64> {
+        let number = u64::from_str_radix(id.rsplit('-').next()?, 16).ok()?;
+        self.of(number).eq_ignore_ascii_case(id).then_some(number)
+    }
+}
+
+pub fn asset_id(venue: &Venue, symbol: &str) -> String {
+    Id::Asset.of((0..).zip(venue.symbols()).find(|(_, s)| *s == symbol).map_or(0, |(n, _)| n))
+}
+
+/// The listed symbol that a request means by a symbol in any spelling, or by an asset id.
+pub fn listed(venue: &Venue, name: &str) -> Option<String> {
+    let spelled = symbol::held_as(name);
+    let mut symbols = (0..).zip(venue.symbols());
+    let found = symbols.find(|&(n, symbol)| symbol == spelled || Id::Asset.number(name) == Some(n));
+    found.map(|(_, symbol)| symbol.to_owned())
+}
+
+pub fn asset_class(symbol: &str) -> &'static str {
+    match symbol::pair(symbol) {
+        Some(_) => "crypto",
+        None if symbol::is_option(symbol) => "us_option",
+        None => "us_equity",
+    }
+}
+
+pub fn exchange(symbol: &str) -> &'static str {
+    match asset_class(symbol) {
+        "crypto" => "CRYPTO",
+        "us_option" => "",
+        _ => "NASDAQ",
+    }
+}
+
+pub fn position_intent(ticket: &Ticket) -> String {
+    let effect = if matches!(ticket.booking, Booking::Close(_)) { "close" } else { "open" };
+    format!("{}_to_{effect}", ticket.side)
+}
+
+pub fn status(venue: &Venue, order: &Placed) -> &'static str {
+    match order.status {
+        OrderStatus::Open if venue.is_waiting(&order.ticket) || order.ticket.rival.is_some() => {
+            "held"
+        }
+        OrderStatus::Open if venue.closed => "accepted",
+        OrderStatus::Open => "new",
+        OrderStatus::Cancelled if order.replaced_by.is_some() => "replaced",
+        OrderStatus::Cancelled => "canceled",
+        OrderStatus::PartlyFilled => "partially_filled",
+        OrderStatus::Filled => "filled",
+        OrderStatus::Expired => "expired",
+        OrderStatus::Rejected => "rejected",
+    }
+}
+
+pub fn client_id(order: &Placed) -> String {
+    order.ticket.client_id.clone().unwrap_or_else(|| Id::ClientOrder.of(order.id))
+}
+
+/// An order with its legs folded in.
+pub fn nested(venue: &Venue, parent: &Placed) -> Value {
+    let next = (1..=3).filter_map(|step| venue.order(parent.id + step));
+    let legs = next.filter(|leg| leg.ticket.details["parent"] == parent.id);
+    let mut legs: Vec<_> = legs.map(|leg| order(venue, leg)).collect();
+    let mut json = order(venue, parent);
+    if json["order_class"] == "mleg" {
+        // The venue has no order for the spread as a whole, so its first leg stands in.
+        legs.insert(0, json.clone());
+        for blank in ["symbol", "side", "asset_id", "asset_class", "position_intent"] {
+            json[blank] = "".into();
+        }
+        json["qty"] = parent.ticket.details["spread_qty"].clone();
+    }
+    if !legs.is_empty() {
+        json["legs"] = legs.into();
+    }
+    json
+}
+
+pub fn order(venue: &Venue, order: &Placed) -> Value {
+    let (ticket, status) = (&order.ticket, status(venue, order));
+    let details = &ticket.details;
+    let when = |wanted| (status == wanted).then_some(order.updated_at);
+    let order_type = match (ticket.stop_price, ticket.limit_price) {
+        _ if text(details, "type") == "trailing_stop" => "trailing_stop",
+        (None, None) => "market",
+        (None, Some(_)) => "limit",
+        (Some(_), None) => "stop",
+        (Some(_), Some(_)) => "stop_limit",
+    };
+    json!({
+        "id": Id::Order.of(order.id),
+        "client_order_id": client_id(order),
+        "created_at": order.placed_at,
+        "submitted_at": order.placed_at,
+        "updated_at": order.updated_at,
+        "filled_at": when("filled"),
+        "canceled_at": when("canceled"),
+        "replaced_at": when("replaced"),
+        "replaced_by": order.replaced_by.map(|id| Id::Order.of(id)),
+        "replaces": details["replaces"],
+        "asset_id": asset_id(venue, &ticket.symbol),
+        "symbol": symbol::pair(&ticket.symbol).unwrap_or_else(|| ticket.symbol.clone()),
+        "asset_class": asset_class(&ticket.symbol),
+        "notional": details["notional"],
+        "qty": details["notional"].is_null().then_some(ticket.quantity),
+        "filled_qty": order.filled(),
+        "filled_avg_price": order.fill_price,
+        "order_class": text(details, "order_class"),
+        "order_type": order_type,
+        "type": order_type,
+        "side": ticket.side,
+        "position_intent": position_intent(ticket),
+        "time_in_force": details["time_in_force"],
+        "limit_price": ticket.limit_price,
+        "stop_price": ticket.stop_price,
+        "status": status,
+        "extended_hours": details["extended_hours"] == true,
+        "legs": null,
+    })
+}
+
+pub fn market_value(now: Timestamp, venue: &Venue, held: &Holding) -> Decimal {
+    held.quantity.saturating_mul(venue.price(now, &held.symbol, Side::Sell).unwrap_or_default())
+}
+
+pub fn position(now: Timestamp, venue: &Venue, held: &Holding) -> Value {
+    let long = held.quantity > Decimal::ZERO;
+    let exit = if long { Side::Sell } else { Side::Buy };
+    let reserved = venue.reserved(&Ticket::market(&held.symbol, exit, held.quantity.abs()));
+    let (cost, value) = (held.quantity.saturating_mul(held.price), market_value(now, venue, held));
+    json!({
+        "asset_id": asset_id(venue, &held.symbol),
+        "symbol": held.symbol,
+        "exchange": exchange(&held.symbol),
+        "asset_class": asset_class(&held.symbol),
+        "avg_entry_price": held.price,
+        "qty": held.quantity,
+        "qty_available": held.quantity.saturating_add(exit.signed(reserved)),
+        "side": if long { "long" } else { "short" },
+        "cost_basis": cost,
+        "market_value": value,
+        "unrealized_pl": value.saturating_sub(cost),
+        "current_price": venue.price(now, &held.symbol, Side::Sell),
+    })
+}

@@ -1,0 +1,71 @@
+//! Adds a client id and the reduce-only flag to a body, and leaves every other byte as it was.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use mamori_core::Stamp;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::{symbol, wire};
+
+/// The stamped body, or `None` if it is not a JSON object.
+pub fn apply(body: &[u8], stamp: &Stamp) -> Option<String> {
+    let mut body = String::from_utf8(body.to_vec()).ok()?;
+    if stamp.reduce_only {
+        body = only_to_close(&body)?;
+    }
+    if let Some(id) = &stamp.client_id {
+        body = fill_in(&body, "client_order_id", id)?;
+    }
+    Some(body)
+}
+
+fn only_to_close(order: &str) -> Option<String> {
+    let fields = fields(order)?;
+    let text = |name| serde_json::from_str::<String>(fields.get(name)?.get()).ok();
+    let legs = fields.get("legs").and_then(|legs| serde_json::from_str(legs.get()).ok());
+    let legs: Vec<&RawValue> = legs.unwrap_or_default();
+    let mut marked = order.to_owned();
+    for leg in legs.iter().rev() {
+        marked.replace_range(place_of(leg, order), &mark(leg.get())?);
+    }
+    // Crypto cannot be sold short, so its side says it all.
+    let crypto = text("symbol").is_some_and(|symbol| symbol::pair(&symbol).is_some());
+    if crypto || !legs.is_empty() { Some(marked) } else { mark(order) }
+}
+
+fn mark(order: &str) -> Option<String> {
+    let side = fields(order)?.get("side").map(|side| side.get().trim_matches('"'));
+    match side.and_then(wire::side) {
+        Some(side) => fill_in(order, "position_intent", &format!("{side}_to_close")),
+        None => Some(order.to_owned()),
+    }
+}
+
+/// Gives `object` this field, unless it already has a value for it.
+fn fill_in(object: &str, name: &str, value: &str) -> Option<String> {
+    let (fields, value) = (fields(object)?, Value::from(value));
+    let mut filled = object.to_owned();
+    match fields.get(name) {
+        Some(blank) if matches!(blank.get(), "null" | "\"\"") => {
+            filled.replace_range(place_of(blank, object), &value.to_string());
+        }
+        Some(_) => {}
+        None => {
+            let comma = if fields.is_empty() { "" } else { "," };
+            filled.insert_str(object.rfind('}')?, &format!("{comma}\"{name}\":{value}"));
+        }
+    }
+    Some(filled)
+}
+
+fn fields(object: &str) -> Option<HashMap<String, &RawValue>> {
+    serde_json::from_str(object).ok()
+}
+
+/// Where a value stands in the text that it was borrowed from.
+fn place_of(value: &RawValue, text: &str) -> Range<usize> {
+    let start = value.get().as_ptr().addr() - text.as_ptr().addr();
+    start..start + value.get().len()
+}
