@@ -38,8 +38,11 @@ pub struct Intent {
     /// Its client id.
     pub client_id: ClientId,
     /// The broker's ids of the orders that it amends or cancels. A cancel with none cancels all
-    /// that match `symbol` and `side`.
+    /// that match `symbol`, `symbols`, `side` and `effect`.
     pub targets: Vec<String>,
+    /// The symbols that a cancel is confined to, where it can name several.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub symbols: Vec<String>,
     /// Equal for requests that differ only in timestamps, signatures and tokens: see [`fingerprint`].
     pub fingerprint: String,
     /// Whatever else the adapter needs to find it again and to word its reply.

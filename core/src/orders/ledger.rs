@@ -150,7 +150,10 @@ impl Ledger {
     pub fn overtake(&mut self, by: &OrderRecord, now: Timestamp) {
         let covers = |record: &OrderRecord| match by.intent.targets.as_slice() {
             [] => {
+                let named = |symbol| by.intent.symbols.contains(symbol);
                 (by.intent.symbol.is_none() || by.intent.symbol == record.intent.symbol)
+                    && (by.intent.symbols.is_empty() || record.intent.symbol.iter().any(named))
+                    && (by.intent.effect.is_none() || by.intent.effect == record.intent.effect)
                     && (by.intent.side.is_none() || by.intent.side == record.intent.side)
             }
             targets => targets.iter().any(|target| {
