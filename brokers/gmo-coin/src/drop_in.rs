@@ -76,6 +76,7 @@ impl HttpDropIn for Gmo {
                 (200, StatusCode::OK)
             }
             CallError::Refused(Invalid(_)) | CallError::Conflict { .. } => (5106, StatusCode::OK),
+            CallError::Failed(fault) if fault.cause.is_rejection() => (5106, StatusCode::OK),
             CallError::Refused(_) | CallError::Failed(_) => (5202, StatusCode::OK),
         };
         Verbatim { status, ..self.error(code, error) }

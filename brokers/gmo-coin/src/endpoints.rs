@@ -15,8 +15,8 @@ pub(crate) const SECOND: Duration = Duration::from_millis(1100);
 /// How many symbols' orders one listing asks for in a second: half of crypto's allowance.
 pub(crate) const SYMBOLS_A_SECOND: u32 = 10;
 
-/// Regular maintenance, and the ten minutes of pre-open after it.
-const MAINTENANCE: &str = "sat 09:00-11:10";
+/// Regular maintenance, the pre-open until 11:10, and time for a probe to see the opening.
+const MAINTENANCE: &str = "sat 09:00-11:12";
 
 const HISTORY: Duration = Duration::from_secs(20);
 

@@ -107,11 +107,20 @@ fn amendment(fields: &Value, clues: &mut Clues) -> Intent {
 }
 
 fn cancellation(fields: &Value, clues: &mut Clues) -> Intent {
-    let symbol = match fields["symbols"].as_array().map(Vec::as_slice) {
-        Some([Value::String(only)]) => Some(only.clone()),
+    let symbols = Vec::<String>::deserialize(&fields["symbols"]).unwrap_or_default();
+    let effect = match fields["settleType"].as_str() {
+        Some("OPEN") => Some(Effect::Open),
+        Some("CLOSE") => Some(Effect::Close),
         _ => None,
     };
-    Intent { symbol, side: side(fields), targets: targets(fields, clues), ..Intent::default() }
+    Intent {
+        symbol: symbols.first().filter(|_| symbols.len() == 1).cloned(),
+        symbols,
+        side: side(fields),
+        effect,
+        targets: targets(fields, clues),
+        ..Intent::default()
+    }
 }
 
 fn targets(fields: &Value, clues: &mut Clues) -> Vec<String> {

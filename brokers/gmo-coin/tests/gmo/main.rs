@@ -2,8 +2,11 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "helpers of tests")]
 
 mod find;
+mod guarded;
+mod outages;
 mod port;
 mod rig;
+mod trading;
 mod typed;
 
 use mamori_broker_gmo_coin as _;

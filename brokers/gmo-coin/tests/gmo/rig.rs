@@ -88,6 +88,11 @@ impl Rig {
         self.gmo.inject(Script::new(Mishap::Reset).after_accepting().on(Target::Writes).times(1));
     }
 
+    pub fn lists_the_next_order_late(&self, seconds: u64) {
+        let late = Mishap::LateVisibility(Duration::from_secs(seconds));
+        self.gmo.inject(Script::new(late).on(Target::Writes).times(1));
+    }
+
     pub fn orders(&self) -> Vec<Placed> {
         self.gmo.venue(|venue| venue.orders().cloned().collect())
     }
