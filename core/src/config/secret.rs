@@ -67,10 +67,11 @@ impl fmt::Debug for Secret {
 
 impl<'de> Deserialize<'de> for Secret {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        // The usual error would quote the value.
-        let text = String::deserialize(deserializer).map_err(|_| {
-            D::Error::custom(r#"write a quoted string, { env = "NAME" } or { file = "path" }"#)
-        })?;
+        // Asking for a string would quote any other value in the error.
+        let serde_json::Value::String(text) = Deserialize::deserialize(deserializer)? else {
+            let fix = r#"write a quoted string, { env = "NAME" } or { file = "path" }"#;
+            return Err(D::Error::custom(fix));
+        };
         match text.trim() {
             "" => Err(D::Error::custom("it is empty; give it a value")),
             text if text.contains(char::is_control) => {
