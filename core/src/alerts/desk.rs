@@ -68,7 +68,7 @@ impl Desk {
         };
         Self {
             context: context.clone(),
-            ledger: Ledger::new(store),
+            ledger: Ledger::new(store, context),
             roster: Mutex::new(Roster::new(jobs)),
             state: Mutex::new(state),
             timer: Notify::new(),
@@ -163,7 +163,7 @@ impl Desk {
     /// Takes up what the last run left: its announced incidents, its unsent notices and its crash.
     /// Nothing is written until this has worked, so all that it reads is the last run's.
     pub async fn restore(&self) -> Result<(), StoreError> {
-        let open = || Query { open: true, ..Query::default() };
+        let open = || Query { open: true, ..Query::owner(&self.ledger.daemon) };
         let mark = self.ledger.read::<Alive>(open()).await?.pop();
         let incidents = self.ledger.read::<Kept>(open()).await?;
         let mut letters = self.ledger.read::<Letter>(open()).await?;
@@ -181,7 +181,8 @@ impl Desk {
             letters.into_iter().for_each(|letter| batch.add(&letter.done()));
             let restarts_told = mark.map(|mark| self.tell_of_crash(mark, state, batch));
             let restarts_told = restarts_told.unwrap_or_default();
-            batch.add(state.alive.insert(Alive { at: now.wall, running: true, restarts_told }));
+            let (daemon, at) = (self.ledger.daemon.clone(), now.wall);
+            batch.add(state.alive.insert(Alive { daemon, at, running: true, restarts_told }));
         });
         self.ledger.open();
         self.timer.notify_one();

@@ -1,4 +1,4 @@
-//! What the alerts keep in the store.
+//! What the alerts keep in the store. The ledger makes this daemon the owner of each row.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -23,7 +23,6 @@ impl Document for Kept {
     fn index(&self) -> Index {
         Index {
             id: self.incident.id.clone(),
-            owner: self.incident.brokers.first().cloned().unwrap_or_default(),
             at: self.incident.started_at,
             open: self.told_at.is_some(),
             ..Index::default()
@@ -59,7 +58,6 @@ impl Document for Letter {
     fn index(&self) -> Index {
         Index {
             id: format!("{}/{}", self.notice.id, self.destination),
-            owner: self.destination.clone(),
             at: self.notice.at,
             open: self.waiting,
             ..Index::default()
@@ -70,6 +68,7 @@ impl Document for Letter {
 /// The daemon's sign of life. One that still says "running" at the next start means a crash.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Alive {
+    pub daemon: String,
     pub at: Timestamp,
     pub running: bool,
     /// When the latest restarts were told, so that a crash loop does not become a flood.
@@ -80,6 +79,6 @@ impl Document for Alive {
     const KIND: &'static str = "alive";
 
     fn index(&self) -> Index {
-        Index { id: "daemon".to_owned(), at: self.at, open: true, ..Index::default() }
+        Index { id: self.daemon.clone(), at: self.at, open: true, ..Index::default() }
     }
 }

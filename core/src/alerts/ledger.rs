@@ -1,4 +1,4 @@
-//! Writes to the store behind the alerts' back, so that a store that fails or hangs stops nothing.
+//! Writes to the store in the background, so that a store that fails or hangs stops nothing.
 
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
@@ -12,6 +12,7 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use crate::store::{Document, Query, Row, Store, StoreError};
+use crate::{Context, fingerprint};
 
 /// The longest wait for one call to the store.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -22,6 +23,8 @@ const MOST_ROWS: usize = 4096;
 
 pub(super) struct Ledger {
     store: Arc<dyn Store>,
+    /// Owns the rows, so that daemons that share a store take up only their own.
+    pub daemon: String,
     /// The latest form of each row that the store lacks, by kind and id.
     unwritten: Mutex<BTreeMap<(String, String), Row>>,
     /// Held during a write, so that an older form of a row never lands after a newer one.
@@ -46,9 +49,14 @@ impl Batch {
 }
 
 impl Ledger {
-    pub fn new(store: Arc<dyn Store>) -> Self {
+    pub fn new(store: Arc<dyn Store>, context: &Context) -> Self {
+        let daemon = if store.is_shared() {
+            fingerprint(&[b"alerts", context.local_secret.expose().as_bytes()])
+        } else {
+            "local".to_owned()
+        };
         let (unwritten, turn, open, failing, work) = Default::default();
-        Self { store, unwritten, turn, open, failing, work }
+        Self { store, daemon, unwritten, turn, open, failing, work }
     }
 
     pub fn write(&self, Batch(rows): Batch) {
@@ -56,7 +64,10 @@ impl Ledger {
             return;
         }
         let mut unwritten = self.unwritten.lock();
-        unwritten.extend(rows.into_iter().map(|row| (place(&row), row)));
+        for mut row in rows {
+            row.index.owner.clone_from(&self.daemon);
+            unwritten.insert(place(&row), row);
+        }
         if unwritten.len() > MOST_ROWS {
             // The oldest finished rows stay, since they may close rows that the store has as open.
             let mut room = MOST_ROWS / 2;

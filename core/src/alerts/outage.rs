@@ -141,6 +141,9 @@ impl Outage {
             Some(member) => self.members.insert(broker.to_owned(), member),
             None => self.members.remove(broker),
         };
+        if !self.members.is_empty() {
+            self.record.brokers.retain(|name| self.members.contains_key(name));
+        }
         self.record.overran |= was_expected && self.is_unexpected();
         self.record.untested = self.members.values().any(Member::is_untested);
         if let Some(gravest) = self.failures().max_by_key(|down| down.gravity()) {
@@ -186,13 +189,13 @@ impl Outage {
     /// Takes over the brokers of an incident that has turned out to be the same one.
     pub fn absorb(&mut self, other: Self, now: Moment) {
         let (ours, theirs) = (&mut self.record, other.record);
-        ours.brokers.extend(theirs.brokers);
         ours.services.named.extend(theirs.services.named);
         ours.services.unnamed |= theirs.services.unnamed;
         ours.trades.entries_refused += theirs.trades.entries_refused;
         ours.trades.exits_failed += theirs.trades.exits_failed;
         ours.trades.orders_unknown += theirs.trades.orders_unknown;
         for (broker, member) in other.members {
+            self.record.brokers.insert(broker.clone());
             self.update(&broker, Some(member), now);
         }
     }

@@ -1,0 +1,11 @@
+//! The alerts, from events in to notices at a chat service, on a paused clock.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod delivery;
+mod flapping;
+mod news;
+mod offline;
+mod outages;
+mod restarts;
+mod rig;
+mod wording;
