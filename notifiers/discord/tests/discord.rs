@@ -1,0 +1,98 @@
+//! What Discord receives, and what its answers mean.
+#![allow(clippy::unwrap_used)]
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use mamori_core::config::Section;
+use mamori_core::notice::{JobNews, Topic, Undelivered};
+use mamori_core::transport::Verbatim;
+use mamori_core::{Notice, NotifierPlugin};
+use mamori_notifier_discord as _;
+use mamori_testkit::Canned;
+use serde_json::json;
+
+const PATH: &str = "/api/webhooks/1/token";
+
+async fn send(discord: &Arc<Canned>, path: &str, names: &[&str]) -> Result<Duration, Undelivered> {
+    let section = Section::from_toml(&format!("url = 'https://discord.test{path}'")).unwrap();
+    let context = discord.context();
+    let notifier = (NotifierPlugin::find("discord").unwrap().build)(&section, &context).unwrap();
+    let news = JobNews::NeedsUnmet(names.iter().map(|&name| name.to_owned()).collect());
+    let topic = Topic::Job { job: "trade".into(), due: context.clock.now(), news };
+    notifier.send(&Notice::new(topic, &context)).await
+}
+
+fn saved() -> Verbatim {
+    Canned::reply(200, &[], r#"{"id": "1"}"#)
+}
+
+#[tokio::test]
+async fn a_copied_url_is_versioned_and_waits_for_the_message() {
+    let cases = [
+        (PATH, "/api/v10/webhooks/1/token?wait=true"),
+        ("/api/v6/webhooks/1/token/?wait=false", "/api/v10/webhooks/1/token?wait=true"),
+        ("/api/webhooks/1/token?thread_id=7", "/api/v10/webhooks/1/token?thread_id=7&wait=true"),
+        ("/relay", "/relay?wait=true"),
+    ];
+    for (copied, used) in cases {
+        let discord = Canned::new([saved()]);
+        send(&discord, copied, &[]).await.unwrap();
+        let request = &discord.requests()[0];
+        assert_eq!(request.uri().to_string(), format!("https://discord.test{used}"));
+        assert!(request.headers()["user-agent"].to_str().unwrap().starts_with("DiscordBot ("));
+    }
+}
+
+#[tokio::test]
+async fn outside_text_stays_inside_the_fence_and_the_limit() {
+    let discord = Canned::new([saved()]);
+    let outside = format!("``` @everyone [a](https://x.test) {}", "株📈".repeat(100));
+    send(&discord, PATH, &[outside.as_str(); 20]).await.unwrap();
+
+    let body = &discord.bodies()[0];
+    let content = body["content"].as_str().unwrap();
+    assert!(content.starts_with("```\nℹ️ Job skipped: trade\n") && content.ends_with("…\n```"));
+    assert_eq!((content.matches('`').count(), content.chars().count()), (6, 2000));
+    assert_eq!(
+        body,
+        &json!({ "content": content, "allowed_mentions": { "parse": [] }, "flags": 4 })
+    );
+}
+
+#[tokio::test]
+async fn a_message_that_a_filter_blocks_is_tried_once_more_without_its_details() {
+    let discord = Canned::new([Canned::reply(400, &[], r#"{"code": 240000}"#), saved()]);
+    send(&discord, PATH, &["offending"]).await.unwrap();
+
+    let second = discord.bodies()[1].to_string();
+    assert!(second.contains("Job skipped") && !second.contains("offending"));
+}
+
+#[tokio::test]
+async fn answers_give_the_wait_or_the_fate() {
+    let after = |reason: &str, millis: Option<u64>| {
+        Err(Undelivered::Retry { reason: reason.into(), wait: millis.map(Duration::from_millis) })
+    };
+    let dead = |reason: &str| Err(Undelivered::Dead(reason.into()));
+    let left = |left| [("x-ratelimit-remaining", left), ("x-ratelimit-reset-after", "1.5")];
+    let header = [("retry-after", "3")];
+    let cases = [
+        (Canned::reply(200, &left("4"), "{}"), Ok(Duration::ZERO)),
+        (Canned::reply(200, &left("0"), "{}"), Ok(Duration::from_millis(1500))),
+        (Canned::reply(429, &header, r#"{"retry_after": 2.25}"#), after("HTTP 429", Some(2250))),
+        (Canned::reply(429, &header, r#"{"retry_after": -1}"#), after("HTTP 429", Some(3000))),
+        (Canned::reply(502, &[], "<html>"), after("HTTP 502", None)),
+        (Canned::reply(404, &[], r#"{"code": 10015}"#), dead("HTTP 404 (code 10015)")),
+        (Canned::reply(403, &[], "error code: 1010"), dead("HTTP 403")),
+        (
+            Canned::reply(400, &[], r#"{"code": 220001}"#),
+            dead("HTTP 400 (code 220001): check the channel, and the URL's thread_id"),
+        ),
+    ];
+    for (reply, expected) in cases {
+        let discord = Canned::new([reply]);
+        assert_eq!(send(&discord, PATH, &[]).await, expected);
+        assert_eq!(discord.requests().len(), 1);
+    }
+}
