@@ -1,1 +1,42 @@
-//! moomoo OpenD for mamori.
+//! moomoo for mamori: a client of the OpenD gateway, and a relay for bots on the official SDK.
+//!
+//! Linking this crate registers the broker kind `moomoo`.
+
+mod api;
+mod cipher;
+mod client;
+mod config;
+mod connection;
+mod errors;
+mod find;
+pub mod frame;
+mod health;
+mod limits;
+mod link;
+mod lock;
+mod order;
+mod relay;
+#[cfg(any(test, feature = "simulator"))]
+mod simulator;
+mod sub_account;
+#[cfg(test)]
+mod tests;
+mod wire;
+mod write;
+
+use std::sync::Arc;
+
+use mamori_core::{Adapter, BrokerPlugin, DropIn, inventory};
+
+inventory::submit! {
+    BrokerPlugin {
+        kind: "moomoo",
+        about: "US stocks through moomoo's OpenD gateway, moomoo Japan included",
+        example: config::EXAMPLE,
+        build: |section, context| {
+            let client = Arc::new(client::Client::new(config::Config::read(section)?, context));
+            let relay = Arc::new(relay::Relay(client.clone()));
+            Ok(Adapter { api: client, drop_in: Some(DropIn::Stream(relay)) })
+        },
+    }
+}

@@ -1,0 +1,173 @@
+//! The typed API, for US stocks.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use mamori_core::{
+    Balance, BrokerApi, Capabilities, Cause, Fault, Intent, Lane, Lost, Market, Order,
+    OrderRequest, Position, Quote, Receipt, Stamp, async_trait,
+};
+
+use crate::client::{Client, Desk};
+use crate::connection::broker_time;
+use crate::order::{self, rejected};
+use crate::wire::account::{
+    self, Funds, FundsReply, GetFunds, GetPositions, Header, Positions, USD,
+};
+use crate::wire::order::{GetOrders, Modify, Orders, operation};
+use crate::wire::quote::{self, GetSnapshots, Security, Snapshots};
+use crate::wire::session::market_state;
+use crate::wire::{self, decimal, id, unreadable};
+use crate::write::Write;
+use crate::{find, health, limits, sub_account};
+
+/// Half of the SDK's patience, which leaves time to find an order whose reply never comes.
+const ORDER_TIMEOUT: Duration = Duration::from_secs(6);
+
+/// `currency` 1 and up.
+const CURRENCIES: [&str; 9] = ["HKD", "USD", "CNH", "JPY", "SGD", "AUD", "CAD", "MYR", "NZD"];
+
+#[async_trait]
+impl BrokerApi for Client {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            host: self.config.address.clone(),
+            endpoints: limits::ENDPOINTS,
+            limits: limits::LIMITS.into(),
+            market: Market::of(self.calendar.clone()),
+            nets_positions: true,
+            order_timeout: ORDER_TIMEOUT,
+            ..Capabilities::default()
+        }
+    }
+
+    async fn quote(&self, symbol: &str) -> Result<Quote, Fault> {
+        let securities = vec![Security { market: quote::US, code: order::code(symbol) }];
+        let feed = self.feed().await?;
+        let Snapshots { snapshots } = feed.ask(id::SNAPSHOTS, &GetSnapshots { securities }).await?;
+        let prices = &snapshots.first().ok_or_else(|| unreadable("has no snapshot"))?.basic;
+        Ok(Quote {
+            bid: wire::price(prices.bid),
+            ask: wire::price(prices.ask),
+            last: wire::price(Some(prices.last)),
+            time: wire::time(prices.updated_at, &prices.updated, &self.calendar.timezone()),
+        })
+    }
+
+    async fn balance(&self) -> Result<Balance, Fault> {
+        let funds = funds(&self.desk().await?).await?;
+        let currency = funds.currency.filter(|&currency| currency > 0).unwrap_or(USD);
+        let name = CURRENCIES.get(currency as usize - 1);
+        let held = funds.by_currency.iter().find(|held| held.currency == Some(currency));
+        Ok(Balance {
+            currency: (*name.ok_or_else(|| unreadable("is in an unknown currency"))?).to_owned(),
+            buying_power: decimal(funds.power)?,
+            cash: Some(decimal(held.and_then(|held| held.cash).unwrap_or(funds.cash))?),
+            equity: Some(decimal(funds.total)?),
+        })
+    }
+
+    async fn positions(&self) -> Result<Vec<Position>, Fault> {
+        let desk = self.desk().await?;
+        // Never from the cache: a position that it has missed would make an exit look like an entry.
+        let request =
+            GetPositions { header: desk.header(), refresh: Some(true), assets: assets(&desk) };
+        let Positions { positions, .. } = desk.connection.ask(id::POSITIONS, &request).await?;
+        positions.into_iter().filter(|held| held.quantity != 0.0).map(position).collect()
+    }
+
+    async fn orders(&self) -> Result<Vec<Order>, Fault> {
+        let desk = self.desk().await?;
+        let request = GetOrders { header: desk.header(), ..GetOrders::default() };
+        let Orders { orders, .. } = desk.connection.ask(id::ORDERS, &request).await?;
+        orders.into_iter().filter(order::is_working).map(order::from_wire).collect()
+    }
+
+    fn intent(&self, order: &OrderRequest) -> Result<Intent, Fault> {
+        Write::new(id::PLACE, &order::to_wire(order, self.config.sub_account)?)
+            .intent()
+            .map_err(rejected)
+    }
+
+    async fn place(&self, order: &OrderRequest, stamp: &Stamp) -> Result<Receipt, Fault> {
+        let mut request = order::to_wire(order, self.config.sub_account)?;
+        let desk = self.desk().await?;
+        let Header { market, sub_account, .. } = request.header;
+        match (is_japanese(&desk), sub_account) {
+            // The choice decides the tax, and which shares a sale can reach.
+            (true, None) => return Err(rejected("moomoo Japan needs a `sub_account`; set one")),
+            (false, Some(_)) => {
+                return Err(rejected("only moomoo Japan's real accounts have a `sub_account`"));
+            }
+            _ => request.header = Header { market, sub_account, ..desk.header() },
+        }
+        Write::new(id::PLACE, &request).send(self, &desk, stamp, true).await
+    }
+
+    async fn cancel(&self, order_id: &str) -> Result<Receipt, Fault> {
+        let desk = self.desk().await?;
+        let request = Modify {
+            header: desk.header(),
+            operation: operation::CANCEL,
+            id: Some(order_id.to_owned()),
+            ..Modify::default()
+        };
+        Write::new(id::MODIFY, &request).send(self, &desk, &Stamp::default(), true).await
+    }
+
+    async fn probe(&self, lane: Lane) -> Result<(), Fault> {
+        health::check(&self.connection().await?.state().await?, lane)?;
+        if lane == Lane::Quotes {
+            return Ok(());
+        }
+        let desk = self.desk().await?;
+        if lane == Lane::Orders {
+            if desk.account.status == Some(account::DISABLED) {
+                return Err(Fault::not_sent(Cause::Suspended, "moomoo has disabled this account"));
+            }
+            self.lock.check()?;
+        }
+        // OpenD can believe in a link over which nothing returns.
+        funds(&desk).await.map(drop)
+    }
+
+    async fn find(&self, lost: &Lost) -> Result<Vec<Receipt>, Fault> {
+        find::find(self, lost).await
+    }
+
+    async fn market_open(&self, _symbol: &str) -> Result<Option<bool>, Fault> {
+        let state = self.feed().await?.state().await?;
+        Ok(Some(matches!(state.market_us, market_state::MORNING | market_state::AFTERNOON)))
+    }
+
+    async fn time(&self) -> Result<Option<Timestamp>, Fault> {
+        Ok(broker_time(&self.connection().await?.state().await?))
+    }
+}
+
+async fn funds(desk: &Desk) -> Result<Funds, Fault> {
+    let (header, assets) = (desk.header(), assets(desk));
+    let request = GetFunds { header, refresh: Some(true), currency: Some(USD), assets };
+    let FundsReply { funds, .. } = desk.connection.ask(id::FUNDS, &request).await?;
+    funds.ok_or_else(|| unreadable("has no funds"))
+}
+
+fn is_japanese(desk: &Desk) -> bool {
+    desk.account.firm == Some(account::JAPAN) && desk.account.environment == account::REAL
+}
+
+/// Japanese margin and derivatives accounts keep domestic and foreign assets apart.
+fn assets(desk: &Desk) -> Option<i32> {
+    (is_japanese(desk) && desk.account.kind != Some(account::CASH)).then_some(account::FOREIGN)
+}
+
+fn position(held: account::Position) -> Result<Position, Fault> {
+    let quantity = decimal(held.quantity)?;
+    Ok(Position {
+        symbol: held.code,
+        quantity: if held.side == account::SHORT { -quantity.abs() } else { quantity },
+        average_price: wire::price(held.average_price),
+        account: sub_account::name(held.sub_account),
+        id: Some(held.id.to_string()),
+    })
+}

@@ -1,0 +1,137 @@
+//! The configured account on one OpenD, across as many connections as it takes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use mamori_core::calendar::{Calendar, Exchange};
+use mamori_core::transport::{Stream, Transport};
+use mamori_core::{Cause, Clock, Context, Fault, Lane, Stamp};
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+
+use crate::config::Config;
+use crate::connection::Connection;
+use crate::errors::{self, LOCKED, Success, unsent};
+use crate::lock::Lock;
+use crate::wire::account::{Account, Header, US};
+
+/// How long the steps before a request may take. It is under the guard's own limits, so that a
+/// hang here is known to have sent nothing.
+const PREPARATION: Duration = Duration::from_secs(4);
+
+pub struct Client {
+    pub config: Config,
+    pub clock: Clock,
+    pub calendar: Calendar,
+    pub lock: Lock,
+    transport: Arc<dyn Transport>,
+    connection: Mutex<Option<Arc<Connection>>>,
+}
+
+/// A connection that is ready for trading calls.
+pub struct Desk {
+    pub connection: Arc<Connection>,
+    pub account: Account,
+}
+
+impl Desk {
+    /// The header of a request about US stocks, or about the account's market if it has no others.
+    pub fn header(&self) -> Header {
+        let Account { environment, id, markets, .. } = &self.account;
+        let market = markets.first().filter(|_| !markets.contains(&US)).copied().unwrap_or(US);
+        Header { environment: *environment, account: *id, market, sub_account: None }
+    }
+}
+
+impl Client {
+    pub fn new(config: Config, context: &Context) -> Self {
+        Self {
+            lock: Lock::new(config.password_md5.clone()),
+            config,
+            clock: context.clock.clone(),
+            calendar: context.calendars.get(Exchange::Nyse),
+            transport: context.transport.clone(),
+            connection: Mutex::default(),
+        }
+    }
+
+    /// A new socket to OpenD.
+    pub async fn dial(&self) -> Result<Box<dyn Stream>, Fault> {
+        self.transport.connect(&self.config.address).await
+    }
+
+    /// The connection, whatever OpenD's own state.
+    pub async fn connection(&self) -> Result<Arc<Connection>, Fault> {
+        prepare(self.connect()).await
+    }
+
+    /// A connection that is ready for quotes.
+    pub async fn feed(&self) -> Result<Arc<Connection>, Fault> {
+        prepare(self.linked(Lane::Quotes)).await
+    }
+
+    /// A connection that is ready for trading calls.
+    pub async fn desk(&self) -> Result<Desk, Fault> {
+        prepare(async {
+            let connection = self.linked(Lane::Account).await?;
+            let account = connection.account(self.config.account).await?.clone();
+            Ok(Desk { connection, account })
+        })
+        .await
+    }
+
+    /// Sends a bot's read as it is.
+    pub async fn read(&self, lane: Lane, call: u32, content: Bytes) -> Result<Success, Fault> {
+        let connection = match lane {
+            Lane::Quotes => self.feed().await?,
+            Lane::Account | Lane::Orders => self.desk().await?.connection,
+        };
+        connection.call(call, content).await
+    }
+
+    /// Sends a write. If OpenD turns it away as locked and the caller is `entitled` to the
+    /// password, it is sent once more after unlocking.
+    pub async fn write(
+        &self,
+        desk: &Desk,
+        call: u32,
+        content: &[u8],
+        stamp: &Stamp,
+        entitled: bool,
+    ) -> Result<Success, Fault> {
+        let Desk { connection, account } = desk;
+        let reply = match connection.write(call, content, stamp).await {
+            Err(locked) if errors::is(&locked, LOCKED) => {
+                let lift = self.lock.lift(connection.clone(), account.firm, entitled, locked);
+                timeout(PREPARATION, lift).await.map_err(|_| late())??;
+                connection.write(call, content, stamp).await
+            }
+            reply => reply,
+        };
+        reply.inspect(|_| self.lock.seen_open())
+    }
+
+    async fn linked(&self, lane: Lane) -> Result<Arc<Connection>, Fault> {
+        let connection = self.connect().await?;
+        connection.check(lane).await.map(|()| connection)
+    }
+
+    async fn connect(&self) -> Result<Arc<Connection>, Fault> {
+        let mut slot = self.connection.lock().await;
+        slot.take_if(|connection| !connection.is_open());
+        if let Some(connection) = &*slot {
+            return Ok(connection.clone());
+        }
+        let (key, clock) = (self.config.key.as_ref(), self.clock.clone());
+        Ok(slot.insert(Connection::open(self.dial().await?, key, clock).await?).clone())
+    }
+}
+
+async fn prepare<T>(steps: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    timeout(PREPARATION, steps).await.map_err(|_| late())?.map_err(unsent)
+}
+
+fn late() -> Fault {
+    Fault::not_sent(Cause::Timeout, "OpenD does not answer")
+}

@@ -1,0 +1,98 @@
+//! A naive bot, which unlocks on every connection and waits 12 s for a reply, as the SDK does.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use mamori_core::{Cause, Delivery, Fault, OrderRequest, Stamp, async_trait};
+use mamori_testkit::{Bot, Line};
+use prost::Message;
+use tokio::time::timeout;
+
+use super::{PASSWORD, REAL};
+use crate::config::md5;
+use crate::connection::Connection;
+use crate::errors::{Success, unsent};
+use crate::order::to_wire;
+use crate::wire::account::{self, GetPositions, Header, Positions, US, Unlock};
+use crate::wire::order::{Modify, Place, Taken, operation};
+use crate::wire::quote::{self, GetSnapshots, Security};
+use crate::wire::{Response, id, result};
+
+const PATIENCE: Duration = Duration::from_secs(12);
+const HEADER: Header =
+    Header { environment: account::REAL, account: REAL, market: US, sub_account: Some(1) };
+
+pub struct SampleBot {
+    line: Line,
+    connection: Option<Arc<Connection>>,
+}
+
+impl SampleBot {
+    pub fn new(line: Line) -> Self {
+        Self { line, connection: None }
+    }
+
+    async fn connect(&mut self) -> Result<Arc<Connection>, Fault> {
+        if let Some(connection) = self.connection.clone().filter(|held| held.is_open()) {
+            return Ok(connection);
+        }
+        let stream = self.line.transport.connect(&self.line.address).await?;
+        let connection = Connection::open(stream, None, self.line.clock.clone()).await?;
+        let password_md5 = Some(md5(PASSWORD).expose().to_owned());
+        let unlock = Unlock { unlock: true, password_md5, firm: None };
+        connection.call(id::UNLOCK, unlock.encode_to_vec()).await?;
+        Ok(self.connection.insert(connection).clone())
+    }
+
+    async fn call(&mut self, call: u32, request: impl Message) -> Result<Success, Fault> {
+        let connection = patiently(self.connect()).await.map_err(unsent)?;
+        let content = request.encode_to_vec();
+        let reply = match call {
+            id::PLACE | id::MODIFY => {
+                patiently(connection.write(call, &content, &Stamp::default())).await
+            }
+            _ => patiently(connection.call(call, content)).await,
+        };
+        reply.map_err(believed)
+    }
+}
+
+async fn patiently<T>(call: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    let late = |_| Fault::maybe_accepted(Cause::Timeout, "no reply in 12 s");
+    timeout(PATIENCE, call).await.map_err(late)?
+}
+
+/// A bot takes a plain failure for "not placed", unless it says that something timed out.
+fn believed(fault: Fault) -> Fault {
+    let reply = fault.reply.as_ref().and_then(|reply| Response::decode(reply.body.clone()).ok());
+    match reply {
+        Some(reply) if reply.result == Some(result::FAILED) && fault.cause != Cause::Timeout => {
+            Fault { delivery: Delivery::Refused, ..fault }
+        }
+        _ => fault,
+    }
+}
+
+#[async_trait]
+impl Bot for SampleBot {
+    async fn quote(&mut self, symbol: &str) -> Result<(), Fault> {
+        let securities = vec![Security { market: quote::US, code: symbol.to_owned() }];
+        self.call(id::SNAPSHOTS, GetSnapshots { securities }).await.map(drop)
+    }
+
+    async fn positions(&mut self) -> Result<usize, Fault> {
+        let request = GetPositions { header: HEADER, ..GetPositions::default() };
+        Ok(self.call(id::POSITIONS, request).await?.parse::<Positions>()?.positions.len())
+    }
+
+    async fn order(&mut self, order: &OrderRequest) -> Result<String, Fault> {
+        let request = Place { header: HEADER, ..to_wire(order, None)? };
+        Ok(self.call(id::PLACE, request).await?.parse::<Taken>()?.id.unwrap_or_default())
+    }
+
+    async fn cancel(&mut self, order_id: &str) -> Result<(), Fault> {
+        let (operation, id) = (operation::CANCEL, Some(order_id.to_owned()));
+        let request = Modify { header: HEADER, operation, id, ..Modify::default() };
+        self.call(id::MODIFY, request).await.map(drop)
+    }
+}

@@ -1,0 +1,44 @@
+//! What a test can do to the simulated OpenD, beyond the faults that every simulator has.
+
+use jiff::Timestamp;
+use mamori_core::clock::after;
+use mamori_core::config::parse_duration;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::OpenD;
+use crate::cipher::RsaKey;
+
+const CONTROLS: &str = "`restart` (a duration), `rsa-key` (PEM text), `status` (a number), \
+    `order-status` (a number or null), and `quotes-down`, `trading-down`, `unlocked`, `gui` and \
+    `chinese` (true or false)";
+
+impl OpenD {
+    pub(super) fn work(&mut self, now: Timestamp, name: &str, value: &Value) -> Result<(), String> {
+        match name {
+            "restart" => {
+                self.starting_until = after(now, parse_duration(read(value)?)?);
+                self.unlocked = false;
+                self.peers.clear();
+            }
+            "rsa-key" => {
+                self.key = Some(RsaKey::from_pem(read(value)?)?);
+                self.peers.clear();
+            }
+            "status" => self.status = read(value)?,
+            "quotes-down" => self.quotes_down = read(value)?,
+            "trading-down" => self.trading_down = read(value)?,
+            "order-status" => self.listed_status = read(value)?,
+            "unlocked" => self.unlocked = read(value)?,
+            "gui" => self.gui = read(value)?,
+            "chinese" => self.chinese = read(value)?,
+            _ => return Err(format!("unknown control \"{name}\"; use {CONTROLS}")),
+        }
+        self.notices += u64::from(matches!(name, "status" | "quotes-down" | "trading-down"));
+        Ok(())
+    }
+}
+
+fn read<'a, T: Deserialize<'a>>(value: &'a Value) -> Result<T, String> {
+    T::deserialize(value).map_err(|_| format!("wrong kind of value; the controls are {CONTROLS}"))
+}

@@ -1,0 +1,371 @@
+//! The simulated OpenD's accounts, orders and quotes.
+//!
+//! At the venue, the real account's holdings have no `account`, the paper one's have `paper`, and
+//! the Japanese one's have the name of their sub-account.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use mamori_core::calendar::{Calendar, Exchange};
+use mamori_core::clock::between;
+use mamori_core::{Decimal, OrderStatus, Side};
+use mamori_testkit::{Booking, Holding, Placed, Ticket, Venue};
+use prost::Message;
+use serde_json::json;
+
+use super::refusals::{self, Words};
+use super::{JAPAN, OpenD, PAPER, PASSWORD, REAL};
+use crate::config::md5;
+use crate::sub_account::NAMES;
+use crate::wire::account::{self, *};
+use crate::wire::order::{self, *};
+use crate::wire::quote::{GetSnapshots, Prices, Security, Snapshot, Snapshots};
+use crate::wire::{self, id, success};
+use crate::write::{limit_of, side_of};
+
+const WINDOW: Duration = Duration::from_secs(30);
+const DAY: Duration = Duration::from_secs(24 * 3600);
+const WORKING: i32 = 5;
+
+impl OpenD {
+    pub(super) fn trade(
+        &mut self,
+        now: Timestamp,
+        venue: &mut Venue,
+        call: u32,
+        content: Bytes,
+    ) -> Result<Bytes, Words> {
+        match call {
+            id::ACCOUNTS => Ok(success(&accounts())),
+            id::UNLOCK => self.unlock(Message::decode(content)?).map(|()| success(&())),
+            id::SNAPSHOTS => {
+                self.spend(now, 0, call, 60)?;
+                let GetSnapshots { securities } = Message::decode(content)?;
+                let each = securities.into_iter().map(|security| snapshot(now, venue, security));
+                Ok(success(&Snapshots { snapshots: each.collect::<Result<_, _>>()? }))
+            }
+            id::FUNDS => {
+                let GetFunds { header, refresh, .. } = Message::decode(content)?;
+                self.admit_read(now, &header, call, refresh)?;
+                Ok(success(&FundsReply { header, funds: Some(funds(venue)) }))
+            }
+            id::POSITIONS => {
+                let GetPositions { header, refresh, .. } = Message::decode(content)?;
+                self.admit_read(now, &header, call, refresh)?;
+                let held = venue.visible_holdings(now).iter();
+                let held = held.filter(|held| owner(&held.account).account == header.account);
+                Ok(success(&Positions { positions: held.map(position).collect(), header }))
+            }
+            id::ORDERS | id::HISTORY => self.list(now, venue, call, Message::decode(content)?),
+            id::PLACE => {
+                let request = Place::decode(content)?;
+                self.admit_write(now, &request.header, call, 15)?;
+                let ticket = ticket(now, venue, &request)?;
+                Ok(taken(request.header, Some(&venue.place(now, ticket)?)))
+            }
+            id::MODIFY => {
+                let request = Modify::decode(content)?;
+                self.admit_write(now, &request.header, call, 20)?;
+                modify(now, venue, request)
+            }
+            _ => Err(refusals::UNKNOWN_CALL),
+        }
+    }
+
+    fn unlock(&mut self, request: Unlock) -> Result<(), Words> {
+        if self.gui {
+            return Err(refusals::GUI);
+        }
+        if request.unlock && !md5(PASSWORD).matches(request.password_md5()) {
+            return Err(refusals::WRONG_PASSWORD);
+        }
+        self.unlocked = request.unlock;
+        Ok(())
+    }
+
+    fn list(
+        &mut self,
+        now: Timestamp,
+        venue: &Venue,
+        call: u32,
+        GetOrders { header, filter, refresh }: GetOrders,
+    ) -> Result<Bytes, Words> {
+        let (history, filter) = (call == id::HISTORY, filter.unwrap_or_default());
+        self.admit_read(now, &header, call, refresh.or(Some(history)))?;
+        let wanted = |order: &Order| {
+            (filter.ids.is_empty() || filter.ids.contains(&order.id))
+                && (filter.codes.is_empty() || filter.codes.contains(&order.code))
+                && (!history || (filter.from()..=filter.until()).contains(&&*order.created))
+        };
+        let orders = venue
+            .visible_orders(now)
+            .filter(|order| owner(&order.ticket.account).account == header.account)
+            .filter(|order| history || order.is_working() || between(order.updated_at, now) < DAY)
+            .map(listed)
+            .map(|order| Order { status: self.listed_status.unwrap_or(order.status), ..order });
+        Ok(success(&Orders { orders: orders.filter(wanted).collect(), header }))
+    }
+
+    /// With no link to the broker, a read from the cache still succeeds.
+    fn admit_read(
+        &mut self,
+        now: Timestamp,
+        header: &Header,
+        call: u32,
+        refresh: Option<bool>,
+    ) -> Result<(), Words> {
+        check(header)?;
+        match refresh {
+            Some(true) if self.trading_down => Err(refusals::TIMEOUT),
+            Some(true) => self.spend(now, header.account, call, 10),
+            _ => Ok(()),
+        }
+    }
+
+    fn admit_write(
+        &mut self,
+        now: Timestamp,
+        header: &Header,
+        call: u32,
+        ration: usize,
+    ) -> Result<(), Words> {
+        check(header)?;
+        if header.account != PAPER && !self.unlocked {
+            return Err(refusals::LOCKED);
+        }
+        if self.trading_down {
+            return Err(refusals::TIMEOUT);
+        }
+        self.spend(now, header.account, call, ration)
+    }
+
+    fn spend(
+        &mut self,
+        now: Timestamp,
+        account: u64,
+        call: u32,
+        ration: usize,
+    ) -> Result<(), Words> {
+        let times = self.spent.entry((account, call)).or_default();
+        times.retain(|&time| between(time, now) < WINDOW);
+        if times.len() >= ration {
+            return Err(refusals::TOO_FREQUENT);
+        }
+        times.push_back(now);
+        Ok(())
+    }
+}
+
+fn accounts() -> Accounts {
+    let account = |id, firm, sub_accounts| Account {
+        environment: (id != PAPER).into(),
+        id,
+        markets: vec![US],
+        kind: Some(2),
+        firm,
+        status: Some(0),
+        sub_accounts,
+    };
+    let japan = account(JAPAN, Some(account::JAPAN), vec![1, 2, 3, 5, 6]);
+    Accounts { accounts: vec![account(REAL, Some(2), vec![]), japan, account(PAPER, None, vec![])] }
+}
+
+fn check(header: &Header) -> Result<(), Words> {
+    let known = [(account::REAL, REAL), (account::REAL, JAPAN), (0, PAPER)];
+    known.contains(&(header.environment, header.account)).then_some(()).ok_or(refusals::INVALID)
+}
+
+/// Whose a holding or an order at the venue is.
+fn owner(name: &Option<String>) -> Header {
+    let sub_account = (1..).zip(NAMES).find(|(_, known)| name.as_deref() == Some(known));
+    let account = match (name, sub_account) {
+        (None, _) => REAL,
+        (_, Some(_)) => JAPAN,
+        _ => PAPER,
+    };
+    let sub_account = sub_account.map(|(number, _)| number);
+    Header { environment: (account != PAPER).into(), account, market: US, sub_account }
+}
+
+fn ticket(now: Timestamp, venue: &Venue, request: &Place) -> Result<Ticket, Words> {
+    let Place { header, code, .. } = request;
+    let side = side_of(request.side).ok_or(refusals::INVALID)?;
+    let quantity = wire::price(Some(request.quantity.trunc())).ok_or(refusals::INVALID)?;
+    let limit_price = limit_of(request.kind, request.price);
+    let stop_price = wire::price(request.trigger);
+    match (request.kind, limit_price, stop_price) {
+        (kind::STOP | kind::STOP_LIMIT, ..) if header.account == PAPER => {
+            return Err(refusals::NOT_ON_PAPER);
+        }
+        (_, Some(price), _) if price >= Decimal::ONE && price.round_dp(2) != price => {
+            return Err(refusals::BAD_PRICE);
+        }
+        (kind::MARKET, None, None) | (kind::LIMIT, Some(_), None) => {}
+        (kind::STOP, None, Some(_)) | (kind::STOP_LIMIT, Some(_), Some(_)) => {}
+        _ => return Err(refusals::INVALID),
+    }
+    let price = venue.price(now, code, side).ok_or(refusals::UNKNOWN_SYMBOL)?;
+    if side == Side::Buy && quantity.saturating_mul(price) > venue.cash {
+        return Err(refusals::NO_MONEY);
+    }
+    let (account, booking) = match header.account {
+        JAPAN => {
+            let name = (1..).zip(NAMES).find(|&(number, _)| Some(number) == header.sub_account);
+            let (_, name) = name.ok_or(refusals::INVALID)?;
+            let booking = match (request.side, name.ends_with("short")) {
+                (side::BUY, false) | (side::SELL_SHORT, true) => Booking::Net,
+                (side::SELL, false) | (side::BUY_BACK, true) => Booking::Close(Vec::new()),
+                _ => return Err(refusals::NOT_HELD),
+            };
+            (Some(name), booking)
+        }
+        account => ((account == PAPER).then_some("paper"), Booking::Net),
+    };
+    Ok(Ticket {
+        account: account.map(str::to_owned),
+        limit_price,
+        stop_price,
+        booking,
+        client_id: request.remark.clone().filter(|remark| (1..=64).contains(&remark.len())),
+        details: json!({
+            "side": request.side,
+            "type": request.kind,
+            "time_in_force": request.time_in_force(),
+            "session": request.session(),
+        }),
+        ..Ticket::market(code, side, quantity)
+    })
+}
+
+fn modify(now: Timestamp, venue: &mut Venue, request: Modify) -> Result<Bytes, Words> {
+    let named = |order: &&Placed| {
+        owner(&order.ticket.account).account == request.header.account
+            && (request.all() || request.id() == server_id(order) || request.number == order.id)
+    };
+    let ids: Vec<_> = venue.working().filter(named).map(|order| order.id).collect();
+    let order = match (request.operation, request.all(), &ids[..]) {
+        (operation::CANCEL, true, ids) => {
+            ids.iter().try_for_each(|&id| venue.cancel(now, id).map(drop))?;
+            None
+        }
+        (operation::CANCEL, false, &[id]) => Some(venue.cancel(now, id)?),
+        (operation::CHANGE, false, &[id]) => Some(venue.amend(now, id, |ticket| {
+            let changed = |old: Option<_>, new| old.map(|old| wire::price(new).unwrap_or(old));
+            ticket.quantity = wire::price(request.quantity).unwrap_or(ticket.quantity);
+            ticket.limit_price = changed(ticket.limit_price, request.price);
+            ticket.stop_price = changed(ticket.stop_price, request.trigger);
+        })?),
+        _ => return Err(refusals::INVALID),
+    };
+    Ok(taken(request.header, order.as_ref()))
+}
+
+fn taken(header: Header, order: Option<&Placed>) -> Bytes {
+    success(&Taken { header, number: order.map_or(0, |order| order.id), id: order.map(server_id) })
+}
+
+fn server_id(order: &Placed) -> String {
+    format!("FS{:016X}", order.id)
+}
+
+/// The push that tells of a change to `order`.
+pub fn update(order: &Placed) -> Orders {
+    Orders { header: owner(&order.ticket.account), orders: vec![listed(order)] }
+}
+
+fn listed(order: &Placed) -> Order {
+    let ticket = &order.ticket;
+    let detail = |name| ticket.details[name].as_i64().and_then(|number| number.try_into().ok());
+    Order {
+        side: detail("side").unwrap_or(if ticket.side == Side::Buy {
+            side::BUY
+        } else {
+            side::SELL
+        }),
+        kind: detail("type").unwrap_or(kind::LIMIT),
+        status: match order.status {
+            OrderStatus::Open | OrderStatus::PartlyFilled => WORKING,
+            OrderStatus::Filled => order::status::FILLED,
+            OrderStatus::Cancelled | OrderStatus::Expired => order::status::CANCELLED,
+            OrderStatus::Rejected => order::status::REFUSED,
+        },
+        number: order.id,
+        id: server_id(order),
+        code: ticket.symbol.clone(),
+        name: ticket.symbol.clone(),
+        quantity: double(ticket.quantity),
+        price: Some(ticket.limit_price.map_or(0.0, double)),
+        created: text(order.placed_at),
+        updated: text(order.updated_at),
+        filled: Some(double(order.filled())),
+        market: Some(US),
+        created_at: Some(order.placed_at.as_second() as f64),
+        remark: ticket.client_id.clone(),
+        time_in_force: detail("time_in_force"),
+        trigger: ticket.stop_price.map(double),
+        sub_account: owner(&ticket.account).sub_account,
+    }
+}
+
+fn position(held: &Holding) -> Position {
+    Position {
+        id: held.id,
+        side: (held.quantity < Decimal::ZERO).into(),
+        code: held.symbol.clone(),
+        name: held.symbol.clone(),
+        quantity: double(held.quantity),
+        sellable: double(held.quantity.abs()),
+        price: double(held.price),
+        value: double(value(held)),
+        profit: 0.0,
+        market: Some(US),
+        average_price: Some(double(held.price)),
+        sub_account: owner(&held.account).sub_account,
+    }
+}
+
+fn funds(venue: &Venue) -> Funds {
+    let held = venue.holdings().iter().map(value).fold(Decimal::ZERO, Decimal::saturating_add);
+    let cash = double(venue.cash);
+    Funds {
+        power: cash,
+        total: double(venue.cash.saturating_add(held)),
+        cash,
+        market_value: double(held),
+        withdrawable: cash,
+        currency: Some(USD),
+        by_currency: vec![Cash { currency: Some(USD), cash: Some(cash) }],
+        ..Funds::default()
+    }
+}
+
+fn snapshot(now: Timestamp, venue: &Venue, security: Security) -> Result<Snapshot, Words> {
+    let quote = venue.quote(now, &security.code).ok_or(refusals::UNKNOWN_SYMBOL)?;
+    let time = quote.time.unwrap_or(now);
+    let basic = Prices {
+        security,
+        kind: 3,
+        lot: 1,
+        tick: 0.01,
+        updated: text(time),
+        last: quote.last.map_or(0.0, double),
+        updated_at: Some(time.as_millisecond() as f64 / 1e3),
+        ask: quote.ask.map(double),
+        bid: quote.bid.map(double),
+        ..Prices::default()
+    };
+    Ok(Snapshot { basic })
+}
+
+fn value(held: &Holding) -> Decimal {
+    held.quantity.saturating_mul(held.price)
+}
+
+fn double(number: Decimal) -> f64 {
+    number.try_into().unwrap_or_default()
+}
+
+fn text(time: Timestamp) -> String {
+    wire::time_text(time, &Calendar::new(Exchange::Nyse).timezone())
+}

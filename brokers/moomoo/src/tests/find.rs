@@ -1,0 +1,137 @@
+//! The search for lost writes.
+
+use jiff::SignedDuration;
+use mamori_core::{Cause, Delivery, Intent, OrderStatus};
+
+use super::*;
+use crate::order::to_wire;
+use crate::wire::id;
+use crate::wire::order::{Modify, Place, operation};
+use crate::write::Write;
+
+impl Rig {
+    async fn place_marked(&self, order: &OrderRequest, remark: &str) -> String {
+        let stamp = Stamp { client_id: Some(remark.into()), ..Stamp::default() };
+        self.api.place(order, &stamp).await.unwrap().order_id.unwrap()
+    }
+
+    async fn found(&self, lost: &Lost) -> Vec<String> {
+        let receipts = self.api.find(lost).await.unwrap();
+        receipts.into_iter().map(|receipt| receipt.order_id.unwrap_or_default()).collect()
+    }
+}
+
+fn with_own_remark(order: &OrderRequest) -> Intent {
+    let request = Place { remark: Some("momentum".into()), ..to_wire(order, None).unwrap() };
+    Write::new(id::PLACE, &request).intent().unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_kind_of_timeout_may_be_accepted_and_is_found_by_our_remark() {
+    for status in [500, 502, 503, 504] {
+        let rig = Rig::new();
+        rig.place_marked(&buy(1), "another").await;
+        rig.lose_reply(Mishap::ServerError(status));
+        let lost = rig.lost(rig.api.intent(&buy(1)).unwrap(), Some("ours"));
+        let stamp = Stamp { client_id: lost.client_id.clone(), ..Stamp::default() };
+        let fault = rig.api.place(&buy(1), &stamp).await.unwrap_err();
+        assert_eq!(fault.delivery, Delivery::MaybeAccepted);
+        assert_eq!(rig.found(&lost).await, ["FS0000000000000002"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bots_own_remark_must_come_with_the_same_order_at_the_right_time() {
+    for skew in [0, 3600, -3600] {
+        let rig = Rig::new();
+        rig.context.clock.step(SignedDuration::from_secs(skew));
+        let order = buy(5).limit(150);
+        rig.place_marked(&order, "momentum").await;
+        wait(3).await;
+        let lost = rig.lost(with_own_remark(&order), None);
+        rig.place_marked(&order, "reversal").await;
+        for other in [
+            buy(6).limit(150),
+            buy(5).limit(151),
+            buy(5),
+            OrderRequest { side: Side::Sell, ..order.clone() },
+            OrderRequest { symbol: "MSFT".into(), ..order.clone() },
+        ] {
+            rig.place_marked(&other, "momentum").await;
+        }
+        assert_eq!(rig.found(&lost).await, [""; 0]);
+
+        let first = rig.place_marked(&order, "momentum").await;
+        let second = rig.place_marked(&order, "momentum").await;
+        assert_eq!(rig.found(&lost).await, [first, second]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_order_that_timed_out_at_the_broker_is_neither_found_nor_absent() {
+    let rig = Rig::new();
+    let lost = rig.lost(rig.api.intent(&buy(1)).unwrap(), Some("ours"));
+    rig.place_marked(&buy(1).limit(150), "ours").await;
+    rig.set("order-status", 4);
+    assert_eq!(rig.api.find(&lost).await.unwrap_err().delivery, Delivery::MaybeAccepted);
+    assert_eq!(rig.api.orders().await.unwrap()[0].status, OrderStatus::Open);
+
+    rig.set("order-status", 21);
+    assert_eq!(rig.api.find(&lost).await.unwrap()[0].status, OrderStatus::Rejected);
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_the_ration_spent_the_cache_can_show_an_order_but_not_its_absence() {
+    let rig = Rig::new();
+    let lost = rig.lost(rig.api.intent(&buy(1)).unwrap(), Some("ours"));
+    for _ in 0..10 {
+        assert_eq!(rig.found(&lost).await, [""; 0]);
+    }
+    assert_eq!(rig.api.find(&lost).await.unwrap_err().cause, Cause::RateLimited);
+    let id = rig.place_marked(&buy(1), "ours").await;
+    assert_eq!(rig.found(&lost).await, [id]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_old_order_is_found_once_in_the_history() {
+    let rig = Rig::new();
+    let lost = rig.lost(rig.api.intent(&buy(1)).unwrap(), Some("ours"));
+    let id = rig.place_marked(&buy(1), "ours").await;
+    rig.set("restart", "1s");
+    // First it is in both lists, then in the history alone.
+    for _ in 0..2 {
+        wait(23 * 3600 + 60).await;
+        assert_eq!(rig.found(&lost).await, [id.as_str()]);
+        rig.set("restart", "1s");
+    }
+    assert_eq!(rig.calls("history"), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_or_an_amendment_is_found_once_it_shows() {
+    let rig = Rig::new();
+    let id = rig.place(&buy(5).limit(150)).await.unwrap();
+    let modify = |request| rig.lost(Write::new(id::MODIFY, &request).intent().unwrap(), None);
+    let amend = modify(Modify {
+        operation: operation::CHANGE,
+        number: 1,
+        quantity: Some(5.0),
+        price: Some(151.0),
+        ..Modify::default()
+    });
+    let cancel = rig.lost(Intent::cancel(&id), None);
+    let cancel_all =
+        modify(Modify { operation: operation::CANCEL, all: Some(true), ..Modify::default() });
+    for lost in [&amend, &cancel, &cancel_all] {
+        assert_eq!(rig.found(lost).await.len(), 0);
+    }
+
+    let now = rig.opend.now();
+    rig.opend
+        .venue(|venue| venue.amend(now, 1, |ticket| ticket.limit_price = Some(151.into())))
+        .unwrap();
+    rig.api.cancel(&id).await.unwrap();
+    for lost in [&amend, &cancel, &cancel_all] {
+        assert_eq!(rig.found(lost).await.len(), 1);
+    }
+}

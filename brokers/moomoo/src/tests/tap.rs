@@ -1,0 +1,64 @@
+//! A transport that records the frames between mamori and OpenD.
+
+use std::sync::Arc;
+
+use futures_util::{SinkExt, StreamExt};
+use mamori_core::transport::{Reply, Request, Stream, Transport};
+use mamori_core::{Fault, async_trait};
+use mamori_testkit::Simulation;
+use parking_lot::Mutex;
+use tokio_util::codec::Framed;
+
+use crate::frame::{Codec, Frame, REPLY_LIMIT};
+
+#[derive(Clone)]
+pub struct Tap {
+    opend: Simulation,
+    pub to_opend: Arc<Mutex<Vec<Frame>>>,
+    pub from_opend: Arc<Mutex<Vec<Frame>>>,
+}
+
+impl Tap {
+    pub fn new(opend: Simulation) -> Self {
+        Self { opend, to_opend: Arc::default(), from_opend: Arc::default() }
+    }
+
+    /// The last frame with this protocol id that OpenD was sent.
+    pub fn last(&self, id: u32) -> Frame {
+        self.to_opend.lock().iter().rfind(|frame| frame.id == id).unwrap().clone()
+    }
+
+    async fn carry(self, near: impl Stream, far: impl Stream) -> Option<()> {
+        let mut near = Framed::new(near, Codec(REPLY_LIMIT));
+        let mut far = Framed::new(far, Codec(REPLY_LIMIT));
+        loop {
+            tokio::select! {
+                biased;
+                frame = far.next() => {
+                    let frame = frame?.ok()?;
+                    self.from_opend.lock().push(frame.clone());
+                    near.send(frame).await.ok()?;
+                }
+                frame = near.next() => {
+                    let frame = frame?.ok()?;
+                    self.to_opend.lock().push(frame.clone());
+                    far.send(frame).await.ok()?;
+                }
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Transport for Tap {
+    async fn send(&self, _: Request) -> Result<Reply, Fault> {
+        unreachable!("OpenD speaks no HTTP")
+    }
+
+    async fn connect(&self, address: &str) -> Result<Box<dyn Stream>, Fault> {
+        let far = self.opend.connect(address).await?;
+        let (ours, near) = tokio::io::duplex(1 << 16);
+        tokio::spawn(self.clone().carry(near, far));
+        Ok(Box::new(ours))
+    }
+}
