@@ -1,21 +1,20 @@
-//! The typed API, and the probes.
+//! The typed API.
 
 use bytes::Bytes;
 use http::Method;
 use jiff::Timestamp;
 use mamori_core::{
     Balance, BrokerApi, Capabilities, Cause, Fault, Intent, Lane, Lost, Order, OrderRequest,
-    Position, Quote, Receipt, Scope, Stamp, async_trait,
+    Position, Quote, Receipt, Stamp, async_trait,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::client::{Gmo, Query};
+use crate::probe::{ASSETS, STATUS};
 use crate::wire::{Asset, FxAssets, OpenPosition, Summary, Ticker, priced};
 use crate::{Product, endpoints, envelope, order, write};
 
-const ASSETS: &str = "/private/v1/account/assets";
-const STATUS: &str = "/public/v1/status";
 const YEN: &str = "JPY";
 
 #[async_trait]
@@ -99,20 +98,7 @@ impl BrokerApi for Gmo {
     }
 
     async fn probe(&self, lane: Lane) -> Result<(), Fault> {
-        let result = match lane {
-            Lane::Quotes => self.quote(self.product.liquid_symbol()).await.map(drop),
-            Lane::Account => self.probe_key().await,
-            Lane::Orders => self.probe_trading().await,
-        };
-        // GMO has no reason to turn these down, so `url` must lead somewhere else.
-        result.map_err(|fault| match fault.cause {
-            Cause::Rejected => Fault {
-                cause: Cause::Misconfigured,
-                message: format!("this is not the API of {}; check `url`", self.product.kind()),
-                ..fault
-            },
-            _ => fault,
-        })
+        self.probe_lane(lane).await
     }
 
     async fn find(&self, lost: &Lost) -> Result<Vec<Receipt>, Fault> {
@@ -167,49 +153,5 @@ impl Gmo {
         };
         let positions = self.pages("/private/v1/openPositions", &[], |_| false).await?;
         Ok(positions.into_iter().map(typed).collect())
-    }
-
-    async fn status(&self) -> Result<String, Fault> {
-        #[derive(Deserialize)]
-        struct Market {
-            status: String,
-        }
-        self.get(STATUS, &[]).await.map(|market: Market| market.status)
-    }
-
-    /// Reads work in the pre-open, so only the status shows whether an order would be taken.
-    async fn probe_trading(&self) -> Result<(), Fault> {
-        let status = self.status().await?;
-        let cause = match status.as_str() {
-            // The FX weekend is a closed market, and no outage.
-            "OPEN" | "CLOSE" => return Ok(()),
-            "PREOPEN" | "MAINTENANCE" => Cause::Maintenance,
-            _ => Cause::Unrecognised,
-        };
-        Err(Fault::refused(cause, format!("GMO Coin's status is {status}")))
-    }
-
-    /// A bad key and a missing permission get the same code. The key is good if it can read anything.
-    async fn probe_key(&self) -> Result<(), Fault> {
-        let one = [("symbol", self.product.liquid_symbol()), ("count", "1")];
-        let reads: [(&str, &Query); 6] = [
-            (ASSETS, &[]),
-            ("/private/v1/activeOrders", &one),
-            ("/private/v1/latestExecutions", &one),
-            ("/private/v1/positionSummary", &[]),
-            ("/private/v1/openPositions", &one),
-            ("/private/v1/orders", &[("orderId", "1")]),
-        ];
-        for (path, query) in reads {
-            match self.fetch(path, query).await {
-                Err(fault) if fault.cause == Cause::Forbidden => {}
-                other => return other.map(drop),
-            }
-        }
-        let message =
-            "the key can read nothing; check `key`, its permissions and its IP allow-list";
-        Err(Fault::refused(Cause::BadCredentials, message)
-            .with_code("ERR-5012")
-            .with_scope(Scope::Account))
     }
 }

@@ -136,6 +136,16 @@ mod tests {
         assert_eq!(verdict(200, &both), Some((Cause::ServerError, MaybeAccepted)));
     }
 
+    #[tokio::test]
+    async fn a_large_reply_is_judged_by_its_start_and_left_to_stream() {
+        let large = |start: &'static str| Reply {
+            start: Verbatim::new(StatusCode::OK, "application/json", start),
+            rest: Some(Box::pin(futures_util::stream::iter([Ok("...".into())]))),
+        };
+        assert!(judge(large(r#"{"status":0,"data":["#)).await.unwrap().rest.is_some());
+        assert_eq!(judge(large("<html>")).await.unwrap_err().cause, Cause::Unreadable);
+    }
+
     #[test]
     fn a_reply_with_no_code_proves_nothing() {
         assert_eq!(verdict(502, "<html>"), Some((Cause::ServerError, MaybeAccepted)));

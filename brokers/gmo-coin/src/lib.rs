@@ -13,6 +13,7 @@ mod envelope;
 mod find;
 mod lists;
 mod order;
+mod probe;
 mod signing;
 #[cfg(feature = "simulator")]
 mod simulator;

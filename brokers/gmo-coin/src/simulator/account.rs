@@ -74,7 +74,7 @@ impl Desk<'_> {
             "actualProfitLoss": self.equity(),
             "availableAmount": self.available(),
             "margin": self.margin(),
-            "marginCallStatus": "NORMAL",
+            "marginCallStatus": if self.margin_call { "MARGIN_CALL" } else { "NORMAL" },
             "marginRatio": self.margin_ratio(),
             "profitLoss": self.open_gain(),
             "transferableAmount": self.available(),

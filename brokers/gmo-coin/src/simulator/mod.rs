@@ -5,8 +5,7 @@
 //!
 //! - `status`: `"OPEN"`, `"MAINTENANCE"`, `"PREOPEN"` (crypto) or `"CLOSE"` (FX)
 //! - `forbid`: the endpoints that the key has no permission for, such as `["account/assets"]`
-//! - `revoke-key`: `true` or `false`
-//! - `rate-limits`: `true` or `false`
+//! - `margin-call` (crypto), `revoke-key`, `rate-limits`: `true` or `false`
 
 mod account;
 mod bot;
@@ -88,6 +87,7 @@ struct Exchange {
     credentials: Credentials,
     maintenance: bool,
     forbidden: Vec<String>,
+    margin_call: bool,
     revoked: bool,
     rate_limits: bool,
     gets: VecDeque<Timestamp>,
@@ -99,6 +99,7 @@ struct Desk<'a> {
     product: Product,
     now: Timestamp,
     venue: &'a mut Venue,
+    margin_call: bool,
 }
 
 impl Exchange {
@@ -121,6 +122,7 @@ impl Exchange {
             credentials: credentials(),
             maintenance: false,
             forbidden: Vec::new(),
+            margin_call: false,
             revoked: false,
             rate_limits: true,
             gets: VecDeque::new(),
@@ -138,7 +140,7 @@ impl Exchange {
         if self.maintenance {
             return Err(Error::MAINTENANCE);
         }
-        let mut desk = Desk { product: self.product, now, venue };
+        let mut desk = Desk { product: self.product, now, venue, margin_call: self.margin_call };
         let (method, path) = (request.method(), request.uri().path());
         if let (&Method::GET, Some(name)) = (method, path.strip_prefix("/public/v1/")) {
             return desk.public(name, &Fields::of_query(request));
@@ -201,11 +203,14 @@ impl Simulator for Exchange {
                 venue.closed = status != Status::Open;
             }),
             "forbid" => Vec::deserialize(value).map(|endpoints| self.forbidden = endpoints),
+            "margin-call" if self.product == Product::Crypto => {
+                bool::deserialize(value).map(|called| self.margin_call = called)
+            }
             "revoke-key" => bool::deserialize(value).map(|revoked| self.revoked = revoked),
             "rate-limits" => bool::deserialize(value).map(|on| self.rate_limits = on),
             _ => {
                 return Err(format!(
-                    "unknown control \"{name}\"; use status, forbid, revoke-key or rate-limits"
+                    "unknown control \"{name}\"; use status, forbid, margin-call, revoke-key or rate-limits"
                 ));
             }
         };

@@ -193,8 +193,12 @@ impl Desk<'_> {
         if self.venue.closed && ticket.limit_price.or(ticket.stop_price).is_none() {
             return Err(Error::new(5218, "Outside trading hours."));
         }
-        let cost = self.cost(ticket);
-        if !cost.is_zero() && cost > self.available() { Err(Error::NO_MARGIN) } else { Ok(()) }
+        match self.cost(ticket) {
+            cost if cost.is_zero() => Ok(()),
+            _ if self.margin_call => Err(Error::new(682, "A margin call is outstanding.")),
+            cost if cost > self.available() => Err(Error::NO_MARGIN),
+            _ => Ok(()),
+        }
     }
 
     /// Places one order, which expires at once if its conditions cannot be met.

@@ -185,3 +185,22 @@ async fn a_key_that_can_do_nothing_is_the_accounts_fault() {
         desk.lands("order", &desk.market("BUY")).await;
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_margin_call_is_one_alert_and_pauses_entries_until_it_is_settled() {
+    let desk = Guarded::new(CRYPTO).await;
+    desk.hold("BTC_JPY", "0.01");
+    wait(1).await;
+    desk.control("margin-call", json!(true));
+    assert_eq!(code(&desk.write("order", &desk.market("BUY")).await), "ERR-682");
+    for _ in 0..30 {
+        wait(61).await;
+        desk.refuses_an_entry().await;
+    }
+    desk.lands("closeBulkOrder", &desk.market("SELL")).await;
+    assert_eq!(desk.told(), ["detected"]);
+
+    desk.control("margin-call", json!(false));
+    wait(40).await;
+    desk.lands("order", &desk.market("BUY")).await;
+}
