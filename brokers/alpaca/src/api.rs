@@ -7,6 +7,7 @@ use std::time::Duration;
 use http::Method;
 use jiff::Timestamp;
 use mamori_core::calendar::Exchange;
+use mamori_core::transport::Verbatim;
 use mamori_core::{
     Balance, BrokerApi, Capabilities, Cause, Fault, HttpDropIn, Intent, Lane, Lost, Market, Order,
     OrderRequest, Position, Quote, Receipt, Stamp, async_trait,
@@ -67,10 +68,7 @@ impl BrokerApi for Alpaca {
     }
 
     async fn positions(&self) -> Result<Vec<Position>, Fault> {
-        let positions: Vec<wire::Position> = self.get("/v2/positions").await?;
-        let named = |held: &wire::Position| (held.asset_id.clone(), symbol::held_as(&held.symbol));
-        *self.held_assets.lock() = positions.iter().map(named).collect();
-        Ok(positions.into_iter().map(Position::from).collect())
+        self.read_positions(&self.fetch("/v2/positions").await?)
     }
 
     async fn orders(&self) -> Result<Vec<Order>, Fault> {
@@ -131,6 +129,13 @@ impl BrokerApi for Alpaca {
 }
 
 impl Alpaca {
+    pub fn read_positions(&self, reply: &Verbatim) -> Result<Vec<Position>, Fault> {
+        let positions: Vec<wire::Position> = reply.parse()?;
+        let named = |held: &wire::Position| (held.asset_id.clone(), symbol::held_as(&held.symbol));
+        *self.held_assets.lock() = positions.iter().map(named).collect();
+        Ok(positions.into_iter().map(Position::from).collect())
+    }
+
     async fn probe_data(&self) -> Result<(), Fault> {
         // It is counted as failed until it succeeds, because one that hangs is dropped.
         let turn = self.failed_probes.fetch_add(1, Relaxed);

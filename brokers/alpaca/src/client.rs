@@ -75,7 +75,6 @@ impl Alpaca {
         let base = if endpoint.allowance == endpoints::DATA { &self.data } else { &self.trading };
         *request.uri_mut() =
             base.join(request.uri().path_and_query().map_or("", |p| p.as_str()))?;
-        request.headers_mut().remove(header::HOST);
         Ok(base.host())
     }
 
@@ -85,8 +84,6 @@ impl Alpaca {
         let host = self.address(&mut request, endpoint)?;
         let headers = request.headers_mut();
         headers.remove(header::AUTHORIZATION);
-        // A compressed reply could not be judged.
-        headers.remove(header::ACCEPT_ENCODING);
         for (name, value) in &self.credentials {
             headers.insert(name, value.clone());
         }

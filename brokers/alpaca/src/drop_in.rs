@@ -1,11 +1,11 @@
 //! The drop-in port: both of Alpaca's hosts behind one address.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use http::{HeaderMap, StatusCode, header};
+use http::{HeaderMap, Method, StatusCode, header};
 use mamori_core::config::Secret;
 use mamori_core::transport::{Reply, Request, Verbatim};
 use mamori_core::{
-    CallError, Caller, Cause, Fault, HttpDropIn, Lane, Receipt, Route, Stamp, async_trait,
+    CallError, Caller, Cause, Fault, HttpDropIn, Lane, Position, Receipt, Route, Stamp, async_trait,
 };
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
@@ -72,6 +72,11 @@ impl HttpDropIn for Alpaca {
         let mut passed = request.clone();
         self.address(&mut passed, endpoints::of(request))?;
         self.context.transport.send(passed).await
+    }
+
+    fn positions_in(&self, request: &Request, reply: &Verbatim) -> Option<Vec<Position>> {
+        let all = request.method() == Method::GET && request.uri().path() == "/v2/positions";
+        all.then(|| self.read_positions(reply).ok()).flatten()
     }
 
     fn word(&self, error: &CallError, status: StatusCode) -> Verbatim {

@@ -56,8 +56,16 @@
 //! assert_eq!(broker.counts().writes, 1);
 //! # }
 //! ```
+//!
+//! # Testing an adapter
+//!
+//! With the `conformance` feature, `mamori_testkit::conformance!("KIND");` in a test file runs
+//! every fault against every operation, and `conformance::Desk` sets the stage for further tests.
 
 mod canned;
+#[cfg(feature = "conformance")]
+pub mod conformance;
+mod doors;
 mod log;
 mod plugin;
 mod script;
@@ -68,6 +76,7 @@ mod venue;
 mod webhook;
 
 pub use self::canned::Canned;
+pub use self::doors::{DropInPort, TypedBot};
 pub use self::log::{Counts, Received};
 pub use self::plugin::{Bot, Line, SimulatorPlugin};
 pub use self::script::{Mishap, Script, Target};

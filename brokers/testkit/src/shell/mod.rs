@@ -6,4 +6,5 @@ mod in_process;
 mod socket;
 
 pub use self::in_process::Switchboard;
+pub(crate) use self::in_process::{PIPE_CAPACITY, as_received};
 pub use self::socket::{Listening, Simulate};

@@ -1,0 +1,198 @@
+//! Every fault against every operation.
+
+use std::time::Duration;
+
+use mamori_core::{
+    Action, Caller, Decimal, Delivery, Entries, Fault, HistoryQuery, Lane, OrderRequest, OrderState,
+};
+
+use super::desk::Deed;
+use super::{Desk, Door, for_each};
+use crate::Mishap::{self, *};
+use crate::{Script, Target};
+
+/// The faults that leave a call undone.
+pub(super) const OUTAGES: [Mishap; 11] = [
+    Refuse,
+    Reset,
+    Hang,
+    NeverArrives,
+    ServerError(500),
+    ServerError(503),
+    ErrorPage(502),
+    RateLimit,
+    Maintenance,
+    BadKey,
+    Garbage,
+];
+
+/// The ways to lose the reply to a write that was accepted.
+const LOSSES: [Mishap; 7] =
+    [Reset, Hang, Garbage, ServerError(500), ServerError(504), ErrorPage(502), ErrorPage(504)];
+
+pub(super) fn next_write(mishap: Mishap) -> Script {
+    Script::new(mishap).on(Target::Writes).times(1)
+}
+
+pub(super) fn lost_and_unlisted() -> Vec<Script> {
+    vec![next_write(Reset).after_accepting(), next_write(LateVisibility(Duration::from_secs(35)))]
+}
+
+fn write_faults() -> Vec<Vec<Script>> {
+    let delays = [1, 20].map(Duration::from_secs).into_iter();
+    let delays = delays.flat_map(|delay| [Slow(delay), SlowAccept(delay), LateVisibility(delay)]);
+    let undone = OUTAGES.into_iter().chain(delays).chain([Rejection]).map(next_write);
+    let lost = LOSSES.map(|loss| next_write(loss).after_accepting());
+    undone.chain(lost).map(|script| vec![script]).chain([lost_and_unlisted()]).collect()
+}
+
+/// With no fault, each write arrives once, identical ones included, and the reads tell the truth.
+pub fn a_healthy_broker_gets_each_write_once(kind: &str) {
+    for_each(kind, [()], async |desk, ()| {
+        let (caller, symbol, quantity) =
+            (Caller::default(), desk.plugin.symbol, desk.plugin.quantity);
+        desk.attempt(&Deed::Quote).await.expect("a quote");
+        assert_eq!(desk.attempt(&Deed::Positions).await.expect("positions"), "0");
+        let quote = desk.broker.quote(&caller, symbol).await.expect("a typed quote").quote;
+        assert!(quote.bid.is_some() && quote.bid < quote.ask, "a bid under an ask: {quote:?}");
+        assert!(
+            desk.broker.balance(&caller).await.expect("a balance").buying_power > Decimal::ZERO
+        );
+
+        let ids = [desk.place(desk.entry()).await, desk.place(desk.entry()).await];
+        assert_ne!(ids[0], ids[1], "identical orders that were each answered should both land");
+        let held = desk.broker.positions(&caller).await.expect("typed positions");
+        assert!(held.iter().all(|position| position.symbol == symbol), "{held:?}");
+        assert_eq!(held.iter().map(|p| p.quantity).sum::<Decimal>(), quantity * Decimal::TWO);
+
+        let stop = desk.place(desk.exit().stop(desk.below_market(30))).await;
+        let working = desk.broker.orders(&caller).await.expect("typed orders");
+        let listed: Vec<_> = working.iter().map(|o| (&*o.id, &*o.symbol, o.quantity)).collect();
+        assert_eq!(listed, [(&*stop, symbol, Some(quantity))]);
+        desk.attempt(&Deed::Cancel(stop)).await.expect("a cancel");
+        desk.place(desk.exit()).await;
+
+        assert_eq!((desk.placed(), desk.working(), desk.lots_held()), (4, 0, Decimal::ONE));
+        assert_eq!(desk.simulation.counts().writes, 5);
+    });
+}
+
+/// Promise 3: no fault turns into an empty list or an old price. Promise 5: none needs a restart.
+pub fn a_failed_read_is_an_error_and_the_broker_comes_back(kind: &str) {
+    for_each(kind, OUTAGES, async |desk, &mishap| {
+        desk.hold(1).await;
+        desk.attempt(&Deed::Quote).await.expect("a quote before the outage");
+        desk.simulation.inject(Script::new(mishap));
+        for read in [Deed::Positions, Deed::Quote] {
+            let told = desk.attempt(&read).await;
+            assert!(told.is_err(), "{read:?} should fail, and gave {told:?}");
+        }
+        if desk.door == Door::Typed {
+            desk.broker.orders(&Caller::default()).await.expect_err("orders should fail");
+            desk.broker.balance(&Caller::default()).await.expect_err("the balance should fail");
+        }
+
+        desk.heal().await;
+        desk.attempt(&Deed::Quote).await.expect("a quote after the outage");
+        assert_eq!(desk.attempt(&Deed::Positions).await.expect("positions after the outage"), "1");
+        desk.hold(1).await;
+        assert_eq!(desk.lots_held(), Decimal::TWO);
+    });
+}
+
+/// One transient failure of a read never reaches the caller.
+pub fn a_blip_is_retried(kind: &str) {
+    let blips = [ServerError(500), ErrorPage(502), Slow(Duration::from_secs(2))];
+    for_each(kind, blips, async |desk, &mishap| {
+        desk.hold(1).await;
+        desk.simulation.inject(Script::new(mishap).on(Target::Lane(Lane::Account)).times(1));
+        assert_eq!(desk.attempt(&Deed::Positions).await.expect("a second try"), "1");
+        assert_eq!(desk.simulation.counts().faulted, 1);
+    });
+}
+
+/// Promises 1 and 3, for a bot that sends an entry up to three times.
+pub fn no_fault_doubles_an_entry(kind: &str) {
+    for_each(kind, write_faults(), async |desk, scripts| {
+        at_most_once(desk, scripts, desk.entry()).await
+    });
+}
+
+/// The same for a partial exit, which the broker would gladly carry out twice.
+pub fn no_fault_doubles_an_exit(kind: &str) {
+    for_each(kind, write_faults(), async |desk, scripts| {
+        desk.hold(3).await;
+        at_most_once(desk, scripts, desk.exit()).await;
+    });
+}
+
+/// The same for a protective stop, which rests.
+pub fn no_fault_doubles_a_stop(kind: &str) {
+    for_each(kind, write_faults(), async |desk, scripts| {
+        desk.hold(3).await;
+        at_most_once(desk, scripts, desk.exit().stop(desk.below_market(30))).await;
+    });
+}
+
+/// Promise 3: a bot is told that an order is cancelled only if it is. Promise 2: a cancel that is
+/// sent again gets through.
+pub fn no_fault_fakes_a_cancel(kind: &str) {
+    for_each(kind, write_faults(), async |desk, scripts| {
+        let cancel = Deed::Cancel(desk.place(desk.entry().limit(desk.below_market(20))).await);
+        scripts.iter().for_each(|script| desk.simulation.inject(script.clone()));
+        let told = desk.attempt(&cancel).await;
+        assert!(
+            told.is_err() || desk.working() == 0,
+            "it should be cancelled, as the bot was told"
+        );
+        if desk.working() == 1 {
+            let answers = desk.insist(&cancel).await;
+            desk.heal().await;
+            assert_eq!(desk.working(), 0, "a further cancel should get through: {answers:?}");
+        }
+        assert_eq!(desk.placed(), 1);
+    });
+}
+
+/// A rejection is passed on as "not placed", and says nothing about the broker's health.
+pub fn rejections_trip_nothing(kind: &str) {
+    for_each(kind, [()], async |desk, ()| {
+        desk.simulation.inject(Script::new(Rejection).on(Target::Writes).times(12));
+        for _ in 0..12 {
+            let told = desk.attempt(&Deed::Order(desk.entry())).await;
+            assert!(is_refusal(&told), "it should read as not placed: {told:?}");
+        }
+        assert_eq!(desk.simulation.counts().writes, 12, "each should be sent once");
+        assert_eq!(desk.broker.status().entries, Entries::Allowed);
+        desk.hold(1).await;
+        assert_eq!(desk.placed(), 1);
+    });
+}
+
+pub(super) fn is_refusal(told: &Result<String, Fault>) -> bool {
+    told.as_ref().is_err_and(|fault| fault.delivery != Delivery::MaybeAccepted)
+}
+
+async fn at_most_once(desk: &mut Desk, scripts: &[Script], order: OrderRequest) {
+    let before = desk.placed();
+    scripts.iter().for_each(|script| desk.simulation.inject(script.clone()));
+    let answers = desk.insist(&Deed::Order(order)).await;
+    let succeeded = answers.iter().any(Result::is_ok);
+    desk.heal().await;
+
+    let placed = desk.placed() - before;
+    assert!(placed <= 1, "the broker has {placed} orders: {answers:?}");
+    assert!(placed == 1 || !succeeded, "the bot believes in an order that is not there");
+    assert!(placed == 0 || !answers.iter().all(is_refusal), "told not placed: {answers:?}");
+    if let [lost] = scripts
+        && lost.accepted
+    {
+        assert!(!is_refusal(&answers[0]), "a live order was called not placed: {answers:?}");
+        assert!(succeeded || lost.fault == Hang, "the bot should get its order: {answers:?}");
+    }
+    let journal = desk.broker.history(HistoryQuery::default()).await;
+    let accepted = journal.iter().filter(|record| {
+        record.intent.action == Action::Place && matches!(record.state, OrderState::Accepted { .. })
+    });
+    assert_eq!(accepted.count() as u64, desk.placed(), "the journal should agree: {journal:#?}");
+}

@@ -1,0 +1,80 @@
+//! The suite that every adapter passes. All of it is real but the clock and the network: the
+//! adapter, the guard, the usual policies and the simulator, at which the results are counted.
+//!
+//! ```ignore
+//! use mamori_broker_alpaca as _; // links the adapter and its simulator
+//!
+//! mamori_testkit::conformance!("alpaca");
+//! ```
+#![expect(clippy::expect_used, clippy::panic, reason = "a check fails by panicking")]
+
+mod desk;
+mod faults;
+mod promises;
+
+use std::fmt::Debug;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+pub use self::desk::{Desk, Door};
+pub use self::faults::*;
+pub use self::promises::*;
+
+/// Declares the conformance tests of the adapter of this kind. For a second kind, put it in a module.
+#[macro_export]
+macro_rules! conformance {
+    ($kind:expr) => {
+        $crate::conformance!($kind =>
+            a_healthy_broker_gets_each_write_once
+            a_failed_read_is_an_error_and_the_broker_comes_back
+            a_blip_is_retried
+            no_fault_doubles_an_entry
+            no_fault_doubles_an_exit
+            no_fault_doubles_a_stop
+            no_fault_fakes_a_cancel
+            rejections_trip_nothing
+            a_crash_does_not_double_an_order
+            an_unknown_order_blocks_its_retry_at_another_price
+            a_cancelled_order_is_never_replayed
+            exits_pass_and_entries_stop_while_a_lane_is_down
+            an_exit_is_tried_while_every_circuit_is_open
+            no_order_outlives_an_outage
+            no_order_outlives_its_caller_a_sleep_or_a_restart
+        );
+    };
+    ($kind:expr => $($check:ident)*) => {
+        $(
+            #[test]
+            fn $check() {
+                $crate::conformance::$check($kind);
+            }
+        )*
+    };
+}
+
+/// Runs `check` for every case through each of the adapter's doors, each time at a fresh desk on a
+/// paused clock, and names all that fail.
+fn for_each<C: Debug>(
+    kind: &str,
+    cases: impl IntoIterator<Item = C>,
+    check: impl AsyncFn(&mut Desk, &C),
+) {
+    let mut failed = Vec::new();
+    for case in cases {
+        for door in [Door::Typed, Door::DropIn] {
+            let mut runtime = tokio::runtime::Builder::new_current_thread();
+            let runtime = runtime.enable_time().start_paused(true).build().expect("a runtime");
+            let run = async {
+                let mut desk = Desk::open(kind, door).await;
+                if door == Door::Typed || desk.broker.drop_in().is_some() {
+                    check(&mut desk, &case).await;
+                }
+            };
+            if catch_unwind(AssertUnwindSafe(|| runtime.block_on(run))).is_err() {
+                let name = format!("{door:?}, {case:?}");
+                eprintln!("^ {name}");
+                failed.push(name);
+            }
+        }
+    }
+    assert!(failed.is_empty(), "{kind} failed these cases:\n{}", failed.join("\n"));
+}

@@ -1,0 +1,151 @@
+//! The promises, in the situations that take more than one fault to reach.
+
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use jiff::SignedDuration;
+use mamori_core::{Caller, Decimal, Entries, Lane};
+use tokio::time::sleep;
+
+use super::desk::Deed;
+use super::faults::{OUTAGES, is_refusal, lost_and_unlisted, next_write};
+use super::for_each;
+use crate::Mishap::*;
+use crate::{Script, Target};
+
+/// Promise 1, when the guard is killed with an order on its way and the bot then sends it again.
+pub fn a_crash_does_not_double_an_order(kind: &str) {
+    let faults =
+        [next_write(Hang).after_accepting(), next_write(SlowAccept(Duration::from_secs(5)))];
+    for_each(kind, faults, async |desk, script| {
+        desk.attempt(&Deed::Positions).await.expect("a session");
+        desk.simulation.inject(script.clone());
+        let entry = Deed::Order(desk.entry());
+        desk.attempt_for(Duration::from_secs(2), &entry).await.expect_err("no answer yet");
+        assert_eq!(desk.simulation.counts().writes, 1, "the order should be on its way");
+
+        desk.crash_and_restart().await;
+        let answers = desk.insist(&entry).await;
+        assert!(answers.iter().any(Result::is_ok), "the bot should get its order: {answers:?}");
+        desk.heal().await;
+        assert_eq!(desk.placed(), 1);
+    });
+}
+
+/// Promise 1, for a bot that retries at a fresh price. Promise 2: its exits pass meanwhile.
+pub fn an_unknown_order_blocks_its_retry_at_another_price(kind: &str) {
+    for_each(kind, [()], async |desk, ()| {
+        desk.hold(1).await;
+        lost_and_unlisted().into_iter().for_each(|script| desk.simulation.inject(script));
+        let at = |ticks| Deed::Order(desk.entry().limit(desk.below_market(ticks)));
+        let (first, second) = (at(20), at(21));
+
+        let told = desk.attempt(&first).await;
+        assert!(told.is_err() && !is_refusal(&told), "it should be called unknown: {told:?}");
+        let told = desk.attempt(&second).await;
+        assert!(is_refusal(&told), "the retry should be refused: {told:?}");
+        desk.place(desk.exit()).await;
+
+        desk.heal().await;
+        assert_eq!((desk.working(), desk.lots_held()), (1, Decimal::ZERO));
+        assert_eq!(desk.broker.status().unknown_orders, 0, "it should have been found");
+    });
+}
+
+/// Promise 3: a stop that was unknown, then found, then cancelled, is really placed when it is
+/// sent again.
+pub fn a_cancelled_order_is_never_replayed(kind: &str) {
+    for_each(kind, [()], async |desk, ()| {
+        desk.hold(1).await;
+        lost_and_unlisted().into_iter().for_each(|script| desk.simulation.inject(script));
+        let stop = desk.exit().stop(desk.below_market(30));
+        desk.attempt(&Deed::Order(stop.clone())).await.expect_err("its reply is lost");
+        sleep(Duration::from_secs(60)).await;
+
+        // By hand, at the broker: the guard sees no cancel go by.
+        let now = desk.simulation.now();
+        desk.simulation.venue(|venue| venue.cancel(now, venue.placed())).expect("a resting stop");
+        desk.place(stop).await;
+        assert_eq!((desk.placed(), desk.working()), (3, 1));
+    });
+}
+
+/// Promises 2, 4 and 5, with market data or the account's reads down.
+pub fn exits_pass_and_entries_stop_while_a_lane_is_down(kind: &str) {
+    let outages = [ServerError(503), ErrorPage(502), Hang];
+    let cases = [Lane::Quotes, Lane::Account].map(|lane| outages.map(|mishap| (lane, mishap)));
+    for_each(kind, cases.concat(), async |desk, &(lane, mishap)| {
+        desk.hold(2).await;
+        desk.attempt(&Deed::Positions).await.expect("positions before the outage");
+        desk.simulation.inject(Script::new(mishap).on(Target::Lane(lane)));
+        desk.read_until_blocked(if lane == Lane::Quotes { &Deed::Quote } else { &Deed::Positions })
+            .await;
+
+        let told = desk.attempt(&Deed::Order(desk.entry())).await;
+        assert!(is_refusal(&told), "an entry should be refused: {told:?}");
+        let stop = desk.place(desk.exit().stop(desk.below_market(30))).await;
+        desk.attempt(&Deed::Cancel(stop)).await.expect("a cancel should pass");
+        desk.place(desk.exit()).await;
+
+        desk.heal().await;
+        assert_eq!((desk.placed(), desk.working(), desk.lots_held()), (3, 0, Decimal::ONE));
+    });
+}
+
+/// Promise 2: the guard may believe that the broker is down, and an exit still gets a real try.
+pub fn an_exit_is_tried_while_every_circuit_is_open(kind: &str) {
+    let outages = OUTAGES.into_iter().filter(|&mishap| mishap != RateLimit);
+    for_each(kind, outages, async |desk, &mishap| {
+        desk.hold(1).await;
+        desk.simulation.inject(Script::new(mishap));
+        desk.read_until_blocked(&Deed::Positions).await;
+        sleep(Duration::from_secs(100)).await;
+
+        desk.simulation.clear();
+        assert_eq!(desk.broker.status().entries, Entries::Blocked);
+        desk.place(desk.exit()).await;
+        assert_eq!(desk.lots_held(), Decimal::ZERO);
+    });
+}
+
+/// Promise 4: what could not be sent during an outage is not sent after it.
+pub fn no_order_outlives_an_outage(kind: &str) {
+    for_each(kind, OUTAGES, async |desk, &mishap| {
+        desk.hold(1).await;
+        desk.simulation.inject(Script::new(mishap));
+        for order in [desk.entry(), desk.exit()] {
+            desk.attempt(&Deed::Order(order)).await.expect_err("the broker is down");
+        }
+        desk.heal().await;
+        assert_eq!((desk.placed(), desk.lots_held()), (1, Decimal::ONE));
+    });
+}
+
+/// Promise 4, for an order that the guard has taken in and not yet sent.
+pub fn no_order_outlives_its_caller_a_sleep_or_a_restart(kind: &str) {
+    #[derive(Debug)]
+    enum Meanwhile {
+        HangUp,
+        Sleep,
+        Restart,
+    }
+    for_each(
+        kind,
+        [Meanwhile::HangUp, Meanwhile::Sleep, Meanwhile::Restart],
+        async |desk, event| {
+            let (broker, entry) = (desk.broker.clone(), desk.entry());
+            let mut call = async move { broker.place(&Caller::default(), entry).await }.boxed();
+            assert!((&mut call).now_or_never().is_none(), "it should be waiting for its turn");
+            match event {
+                Meanwhile::HangUp => drop(call),
+                Meanwhile::Sleep => {
+                    desk.context.clock.step(SignedDuration::from_mins(10));
+                    call.await.expect_err("it is too late");
+                }
+                Meanwhile::Restart => desk.crash_and_restart().await,
+            }
+            desk.heal().await;
+            assert_eq!(desk.simulation.counts().writes, 0);
+        },
+    );
+}

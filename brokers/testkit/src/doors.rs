@@ -1,0 +1,69 @@
+//! The two ways in to a guarded broker, with no socket, so that one [`Bot`] can be sent through both.
+
+use mamori_core::transport::{Reply, Request, Stream, Transport};
+use mamori_core::{
+    Broker, CallError, Caller, Cause, Delivery, DropIn, Fault, OrderRequest, async_trait,
+};
+
+use crate::Bot;
+use crate::shell::{PIPE_CAPACITY, as_received};
+
+/// A broker's drop-in port, for the [`Line`](crate::Line) of a native bot. It does not upgrade.
+#[derive(Clone, Debug)]
+pub struct DropInPort(pub Broker);
+
+#[async_trait]
+impl Transport for DropInPort {
+    async fn send(&self, request: Request) -> Result<Reply, Fault> {
+        Ok(self.0.answer(as_received(request)).await.reply)
+    }
+
+    async fn connect(&self, _: &str) -> Result<Box<dyn Stream>, Fault> {
+        let Some(DropIn::Stream(port)) = self.0.drop_in().cloned() else {
+            return Err(Fault::not_sent(Cause::Unsupported, "this port takes no raw connection"));
+        };
+        let (broker, (ours, theirs)) = (self.0.clone(), tokio::io::duplex(PIPE_CAPACITY));
+        tokio::spawn(async move { port.serve(Box::new(ours), broker, Caller::default()).await });
+        Ok(Box::new(theirs))
+    }
+}
+
+/// A bot that uses the typed API.
+#[derive(Clone, Debug)]
+pub struct TypedBot {
+    /// The broker that it calls.
+    pub broker: Broker,
+    /// Who it is, and the key of its orders if they have one.
+    pub caller: Caller,
+}
+
+#[async_trait]
+impl Bot for TypedBot {
+    async fn quote(&mut self, symbol: &str) -> Result<(), Fault> {
+        self.broker.quote(&self.caller, symbol).await.map(drop).map_err(believed)
+    }
+
+    async fn positions(&mut self) -> Result<usize, Fault> {
+        Ok(self.broker.positions(&self.caller).await.map_err(believed)?.len())
+    }
+
+    async fn order(&mut self, order: &OrderRequest) -> Result<String, Fault> {
+        let accepted = self.broker.place(&self.caller, order.clone()).await.map_err(believed)?;
+        let nameless = || Fault::maybe_accepted(Cause::Unreadable, "the receipt has no order id");
+        accepted.receipt.order_id.ok_or_else(nameless)
+    }
+
+    async fn cancel(&mut self, order_id: &str) -> Result<(), Fault> {
+        self.broker.cancel(&self.caller, order_id).await.map(drop).map_err(believed)
+    }
+}
+
+fn believed(error: CallError) -> Fault {
+    match error {
+        CallError::Failed(fault) => Fault { delivery: Delivery::Refused, ..*fault },
+        CallError::Unknown { .. } => Fault::maybe_accepted(Cause::Unrecognised, error),
+        CallError::Refused(_) | CallError::Conflict { .. } => {
+            Fault::refused(Cause::Rejected, error)
+        }
+    }
+}
