@@ -10,8 +10,8 @@ use figment::providers::Serialized;
 use figment::value::{Dict, Value};
 use serde::de::DeserializeOwned;
 
-use super::source::{Source, Variables, read_env_file, read_text};
-use super::{ConfigError, redact, suggest};
+use super::source::{Source, Variables, read_text};
+use super::{ConfigError, read_env_file, redact, suggest};
 
 /// A table of settings. Its owner takes the keys that are its own, and hands on the rest.
 #[derive(Clone, Default)]
@@ -26,14 +26,18 @@ pub struct Section {
 impl Section {
     /// Reads a config file, under the `.env` beside it and then the environment.
     pub fn load(file: &Path) -> Result<Self, ConfigError> {
+        let environment = std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        Self::load_under(file, environment.collect())
+    }
+
+    /// Reads a config file, under the `.env` beside it and then these variables.
+    pub fn load_under(file: &Path, environment: Variables) -> Result<Self, ConfigError> {
         let text = read_text(file)?;
         let env_file = file.with_file_name(".env");
         let mut variables =
             if env_file.is_file() { read_env_file(&env_file)? } else { Variables::new() };
-        variables.extend(
-            std::env::vars_os()
-                .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())),
-        );
+        variables.extend(environment);
         Self::parse(file, &text, variables)
     }
 
@@ -104,8 +108,7 @@ impl Section {
     /// An error about one of this section's keys. `problem` should end with the fix.
     pub fn error(&self, key: &str, problem: impl fmt::Display) -> ConfigError {
         let key = dotted(&self.key, key);
-        let variable = self.source.overridden.get(&key).cloned();
-        let origin = variable.unwrap_or_else(|| self.source.file.display().to_string());
+        let origin = self.source.origin(&key);
         ConfigError { origin, key, problem: redact(&problem.to_string()).into_owned() }
     }
 
