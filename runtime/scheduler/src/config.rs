@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use mamori_core::Context;
 use mamori_core::calendar::Exchange;
-use mamori_core::config::{ConfigError, Section, Variables, parse_duration};
+use mamori_core::config::{ConfigError, Section, Variables, check_name, parse_duration};
 use serde::Deserialize;
 
 use crate::job::DEFAULT_TIMEOUT;
@@ -15,7 +15,6 @@ use crate::{Job, Program, Timetable};
 
 const DEFAULT_GRACE: Duration = Duration::from_secs(10 * 60);
 const LONGEST_GRACE: Duration = Duration::from_secs(7 * 86_400);
-const NAME_LIMIT: usize = 64;
 const TRIGGER_LIMIT: usize = 100;
 
 #[derive(Deserialize)]
@@ -77,10 +76,7 @@ impl Job {
         log_dir: &Path,
         mut variables: Variables,
     ) -> Result<Self, ConfigError> {
-        if !is_valid_name(name) {
-            let fix = format!("use up to {NAME_LIMIT} of A-Z, a-z, 0-9, - and _");
-            return Err(section.error("", format!("a job's name goes in URLs and paths; {fix}")));
-        }
+        check_name(name).map_err(|problem| section.error("", problem))?;
         let settings: Settings = section.extract()?;
         let grace = settings.grace.as_ref().map_or(DEFAULT_GRACE, |span| span.0);
         let grace = usable_grace(grace).map_err(|problem| section.error("grace", problem))?;
@@ -191,9 +187,4 @@ impl Trigger {
 fn usable_grace(grace: Duration) -> Result<Duration, &'static str> {
     let usable = (Duration::from_secs(1)..=LONGEST_GRACE).contains(&grace);
     usable.then_some(grace).ok_or(r#"make the grace between "1s" and "7d""#)
-}
-
-fn is_valid_name(name: &str) -> bool {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
-    (1..=NAME_LIMIT).contains(&name.len()) && name.chars().all(allowed)
 }

@@ -5,12 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use mamori_core::Context;
 use mamori_core::clock::after;
 use mamori_core::store::{Document, Index, Query, Row, Store, StoreError};
+use mamori_core::{Context, fingerprint};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use tokio::sync::Notify;
 
 use crate::schedule::LEAD;
@@ -85,8 +84,7 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn new(store: Arc<dyn Store>, context: &Context) -> Self {
-        let digest = Sha256::new().chain_update("jobs").chain_update(context.local_secret.expose());
-        let machine = hex::encode(&digest.finalize()[..8]);
+        let machine = fingerprint(&[b"jobs", context.local_secret.expose().as_bytes()]);
         let life = context.random.id(context.clock.now());
         let (latest, unsaved, doubtful) = Default::default();
         Self { store, machine, life, latest, unsaved, doubtful, changed: Notify::new() }
