@@ -2,14 +2,17 @@
 //!
 //! Every error names the file or variable, the key and the fix, and none quotes a secret.
 
+mod env_file;
 mod secret;
 mod section;
 mod source;
 mod values;
 
+pub use self::env_file::read_env_file;
 pub use self::secret::{Secret, redact};
 pub use self::section::Section;
-pub use self::source::{Variables, read_env_file};
+pub use self::source::Variables;
+pub(crate) use self::values::is_loopback;
 pub use self::values::{BaseUrl, SecretUrl, duration, interval, optional_duration, parse_duration};
 
 /// A setting that cannot be used.
@@ -25,7 +28,7 @@ pub struct ConfigError {
 }
 
 /// Names the known word closest to `wrong`, or failing that all of them.
-pub(crate) fn suggest(wrong: &str, known: &[&str]) -> String {
+pub fn suggest(wrong: &str, known: &[&str]) -> String {
     let wrong = wrong.trim().to_lowercase();
     let distance = |word: &&&str| strsim::damerau_levenshtein(&wrong, word);
     let choices = format!("`{}`", known.join("`, `"));
@@ -33,5 +36,14 @@ pub(crate) fn suggest(wrong: &str, known: &[&str]) -> String {
         None => "nothing is expected here".to_owned(),
         Some(word) if distance(&word) <= 2 => format!("did you mean `{word}`? Known: {choices}"),
         Some(_) => format!("use one of {choices}"),
+    }
+}
+
+/// Checks the name of a broker, a notifier or a job, which goes into URLs, paths and variables.
+pub fn check_name(name: &str) -> Result<(), &'static str> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_');
+    match name.len() {
+        1..=64 if name.chars().all(allowed) => Ok(()),
+        _ => Err("a name goes in URLs and paths; use up to 64 of A-Z, a-z, 0-9, - and _"),
     }
 }

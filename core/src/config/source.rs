@@ -8,6 +8,8 @@ use figment::value::{Dict, Value};
 use super::ConfigError;
 
 const PREFIX: &str = "MAMORI__";
+/// The most parts in a variable's key.
+const DEEPEST: usize = 16;
 
 /// Environment variables by name.
 pub type Variables = BTreeMap<String, String>;
@@ -17,8 +19,8 @@ pub type Variables = BTreeMap<String, String>;
 pub(super) struct Source {
     pub file: PathBuf,
     pub variables: Variables,
-    /// The variable that set each overridden key.
-    pub overridden: BTreeMap<String, String>,
+    /// The variable that set each overridden key, or made each table that the file lacks.
+    overridden: BTreeMap<String, String>,
 }
 
 impl Source {
@@ -31,16 +33,29 @@ impl Source {
         let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             let line = before.matches('\n').count() + 1;
-            file_error(file, format!("line {line} is not valid TOML: {}", error.message()))
+            let fix = text.lines().nth(line - 1).map_or("", likely_fix);
+            file_error(file, format!("line {line} is not valid TOML: {}{fix}", error.message()))
         })?;
         let mut root = dict(table);
         let mut overridden = BTreeMap::new();
         for (name, value) in &variables {
             let Some(key) = name.strip_prefix(PREFIX) else { continue };
-            let key = set(&mut root, &key.to_lowercase(), variable(value));
-            overridden.insert(key, name.clone());
+            if key.split("__").count() > DEEPEST {
+                let problem = "no setting lies this deep; remove the variable".to_owned();
+                return Err(ConfigError { origin: name.clone(), key: String::new(), problem });
+            }
+            for key in set(&mut root, &key.to_lowercase(), variable(value)) {
+                overridden.insert(key, name.clone());
+            }
         }
         Ok((Self { file: file.to_owned(), variables, overridden }, root))
+    }
+
+    /// The variable or file that a dotted key came from.
+    pub fn origin(&self, key: &str) -> String {
+        let mut parents = std::iter::successors(Some(key), |key| Some(key.rsplit_once('.')?.0));
+        let variable = parents.find_map(|key| self.overridden.get(key)).cloned();
+        variable.unwrap_or_else(|| self.file.display().to_string())
     }
 
     pub fn path(&self, relative: &Path) -> PathBuf {
@@ -63,34 +78,30 @@ impl Source {
     }
 }
 
-/// Reads `NAME=value` lines, in the usual `.env` syntax.
-pub fn read_env_file(file: &Path) -> Result<Variables, ConfigError> {
-    let text = read_text(file)?;
-    let mut variables = Variables::new();
-    let mut last = "the start".to_owned();
-    for entry in dotenvy::from_read_iter(text.as_bytes()) {
-        // The parser's own error quotes the line.
-        let (name, value) = entry.map_err(|_| {
-            let fix = "write NAME=value, in single quotes if it holds a space, $, # or backslash";
-            file_error(file, format!("the entry after {last} cannot be read; {fix}"))
-        })?;
-        last.clone_from(&name);
-        variables.insert(name, value);
-    }
-    Ok(variables)
-}
-
 pub(super) fn read_text(file: &Path) -> Result<String, ConfigError> {
-    match std::fs::read_to_string(file) {
-        Ok(text) => Ok(text.trim_start_matches('\u{feff}').to_owned()),
-        Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
-            Err(file_error(file, "its encoding is not UTF-8; save it as UTF-8".to_owned()))
-        }
-        Err(error) => Err(file_error(file, format!("cannot be read: {error}"))),
+    let bytes = std::fs::read(file);
+    let bytes = bytes.map_err(|error| file_error(file, format!("cannot be read: {error}")))?;
+    match str::from_utf8(&bytes) {
+        // UTF-16 can pass for UTF-8 with a NUL after each letter.
+        Ok(text) if !text.contains('\0') => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+        _ => Err(file_error(file, "its encoding is not UTF-8; save it as UTF-8".to_owned())),
     }
 }
 
-fn file_error(file: &Path, problem: String) -> ConfigError {
+/// The fix for the usual slips in a line of TOML, which the parser's words do not point to.
+fn likely_fix(line: &str) -> &'static str {
+    if line.contains(['“', '”', '‘', '’']) {
+        "; retype its curly quotes as straight ones"
+    } else if line.contains(['\u{3000}', '＝', '＂']) {
+        "; retype its full-width spaces and signs as ASCII"
+    } else if line.contains('\\') && line.contains('"') {
+        "; put a Windows path in single quotes"
+    } else {
+        ""
+    }
+}
+
+pub(super) fn file_error(file: &Path, problem: String) -> ConfigError {
     ConfigError { origin: file.display().to_string(), key: String::new(), problem }
 }
 
@@ -100,19 +111,22 @@ fn variable(text: &str) -> Value {
     structured.flatten().map_or_else(|| text.trim().into(), value)
 }
 
-/// Sets `a__b__c`, and returns the dotted key that it met: `my_fx` finds `[brokers.My-FX]`.
-fn set(table: &mut Dict, key: &str, new: Value) -> String {
+/// Sets `a__b__c`, and returns the dotted keys that it made or replaced. `my_fx` finds `My-FX`.
+fn set(table: &mut Dict, key: &str, new: Value) -> Vec<String> {
     let (first, rest) = key.split_once("__").map_or((key, None), |(a, b)| (a, Some(b)));
     let existing = table.keys().find(|name| name.to_lowercase().replace('-', "_") == first);
     let name = existing.cloned().unwrap_or_else(|| first.to_owned());
     let Some(rest) = rest else {
         table.insert(name.clone(), new);
-        return name;
+        return vec![name];
     };
-    let mut inner = table.remove(&name).and_then(Value::into_dict).unwrap_or_default();
-    let key = format!("{name}.{}", set(&mut inner, rest, new));
+    let inner = table.remove(&name).and_then(Value::into_dict);
+    let made = inner.is_none().then(|| name.clone());
+    let mut inner = inner.unwrap_or_default();
+    let below = set(&mut inner, rest, new).into_iter().map(|key| format!("{name}.{key}"));
+    let keys = below.chain(made).collect();
     table.insert(name, inner.into());
-    key
+    keys
 }
 
 fn dict(table: toml::Table) -> Dict {

@@ -12,10 +12,15 @@ use crate::{Cause, Fault};
 
 /// Ten years: any time plus this is still a time.
 const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
+const MOST_DIGITS: usize = 11;
 const DURATION_HELP: &str = r#"write a duration with its unit, like "500ms", "30s", "5m" or "4h""#;
 
 /// Reads a duration such as `30s` or `1h 30m`, in any letter case.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    // The parser panics when its sum is exactly the largest, which takes a very long number.
+    if text.matches(|c: char| c.is_ascii_digit()).count() > MOST_DIGITS {
+        return Err(format!("it has too many digits; {DURATION_HELP}"));
+    }
     // Lower case also keeps "5M" from meaning five months.
     match humantime::parse_duration(&text.trim().to_lowercase()) {
         Ok(duration) if duration <= LONGEST => Ok(duration),
@@ -48,19 +53,23 @@ pub fn optional_duration<'de, D: Deserializer<'de>>(
     parse_duration(&text).map(Some).map_err(D::Error::custom)
 }
 
-/// Credentials travel to these URLs, so plain HTTP may not leave the machine.
-fn parse_url(text: &str) -> Result<Url, String> {
-    let help = "write it like \"https://host/path\"";
-    let url = Url::parse(text.trim()).map_err(|error| format!("not a URL ({error}); {help}"))?;
-    let loopback = match url.host() {
+/// Whether `url` names this machine.
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    match url.host() {
         Some(Host::Domain(name)) => name == "localhost",
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),
         None => false,
-    };
+    }
+}
+
+/// Credentials travel to these URLs, so plain HTTP may not leave the machine.
+fn parse_url(text: &str) -> Result<Url, String> {
+    let help = "write it like \"https://host/path\"";
+    let url = Url::parse(text.trim()).map_err(|error| format!("not a URL ({error}); {help}"))?;
     match url.scheme() {
         "https" => Ok(url),
-        "http" if loopback => Ok(url),
+        "http" if is_loopback(&url) => Ok(url),
         "http" => Err("plain http is for loopback only; use https".to_owned()),
         _ => Err(format!("not a web URL; {help}")),
     }
@@ -85,9 +94,16 @@ impl BaseUrl {
     /// The URI of a path and query, which begins with `/` and is already escaped.
     pub fn join(&self, path_and_query: &str) -> Result<Uri, Fault> {
         let uri = [self.0.as_str().trim_end_matches('/'), path_and_query].concat().try_into().ok();
-        uri.filter(|_| path_and_query.starts_with('/'))
+        uri.filter(|uri: &Uri| path_and_query.starts_with('/') && !is_rewritten(uri.path()))
             .ok_or_else(|| Fault::not_sent(Cause::Rejected, "the path is not valid in a URL"))
     }
+}
+
+/// Whether a client would resolve `path` to another: `/orders/.` goes out as `/orders/`.
+fn is_rewritten(path: &str) -> bool {
+    let dots = [".", "..", "%2e", ".%2e", "%2e.", "%2e%2e"];
+    let is_dots = |segment: &str| dots.iter().any(|dots| dots.eq_ignore_ascii_case(segment));
+    path.contains('\\') || path.split('/').any(is_dots)
 }
 
 impl std::str::FromStr for BaseUrl {

@@ -10,11 +10,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::{Bytes, BytesMut};
 use futures_util::{StreamExt, stream};
-use reqwest::{Client, ClientBuilder, Response, dns};
+use reqwest::{Client, ClientBuilder, Response, Url, dns};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 
 use super::{Reply, Request, Stream, Transport, Verbatim, strip_hop_by_hop};
+use crate::config::is_loopback;
 use crate::{Cause, Fault};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -28,14 +29,16 @@ const START: usize = 64 << 10;
 /// The [`Transport`] that uses sockets.
 #[derive(Debug, Default)]
 pub struct Network {
-    /// For plain HTTP, which is always on loopback, so never by way of a proxy.
-    plain: OnceLock<Client>,
-    secure: OnceLock<Client>,
+    /// By whether they use TLS, then whether they may use a proxy. Each is built when first needed.
+    clients: [[OnceLock<Client>; 2]; 2],
 }
 
 impl Network {
-    fn client(&self, secure: bool) -> Result<&Client, Fault> {
-        let cell = if secure { &self.secure } else { &self.plain };
+    fn client(&self, url: &Url) -> Result<&Client, Fault> {
+        let secure = url.scheme() == "https";
+        // A proxy could read plain HTTP, and its loopback is not ours.
+        let proxied = secure && !is_loopback(url);
+        let cell = &self.clients[usize::from(secure)][usize::from(proxied)];
         if let Some(client) = cell.get() {
             return Ok(client);
         }
@@ -46,15 +49,15 @@ impl Network {
             .dns_resolver(Ipv4First)
             .connect_timeout(CONNECT_TIMEOUT)
             .pool_idle_timeout(IDLE_TIMEOUT);
-        let builder = if secure { builder } else { builder.no_proxy().tls_certs_only([]) };
+        let builder = if secure { builder } else { builder.tls_certs_only([]) };
+        let builder = if proxied { builder } else { builder.no_proxy() };
         let client = builder.build().map_err(fault)?;
         Ok(cell.get_or_init(|| client))
     }
 
     async fn exchange(&self, request: Request) -> Result<Reply, Fault> {
-        let client = self.client(request.uri().scheme() == Some(&http::uri::Scheme::HTTPS))?;
-        let mut response =
-            client.execute(request.try_into().map_err(fault)?).await.map_err(fault)?;
+        let request = reqwest::Request::try_from(request).map_err(fault)?;
+        let mut response = self.client(request.url())?.execute(request).await.map_err(fault)?;
         let headers = std::mem::take(response.headers_mut());
         let mut start = Verbatim { status: response.status(), headers, body: Bytes::new() };
         strip_hop_by_hop(&mut start.headers);
@@ -95,8 +98,12 @@ impl Transport for Network {
 }
 
 async fn next_chunk(mut response: Response) -> Result<Option<(Bytes, Response)>, Fault> {
-    let chunk = timeout(STALL_TIMEOUT, response.chunk()).await.map_err(io::Error::from)?;
-    Ok(chunk.map_err(fault)?.map(|chunk| (chunk, response)))
+    let chunk = match timeout(STALL_TIMEOUT, response.chunk()).await {
+        Ok(chunk) => chunk.map_err(fault),
+        Err(late) => Err(io::Error::from(late).into()),
+    };
+    let host = response.url().host_str().unwrap_or_default();
+    Ok(chunk.map_err(|fault| fault.with_host(host))?.map(|chunk| (chunk, response)))
 }
 
 fn fault(error: reqwest::Error) -> Fault {
