@@ -193,29 +193,39 @@ fn tidy(request: &mut Request) -> Caller {
     caller
 }
 
-/// The broker's own reply if there is one, or else our error in its shape. SDKs resend an order on
-/// 429, 502, 503 and 504, and bots read 403 as "not placed", so an unknown order is a 500.
+impl CallError {
+    /// Its HTTP status and its `X-Mamori-Outcome`. SDKs resend an order on 429, 502, 503 and 504,
+    /// and bots read 403 as "not placed", so an unknown order is a 500.
+    pub fn in_http(&self, write: bool) -> (StatusCode, &'static str) {
+        let refused = if write { StatusCode::FORBIDDEN } else { StatusCode::SERVICE_UNAVAILABLE };
+        match self {
+            Self::Refused(Refusal::Invalid(_)) => (StatusCode::BAD_REQUEST, "refused"),
+            Self::Refused(_) => (refused, "refused"),
+            Self::Conflict { .. } => (StatusCode::CONFLICT, "refused"),
+            Self::Unknown { .. } => (StatusCode::INTERNAL_SERVER_ERROR, "unknown"),
+            Self::Failed(fault) => match (fault.delivery, fault.cause) {
+                (Delivery::MaybeAccepted, _) if write => {
+                    (StatusCode::INTERNAL_SERVER_ERROR, "unknown")
+                }
+                _ if write => (refused, "refused"),
+                (_, cause) if cause.is_rejection() => (StatusCode::BAD_REQUEST, "refused"),
+                (_, Cause::Timeout) => (StatusCode::GATEWAY_TIMEOUT, "failed"),
+                _ => (StatusCode::BAD_GATEWAY, "failed"),
+            },
+        }
+    }
+}
+
+/// The broker's own reply if there is one, or else our error in its shape.
 fn worded(port: &dyn HttpDropIn, mut error: CallError, write: bool) -> Verbatim {
-    let refused = if write { StatusCode::FORBIDDEN } else { StatusCode::SERVICE_UNAVAILABLE };
-    let (status, outcome) = match &mut error {
-        CallError::Refused(Refusal::Invalid(_)) => (StatusCode::BAD_REQUEST, "refused"),
-        CallError::Refused(_) => (refused, "refused"),
-        CallError::Conflict { .. } => (StatusCode::CONFLICT, "refused"),
-        CallError::Unknown { .. } => (StatusCode::INTERNAL_SERVER_ERROR, "unknown"),
-        CallError::Failed(fault) => match (fault.reply.take(), fault.delivery, fault.cause) {
-            // A read's garbled success must not reach the bot as a success.
-            (Some(reply), ..) if fault.cause != Cause::Unreadable || !reply.status.is_success() => {
-                return *reply;
-            }
-            (_, Delivery::MaybeAccepted, _) if write => {
-                (StatusCode::INTERNAL_SERVER_ERROR, "unknown")
-            }
-            _ if write => (refused, "refused"),
-            (.., cause) if cause.is_rejection() => (StatusCode::BAD_REQUEST, "refused"),
-            (.., Cause::Timeout) => (StatusCode::GATEWAY_TIMEOUT, "failed"),
-            _ => (StatusCode::BAD_GATEWAY, "failed"),
-        },
-    };
+    if let CallError::Failed(fault) = &mut error
+        && let Some(reply) = fault.reply.take()
+        // A read's garbled success must not reach the bot as a success.
+        && (fault.cause != Cause::Unreadable || !reply.status.is_success())
+    {
+        return *reply;
+    }
+    let (status, outcome) = error.in_http(write);
     let reply = unpanicked(|| port.word(&error, status));
     labelled(reply.unwrap_or_else(|_| Verbatim { status, ..Verbatim::default() }), outcome)
 }

@@ -30,6 +30,8 @@ pub struct HistoryQuery {
     pub order_id: Option<String>,
     /// Only those that still bear on other orders, or are still searched for.
     pub open: bool,
+    /// Only those listed after the record with this `at` and `id`: the next page.
+    pub after: Option<(jiff::Timestamp, String)>,
     /// At most this many.
     pub limit: Option<usize>,
 }
@@ -48,12 +50,13 @@ impl Broker {
 
     /// Records from the journal, newest first. While the store is down, those in memory.
     pub async fn history(&self, query: HistoryQuery) -> Vec<OrderRecord> {
-        let HistoryQuery { id, key, order_id, open, limit } = query;
+        let HistoryQuery { id, key, order_id, open, after, limit } = query;
         let stored = Query {
             id: id.clone(),
             key: key.as_deref().map(OrderRecord::claim_of_key),
             reference: order_id.clone(),
             open,
+            after: after.clone(),
             limit,
             ..Query::owner(self.name())
         };
@@ -68,6 +71,9 @@ impl Broker {
         records.sort_by(|a, b| (b.at, &b.id, b.revision).cmp(&(a.at, &a.id, a.revision)));
         records.dedup_by(|older, newer| older.id == newer.id);
         records.retain(|record| record.open || !open);
+        if let Some((at, id)) = &after {
+            records.retain(|record| (record.at, &record.id) < (*at, id));
+        }
         records.truncate(limit.unwrap_or(usize::MAX));
         records
     }

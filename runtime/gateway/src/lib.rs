@@ -1,1 +1,15 @@
-//! The drop-in ports and the unified API of mamori.
+//! The sockets of mamori: a drop-in port for each broker, and one port for the unified API, the
+//! status page and the metrics.
+//!
+//! Whether a call may go is the guard's decision. This crate decides who may ask, and sees that no
+//! caller, however slow or wasteful, stands in the way of another's exit.
+
+mod api;
+mod drop_in;
+mod page;
+mod port;
+pub mod wire;
+
+pub use self::api::{Api, serve_api};
+pub use self::drop_in::serve_drop_in;
+pub use self::port::{BindError, bind};

@@ -1,0 +1,101 @@
+//! A broker's drop-in port: a socket around [`Broker::answer`], or around the adapter's own server.
+
+use std::io;
+use std::sync::Arc;
+
+use bytes::BytesMut;
+use http::{HeaderName, StatusCode};
+use mamori_core::transport::{Reply, Request, Verbatim};
+use mamori_core::{Answer, Broker, Caller, DropIn, StreamDropIn};
+use parking_lot::Mutex;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use crate::port::exchange::{Site, converse};
+use crate::port::socket::Socket;
+use crate::port::{self, Hosts, Phase};
+
+/// How a request that a web page can cause begins. Any other method is preceded by `OPTIONS`.
+const BROWSER_OPENINGS: [&[u8]; 4] = [b"GET ", b"HEAD ", b"POST ", b"OPTIONS "];
+const NOT_HTTP: &[u8] = b"HTTP/1.1 403 Forbidden\r\ncontent-type: text/plain\r\n\
+    x-mamori-outcome: refused\r\nconnection: close\r\n\r\n\
+    mamori: this port speaks the broker's own protocol, not HTTP; connect with the broker's SDK\n";
+
+/// Serves `broker`'s own protocol until `stop`, then gives requests under way ten seconds to end.
+///
+/// On a raw port the bot speaks first.
+pub async fn serve_drop_in(listener: TcpListener, broker: Broker, stop: CancellationToken) {
+    if let Some(DropIn::Stream(server)) = broker.drop_in() {
+        let attend = |socket| attend_raw(socket, server.clone(), broker.clone());
+        port::serve(listener, stop, attend).await;
+    } else {
+        let hosts = Hosts::of(&listener);
+        port::serve(listener, stop, |socket| attend_http(socket, hosts, broker.clone())).await;
+    }
+}
+
+async fn attend_http(socket: Socket, hosts: Hosts, broker: Broker) {
+    let native = Native { broker, upgrade: Mutex::default() };
+    let (socket, read_ahead) = converse(socket, hosts, &native).await;
+    match native.upgrade.into_inner() {
+        Some((server, caller)) => {
+            server
+                .serve(socket.hand_over(Phase::Listening, read_ahead), native.broker, caller)
+                .await;
+        }
+        None => socket.close().await,
+    }
+}
+
+/// The broker's HTTP API, on one connection.
+struct Native {
+    broker: Broker,
+    upgrade: Mutex<Option<(Arc<dyn StreamDropIn>, Caller)>>,
+}
+
+impl Site for Native {
+    const BODY_LIMIT: usize = 1 << 20;
+
+    async fn answer(&self, request: Request) -> Reply {
+        let Answer { mut reply, upgrade } = self.broker.answer(request).await;
+        if upgrade.is_some() {
+            *self.upgrade.lock() = upgrade;
+        }
+        // The broker may welcome every origin; this port, which holds the keys, welcomes none.
+        let is_cors = |name: &&HeaderName| name.as_str().starts_with("access-control-");
+        while let Some(name) = reply.start.headers.keys().find(is_cors).cloned() {
+            reply.start.headers.remove(name);
+        }
+        reply
+    }
+
+    fn turn_away(&self, status: StatusCode, reason: &str) -> Verbatim {
+        self.broker.turn_away(status, reason)
+    }
+}
+
+async fn attend_raw(mut socket: Socket, server: Arc<dyn StreamDropIn>, broker: Broker) {
+    let mut opening = BytesMut::new();
+    match opens_with_http(&mut socket, &mut opening).await {
+        Ok(false) => {
+            let stream = socket.hand_over(Phase::Raw { answered: false }, opening.freeze());
+            server.serve(stream, broker, Caller::default()).await;
+        }
+        Ok(true) => {
+            let _ = socket.write_all(NOT_HTTP).await;
+            socket.close().await;
+        }
+        Err(_) => {}
+    }
+}
+
+/// Reads until it can tell. A page can put a broker's frames in the body of a `POST`.
+async fn opens_with_http(socket: &mut Socket, opening: &mut BytesMut) -> io::Result<bool> {
+    while BROWSER_OPENINGS.iter().any(|method| method.starts_with(opening)) {
+        if socket.read_buf(opening).await? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+    Ok(BROWSER_OPENINGS.iter().any(|method| opening.starts_with(method)))
+}

@@ -1,0 +1,118 @@
+//! HTTP/1 on one connection: from bytes to a whole, vetted request, and back.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{CONNECTION, HeaderValue};
+use http::{Response, StatusCode};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::{Body, Incoming};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use mamori_core::transport::{Reply, Request, Verbatim};
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout};
+
+use super::activity::{Activity, Phase};
+use super::body::Outgoing;
+use super::origin::{Hosts, is_cross_origin};
+use super::socket::Socket;
+
+/// The most bytes in a request's head, and in either of a connection's buffers.
+const BUFFER_LIMIT: usize = 64 << 10;
+/// How long a body may take to follow its head.
+const BODY_WAIT: Duration = Duration::from_secs(5);
+
+/// What answers on an HTTP port.
+pub trait Site: Sync {
+    /// The most bytes in a request's body.
+    const BODY_LIMIT: usize;
+
+    /// Answers a request. The future is dropped if the caller hangs up.
+    fn answer(&self, request: Request) -> impl Future<Output = Reply> + Send;
+
+    /// Words the refusal of a request that never gets that far.
+    fn turn_away(&self, status: StatusCode, reason: &str) -> Verbatim;
+
+    /// Whether another site may lead a browser to this request.
+    fn may_be_linked_to(&self, _request: &http::request::Parts) -> bool {
+        false
+    }
+}
+
+/// Serves requests until the connection ends or is upgraded. Returns the socket, and whatever was
+/// read past the last request.
+pub async fn converse(socket: Socket, hosts: Hosts, site: &impl Site) -> (Socket, Bytes) {
+    let activity = &socket.activity.clone();
+    let service = service_fn(|request| async move {
+        let (Reply { start, rest }, last) = exchange(request, hosts, site, activity).await;
+        let body = Outgoing { start: start.body, rest, activity: activity.clone() };
+        let mut response = Response::new(body);
+        (*response.status_mut(), *response.headers_mut()) = (start.status, start.headers);
+        if last {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        Ok::<_, Infallible>(response)
+    });
+    let mut connection = http1::Builder::new()
+        .header_read_timeout(None)
+        .max_buf_size(BUFFER_LIMIT)
+        .serve_connection(TokioIo::new(socket), service);
+    if let Err(error) = (&mut connection).await {
+        tracing::debug!(%error, "a connection ended early");
+    }
+    let parts = connection.into_parts();
+    (parts.io.into_inner(), parts.read_buf)
+}
+
+/// The reply, and whether it is the connection's last.
+async fn exchange<S: Site>(
+    request: http::Request<Incoming>,
+    hosts: Hosts,
+    site: &S,
+    activity: &Mutex<Activity>,
+) -> (Reply, bool) {
+    let (head, body) = request.into_parts();
+    let body = if let Some(reason) = hosts.objection(&head) {
+        Err((StatusCode::FORBIDDEN, reason.to_owned()))
+    } else if is_cross_origin(&head.headers) && !site.may_be_linked_to(&head) {
+        let reason =
+            "a web page from another origin may not call this port; call it from a program";
+        Err((StatusCode::FORBIDDEN, reason.to_owned()))
+    } else {
+        whole(body, S::BODY_LIMIT).await
+    };
+    match body {
+        Err((status, reason)) => (site.turn_away(status, &reason).into(), true),
+        Ok(body) => {
+            let phase = if head.method.is_safe() { Phase::Reading } else { Phase::Writing };
+            activity.lock().enter(phase, Instant::now());
+            let reply = site.answer(Request::from_parts(head, body)).await;
+            (reply, activity.lock().closing)
+        }
+    }
+}
+
+async fn whole(body: Incoming, limit: usize) -> Result<Bytes, (StatusCode, String)> {
+    let too_large = || {
+        let reason = format!("the body is too large; send at most {} KiB", limit >> 10);
+        Err((StatusCode::PAYLOAD_TOO_LARGE, reason))
+    };
+    if body.is_end_stream() {
+        return Ok(Bytes::new());
+    }
+    if body.size_hint().lower() > limit as u64 {
+        return too_large();
+    }
+    match timeout(BODY_WAIT, Limited::new(body, limit).collect()).await {
+        Ok(Ok(body)) => Ok(body.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => too_large(),
+        Ok(Err(error)) => Err((StatusCode::BAD_REQUEST, format!("the body is broken: {error}"))),
+        Err(_) => {
+            let reason = format!("the body did not arrive in {BODY_WAIT:?}; check Content-Length");
+            Err((StatusCode::REQUEST_TIMEOUT, reason))
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! What every port does alike: listen, bound its connections, and stop gently.
+
+mod activity;
+mod body;
+pub(crate) mod exchange;
+mod origin;
+pub(crate) mod socket;
+
+use std::collections::HashMap;
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::{self, AbortHandle, JoinSet};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use self::activity::Activity;
+pub(crate) use self::activity::Phase;
+pub(crate) use self::origin::Hosts;
+use self::socket::Socket;
+
+/// The most connections that one port holds.
+const MOST_CONNECTIONS: usize = 512;
+/// How long a stop waits for requests under way: longer than a call's default deadline.
+const LAST_CALL: Duration = Duration::from_secs(10);
+/// How soon to look again for room, or for the end of a request.
+const PAUSE: Duration = Duration::from_millis(20);
+const PATROL_EVERY: Duration = Duration::from_secs(1);
+
+/// Why a port cannot be opened, and what to do about it.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot listen on {address}: {}", advice(error))]
+pub struct BindError {
+    /// The address that was asked for.
+    pub address: SocketAddr,
+    /// What the operating system said.
+    pub error: io::Error,
+}
+
+fn advice(error: &io::Error) -> String {
+    match error.kind() {
+        ErrorKind::AddrInUse => "the port is in use, perhaps by another mamori; stop that \
+                                 program, or give `listen` another port"
+            .into(),
+        ErrorKind::AddrNotAvailable => {
+            "this machine has no such address; use 127.0.0.1 in `listen`".into()
+        }
+        ErrorKind::PermissionDenied => {
+            "the system reserves this port; give `listen` another one, above 1023".into()
+        }
+        _ => format!("{error}; check `listen`"),
+    }
+}
+
+/// Opens a port.
+pub async fn bind(address: SocketAddr) -> Result<TcpListener, BindError> {
+    TcpListener::bind(address).await.map_err(|error| BindError { address, error })
+}
+
+/// Gives each connection a task of its own, so that a panic ends that connection alone.
+pub(crate) async fn serve<F>(
+    listener: TcpListener,
+    stop: CancellationToken,
+    attend: impl Fn(Socket) -> F,
+) where
+    F: Future<Output = ()> + Send + 'static,
+{
+    let mut connections = Connections::default();
+    let mut patrol = interval(PATROL_EVERY);
+    patrol.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut failing = false;
+    while !stop.is_cancelled() {
+        tokio::select! {
+            () = stop.cancelled() => {}
+            Some(ended) = connections.tasks.join_next_with_id() => connections.forget(ended),
+            _ = patrol.tick(), if !connections.open.is_empty() => {
+                let now = Instant::now();
+                connections.cut(|activity| activity.is_overdue(now));
+            }
+            accepted = listener.accept() => match accepted {
+                Ok((stream, _)) => {
+                    failing = false;
+                    if stop.run_until_cancelled(connections.make_room()).await.is_some() {
+                        connections.admit(stream, &attend);
+                    }
+                }
+                Err(error) if is_the_callers(&error) => {}
+                // Most likely no file descriptor is left, so free one.
+                Err(error) => {
+                    if !std::mem::replace(&mut failing, true) {
+                        tracing::warn!(%error, "a connection cannot be accepted");
+                    }
+                    connections.evict();
+                    sleep(PAUSE).await;
+                }
+            }
+        }
+    }
+    drop(listener);
+    let _ = timeout(LAST_CALL, connections.drain()).await;
+    connections.tasks.shutdown().await;
+}
+
+fn is_the_callers(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset)
+}
+
+#[derive(Default)]
+struct Connections {
+    tasks: JoinSet<()>,
+    open: HashMap<task::Id, (Arc<Mutex<Activity>>, AbortHandle)>,
+}
+
+impl Connections {
+    fn admit<F>(&mut self, stream: TcpStream, attend: impl Fn(Socket) -> F)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let _ = stream.set_nodelay(true);
+        let activity = Arc::new(Mutex::new(Activity::new(Instant::now())));
+        let task = self.tasks.spawn(attend(Socket::new(stream, activity.clone())));
+        self.open.insert(task.id(), (activity, task));
+    }
+
+    fn forget(&mut self, ended: Result<(task::Id, ()), task::JoinError>) {
+        if ended.as_ref().is_err_and(task::JoinError::is_panic) {
+            tracing::error!("a panic ended a connection");
+        }
+        self.open.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+    }
+
+    /// A newcomer may carry an exit, so at the cap it is another connection that has to go.
+    async fn make_room(&mut self) {
+        loop {
+            while let Some(ended) = self.tasks.try_join_next_with_id() {
+                self.forget(ended);
+            }
+            if self.open.len() < MOST_CONNECTIONS || self.evict() {
+                return;
+            }
+            sleep(PAUSE).await;
+        }
+    }
+
+    /// Closes the connection that will be missed least, if any can be spared.
+    fn evict(&mut self) -> bool {
+        let now = Instant::now();
+        let spare = self
+            .open
+            .iter()
+            .filter_map(|(id, (activity, _))| Some((activity.lock().worth(now)?, *id)));
+        let least = spare.min_by_key(|(worth, _)| *worth);
+        least.and_then(|(_, id)| self.open.remove(&id)).map(|(_, task)| task.abort()).is_some()
+    }
+
+    fn cut(&self, mut should: impl FnMut(&mut Activity) -> bool) {
+        for (activity, task) in self.open.values() {
+            if should(&mut activity.lock()) {
+                task.abort();
+            }
+        }
+    }
+
+    async fn drain(&mut self) {
+        while !self.tasks.is_empty() {
+            self.cut(|activity| {
+                activity.closing = true;
+                !activity.is_under_way()
+            });
+            let all_ended = async { while self.tasks.join_next().await.is_some() {} };
+            let _ = timeout(PAUSE, all_ended).await;
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! The JSON of the unified API. Quotes, orders, incidents and jobs are the types of `mamori-core`
+//! and `mamori-scheduler`.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use mamori_core::alerts::DestinationStatus;
+use mamori_core::notice::Language;
+use mamori_core::{Action, BrokerStatus, Decimal, OrderStatus, Outcome, Quote, Side};
+use mamori_scheduler::JobStatus;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+/// An error, as RFC 9457 has it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema, thiserror::Error)]
+#[error("{detail}")]
+pub struct Problem {
+    /// Always `about:blank`: `status` and `outcome` say what kind it is.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// The name of the status.
+    pub title: String,
+    /// The HTTP status.
+    pub status: u16,
+    /// What went wrong, and what to do.
+    pub detail: String,
+    /// For a call to a broker: `refused`, `rejected`, `failed` or `unknown`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<String>,
+    /// The order that is unknown, or that stands in this one's way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub journal_id: Option<String>,
+    /// The broker's own code.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<String>,
+}
+
+/// The daemon's own health.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Health {
+    /// `ok`, or `degraded` while the journal cannot be written.
+    pub status: String,
+}
+
+/// Everything at a glance.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Status {
+    /// The daemon's version.
+    pub version: String,
+    /// When it started.
+    #[schema(value_type = String, format = DateTime)]
+    pub started_at: Timestamp,
+    /// The time by its clock.
+    #[schema(value_type = String, format = DateTime)]
+    pub now: Timestamp,
+    /// The configured zone, if it has an IANA name.
+    pub timezone: Option<String>,
+    /// The configured language: `en` or `ja`.
+    #[schema(value_type = String)]
+    pub language: Language,
+    /// Why the journal cannot be written, if it cannot.
+    pub journal_error: Option<String>,
+    /// The brokers, by name.
+    pub brokers: BTreeMap<String, BrokerStatus>,
+    /// Where notices go.
+    pub notifiers: Vec<DestinationStatus>,
+    /// The orders that are unknown, or lapsed and still watched for, newest first.
+    pub unresolved: Vec<JournalEntry>,
+    /// The jobs.
+    pub jobs: Vec<JobStatus>,
+}
+
+/// A quote, and where it came from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Quoted {
+    /// The prices.
+    #[serde(flatten)]
+    pub quote: Quote,
+    /// The configured name of the broker that gave them, or `last-known`.
+    pub source: String,
+    /// How old they are.
+    pub age_seconds: f64,
+    /// False for `last-known`: a price to look at, not to trade on.
+    pub tradable: bool,
+}
+
+/// An order or a cancel that the broker accepted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Placed {
+    /// The broker's id of the order.
+    pub id: Option<String>,
+    /// The id of this write in the journal.
+    pub journal_id: String,
+    /// Where the order stands.
+    pub status: OrderStatus,
+    /// How the caller came by this answer.
+    pub outcome: Outcome,
+}
+
+/// A write, as the journal has it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct JournalEntry {
+    /// Its id in the journal.
+    pub id: String,
+    /// The broker's name.
+    pub broker: String,
+    /// The service that sent it.
+    pub service: Option<String>,
+    /// Its `Idempotency-Key`.
+    pub key: Option<String>,
+    /// The kind of write.
+    pub action: Action,
+    /// Whether it was taken for an exit, and not an entry.
+    pub exit: bool,
+    /// What it trades.
+    pub symbol: Option<String>,
+    /// The sub-account.
+    pub account: Option<String>,
+    /// Buying or selling.
+    pub side: Option<Side>,
+    /// How much.
+    pub quantity: Option<Decimal>,
+    /// Its limit, or else its trigger.
+    pub price: Option<Decimal>,
+    /// The broker's ids of the orders that it amends or cancels.
+    pub targets: Vec<String>,
+    /// The client id that it went out with.
+    pub client_id: Option<String>,
+    /// The broker's id of the order that it created.
+    pub order_id: Option<String>,
+    /// When it arrived.
+    #[schema(value_type = String, format = DateTime)]
+    pub at: Timestamp,
+    /// `sending`, `refused`, `rejected`, `failed`, `accepted`, `unknown`, `lapsed` or `not-placed`.
+    pub state: String,
+    /// Since when it has been in that state.
+    #[schema(value_type = String, format = DateTime)]
+    pub since: Timestamp,
+    /// Why it was refused, why it failed, or how its reply was lost.
+    pub reason: Option<String>,
+    /// How an acceptance is known: by `reply`, by `search` or by `hand`.
+    #[schema(value_type = Option<String>)]
+    pub known_by: Option<mamori_core::KnownBy>,
+    /// Whether it may be live while its caller lacks the outcome, which holds up other entries.
+    pub unsettled: bool,
+    /// Whether it still bears on other orders, or is still searched for.
+    pub open: bool,
+}
+
+/// Which of the journal's entries to list.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct JournalQuery {
+    /// This broker's alone.
+    pub broker: Option<String>,
+    /// Those in this state alone.
+    pub state: Option<String>,
+    /// Only those that still bear on other orders, or are still searched for.
+    pub open: bool,
+    /// At most this many: 50 unless given, and up to 1000.
+    pub limit: Option<usize>,
+}
+
+/// Which incidents to list.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct IncidentQuery {
+    /// Those that began at or after this time, and those that are not over.
+    #[param(value_type = Option<String>, format = DateTime)]
+    pub since: Option<Timestamp>,
+    /// At most this many: 50 unless given, and up to 1000.
+    pub limit: Option<usize>,
+}
+
+/// A person's word on an unknown or lapsed order.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Resolve {
+    /// Whether the broker has it.
+    pub placed: bool,
+    /// The broker's id for it, if it was placed and that is known.
+    pub order_id: Option<String>,
+}
+
+/// A request to stop entries.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Halt {
+    /// Whose; every broker's if left out.
+    pub broker: Option<String>,
+    /// Why, in at most 200 characters. Refused callers are told.
+    pub reason: Option<String>,
+}
+
+/// A request to lift a halt.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Resume {
+    /// Whose; every broker's if left out.
+    pub broker: Option<String>,
+}
+
+/// The result of a halt or a resume.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Steered {
+    /// How the brokers concerned are now.
+    pub brokers: BTreeMap<String, BrokerStatus>,
+    /// Why the change is not saved yet, if it is not. It holds all the same, until a restart.
+    pub unsaved: Option<String>,
+}
+
+/// How to start a job.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct RunQuery {
+    /// Whether to answer only when the run has ended.
+    pub wait: bool,
+}
+
+/// The output of a job's latest run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct JobLog {
+    /// The output so far; nothing if the job has not run.
+    pub text: Option<String>,
+}
+
+/// A link that logs one browser in to the status page.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct LoginLink {
+    /// The link. It works once.
+    pub url: String,
+    /// When it stops working.
+    #[schema(value_type = String, format = DateTime)]
+    pub expires_at: Timestamp,
+}
+
+/// The status page's request for a session.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Login {
+    /// What follows `#` in a login link.
+    pub code: String,
+}
+
+/// The status page's credential.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct Session {
+    /// A bearer token that can see, halt, resume and resolve, but neither trade nor run a job.
+    pub token: String,
+}
