@@ -167,4 +167,6 @@ pub struct Lost {
     pub client_id: Option<String>,
     /// When it was journalled, by our clock: just before it was sent.
     pub sent_at: Timestamp,
+    /// The broker's id, if it has been found before and only its present status is wanted.
+    pub order_id: Option<String>,
 }

@@ -235,7 +235,12 @@ impl OrderRecord {
     }
 
     pub(crate) fn lost(&self) -> Lost {
-        Lost { intent: self.intent.clone(), client_id: self.client_id.clone(), sent_at: self.at }
+        Lost {
+            intent: self.intent.clone(),
+            client_id: self.client_id.clone(),
+            sent_at: self.at,
+            order_id: self.order_id().map(str::to_owned),
+        }
     }
 
     pub(crate) fn note(&self) -> OrderNote {
