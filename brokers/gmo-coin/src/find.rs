@@ -42,8 +42,10 @@ impl Gmo {
     }
 
     async fn placements(&self, wanted: Wanted<'_>) -> Result<Vec<Receipt>, Fault> {
-        let rows = match (self.product, &wanted.lost.client_id) {
-            (Product::Crypto, Some(id)) => {
+        let rows = match (self.product, &wanted.lost.order_id, &wanted.lost.client_id) {
+            // Once cancelled, an FX order is in neither of the lists.
+            (_, Some(id), _) => self.targeted(std::slice::from_ref(id)).await?,
+            (Product::Crypto, _, Some(id)) => {
                 self.orders_by("clientOrderId", std::slice::from_ref(id)).await?
             }
             _ => self.scan(&wanted).await?,

@@ -17,7 +17,7 @@ fn journal(rig: &Rig, endpoint: &str, fields: &Value) -> Lost {
         ClientId::Own(id) => Some(id.clone()),
         ClientId::Unavailable => None,
     };
-    Lost { intent: *intent, client_id, sent_at: rig.gmo.now() }
+    Lost { intent: *intent, client_id, sent_at: rig.gmo.now(), order_id: None }
 }
 
 /// Sends a write, and gives its journal entry with the receipt that was then "lost".
