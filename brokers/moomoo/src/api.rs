@@ -1,5 +1,6 @@
 //! The typed API, for US stocks.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -23,6 +24,9 @@ use crate::{find, health, limits, sub_account};
 
 /// Half of the SDK's patience, which leaves time to find an order whose reply never comes.
 const ORDER_TIMEOUT: Duration = Duration::from_secs(6);
+
+/// The symbol that a probe quotes.
+const PROBED: &str = "SPY";
 
 /// `currency` 1 and up.
 const CURRENCIES: [&str; 9] = ["HKD", "USD", "CNH", "JPY", "SGD", "AUD", "CAD", "MYR", "NZD"];
@@ -117,8 +121,9 @@ impl BrokerApi for Client {
 
     async fn probe(&self, lane: Lane) -> Result<(), Fault> {
         health::check(&self.connection().await?.state().await?, lane)?;
+        // OpenD can believe in a link over which nothing returns, so each probe goes on to use it.
         if lane == Lane::Quotes {
-            return Ok(());
+            return probe_quotes(self).await;
         }
         let desk = self.desk().await?;
         if lane == Lane::Orders {
@@ -127,7 +132,6 @@ impl BrokerApi for Client {
             }
             self.lock.check()?;
         }
-        // OpenD can believe in a link over which nothing returns.
         funds(&desk).await.map(drop)
     }
 
@@ -142,6 +146,19 @@ impl BrokerApi for Client {
 
     async fn time(&self) -> Result<Option<Timestamp>, Fault> {
         Ok(broker_time(&self.connection().await?.state().await?))
+    }
+}
+
+/// An account without quote rights can still trade, and must not look ill. Asking without them
+/// has been seen to time out, so this asks only once someone else has.
+async fn probe_quotes(client: &Client) -> Result<(), Fault> {
+    use Cause::{Forbidden, Rejected, Unrecognised};
+    if !client.quotes_wanted.load(Relaxed) {
+        return Ok(());
+    }
+    match client.quote(PROBED).await {
+        Err(fault) if !matches!(fault.cause, Forbidden | Rejected | Unrecognised) => Err(fault),
+        _ => Ok(()),
     }
 }
 

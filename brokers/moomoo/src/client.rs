@@ -1,6 +1,8 @@
 //! The configured account on one OpenD, across as many connections as it takes.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -25,6 +27,8 @@ pub struct Client {
     pub clock: Clock,
     pub calendar: Calendar,
     pub lock: Lock,
+    /// Whether anyone has asked for a quote.
+    pub quotes_wanted: AtomicBool,
     transport: Arc<dyn Transport>,
     connection: Mutex<Option<Arc<Connection>>>,
 }
@@ -51,6 +55,7 @@ impl Client {
             config,
             clock: context.clock.clone(),
             calendar: context.calendars.get(Exchange::Nyse),
+            quotes_wanted: AtomicBool::new(false),
             transport: context.transport.clone(),
             connection: Mutex::default(),
         }
@@ -68,6 +73,7 @@ impl Client {
 
     /// A connection that is ready for quotes.
     pub async fn feed(&self) -> Result<Arc<Connection>, Fault> {
+        self.quotes_wanted.store(true, Relaxed);
         prepare(self.linked(Lane::Quotes)).await
     }
 

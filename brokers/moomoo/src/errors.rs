@@ -92,7 +92,8 @@ pub fn judge(call: u32, body: Bytes) -> Result<Success, Fault> {
 }
 
 fn classify(call: u32, response: &Response) -> Fault {
-    let (result, text) = (response.result.unwrap_or(result::UNKNOWN), response.text());
+    let result = response.result.unwrap_or(result::UNKNOWN);
+    let text = Some(response.text()).filter(|text| !text.is_empty()).unwrap_or("no reason given");
     if result != result::FAILED {
         let cause = match result {
             result::TIMEOUT => Cause::Timeout,

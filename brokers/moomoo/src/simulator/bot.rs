@@ -62,11 +62,11 @@ async fn patiently<T>(call: impl Future<Output = Result<T, Fault>>) -> Result<T,
     timeout(PATIENCE, call).await.map_err(late)?
 }
 
-/// A bot takes a plain failure for "not placed", unless it says that something timed out.
+/// A bot takes a plain failure for "not placed", unless it is one of OpenD's network errors.
 fn believed(fault: Fault) -> Fault {
     let reply = fault.reply.as_ref().and_then(|reply| Response::decode(reply.body.clone()).ok());
     match reply {
-        Some(reply) if reply.result == Some(result::FAILED) && fault.cause != Cause::Timeout => {
+        Some(reply) if reply.result == Some(result::FAILED) && !reply.text().starts_with("NN_") => {
             Fault { delivery: Delivery::Refused, ..fault }
         }
         _ => fault,

@@ -10,8 +10,8 @@ use super::OpenD;
 use crate::cipher::RsaKey;
 
 const CONTROLS: &str = "`restart` (a duration), `rsa-key` (PEM text), `status` (a number), \
-    `order-status` (a number or null), and `quotes-down`, `trading-down`, `unlocked`, `gui` and \
-    `chinese` (true or false)";
+    `order-status` (a number or null), and `quotes-down`, `trading-down`, `unlocked`, `gui`, \
+    `no-quote-right` and `chinese` (true or false)";
 
 impl OpenD {
     pub(super) fn work(&mut self, now: Timestamp, name: &str, value: &Value) -> Result<(), String> {
@@ -29,6 +29,7 @@ impl OpenD {
             "quotes-down" => self.quotes_down = read(value)?,
             "trading-down" => self.trading_down = read(value)?,
             "order-status" => self.listed_status = read(value)?,
+            "no-quote-right" => self.no_quote_right = read(value)?,
             "unlocked" => self.unlocked = read(value)?,
             "gui" => self.gui = read(value)?,
             "chinese" => self.chinese = read(value)?,

@@ -20,6 +20,7 @@ use crate::wire::{self, failure, id, result, success};
 const SUBSCRIBE: u32 = 2008;
 const ORDER_PUSH: u32 = 2208;
 const IDLE_LIMIT: Duration = Duration::from_secs(30);
+const GONE_LIMIT: usize = 128;
 const MARKET_CLOSED: i32 = 11;
 const LOGIN_FAILED: i32 = 5;
 const NEEDS_SMS: i32 = 4;
@@ -85,7 +86,10 @@ impl StreamFace for OpenD {
     }
 
     fn closed(&mut self, connection: Connection) {
-        self.peers.remove(&connection);
+        self.gone.push_front(connection);
+        for forgotten in self.gone.drain(GONE_LIMIT.min(self.gone.len())..) {
+            self.peers.remove(&forgotten);
+        }
     }
 
     fn split(&self, buffer: &[u8]) -> Split {

@@ -39,6 +39,8 @@ mamori_core::inventory::submit! {
 #[derive(Default)]
 struct OpenD {
     peers: BTreeMap<Connection, Peer>,
+    /// The latest peers to hang up, whose slow orders may still be on their way.
+    gone: VecDeque<Connection>,
     key: Option<RsaKey>,
     /// `ProgramStatus.type`.
     status: i32,
@@ -48,6 +50,7 @@ struct OpenD {
     notices: u64,
     /// Until when it is starting, and hangs up on every handshake.
     starting_until: Timestamp,
+    no_quote_right: bool,
     unlocked: bool,
     /// Whether it is the build with a window, which takes no password.
     gui: bool,
@@ -64,7 +67,7 @@ impl OpenD {
         for (symbol, price) in [("AAPL", 190), ("MSFT", 410), ("SPY", 580)] {
             venue.list(symbol, price.into(), Decimal::new(1, 2));
         }
-        Box::new(Self { status: program::READY, ..Self::default() })
+        Box::new(Self { status: program::READY, unlocked: true, ..Self::default() })
     }
 }
 

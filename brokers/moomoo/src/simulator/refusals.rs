@@ -22,6 +22,7 @@ pub const NOT_HELD: Words = Words("Insufficient positions", "持仓不足");
 pub const NOT_ON_PAPER: Words =
     Words("Paper trading does not support this", "模拟交易不支持该操作");
 pub const UNKNOWN_SYMBOL: Words = Words("Unknown stock", "未知股票");
+pub const NO_RIGHT: Words = Words("No right to get the quote", "行情权限不足");
 pub const BAD_PRICE: Words = Words::only("The price does not fit the minimum tick size");
 pub const TIMEOUT: Words = Words::only("NN_ProtoRet_TimeOut");
 pub const NOT_READY: Words = Words::only("此数据暂时还未准备好");

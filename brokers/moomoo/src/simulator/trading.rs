@@ -39,6 +39,7 @@ impl OpenD {
         match call {
             id::ACCOUNTS => Ok(success(&accounts())),
             id::UNLOCK => self.unlock(Message::decode(content)?).map(|()| success(&())),
+            id::SNAPSHOTS if self.no_quote_right => Err(refusals::NO_RIGHT),
             id::SNAPSHOTS => {
                 self.spend(now, 0, call, 60)?;
                 let GetSnapshots { securities } = Message::decode(content)?;

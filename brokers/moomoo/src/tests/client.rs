@@ -89,6 +89,16 @@ async fn health_is_the_link_to_the_broker_and_not_the_socket() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_account_without_quote_rights_is_healthy() {
+    let rig = Rig::new();
+    rig.set("no-quote-right", true);
+    rig.api.probe(Lane::Quotes).await.unwrap();
+    assert_eq!(rig.calls("snapshot"), 0);
+    assert_eq!(rig.api.quote("AAPL").await.unwrap_err().scope, Scope::Endpoint);
+    rig.api.probe(Lane::Quotes).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_opend_that_needs_a_person_says_what_for() {
     let rig = Rig::new();
     for (status, cause, words) in [

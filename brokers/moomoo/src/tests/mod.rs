@@ -27,6 +27,8 @@ use tokio::time::sleep;
 use self::tap::Tap;
 use crate::simulator::{PASSWORD, REAL};
 
+mamori_testkit::conformance!("moomoo");
+
 static KEY: LazyLock<String> = LazyLock::new(new_key);
 
 fn new_key() -> String {
@@ -34,7 +36,7 @@ fn new_key() -> String {
     key.to_pkcs1_pem(LineEnding::LF).unwrap().to_string()
 }
 
-/// A simulated OpenD, and an adapter that reaches it through a tap.
+/// A simulated OpenD that starts locked, and an adapter that reaches it through a tap.
 pub struct Rig {
     opend: Simulation,
     tap: Tap,
@@ -65,6 +67,7 @@ impl Rig {
     fn with(settings: &str) -> Self {
         let plugin = SimulatorPlugin::find("moomoo").unwrap();
         let opend = plugin.start(Clock::starting_at(plugin.trading_time));
+        opend.control("unlocked", &json!(false)).unwrap();
         let tap = Tap::new(opend.clone());
         let context =
             Context::simulated(Arc::new(tap.clone()), Clock::starting_at(plugin.trading_time), 1);
@@ -101,7 +104,8 @@ impl Rig {
     }
 
     fn lost(&self, intent: mamori_core::Intent, client_id: Option<&str>) -> Lost {
-        Lost { intent, client_id: client_id.map(Into::into), sent_at: self.context.clock.now() }
+        let sent_at = self.context.clock.now();
+        Lost { intent, client_id: client_id.map(Into::into), sent_at, order_id: None }
     }
 }
 

@@ -118,7 +118,8 @@ async fn half_a_frame_from_opend_never_reaches_the_bot() {
     let (ours, mut opend) = tokio::io::duplex(1 << 10);
     let (sender, mut frames) = tokio::sync::mpsc::channel(4);
     let _link = crate::link::Link::new(Box::new(ours), move |frame| {
-        std::future::ready(sender.try_send(frame).unwrap())
+        sender.try_send(frame).unwrap();
+        std::future::ready(())
     });
     let mut bytes = bytes::BytesMut::new();
     let frame = crate::cipher::Cipher::Plain.seal(2208, 0, "a push".into()).unwrap();

@@ -154,7 +154,7 @@ async fn in_safe_state_a_sale_beyond_the_holding_is_an_entry() {
     relayed.hold(None, 10);
     let mut bot = relayed.bot().await;
     let resting = bot.place(&sell(10).stop(150)).await.unwrap();
-    relayed.broker.halt("a test".into()).await.unwrap();
+    relayed.broker.halt("a test").await.unwrap();
 
     let (operation, id) = (operation::CANCEL, Some(resting));
     let cancel =
@@ -176,7 +176,7 @@ async fn in_japan_an_exit_is_judged_within_its_sub_account() {
     relayed.set("unlocked", true);
     relayed.hold(Some("general"), 10);
     relayed.hold(Some("tokutei-short"), -4);
-    relayed.broker.halt("a test".into()).await.unwrap();
+    relayed.broker.halt("a test").await.unwrap();
     let mut bot = relayed.bot().await;
     let mut place = async |side, sub_account, quantity| {
         let header = Header { account: JAPAN, sub_account: Some(sub_account), ..HEADER };
@@ -198,7 +198,7 @@ async fn a_rejection_reaches_the_bot_in_opends_words() {
 #[tokio::test(start_paused = true)]
 async fn a_write_of_an_unknown_kind_is_an_entry() {
     let relayed = Relayed::new().await;
-    relayed.broker.halt("a test".into()).await.unwrap();
+    relayed.broker.halt("a test").await.unwrap();
     let mut bot = relayed.bot().await;
     for call in [id::PLACE_COMBO, 2299] {
         assert_says(bot.call(call, bot.request(&sell(1)).encode_to_vec()).await, "mamori: refused");
@@ -220,7 +220,7 @@ async fn a_packet_that_opend_would_ignore_is_not_given_new_life() {
 #[tokio::test(start_paused = true)]
 async fn another_accounts_order_goes_untouched_and_is_reported() {
     let relayed = Relayed::new().await;
-    relayed.broker.halt("a test".into()).await.unwrap();
+    relayed.broker.halt("a test").await.unwrap();
     let mut bot = relayed.bot().await;
     let header = Header { environment: 0, account: PAPER, ..HEADER };
     let sent = bot.send(id::PLACE, Place { header, ..bot.request(&buy(1)) }.encode_to_vec()).await;

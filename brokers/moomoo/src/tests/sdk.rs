@@ -4,7 +4,7 @@ use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
 use mamori_core::event::{Event, Observer};
 use mamori_core::notice::Topic;
-use mamori_core::{Broker, BrokerSettings, Caller, Defaults, DropIn};
+use mamori_core::{Broker, BrokerSettings, Caller, Defaults, DropIn, Policies, PolicyPlugin};
 use parking_lot::Mutex;
 use prost::Message;
 use tokio::io::DuplexStream;
@@ -65,9 +65,12 @@ impl Relayed {
     pub async fn start(rig: Rig, settings: &str) -> Self {
         let mut section = Section::from_toml(settings).unwrap();
         let heard = Arc::new(Heard::default());
+        let policy = |kind| {
+            (PolicyPlugin::find(kind).unwrap().build)(&Section::default(), &rig.context).unwrap()
+        };
         let broker = Broker::builder("moomoo", rig.adapter.clone(), &rig.context)
             .settings(BrokerSettings::take(&mut section, &Defaults::default()).unwrap())
-            .policies(policies())
+            .policies(Policies(["permanent", "semi-persistent", "transient"].map(policy).into()))
             .observer(heard.clone())
             .start()
             .await;
@@ -91,20 +94,6 @@ impl Relayed {
     pub fn unguarded(&self) -> bool {
         self.heard.topics.lock().iter().any(|topic| matches!(topic, Topic::Unguarded { .. }))
     }
-}
-
-/// Retries what is transient, as the default policies do.
-fn policies() -> mamori_core::Policies {
-    use mamori_core::{Case, Cause, Fault, Policy, Verdict};
-    struct Transient;
-    impl Policy for Transient {
-        fn judge(&self, fault: &Fault, _: &Case) -> Option<Verdict> {
-            use Cause::{Disconnected, ServerError, Timeout, Unreachable};
-            matches!(fault.cause, Disconnected | ServerError | Timeout | Unreachable)
-                .then_some(Verdict::TRANSIENT)
-        }
-    }
-    mamori_core::Policies(vec![Arc::new(Transient)])
 }
 
 pub struct Sdk {
