@@ -141,7 +141,7 @@ impl Simulation {
                     let this = self.clone();
                     accepting = Some(tokio::spawn(async move {
                         sleep(delay).await;
-                        this.act(&message, fate.lag)
+                        this.act_after(delay, &message, fate.lag)
                     }));
                 }
                 Some(Mishap::Refuse) => ending = Ending::Refused,
@@ -166,10 +166,19 @@ impl Simulation {
     }
 
     fn act<M: Message>(&self, message: &M, lag: Duration) -> Ending<M::Answer> {
+        self.act_after(Duration::ZERO, message, lag)
+    }
+
+    fn act_after<M: Message>(
+        &self,
+        queued: Duration,
+        message: &M,
+        lag: Duration,
+    ) -> Ending<M::Answer> {
         self.change(|now, state| {
-            state.venue.lag = lag;
+            (state.venue.queued, state.venue.lag) = (queued, lag);
             let answer = message.act(now, state);
-            state.venue.lag = Duration::ZERO;
+            (state.venue.queued, state.venue.lag) = Default::default();
             answer.map_or(Ending::Broken, Ending::Answered)
         })
     }

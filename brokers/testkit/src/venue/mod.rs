@@ -28,6 +28,8 @@ pub struct Venue {
     pub closed: bool,
     /// When prices stopped moving, if they have.
     pub frozen_at: Option<Timestamp>,
+    /// How long ago the call in hand arrived: zero, unless it was slow to be accepted.
+    pub queued: Duration,
     /// How long the call in hand stays out of the lists.
     pub(crate) lag: Duration,
     listings: BTreeMap<String, Listing>,
