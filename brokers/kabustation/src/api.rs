@@ -116,11 +116,10 @@ impl BrokerApi for Kabustation {
 
     /// Never `/token`, which would kill the live token, nor `/board`, which would take a slot.
     async fn probe(&self, lane: Lane) -> Result<(), Fault> {
-        let target = match lane {
-            Lane::Quotes => "/kabusapi/apisoftlimit",
-            Lane::Account | Lane::Orders => "/kabusapi/wallet/cash",
-        };
-        self.session.send(&Call::get(target)).await?;
+        if lane != Lane::Quotes {
+            return self.session.send(&Call::get("/kabusapi/wallet/cash")).await.map(drop);
+        }
+        self.session.send(&Call::get("/kabusapi/apisoftlimit")).await?;
         self.symbols.restore().await
     }
 

@@ -54,13 +54,11 @@ static MEANINGS: &[Meaning] = meanings! {
     }
     LoggedOut, Refused, Account {
         [4001007, 4001017] "kabu STATION is logged out; log in to the app",
+        // Seen only once a new token has been tried.
+        [4001009] "another program keeps taking the app's one token; point it at mamori",
     }
     LoggedOut, MaybeAccepted, Account {
         [10016] "kabu STATION could not renew its login; log in to the app again",
-    }
-    // Seen only once a new token has been tried.
-    Restricted, Refused, Account {
-        [4001009] "another program keeps taking the app's one token; point it at mamori",
     }
     Restricted, Refused, Lane {
         [100207..=100209, 100225] "a debit, a margin call or a margin restriction bars new orders",

@@ -21,9 +21,9 @@ use crate::symbols::Slot;
 use crate::{Kabustation, codes, push};
 
 // Our own codes lie outside the app's, so that no bot mistakes one for a dead token.
-const NOT_SENT: i64 = 9000001;
+const NOT_PLACED: i64 = 9000001;
 const UNKNOWN: i64 = 9000002;
-const FAILED: i64 = 9000003;
+const READ_FAILED: i64 = 9000003;
 const BAD_REQUEST: i64 = 4001005;
 
 /// What bots get from `/token`: shaped like the app's, the same after a restart, and void once the
@@ -209,10 +209,10 @@ impl HttpDropIn for Kabustation {
     }
 
     fn word(&self, failure: &CallError, status: StatusCode) -> Verbatim {
-        let code = match failure {
-            CallError::Refused(_) | CallError::Conflict { .. } => NOT_SENT,
-            CallError::Unknown { .. } => UNKNOWN,
-            CallError::Failed(_) => FAILED,
+        let code = match status {
+            StatusCode::INTERNAL_SERVER_ERROR => UNKNOWN,
+            StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT => READ_FAILED,
+            _ => NOT_PLACED,
         };
         error(status, code, &format!("mamori: {failure}"))
     }

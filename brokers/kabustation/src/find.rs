@@ -89,14 +89,17 @@ fn agree<T: PartialEq>(sent: Option<T>, listed: Option<T>) -> bool {
 
 pub async fn find(session: &Session, lost: &Lost) -> Result<Vec<Receipt>, Fault> {
     let intent = &lost.intent;
-    match (intent.action, &intent.symbol, intent.targets.first()) {
-        (Action::Place, Some(symbol), _) => find_order(session, symbol, lost).await,
-        (Action::Cancel, _, Some(id)) => find_cancel(session, id).await,
+    match (intent.action, &lost.order_id, &intent.symbol, intent.targets.first()) {
+        (Action::Place, Some(id), ..) => {
+            Ok(list(session, 0, "id", id).await?.iter().map(receipt).collect())
+        }
+        (Action::Place, None, Some(symbol), _) => find_alike(session, symbol, lost).await,
+        (Action::Cancel, .., Some(id)) => find_cancel(session, id).await,
         _ => Err(Fault::not_sent(Cause::Unsupported, "this write leaves no trace to look for")),
     }
 }
 
-async fn find_order(session: &Session, symbol: &str, lost: &Lost) -> Result<Vec<Receipt>, Fault> {
+async fn find_alike(session: &Session, symbol: &str, lost: &Lost) -> Result<Vec<Receipt>, Fault> {
     let clues = Clues::deserialize(&lost.intent.clues).unwrap_or_default();
     let received = before(lost.sent_at, SKEW)..=after(lost.sent_at, LONGEST_QUEUE);
     let rows = list(session, clues.product, "symbol", symbol).await?;
@@ -107,12 +110,11 @@ async fn find_order(session: &Session, symbol: &str, lost: &Lost) -> Result<Vec<
             && agree(lost.intent.quantity, Some(row.original_quantity()))
             && clues.fit(row)
     });
-    let receipt = |row: &OrderRow| Receipt {
-        order_id: Some(row.id.clone()),
-        status: row.status(),
-        reply: success(&row.id),
-    };
     Ok(alike.map(receipt).collect())
+}
+
+fn receipt(row: &OrderRow) -> Receipt {
+    Receipt { order_id: Some(row.id.clone()), status: row.status(), reply: success(&row.id) }
 }
 
 async fn find_cancel(session: &Session, id: &str) -> Result<Vec<Receipt>, Fault> {

@@ -192,16 +192,17 @@ struct Stale {
     give_up: Option<Fault>,
 }
 
-/// Our own login is never the caller's mistake, and an unreadable reply to it may hold a token.
 fn not_issued(fault: Fault) -> Fault {
-    match fault.cause {
-        Cause::Rejected => Fault {
+    match (fault.cause, fault.delivery) {
+        // Our own login is never the caller's mistake.
+        (Cause::Rejected, _) => Fault {
             cause: Cause::Misconfigured,
             scope: Scope::Account,
             message: "the app would not issue a token; check `url` and `password`".to_owned(),
             ..fault
         },
-        Cause::Unreadable => Fault { reply: None, ..fault },
+        // Passed on, this reply would have a bot think that its order may be live.
+        (_, Delivery::MaybeAccepted) => Fault { reply: None, ..fault },
         _ => fault,
     }
 }

@@ -19,6 +19,7 @@ mod websocket;
 use http::StatusCode;
 use http::header::HOST;
 use jiff::Timestamp;
+use mamori_core::clock::between;
 use mamori_core::transport::{Request, Verbatim};
 use mamori_core::{Decimal, Lane, inventory};
 use mamori_testkit::{Call, HttpFace, Simulator, SimulatorPlugin, StreamFace, Trouble, Venue};
@@ -93,6 +94,8 @@ impl From<Code> for Verbatim {
 struct App {
     logged_out: bool,
     token: Option<String>,
+    /// The token before that, and when it died.
+    replaced: Option<(String, Timestamp)>,
     issued: u64,
     list: Vec<Slot>,
     limiter: Limiter,
@@ -143,10 +146,14 @@ impl App {
         let (path, body) = (path(request), Fields::of(&body));
         let asked = (request.method().as_str(), &*path.split('/').collect::<Vec<_>>());
         if asked == ("POST", &["token"]) {
-            return self.issue(body);
+            return self.issue(now, body);
         }
         let offered = request.headers().get(TOKEN_HEADER);
-        if !offered.zip(self.token.as_ref()).is_some_and(|(offered, token)| offered == token) {
+        // A call that has been queueing showed its token when it arrived.
+        let replaced =
+            self.replaced.as_ref().filter(|(_, died)| between(*died, now) < venue.queued);
+        let token = replaced.map(|(token, _)| token).or(self.token.as_ref());
+        if !offered.zip(token).is_some_and(|(offered, token)| offered == token) {
             return Err(TOKEN_MISMATCH);
         }
         if let Some(code) = self.next_order_fails.take_if(|_| call.write) {
@@ -173,11 +180,12 @@ impl App {
         }
     }
 
-    fn issue(&mut self, body: Fields) -> Result<Value, Code> {
+    fn issue(&mut self, now: Timestamp, body: Fields) -> Result<Value, Code> {
         if body.text("APIPassword").ok_or(BAD_FIELDS)? != PASSWORD {
             return Err(WRONG_PASSWORD);
         }
         self.issued += 1;
+        self.replaced = self.token.take().map(|token| (token, now));
         let token = self.token.insert(format!("70ce{:028x}", self.issued));
         Ok(json!({ "ResultCode": 0, "Token": token }))
     }

@@ -45,9 +45,15 @@ impl Entry {
 }
 
 impl List {
-    /// Takes the app's word for what is on it.
-    pub fn learn(&mut self, listed: Vec<Slot>) {
+    /// Takes the app's word for what is on it, even where a service had registered more.
+    pub fn reset(&mut self, listed: Vec<Slot>) {
         self.entries.retain(|entry| listed.contains(&entry.slot));
+        self.learn(listed);
+    }
+
+    /// The same, but keeps registrations that the app has lost, so that they can be put back.
+    pub fn learn(&mut self, listed: Vec<Slot>) {
+        self.entries.retain(|entry| listed.contains(&entry.slot) || !entry.owners.is_empty());
         for slot in listed {
             if !self.has(&slot) {
                 self.entries.insert(0, Entry { inherited: !self.seen, ..Entry::new(slot) });
@@ -56,7 +62,7 @@ impl List {
         self.seen = true;
     }
 
-    fn has(&self, slot: &Slot) -> bool {
+    pub fn has(&self, slot: &Slot) -> bool {
         self.entries.iter().any(|entry| entry.slot == *slot)
     }
 

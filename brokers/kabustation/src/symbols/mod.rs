@@ -12,7 +12,7 @@ use http::{Method, StatusCode};
 use mamori_core::transport::{Reply, Verbatim};
 use mamori_core::{Cause, Fault};
 use serde_json::{Value, json};
-use tokio::sync::{Mutex, MutexGuard};
+use tokio::sync::Mutex;
 
 use self::list::{List, Service};
 pub use self::slot::{Slot, code, is_derivative};
@@ -35,7 +35,7 @@ pub struct Symbols {
 #[derive(Default)]
 struct State {
     list: List,
-    /// The session's generation when the two lists were last compared.
+    /// The session's generation when the two lists were last compared. `None` if in doubt.
     synced: Option<u64>,
 }
 
@@ -47,8 +47,9 @@ impl Symbols {
     /// Sends a read, making room for `slot` if it is known to take one.
     pub async fn read(&self, call: &Call<'_>, slot: Option<Slot>) -> Result<Reply, Fault> {
         if let Some(slot) = &slot {
-            match self.with_room_for(std::slice::from_ref(slot)).await {
-                Ok(mut state) => state.list.read(slot),
+            let mut state = self.state.lock().await;
+            match self.make_room(&mut state, std::slice::from_ref(slot)).await {
+                Ok(()) => state.list.read(slot),
                 // It was our own call that the app turned down, and the read may not need it.
                 Err(fault) if fault.cause.is_rejection() => {}
                 Err(fault) => return Err(fault),
@@ -57,15 +58,20 @@ impl Symbols {
         match self.session.send(call).await {
             // Reads raced for the last slot, or one took a slot that we did not foresee.
             Err(full) if has_code(&full, LIST_FULL) => {
+                let wanted = [slot.unwrap_or_default()];
                 let mut state = self.state.lock().await;
-                let unnamed = Slot { symbol: String::new(), exchange: 0 };
-                let wanted = [slot.unwrap_or(unnamed)];
+                state.synced = None;
                 self.make_room(&mut state, &wanted).await?;
                 if state.list.shortfall(&wanted) > 0 {
                     return Err(full);
                 }
                 drop(state);
                 self.session.send(call).await
+            }
+            // An unknown symbol takes no slot after all.
+            Err(fault) if slot.is_some() && fault.cause.is_rejection() => {
+                self.state.lock().await.synced = None;
+                Err(fault)
             }
             outcome => outcome,
         }
@@ -78,7 +84,8 @@ impl Symbols {
         service: &Service,
         slots: Vec<Slot>,
     ) -> Result<Verbatim, Fault> {
-        let mut state = self.with_room_for(&slots).await?;
+        let mut state = self.state.lock().await;
+        self.make_room(&mut state, &slots).await?;
         let reply = self.session.fetch(call).await.inspect_err(|_| state.synced = None)?;
         state.list.learn(listed(&reply)?);
         state.list.claim(service, &slots);
@@ -93,9 +100,12 @@ impl Symbols {
         slots: Option<&[Slot]>,
     ) -> Result<Verbatim, Fault> {
         let mut state = self.state.lock().await;
-        self.sync(&mut state).await?;
-        let unneeded = state.list.release(service, slots, self.push.has_listeners());
-        self.free(&mut state, &unneeded).await?;
+        self.refresh(&mut state).await?;
+        match state.list.release(service, slots, self.push.has_listeners()) {
+            // The reply is to be the app's word, even so.
+            unneeded if unneeded.is_empty() => self.sync(&mut state).await?,
+            unneeded => self.free(&mut state, unneeded).await?,
+        }
         Ok(Verbatim::json(StatusCode::OK, &json!({ "RegistList": state.list.seen_by(service) })))
     }
 
@@ -103,29 +113,23 @@ impl Symbols {
     pub async fn restore(&self) -> Result<(), Fault> {
         // Whoever holds the lock is doing the same.
         let Ok(mut state) = self.state.try_lock() else { return Ok(()) };
-        if self.is_stale(&state) && !state.list.registered().is_empty() {
-            self.sync(&mut state).await?;
+        if !state.list.registered().is_empty() {
+            self.refresh(&mut state).await?;
         }
         Ok(())
     }
 
-    fn is_stale(&self, state: &State) -> bool {
-        state.synced != Some(self.session.generation())
-    }
-
-    async fn with_room_for(&self, wanted: &[Slot]) -> Result<MutexGuard<'_, State>, Fault> {
-        let mut state = self.state.lock().await;
-        let can_help = !state.list.evictable(wanted, self.push.has_listeners()).is_empty();
-        if can_help || self.is_stale(&state) {
-            self.make_room(&mut state, wanted).await?;
+    async fn refresh(&self, state: &mut State) -> Result<(), Fault> {
+        if state.synced != Some(self.session.generation()) {
+            self.sync(state).await?;
         }
-        Ok(state)
+        Ok(())
     }
 
     async fn make_room(&self, state: &mut State, wanted: &[Slot]) -> Result<(), Fault> {
-        self.sync(state).await?;
+        self.refresh(state).await?;
         let spare = state.list.evictable(wanted, self.push.has_listeners());
-        self.free(state, &spare).await
+        self.free(state, spare).await
     }
 
     /// The app has no call that lists, but `/register` replies with the list, and only ever adds.
@@ -139,12 +143,24 @@ impl Symbols {
             }
             listed => listed,
         };
-        state.list.learn(listed?);
+        state.list.reset(listed?);
         state.synced = Some(self.session.generation());
         Ok(())
     }
 
-    async fn free(&self, state: &mut State, slots: &[Slot]) -> Result<(), Fault> {
+    async fn free(&self, state: &mut State, mut slots: Vec<Slot>) -> Result<(), Fault> {
+        match self.remove(state, &slots).await {
+            // A read that failed may have left one of them on our list alone.
+            Err(fault) if fault.cause.is_rejection() => {
+                self.sync(state).await?;
+                slots.retain(|slot| state.list.has(slot));
+                self.remove(state, &slots).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn remove(&self, state: &mut State, slots: &[Slot]) -> Result<(), Fault> {
         if !slots.is_empty() {
             state.list.learn(self.change(UNREGISTER, slots).await?);
         }

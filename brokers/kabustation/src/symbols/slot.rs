@@ -9,7 +9,8 @@ use crate::fields::Fields;
 const TOKYO: i64 = 1;
 const ALL_DAY: i64 = 2;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+/// The default stands for a symbol that is not on the list.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Slot {
     pub symbol: String,
