@@ -10,7 +10,8 @@ pub const SNAPSHOTS: Endpoint = Endpoint::new("snapshot", Lane::Quotes, "snapsho
 pub const FUNDS: Endpoint = Endpoint::new("funds", Lane::Account, "funds");
 pub const POSITIONS: Endpoint = Endpoint::new("positions", Lane::Account, "positions");
 pub const ORDERS: Endpoint = Endpoint::new("orders", Lane::Account, "orders");
-pub const HISTORY: Endpoint = Endpoint::new("history", Lane::Account, "history");
+pub const HISTORY: Endpoint =
+    Endpoint::new("history", Lane::Account, "history").slow(Duration::from_secs(3));
 pub const PLACE: Endpoint = Endpoint::new("place", Lane::Orders, "place");
 pub const MODIFY: Endpoint = Endpoint::new("modify", Lane::Orders, "modify");
 

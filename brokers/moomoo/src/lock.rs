@@ -56,8 +56,10 @@ impl Lock {
     }
 
     /// Notes that OpenD took the configured password from a bot, so it was not wrong after all.
-    pub async fn vindicate(&self) {
-        self.refusal.lock().await.take();
+    pub fn vindicate(&self) {
+        if let Ok(mut refusal) = self.refusal.try_lock() {
+            refusal.take();
+        }
     }
 
     /// Answers `locked`, the refusal of a write: `Ok` if the write may now be sent again.

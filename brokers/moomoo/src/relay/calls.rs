@@ -1,11 +1,13 @@
 //! A bot's calls through the guard, and their answers in OpenD's shape.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use mamori_core::{Broker, CallError, Caller, Delivery, Endpoint, Fault, Intent, Refusal, Stamp};
 use parking_lot::Mutex;
 use tokio::time::timeout;
@@ -15,14 +17,15 @@ use crate::cipher::Cipher;
 use crate::client::Client;
 use crate::connection::open_reply;
 use crate::frame::Frame;
-use crate::limits;
 use crate::link::Link;
 use crate::wire::account::Unlock;
-use crate::wire::{failure, id, result};
+use crate::wire::{failure, result};
 use crate::write::{Write, receipt};
 
 /// The SDK drops a reply that takes 12 s, and the guard would think that the bot had it.
 const PATIENCE: Duration = Duration::from_secs(11);
+/// No bot waits this long for a reply.
+const ABANDONED: Duration = Duration::from_secs(120);
 
 /// One bot's connection.
 pub struct Session {
@@ -55,101 +58,104 @@ impl Session {
         call: Call,
         cipher: Cipher,
     ) -> Option<Frame> {
-        let Frame { id, serial, .. } = request;
-        // In observe mode a request goes as it is, on the bot's own connection.
-        let unchanged = self.broker.observes().then(|| (request.clone(), cipher.clone()));
         let body = match call {
             Call::Unlock(unlock) => return self.unlock(request, &unlock, &cipher).await,
-            Call::Stale if unchanged.is_some() => {
-                self.pass(request, true).await;
-                return None;
-            }
+            _ if self.broker.observes() => return self.observe(request, call, cipher).await,
             Call::Stale => {
                 let problem = "it repeats a packet, or was made for a connection that has closed";
                 word(Refusal::Invalid(problem.into()).into(), false)
             }
-            Call::Read(endpoint, content) => self.read(id, endpoint, content, unchanged).await,
-            Call::Write(write, intent) => self.write(write, *intent, unchanged).await,
+            Call::Read(endpoint, content) => self.read(request.id, endpoint, content).await,
+            Call::Write(endpoint, write, intent) => self.write(endpoint, write, *intent).await,
         };
-        cipher.seal(id, serial, body).ok()
+        cipher.seal(request.id, request.serial, body).ok()
+    }
+
+    /// Sends a request as it is, on the bot's own connection.
+    async fn forward(self: Arc<Self>, request: Frame) -> Result<Frame, Fault> {
+        let reply = timeout(ABANDONED, self.link.exchange(|| Ok(request))).await;
+        reply.map_err(io::Error::from)?
     }
 
     /// The bot's password is its own affair. It goes to OpenD untouched, and we note the outcome.
-    async fn unlock(&self, request: Frame, unlock: &Unlock, cipher: &Cipher) -> Option<Frame> {
+    async fn unlock(
+        self: &Arc<Self>,
+        request: Frame,
+        unlock: &Unlock,
+        cipher: &Cipher,
+    ) -> Option<Frame> {
         let lock = &self.client.lock;
-        let proved = lock.is_proved_by(unlock);
-        self.entitled.fetch_or(proved, Relaxed);
-        let reply = timeout(PATIENCE, self.link.exchange(|| Ok(request))).await.ok()?.ok()?;
-        if open_reply(cipher, &reply).is_ok() {
+        // A bot that locks again wants its next order to fail.
+        let proved = unlock.unlock && lock.is_proved_by(unlock);
+        self.entitled.store(proved, Relaxed);
+        let reply = self.clone().forward(request).await.ok()?;
+        if unlock.unlock && open_reply(cipher, &reply).is_ok() {
             lock.seen_open();
             if proved {
-                lock.vindicate().await;
+                lock.vindicate();
             }
         }
         Some(reply)
     }
 
-    async fn read(
+    /// In observe mode the bot gets OpenD's own reply, however late, and the guard only watches.
+    async fn observe(
         self: &Arc<Self>,
-        call: u32,
-        endpoint: Endpoint,
-        content: Bytes,
-        unchanged: Option<(Frame, Cipher)>,
-    ) -> Bytes {
-        let session = self.clone();
-        let read = self.broker.read(&self.caller, endpoint, move || {
-            let (session, content, unchanged) =
-                (session.clone(), content.clone(), unchanged.clone());
+        request: Frame,
+        call: Call,
+        cipher: Cipher,
+    ) -> Option<Frame> {
+        let (Self { broker, caller, .. }, id) = (&**self, request.id);
+        let reply = self.clone().forward(request).boxed().shared();
+        let seen = reply.clone();
+        let seen = move || {
+            let cipher = cipher.clone();
+            seen.clone().map(move |reply| open_reply(&cipher, &reply?))
+        };
+        let watch = async {
+            match call {
+                Call::Read(endpoint, _) => drop(broker.read(caller, endpoint, seen).await),
+                Call::Write(endpoint, _, intent) => {
+                    let seen = move |_| seen().map(move |reply| receipt(id, reply?));
+                    drop(broker.write(caller, endpoint, *intent, seen).await);
+                }
+                Call::Stale | Call::Unlock(_) => broker.went_unguarded(caller),
+            }
+        };
+        tokio::join!(reply, watch).0.ok()
+    }
+
+    async fn read(&self, call: u32, endpoint: Endpoint, content: Bytes) -> Bytes {
+        let client = self.client.clone();
+        let send = move || {
+            let (client, content) = (client.clone(), content.clone());
             async move {
-                let reply = match unchanged {
-                    Some((request, cipher)) => {
-                        open_reply(&cipher, &session.link.exchange(|| Ok(request)).await?)?
-                    }
-                    None => session.client.read(endpoint.lane, call, content).await?,
-                };
+                let reply = client.read(endpoint.lane, call, content).await?;
                 // The SDK would read a success with no content as an empty list.
                 reply.parse::<()>().map(|()| reply.body)
             }
-        });
-        match timeout(PATIENCE, read).await {
+        };
+        match timeout(PATIENCE, self.broker.read(&self.caller, endpoint, send)).await {
             Ok(outcome) => outcome.unwrap_or_else(|error| word(error, false)),
             Err(_) => failure(result::TIMEOUT, "mamori: failed: the broker did not answer in time"),
         }
     }
 
-    async fn write(
-        self: &Arc<Self>,
-        write: Write,
-        intent: Intent,
-        unchanged: Option<(Frame, Cipher)>,
-    ) -> Bytes {
-        let endpoint = if write.call == id::MODIFY { limits::MODIFY } else { limits::PLACE };
-        let (session, write) = (self.clone(), Arc::new(write));
+    async fn write(&self, endpoint: Endpoint, write: Write, intent: Intent) -> Bytes {
+        let (client, entitled) = (self.client.clone(), self.entitled.load(Relaxed));
         // The guard's "unknown" has none of OpenD's words, and they may be the reason for a refusal.
-        let last_words = Arc::new(Mutex::new(None));
-        let words = last_words.clone();
+        let last_words = Arc::new(Mutex::new(String::new()));
+        let shared = Arc::new((client, write, last_words.clone()));
         let send = move |stamp: Stamp| {
-            let (session, write, words) = (session.clone(), write.clone(), words.clone());
-            let unchanged = unchanged.clone();
+            let shared = shared.clone();
             async move {
-                let Session { client, link, entitled, .. } = &*session;
-                let outcome = match unchanged {
-                    Some((request, cipher)) => {
-                        open_reply(&cipher, &link.exchange(|| Ok(request)).await?)
-                            .and_then(|reply| receipt(write.call, reply))
-                    }
-                    None => {
-                        write
-                            .send(client, &client.desk().await?, &stamp, entitled.load(Relaxed))
-                            .await
-                    }
-                };
-                outcome.inspect_err(|fault: &Fault| *words.lock() = Some(fault.message.clone()))
+                let (client, write, words) = &*shared;
+                let outcome = write.send(client, &client.desk().await?, &stamp, entitled).await;
+                outcome.inspect_err(|fault| *words.lock() = format!(" ({})", fault.message))
             }
         };
-        let doubt = match timeout(PATIENCE, self.broker.write(&self.caller, endpoint, intent, send))
-            .await
-        {
+        let outcome = timeout(PATIENCE, self.broker.write(&self.caller, endpoint, intent, send));
+        let doubt = match outcome.await {
             Ok(Ok(accepted)) => return accepted.receipt.reply.body,
             Ok(Err(unknown @ CallError::Unknown { .. })) => unknown.to_string(),
             Ok(Err(error)) => return word(error, true),
@@ -157,8 +163,7 @@ impl Session {
                 "there is no outcome yet, so the order may be live; see `mamori orders`".into()
             }
         };
-        let words = last_words.lock().take().map(|words| format!(" ({words})")).unwrap_or_default();
-        failure(result::UNKNOWN, format!("mamori: unknown: {doubt}{words}"))
+        failure(result::UNKNOWN, format!("mamori: unknown: {doubt}{}", last_words.lock()))
     }
 }
 

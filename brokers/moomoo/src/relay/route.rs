@@ -26,7 +26,7 @@ pub enum Route {
 
 pub enum Call {
     Read(Endpoint, Bytes),
-    Write(Write, Box<Intent>),
+    Write(Endpoint, Write, Box<Intent>),
     /// A write that OpenD's own check for replays would stop, if it went on the bot's connection.
     Stale,
     Unlock(Unlock),
@@ -53,7 +53,7 @@ impl Router {
         let terms = self.terms.as_ref().filter(|_| of_interest && frame.format == 0)?;
         let content = wire::content(terms.cipher.open(frame)?)?;
         let call = if frame.id == id::UNLOCK {
-            Call::Unlock(Unlock::decode(content).ok().filter(|request| request.unlock)?)
+            Call::Unlock(Unlock::decode(content).ok()?)
         } else if let Some(endpoint) = self.read(frame.id, content.clone()) {
             Call::Read(endpoint, content)
         } else {
@@ -71,7 +71,8 @@ impl Router {
             } else {
                 let write = Write::of_bot(frame.id, &content).ok()?;
                 let intent = write.intent().ok()?;
-                Call::Write(write, Box::new(intent))
+                let endpoint = if frame.id == id::MODIFY { limits::MODIFY } else { limits::PLACE };
+                Call::Write(endpoint, write, Box::new(intent))
             }
         };
         Some(Route::Call(call, terms.cipher.clone()))

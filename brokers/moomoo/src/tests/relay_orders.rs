@@ -5,7 +5,7 @@ use prost::Message;
 use super::sdk::{HEADER, Relayed};
 use super::*;
 use crate::simulator::{JAPAN, PAPER};
-use crate::wire::account::Header;
+use crate::wire::account::{Header, Unlock};
 use crate::wire::order::{Modify, PACKET_FIELD, Place, operation};
 use crate::wire::{self, id};
 
@@ -237,6 +237,11 @@ async fn observe_mode_sends_an_order_once_and_unchanged() {
     assert_eq!(bot.reply().await.unwrap().result, Some(-100));
     assert_eq!((relayed.tap.last(id::PLACE), relayed.placed()), (sent, 1));
     assert!(!relayed.unguarded());
+
+    // The guard would have stopped waiting for this one.
+    relayed.opend.inject(Script::new(Mishap::Slow(Duration::from_secs(9))).on(Target::Writes));
+    bot.place(&buy(1)).await.unwrap();
+    assert_eq!(relayed.broker.history(Default::default()).await.len(), 2);
 }
 
 #[tokio::test(start_paused = true)]
@@ -253,4 +258,18 @@ async fn the_password_is_used_only_for_a_bot_that_has_shown_it() {
     relayed.set("unlocked", false);
     owner.place(&buy(1)).await.unwrap();
     assert_eq!((relayed.calls("unlock"), relayed.placed()), (3, 1));
+
+    owner.call(id::UNLOCK, Unlock::default().encode_to_vec()).await.unwrap();
+    assert_says(owner.place(&buy(1)).await, "Trade is locked");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_password_that_works_for_a_bot_is_trusted_again() {
+    let relayed = Relayed::start(Rig::new(), "").await;
+    relayed.opend.inject(Script::new(Mishap::Rejection).on(at("unlock")).times(1));
+    relayed.place(&buy(1)).await.unwrap_err();
+    relayed.bot().await.unlock(PASSWORD).await.unwrap();
+    relayed.set("unlocked", false);
+    relayed.place(&buy(1)).await.unwrap();
+    assert_eq!(relayed.placed(), 1);
 }
