@@ -17,7 +17,7 @@ use crate::{Product, envelope};
 
 const FILLS: &str = "/private/v1/latestExecutions";
 /// How far back the list of fills goes.
-const FILLS_KEPT: Duration = Duration::from_secs(24 * 3600);
+const FILLS_KEPT: Duration = Duration::from_hours(24);
 /// How far our clock may be ahead of GMO's.
 const SKEW: Duration = Duration::from_secs(5);
 
@@ -32,11 +32,7 @@ impl Gmo {
             Action::Cancel if !targets.is_empty() && !clues.by_client_id => {
                 self.cancellation(targets, &clues).await?
             }
-            _ => {
-                return Err(no_trace(
-                    "GMO Coin keeps no record of this write that can be searched",
-                ));
-            }
+            _ => return Err(no_trace("this write leaves nothing to search for")),
         };
         Ok(found.into_iter().collect())
     }
@@ -80,18 +76,18 @@ impl Gmo {
         rows.extend(self.orders_by("orderId", &unlisted).await?);
 
         if rows.is_empty() {
+            // Each list is a snapshot of its own.
+            if !unlisted.is_empty() {
+                return Err(Fault::refused(Cause::StaleData, "a fill is listed before its order"));
+            }
             let crowded_out =
                 self.product == Product::Fx && fills.len() >= PAGE && !fills.iter().any(is_older);
             if crowded_out || between(wanted.since, self.clock.now()) > FILLS_KEPT {
-                return Err(no_trace(
-                    "GMO Coin's list of fills no longer reaches back to this order",
-                ));
+                return Err(no_trace("the list of fills no longer reaches back to this order"));
             }
         }
         if self.product == Product::Fx && rows.iter().any(|row| row.order_type != "NORMAL") {
-            return self
-                .orders_by("rootOrderId", &distinct(rows.iter().map(|row| row.root_order_id)))
-                .await;
+            return self.targeted(&distinct(rows.iter().map(|row| row.root_order_id))).await;
         }
         Ok(rows)
     }
@@ -124,7 +120,7 @@ impl Gmo {
             Product::Crypto => Value::Null,
             Product::Fx => json!(legs),
         };
-        let amended = !legs.is_empty() && clues.prices.iter().all(has);
+        let amended = !clues.prices.is_empty() && clues.prices.iter().all(has);
         Ok(amended.then(|| self.receipt(OrderStatus::Open, data)))
     }
 
@@ -143,7 +139,7 @@ impl Gmo {
         }
         let data = match self.product {
             Product::Fx => {
-                json!({ "success": cancelled.into_values().map(OrderRow::ids).collect::<Vec<_>>() })
+                json!({ "success": Vec::from_iter(cancelled.into_values().map(OrderRow::ids)) })
             }
             Product::Crypto if clues.endpoint == "cancelOrders" => {
                 let finished = legs.iter().filter(|leg| !leg.is_cancelled()).map(|leg| {
@@ -152,13 +148,15 @@ impl Gmo {
                     message["orderId"] = json!(leg.order_id);
                     message
                 });
-                json!({ "success": Vec::from_iter(cancelled.keys()), "failed": Vec::from_iter(finished) })
+                let failed = Vec::from_iter(finished);
+                json!({ "success": Vec::from_iter(cancelled.keys()), "failed": failed })
             }
             Product::Crypto => Value::Null,
         };
         Ok(Some(self.receipt(OrderStatus::Cancelled, data)))
     }
 
+    /// Every leg of the orders that these ids would cancel.
     async fn targeted(&self, handles: &[String]) -> Result<Vec<OrderRow>, Fault> {
         let field = if self.product == Product::Fx { "rootOrderId" } else { "orderId" };
         self.orders_by(field, handles).await

@@ -1,6 +1,6 @@
 //! The account's money: what is there, and what positions and working orders have bound.
 
-use mamori_core::Decimal;
+use mamori_core::{Decimal, Side};
 use mamori_testkit::{Booking, Holding, Ticket};
 use serde_json::{Value, json};
 
@@ -55,13 +55,17 @@ impl Desk<'_> {
                 "transferableAmount": self.available(),
             });
         }
-        let row = |symbol, amount: Decimal, available: Decimal, rate: Option<Decimal>| json!({ "symbol": symbol, "amount": amount, "available": available, "conversionRate": rate });
+        let row = |symbol, amount: Decimal, available: Decimal, rate: Option<Decimal>| {
+            json!({
+                "symbol": symbol, "amount": amount, "available": available, "conversionRate": rate,
+            })
+        };
         let coins =
             self.venue.symbols().filter(|symbol| self.product.is_spot(symbol)).map(|symbol| {
                 let lots =
                     self.venue.visible_holdings(self.now).iter().filter(|lot| lot.symbol == symbol);
                 let amount = sum(lots.map(|lot| lot.quantity));
-                let ordered = self.ordered(symbol, mamori_core::Side::Buy, Vec::new());
+                let ordered = self.ordered(symbol, Side::Buy, Vec::new());
                 let rate = self.venue.quote(self.now, symbol).and_then(|quote| quote.bid);
                 row(symbol, amount, amount.saturating_sub(ordered), rate)
             });

@@ -37,6 +37,7 @@ use crate::{Product, envelope};
 
 const KEY: &str = "simulated-gmo-key";
 const SECRET: &str = "simulated-gmo-secret";
+const CONTROLS: &str = "status, forbid, margin-call (crypto), revoke-key or rate-limits";
 /// A Wednesday at 10:00 in Tokyo.
 const TRADING_TIME: Timestamp = Timestamp::constant(1_799_802_000, 0);
 
@@ -208,11 +209,7 @@ impl Simulator for Exchange {
             }
             "revoke-key" => bool::deserialize(value).map(|revoked| self.revoked = revoked),
             "rate-limits" => bool::deserialize(value).map(|on| self.rate_limits = on),
-            _ => {
-                return Err(format!(
-                    "unknown control \"{name}\"; use status, forbid, margin-call, revoke-key or rate-limits"
-                ));
-            }
+            _ => return Err(format!("unknown control \"{name}\"; use {CONTROLS}")),
         };
         set.map_err(|error| error.to_string())
     }

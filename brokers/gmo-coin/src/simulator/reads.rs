@@ -15,7 +15,7 @@ use crate::Product::{Crypto, Fx};
 use crate::envelope::time;
 use crate::lists::PAGE;
 
-const DAY: Duration = Duration::from_secs(86_400);
+const DAY: Duration = Duration::from_hours(24);
 
 impl Desk<'_> {
     pub fn public(&self, name: &str, query: &Fields) -> Result<Value, Error> {
@@ -29,7 +29,8 @@ impl Desk<'_> {
             (_, "symbols") => Ok(self.venue.symbols().map(|symbol| self.rules(symbol)).collect()),
             (Crypto, "orderbooks") => {
                 let symbol = self.symbol(query)?;
-                let level = |side| json!([{ "price": self.venue.price(self.now, symbol, side), "size": "10" }]);
+                let best = |side| self.venue.price(self.now, symbol, side);
+                let level = |side| json!([{ "price": best(side), "size": "10" }]);
                 Ok(json!({ "symbol": symbol, "asks": level(Side::Buy), "bids": level(Side::Sell) }))
             }
             // The venue keeps no history.
@@ -69,7 +70,7 @@ impl Desk<'_> {
                     orders.filter(|order| order.fill_price.is_some()).filter(recent),
                 );
                 fills.sort_by_key(|order| std::cmp::Reverse(order.revision));
-                // No id is below a cursor of FX's, which cannot page here.
+                // FX shows the newest hundred, and has no cursor for the rest.
                 let reach = if self.product == Fx { PAGE } else { usize::MAX };
                 self.page(
                     query,
@@ -139,7 +140,8 @@ impl Desk<'_> {
     fn rules(&self, symbol: &str) -> Value {
         let step = size_step(self.product);
         let mut rules = json!({
-            "symbol": symbol, "maxOrderSize": "1000000000000", "sizeStep": step, "tickSize": tick(self.product),
+            "symbol": symbol, "maxOrderSize": "1000000000000",
+            "sizeStep": step, "tickSize": tick(self.product),
         });
         rules[if self.product == Fx { "minOpenOrderSize" } else { "minOrderSize" }] = json!(step);
         rules

@@ -1,5 +1,8 @@
 //! The venue's orders, fills and holdings as GMO lists them.
 
+use std::time::Duration;
+
+use mamori_core::clock::after;
 use mamori_core::{Decimal, OrderStatus, Side};
 use mamori_testkit::{Booking, Holding, Placed, Ticket};
 use serde_json::{Value, json};
@@ -8,6 +11,8 @@ use super::Desk;
 use crate::Product::{Crypto, Fx};
 use crate::envelope::time;
 use crate::wire::{side_name, without_nulls};
+
+const FX_ORDERS_LAST: Duration = Duration::from_hours(30 * 24);
 
 /// The id that an FX order's legs share.
 pub(super) fn root(order: &Placed) -> u64 {
@@ -38,9 +43,9 @@ impl Desk<'_> {
             _ => ("CANCELED", json!("USER")),
         };
         let (crypto, fx) = (self.product == Crypto, self.product == Fx);
-        let expiry =
-            mamori_core::clock::after(order.placed_at, std::time::Duration::from_secs(30 * 86_400));
-        let time_in_force = if ticket.limit_price.is_some() { "FAS" } else { "FAK" };
+        let expiry = after(order.placed_at, FX_ORDERS_LAST);
+        let usual = if ticket.limit_price.is_some() { "FAS" } else { "FAK" };
+        let time_in_force = ticket.details["timeInForce"].as_str().unwrap_or(usual);
         without_nulls(json!({
             "rootOrderId": root(order),
             "orderId": order.id,
@@ -60,7 +65,7 @@ impl Desk<'_> {
             "losscutPrice": crypto.then(|| ticket.details["losscutPrice"].as_str().unwrap_or("0")),
             "status": status,
             "cancelType": cancel_type,
-            "timeInForce": crypto.then(|| ticket.details["timeInForce"].as_str().unwrap_or(time_in_force)),
+            "timeInForce": crypto.then_some(time_in_force),
             "expiry": (fx && price.is_some()).then(|| expiry.strftime("%Y%m%d").to_string()),
             "timestamp": time(order.placed_at),
         }))

@@ -1,8 +1,9 @@
 //! The search for writes whose replies were lost.
 
-use mamori_core::transport::Transport;
+use http::StatusCode;
+use mamori_core::transport::{Transport, Verbatim};
 use mamori_core::{Cause, ClientId, Lost, OrderStatus, Receipt, Route, Stamp};
-use mamori_testkit::{Mishap, Script, Target};
+use mamori_testkit::{Canned, Mishap, Script, Target};
 use serde_json::{Value, json};
 
 use crate::rig::{CRYPTO, FX, Rig, body, wait, with};
@@ -169,6 +170,20 @@ async fn a_search_that_could_not_read_everything_is_not_empty() {
     );
     wait(25 * 3600).await;
     assert_eq!(rig.api().find(&lost).await.unwrap_err().cause, Cause::Unsupported, "a day later");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fill_whose_order_is_not_listed_yet_is_not_nothing() {
+    let rig = Rig::new(FX);
+    let lost = journal(&rig, "order", &rig.market("BUY"));
+    let fill = json!({
+        "executionId": 1, "orderId": 1, "clientOrderId": lost.client_id, "timestamp": lost.sent_at,
+    });
+    let list =
+        |rows| Verbatim::json(StatusCode::OK, &json!({ "status": 0, "data": { "list": rows } }));
+    let gmo = Canned::new([json!([]), json!([fill]), json!([])].map(list));
+    let adapter = rig.plugin.adapter("127.0.0.1:1", &gmo.context()).unwrap();
+    assert_eq!(adapter.api.find(&lost).await.unwrap_err().cause, Cause::StaleData);
 }
 
 #[tokio::test(start_paused = true)]
