@@ -12,12 +12,24 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     require-trusted-types-for 'script'; trusted-types 'none'";
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
-const FILES: [(&str, &str, &str); 1] = [("/page/main.js", SCRIPT, "")];
+const INDEX: &str = include_str!("../page/index.html");
+const FILES: [(&str, &str, &str); 10] = [
+    ("/page/icon.svg", "image/svg+xml", include_str!("../page/icon.svg")),
+    ("/page/style.css", "text/css; charset=utf-8", include_str!("../page/style.css")),
+    ("/page/api.js", SCRIPT, include_str!("../page/api.js")),
+    ("/page/dialogs.js", SCRIPT, include_str!("../page/dialogs.js")),
+    ("/page/dom.js", SCRIPT, include_str!("../page/dom.js")),
+    ("/page/headline.js", SCRIPT, include_str!("../page/headline.js")),
+    ("/page/main.js", SCRIPT, include_str!("../page/main.js")),
+    ("/page/timeline.js", SCRIPT, include_str!("../page/timeline.js")),
+    ("/page/view.js", SCRIPT, include_str!("../page/view.js")),
+    ("/page/words.js", SCRIPT, include_str!("../page/words.js")),
+];
 
 pub fn routes<S: Clone + Send + Sync + 'static>(language: Language) -> Router<S> {
     let index = match language {
-        Language::En => Bytes::from(include_str!("index.html")),
-        Language::Ja => include_str!("index.html").replace(r#"lang="en""#, r#"lang="ja""#).into(),
+        Language::En => Bytes::from(INDEX),
+        Language::Ja => INDEX.replace(r#"lang="en""#, r#"lang="ja""#).into(),
     };
     let files = FILES.map(|(path, kind, text)| (path, kind, Bytes::from(text)));
     let all = files.into_iter().chain([("/", "text/html; charset=utf-8", index)]);

@@ -1,0 +1,131 @@
+// The three things that a person can do from the page. Each asks first.
+
+/** @import { Order } from "./api.js" */
+/** @import { Child } from "./dom.js" */
+import { call } from "./api.js";
+import { h } from "./dom.js";
+import { describe } from "./view.js";
+import { say } from "./words.js";
+
+/**
+ * Shows a form until `act` succeeds or the person gives up.
+ * @param {string} title
+ * @param {Child[]} fields
+ * @param {string} verb
+ * @param {(field: (name: string) => string | undefined) => Promise<void>} act
+ * @returns {Promise<unknown>}
+ */
+function ask(title, fields, verb, act) {
+  const problem = h("p.problem", { role: "alert" });
+  const dismiss = h("button", { type: "button" }, say("Close", "閉じる"));
+  const confirm = h("button.primary", {}, verb);
+  const form = document.createElement("form");
+  form.append(
+    h("h2", { id: "question" }, title),
+    h("div.fields", {}, fields),
+    problem,
+    h("div.buttons", {}, dismiss, confirm),
+  );
+  const dialog = document.body.appendChild(document.createElement("dialog"));
+  dialog.setAttribute("aria-labelledby", "question");
+  dialog.append(form);
+
+  dismiss.addEventListener("click", () => dialog.close());
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    confirm.toggleAttribute("disabled", true);
+    try {
+      await act((name) => new FormData(form).get(name)?.toString().trim() || undefined);
+      dialog.close();
+    } catch (error) {
+      problem.textContent = error instanceof Error ? error.message : String(error);
+      confirm.toggleAttribute("disabled", false);
+    }
+  });
+  dialog.showModal();
+  return new Promise((closed) => dialog.addEventListener("close", () => closed(dialog.remove())));
+}
+
+/**
+ * @param {"halt" | "resume"} path
+ * @param {{broker?: string, reason?: string}} body
+ */
+async function steer(path, body) {
+  const { unsaved } = await call(path, body);
+  if (unsaved) {
+    throw new Error(
+      say(
+        `Done, but a restart would undo it: ${unsaved}`,
+        `反映しましたが、再起動すると元に戻ります：${unsaved}`,
+      ),
+    );
+  }
+}
+
+/** @param {string} [broker] Every broker if left out. */
+export function halt(broker) {
+  const effect = say(
+    "Entries are refused until you resume, even after a restart. Exits still pass, and positions and working orders stay as they are.",
+    "再開するまで（再起動後も）新規注文を拒否します。決済注文は通り、ポジションと発注済みの注文はそのまま残ります。",
+  );
+  const reason = h("input", { name: "reason", maxlength: "200", autocomplete: "off" });
+  return ask(
+    say(`Halt ${broker ?? "every broker"}?`, `${broker ?? "すべての証券会社"} を停止しますか？`),
+    [h("p", {}, effect), h("label", {}, say("Reason (optional)", "理由（任意）"), reason)],
+    say("Halt", "停止"),
+    (field) => steer("halt", { broker, reason: field("reason") }),
+  );
+}
+
+/** @param {string} [broker] Every broker if left out. */
+export function resume(broker) {
+  const effect = say(
+    "Bots can open positions again, unless an outage still stops them.",
+    "障害中でなければ、ボットは再び新規注文を出せるようになります。",
+  );
+  return ask(
+    say(`Resume ${broker ?? "every broker"}?`, `${broker ?? "すべての証券会社"} を再開しますか？`),
+    [h("p", {}, effect)],
+    say("Resume", "再開"),
+    () => steer("resume", { broker }),
+  );
+}
+
+/** @param {Order} order */
+export function resolve(order) {
+  /** @type {(value: string, label: string) => Element} */
+  const choice = (value, label) =>
+    h(
+      "label.choice",
+      {},
+      h("input", { type: "radio", name: "placed", value, required: "" }),
+      label,
+    );
+  const advice = say(
+    `Look for it on the broker's own site or app first, among filled orders too. Your answer lifts the block on this symbol and side; nothing is sent to the broker.`,
+    `先に証券会社のサイトやアプリで、約定済みの注文も含めて確認してください。登録すると、この銘柄・売買方向の発注制限が解除されます。証券会社には何も送信しません。`,
+  );
+  const orderId = h("input", { name: "order_id", maxlength: "128", autocomplete: "off" });
+  return ask(
+    `${order.broker} · ${describe(order)}`,
+    [
+      h("p", {}, advice),
+      order.client_id &&
+        h("p.detail", {}, say("Client id ", "クライアント注文ID "), h("code", {}, order.client_id)),
+      choice("yes", say("The broker has it", "証券会社に注文があった")),
+      choice("no", say("It was not placed", "発注されていなかった")),
+      h(
+        "label.if-placed",
+        {},
+        say("The broker's order id (optional)", "証券会社の注文番号（任意）"),
+        orderId,
+      ),
+    ],
+    say("Resolve", "登録"),
+    (field) => {
+      const placed = field("placed") === "yes";
+      const word = { placed, order_id: placed ? field("order_id") : undefined };
+      return call(`journal/${encodeURIComponent(order.id)}/resolve`, word);
+    },
+  );
+}

@@ -1,0 +1,99 @@
+// What a glance at the page, or at its tab, should tell.
+
+/** @import { Broker, Job } from "./api.js" */
+/** @import { Seen } from "./view.js" */
+import { exactly, list, say } from "./words.js";
+
+/** @typedef {{tone: string, title: string, advice: string}} Headline */
+
+/** @param {Job} job */
+export const lastRunFailed = ({ last }) =>
+  !["succeeded", "elsewhere"].includes(last?.result?.kind ?? "succeeded");
+
+/**
+ * The gravest thing that is so.
+ * @param {Seen} seen
+ * @returns {Headline}
+ */
+export function headline({ link, status }) {
+  /** @type {(tone: string, title: string, advice: string) => Headline} */
+  const is = (tone, title, advice) => ({ tone, title, advice });
+  if (link === "logged-out") {
+    return is(
+      "calm",
+      say("Log in", "ログインしてください"),
+      say(
+        "Run `mamori status` and open the link that it prints. A link works once, for five minutes.",
+        "`mamori status` を実行し、表示されたリンクを開いてください。リンクは5分以内に1回だけ使えます。",
+      ),
+    );
+  }
+  if (link === "lost" || !status) {
+    const since = status ? exactly(Date.parse(status.now)) : "";
+    return is(
+      "bad",
+      say("mamori is not answering", "mamori が応答しません"),
+      say(
+        "If it is down, no order passes, not even an exit.",
+        "停止している場合、決済を含むすべての注文が通りません。",
+      ) +
+        (since && say(` Below is how things stood at ${since}.`, `以下は${since}時点の状態です。`)),
+    );
+  }
+
+  const named = (/** @type {(broker: Broker) => unknown} */ test) =>
+    list(Object.keys(status.brokers).filter((name) => test(status.brokers[name])));
+  const blocked = named((broker) => broker.entries === "blocked");
+  const paused =
+    blocked && say(`Entries are paused at ${blocked}`, `${blocked} の新規注文を停止中`);
+  const exitsPass = say("Exits still get a try.", "決済注文は引き続き送信します。");
+  const unknown = status.unresolved.filter((order) => order.state !== "lapsed").length;
+  if (unknown) {
+    const orders = unknown === 1 ? "1 order has" : `${unknown} orders have`;
+    return is(
+      "bad",
+      say(`${orders} an unknown outcome`, `結果不明の注文が${unknown}件あります`),
+      say(
+        "mamori keeps searching. Do not place it again by hand.",
+        "mamori が検索を続けています。手動で再発注しないでください。",
+      ) + (paused && say(` ${paused}.`, `${paused}です。`)),
+    );
+  }
+  if (status.journal_error) {
+    const title = say("The journal cannot be written", "ジャーナルに書き込めません");
+    return is("bad", title, `${paused && `${paused}${say(". ", "です。")}`}${exitsPass}`);
+  }
+  if (paused) {
+    const needsPerson = named((broker) => broker.class === "permanent");
+    const halted = named((broker) => broker.halted);
+    const next = needsPerson
+      ? say(
+          ` ${needsPerson} needs you: run \`mamori check\`.`,
+          `${needsPerson} は対応が必要です。\`mamori check\` を実行してください。`,
+        )
+      : halted
+        ? say(" A halt lasts until you resume.", "手動の停止は、再開するまで続きます。")
+        : say(
+            " Trading resumes by itself once the broker is back.",
+            "復旧すると取引は自動で再開します。",
+          );
+    return is(needsPerson ? "bad" : "warn", paused, exitsPass + next);
+  }
+  const ailing = named((broker) => broker.class ?? broker.reason);
+  if (ailing) {
+    const title = say(
+      `${ailing}: some calls are failing`,
+      `${ailing} で一部の呼び出しが失敗しています`,
+    );
+    return is("warn", title, say("Entries are still allowed.", "新規注文は引き続き送信します。"));
+  }
+  const fine = say("Every broker may trade", "すべての証券会社で取引できます");
+  const chores = [
+    status.notifiers.some((notifier) => notifier.state !== "working") &&
+      say("Notices are not getting through. ", "通知を送信できていません。"),
+    status.jobs.some(lastRunFailed) &&
+      say("A job's last run went wrong.", "前回の実行に失敗したジョブがあります。"),
+  ].filter(Boolean);
+  if (chores.length) return is("warn", fine, chores.join(""));
+  return is("good", fine, say("Nothing needs you.", "対応が必要なことはありません。"));
+}

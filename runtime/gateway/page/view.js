@@ -1,0 +1,230 @@
+// The whole page, as a function of what the daemon last said.
+
+/** @import { Broker, Incident, Job, Notifier, Order, Status } from "./api.js" */
+/** @import { Child } from "./dom.js" */
+import { h, prose } from "./dom.js";
+import { headline, lastRunFailed } from "./headline.js";
+import { timeline } from "./timeline.js";
+import { duration, exactly, list, say, term, when, zone } from "./words.js";
+
+/**
+ * @typedef {object} Seen
+ * @property {"live" | "lost" | "logged-out"} link
+ * @property {Status} [status]
+ * @property {Incident[]} incidents
+ */
+
+/** @param {Seen} seen */
+export function page(seen) {
+  const { link, status, incidents } = seen;
+  const { tone, title, advice } = headline(seen);
+  return h(
+    "div",
+    { id: "page" },
+    h(
+      "header",
+      {},
+      h("span.brand", {}, h("img", { src: "page/icon.svg", alt: "" }), "mamori"),
+      status && link === "live" && h("span.quiet.dot.good", {}, exactly(Date.parse(status.now))),
+      h("button.plain", { "data-do": "language", lang: say("ja", "en") }, say("日本語", "English")),
+    ),
+    h(`div.headline.${tone}`, { role: "status" }, h("h1", {}, title), h("p", {}, prose(advice))),
+    status && h("main", link === "live" ? {} : { inert: "" }, sections(status, incidents)),
+    status && footer(status),
+  );
+}
+
+/**
+ * @param {Status} status
+ * @param {Incident[]} incidents
+ */
+function sections(status, incidents) {
+  const now = Date.parse(status.now);
+  const brokers = Object.entries(status.brokers);
+  const allHalted = brokers.every(([, broker]) => broker.halted);
+  /** @type {(id: string, title: string, body: Child, tool?: Child) => Element} */
+  const section = (id, title, body, tool) =>
+    h(
+      "section",
+      body ? { id } : { id, hidden: "" },
+      h("div.line", {}, h("h2", {}, title), tool),
+      body,
+    );
+  const rows = (/** @type {Element[]} */ items) => items.length > 0 && h("ul.card.rows", {}, items);
+  const silent = say(
+    "None is configured, so nobody is told of an outage.",
+    "通知先が未設定のため、障害は誰にも通知されません。",
+  );
+
+  return [
+    section(
+      "unresolved",
+      say("Unresolved orders", "未解決の注文"),
+      rows(status.unresolved.map((order) => unresolved(order, now))),
+    ),
+    section(
+      "journal",
+      say("Journal", "ジャーナル"),
+      status.journal_error && h("p.card", {}, prose(status.journal_error)),
+    ),
+    section(
+      "brokers",
+      say("Brokers", "証券会社"),
+      h(
+        "div.cards",
+        {},
+        brokers.map(([name, broker]) => card(name, broker)),
+      ),
+      brokers.length > 1 &&
+        (allHalted
+          ? h("button", { "data-do": "resume" }, say("Resume all", "すべて再開"))
+          : h("button", { "data-do": "halt" }, say("Halt all", "すべて停止"))),
+    ),
+    section("incidents", say("Last 24 hours", "過去24時間"), timeline(status, incidents)),
+    section("jobs", say("Jobs", "ジョブ"), rows(status.jobs.map((one) => job(one, now)))),
+    section(
+      "notifiers",
+      say("Notifiers", "通知先"),
+      rows(status.notifiers.map(notifier)) || h("p.card.quiet", {}, silent),
+    ),
+  ];
+}
+
+/**
+ * An order in a few words: `Buy 10 AAPL @ 190`.
+ * @param {Order} order
+ */
+export function describe({ action, side, quantity, symbol, price }) {
+  const what = action === "place" && side ? side : action;
+  return [term(what), quantity, symbol, price && `@ ${price}`].filter(Boolean).join(" ");
+}
+
+/**
+ * @param {Order} order
+ * @param {number} now
+ */
+function unresolved(order, now) {
+  const lapsed = order.state === "lapsed";
+  const facts = [
+    order.broker,
+    order.service,
+    order.exit ? say("exit", "決済") : say("entry", "新規"),
+    when(Date.parse(order.at), now, exactly),
+  ];
+  const state = lapsed
+    ? say("not found, still watched", "見つからず・監視中")
+    : say("may be live", "発注済みの可能性あり");
+  return h(
+    "li.line",
+    {},
+    h(
+      "div",
+      {},
+      h("h3", {}, describe(order), " ", h(`span.pill.${lapsed ? "warn" : "bad"}`, {}, state)),
+      h("p.detail", {}, facts.filter(Boolean).join(" · "), " · ", h("code", {}, order.id)),
+      order.reason && h("p.detail", {}, order.reason),
+    ),
+    h(
+      "button.primary",
+      { "data-do": "resolve", "data-name": order.id },
+      say("Resolve", "結果を登録"),
+    ),
+  );
+}
+
+/**
+ * @param {string} name
+ * @param {Broker} broker
+ */
+function card(name, broker) {
+  const { halted, reason, fallback } = broker;
+  const [tone, verdict] =
+    broker.mode === "observe"
+      ? ["calm", say("Observing only", "監視のみ")]
+      : broker.entries === "allowed"
+        ? ["good", say("May trade", "取引可能")]
+        : halted
+          ? ["warn", say("Halted", "手動停止中")]
+          : ["bad", say("Entries paused", "新規注文を停止中")];
+  const lanes = broker.lanes.map(({ lane, circuit, error }) => {
+    const state = circuit === "closed" && error ? "failing" : circuit;
+    const tone = { closed: "good", open: "bad" }[state] ?? "warn";
+    return h("div", {}, h("dt", {}, term(lane)), h(`dd.dot.${tone}`, {}, term(state)));
+  });
+  const errors = [
+    ...broker.lanes.flatMap(({ error }) => (error && !reason?.includes(error) ? [error] : [])),
+    ...broker.broken_endpoints.map(({ endpoint, error }) => `${endpoint}: ${error}`),
+  ];
+  const notes = [
+    reason,
+    ...new Set(errors),
+    fallback && say(`Quotes come from ${fallback}.`, `価格は ${fallback} から取得しています。`),
+  ];
+  return h(
+    "article.card",
+    { "aria-label": name },
+    h("div.line", {}, h("h3", {}, name), h(`span.pill.${tone}`, {}, verdict)),
+    h("dl.lanes", {}, lanes),
+    notes.map((note) => note && h("p.detail", {}, prose(note))),
+    halted
+      ? h("button.primary", { "data-do": "resume", "data-name": name }, say("Resume", "再開"))
+      : h("button", { "data-do": "halt", "data-name": name }, say("Halt", "停止")),
+  );
+}
+
+/**
+ * @param {Job} job
+ * @param {number} now
+ */
+function job(job, now) {
+  const { last, running, waiting_for } = job;
+  const brokers = list(waiting_for);
+  const [tone, state] = running
+    ? ["calm", say("running", "実行中")]
+    : brokers
+      ? ["warn", say(`waiting for ${brokers}`, `${brokers} の復旧待ち`)]
+      : last?.result
+        ? [
+            lastRunFailed(job) ? "bad" : "good",
+            `${term(last.result.kind)} · ${when(Date.parse(last.due), now)}`,
+          ]
+        : ["idle", say("has not run yet", "実行履歴なし")];
+  // A time ends with its zone in brackets, which `Date` cannot read.
+  const next = job.next.map((time) => Date.parse(time.split("[")[0]));
+  const times = next.map((time, index) => when(time, next[index - 1] ?? now));
+  return h(
+    "li.columns",
+    {},
+    h("strong", {}, job.name),
+    h(
+      "div",
+      {},
+      h(`span.dot.${tone}`, {}, state),
+      last?.result?.reason && h("p.detail", {}, last.result.reason),
+    ),
+    h("span.quiet", {}, times.length > 0 && `${say("Next", "次回")}: ${list(times)}`),
+  );
+}
+
+/** @param {Notifier} notifier */
+function notifier({ name, state, waiting, error }) {
+  const tone = { working: "good", failing: "warn", dead: "bad" }[state];
+  return h(
+    "li.columns",
+    {},
+    h("strong", {}, name),
+    h("div", {}, h(`span.dot.${tone}`, {}, term(state)), error && h("p.detail", {}, error)),
+    h("span.quiet", {}, waiting > 0 && say(`${waiting} waiting`, `送信待ち${waiting}件`)),
+  );
+}
+
+/** @param {Status} status */
+function footer({ version, now, started_at }) {
+  const up = duration((Date.parse(now) - Date.parse(started_at)) / 1000);
+  const facts = [
+    `mamori ${version}`,
+    say(`up ${up}`, `稼働 ${up}`),
+    say(`times in ${zone()}`, `時刻は ${zone()}`),
+  ];
+  return h("footer.quiet", {}, facts.join(" · "));
+}
