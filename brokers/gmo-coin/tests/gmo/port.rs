@@ -2,10 +2,10 @@
 
 use jiff::SignedDuration;
 use mamori_core::transport::Request;
-use mamori_core::{Caller, Lane, Route};
+use mamori_core::{Caller, Cause, Lane, Route, Stamp};
 use serde_json::json;
 
-use crate::rig::{CRYPTO, FX, KEY, Rig, SECRET, body, code, signed};
+use crate::rig::{CRYPTO, FX, KEY, Rig, SECRET, body, code, signed, with};
 
 fn bare(method: &str, path: &str) -> Request {
     http::Request::builder().method(method).uri(path).body(Default::default()).unwrap()
@@ -92,4 +92,29 @@ async fn another_key_goes_as_it_came() {
     let sent = rig.sent().remove(0);
     assert_eq!((sent.headers(), sent.body()), (request.headers(), request.body()));
     assert!(rig.orders().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_senseless_write_is_gmos_to_turn_down() {
+    let most = "79228162514264337593543950335";
+    let huge = json!({
+        "size": most, "firstSize": most, "secondSize": most, "firstSide": "SELL", "price": most,
+        "firstExecutionType": "LIMIT", "firstPrice": most, "amount": most, "orderId": u64::MAX,
+        "transferType": "WITHDRAWAL", "settlePosition": [{ "positionId": 1, "size": most }, 7],
+    });
+    let endpoints = "order speedOrder ifdOrder ifoOrder closeOrder closeBulkOrder changeOrder \
+                     changeIfoOrder cancelOrder cancelOrders cancelBulkOrder account/transfer";
+    for kind in [CRYPTO, FX] {
+        let rig = Rig::unlimited(kind);
+        let huge = with(rig.market("SELL"), huge.clone()).to_string();
+        for endpoint in endpoints.split_whitespace() {
+            for text in ["", "{", "[]", "null", r#"{"symbol":{}}"#, &"[".repeat(100_000), &huge] {
+                let request = signed(KEY, SECRET, rig.gmo.now(), "POST", endpoint, text);
+                assert!(matches!(rig.port().route(&request), Route::Write(..)));
+                let fault = rig.port().submit(&request, &Stamp::default()).await.unwrap_err();
+                assert_eq!(fault.cause, Cause::Rejected, "{endpoint} {text:.40}");
+            }
+        }
+        assert!(rig.orders().is_empty());
+    }
 }
