@@ -128,6 +128,13 @@ mod tests {
     }
 
     #[test]
+    fn a_large_reply_is_judged_by_its_start() {
+        let start = Verbatim::new(StatusCode::OK, "application/json", r#"{"TradingPrice":[{"Ti"#);
+        let reply = Reply { start, rest: Some(Box::pin(futures_util::stream::pending())) };
+        assert!(judge(reply).unwrap().rest.is_some());
+    }
+
+    #[test]
     fn a_fault_never_repeats_the_apps_words() {
         for body in [r#"{"Code":21,"Message":"2500円"}"#, r#"{"Code":7,"Message":"2500円"}"#] {
             assert!(!judged(500, body).unwrap_err().to_string().contains("2500"));

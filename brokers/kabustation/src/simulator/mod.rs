@@ -153,7 +153,7 @@ impl App {
         let replaced =
             self.replaced.as_ref().filter(|(_, died)| between(*died, now) < venue.queued);
         let token = replaced.map(|(token, _)| token).or(self.token.as_ref());
-        if !offered.zip(token).is_some_and(|(offered, token)| offered == token) {
+        if offered.zip(token).is_none_or(|(offered, token)| offered != token) {
             return Err(TOKEN_MISMATCH);
         }
         if let Some(code) = self.next_order_fails.take_if(|_| call.write) {

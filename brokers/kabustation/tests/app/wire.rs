@@ -1,8 +1,10 @@
+use std::time::Duration;
+
 use mamori_broker_kabustation::simulator::{FUTURE, OPTION, PASSWORD};
 use mamori_core::config::Section;
 use mamori_core::transport::Transport;
 use mamori_core::{BrokerPlugin, Delivery, Effect, Entries, OrderRequest, Side, Stamp};
-use mamori_testkit::Canned;
+use mamori_testkit::{Canned, Mishap, Script, Target};
 use serde_json::{Value, json};
 
 use crate::desk::*;
@@ -123,4 +125,22 @@ async fn an_order_with_no_id_is_a_success_on_the_test_port_alone() {
             expected
         );
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_symbols_slow_first_board_is_no_timeout() {
+    let desk = Desk::open().await;
+    let slow = Mishap::Slow(Duration::from_secs(7));
+    desk.app.inject(Script::new(slow).on(Target::Endpoint("board".into())));
+    desk.bot("bot").await.get(&desk, "board/7203@1").await.ok();
+    assert_eq!((desk.calls("board"), desk.broker.status().class), (1, None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_endpoint_that_mamori_does_not_know_goes_once_with_the_real_token() {
+    let desk = Desk::open().await;
+    let bot = desk.bot("bot").await;
+    assert_eq!(bot.get(&desk, "novelty?x=1").await.error(), (404, 4001012));
+    assert_eq!(bot.send(&desk, "POST novelty", json!({})).await.error(), (404, 4001012));
+    assert_eq!(desk.calls("other"), 2);
 }
