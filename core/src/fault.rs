@@ -191,7 +191,8 @@ impl Fault {
 }
 
 fn clipped(text: impl fmt::Display) -> String {
-    redact(text.to_string().trim()).chars().take(MESSAGE_LIMIT).collect()
+    let one_line = |c: char| if c.is_control() { ' ' } else { c };
+    redact(text.to_string().trim()).chars().map(one_line).take(MESSAGE_LIMIT).collect()
 }
 
 impl fmt::Display for Cause {

@@ -28,6 +28,8 @@ pub struct Context {
     pub timezone: TimeZone,
     /// The language of notices.
     pub language: Language,
+    /// The names of the configured brokers, for a plugin whose settings refer to them.
+    pub brokers: Vec<String>,
     /// This installation's secret, the same after a restart. A plugin derives local tokens from it.
     pub local_secret: Secret,
 }
@@ -42,6 +44,7 @@ impl Context {
             calendars: Calendars::default(),
             timezone: TimeZone::system(),
             language: Language::default(),
+            brokers: Vec::new(),
             local_secret: Secret::generate()?,
         })
     }
@@ -55,6 +58,7 @@ impl Context {
             calendars: Calendars::default(),
             timezone: TimeZone::UTC,
             language: Language::default(),
+            brokers: Vec::new(),
             local_secret: Secret::new("simulated-local-secret"),
         }
     }

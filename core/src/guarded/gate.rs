@@ -181,7 +181,7 @@ impl Inner {
                 },
                 fallback: self.fallback.serving(),
                 alert_at_once: failure.verdict.alert_at_once,
-                expected: self.in_maintenance_window(),
+                expected: self.is_quiet_time(self.clock.now()),
             });
             let untested = trouble.is_none() && std::mem::take(&mut health.untested);
             (trouble, untested)
@@ -212,9 +212,9 @@ impl Inner {
         self.reported.lock().is_some()
     }
 
-    fn in_maintenance_window(&self) -> bool {
+    pub(super) fn is_quiet_time(&self, time: jiff::Timestamp) -> bool {
         let windows = self.settings.maintenance.as_ref().unwrap_or(&self.capabilities.maintenance);
-        windows.iter().any(|window| window.contains(self.clock.now(), &self.capabilities.market))
+        windows.iter().any(|window| window.contains(time, &self.capabilities.market))
     }
 
     pub(super) fn harmed(&self, caller: &Caller, harm: Harm) {

@@ -94,6 +94,10 @@ impl Health {
             return Err(Barred::Open(broken.failure.fault.to_string()));
         }
         let lane = &mut self.lanes[endpoint.lane as usize];
+        // A broker that is not open yet still takes cancels, so no write can overrule this probe.
+        if endpoint.lane == Lane::Orders && lane.is_down(now) {
+            return Err(Barred::Open(lane.reason()));
+        }
         let Some(permit) = lane.breaker.admit(lease, now) else {
             let open = lane.breaker.circuit(now) == Circuit::Open;
             return Err(if open { Barred::Open } else { Barred::DuringTrial }(lane.reason()));
@@ -373,9 +377,14 @@ impl Health {
         self.lanes[probed as usize].probe_at = Some(now + interval + Duration::from_millis(1));
     }
 
-    /// One lane is back, so the others probably are.
-    fn bring_probes_forward(&mut self, now: Instant) {
-        for lane in self.lanes.iter_mut().filter(|lane| lane.failure.is_some()) {
+    /// For when the broker is probably back. A wrong password is not tried any more often.
+    pub fn bring_probes_forward(&mut self, now: Instant) {
+        let passing = |lane: &&mut LaneHealth| {
+            lane.failure.as_ref().is_some_and(|failure| {
+                failure.verdict.class != Class::Permanent || !lane.probe_failed
+            })
+        };
+        for lane in self.lanes.iter_mut().filter(passing) {
             lane.probe_at = lane.probe_at.and(Some(now));
         }
     }

@@ -58,7 +58,10 @@ impl Broker {
         let route = match unpanicked(|| port.route(&request)) {
             Ok(route) => route,
             Err(fault) => {
-                return Answer { reply: worded(&**port, fault.into(), false).into(), upgrade: None };
+                return Answer {
+                    reply: worded(&**port, fault.into(), false).into(),
+                    upgrade: None,
+                };
             }
         };
         let request = Arc::new(request);

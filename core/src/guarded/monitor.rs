@@ -7,12 +7,16 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Inner;
 use super::canary::Canary;
+use crate::clock::before;
 use crate::guard::Circuit;
 use crate::{Cause, Endpoint, Fault, Lane};
 
 const CHECK_EVERY: Duration = Duration::from_secs(60);
 /// How often a trouble is looked at again, in case a maintenance window has ended.
 const REVIEW_EVERY: Duration = Duration::from_secs(5);
+
+/// For this long after a window, each review probes, so that a late opening is no overrun.
+const JUST_AFTER_WINDOW: Duration = Duration::from_secs(60);
 
 impl Inner {
     pub(super) async fn monitor(self: Arc<Self>) {
@@ -43,6 +47,13 @@ impl Inner {
                     continue;
                 }
                 self.health.lock().forget_idle(Instant::now());
+                let now = self.clock.now();
+                if !self.is_quiet_time(now) && self.is_quiet_time(before(now, JUST_AFTER_WINDOW)) {
+                    self.health.lock().bring_probes_forward(Instant::now());
+                    if self.health.lock().next_probe().is_some_and(|(at, _)| due(Some(at))) {
+                        continue;
+                    }
+                }
             }
             self.report(None);
         }

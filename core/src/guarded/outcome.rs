@@ -137,7 +137,9 @@ impl Write<'_> {
                 inner.declare_unknown(id);
                 return unknown();
             }
-            self.consult_store().await;
+            if !inner.journal.is_ours(&first.daemon) {
+                let _ = timeout_at(deadline, inner.synchronise()).await;
+            }
         };
 
         let keyed = self.record.key.is_some();

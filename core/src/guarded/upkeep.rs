@@ -258,17 +258,19 @@ impl Inner {
 
     pub(super) async fn keep_in_touch(self: Arc<Self>) {
         let shared = self.journal.store.is_shared();
-        let (mut touched, mut working_since) = (Instant::now(), Instant::now());
+        let mut working_since = Instant::now();
         loop {
-            sleep(RETRY_EVERY).await;
-            let down = self.journal.trouble().is_some() || !self.restored.load(Ordering::Acquire);
-            if down {
+            let broke = self.journal.broke.notified();
+            let down =
+                || self.journal.trouble().is_some() || !self.restored.load(Ordering::Acquire);
+            if !down() {
+                let _ = timeout(if shared { SHARED_RENEWAL } else { LOCAL_RENEWAL }, broke).await;
+            }
+            if down() {
+                sleep(RETRY_EVERY).await;
                 working_since = Instant::now();
-            } else if touched.elapsed() < if shared { SHARED_RENEWAL } else { LOCAL_RENEWAL } {
-                continue;
             }
             self.touch_store().await;
-            touched = Instant::now();
             if shared && working_since.elapsed() >= GRACE_AFTER_OUTAGE {
                 let _ = self.take_over().await;
             }

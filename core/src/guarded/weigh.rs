@@ -40,7 +40,7 @@ impl Inner {
             (Action::Cancel, _) | (_, Some(Effect::Close)) => Weight::settled(Role::Exit),
             (Action::Other, _) | (_, Some(Effect::Open)) => Weight::settled(Role::Entry),
             (Action::Amend, None) => guess(Role::Exit),
-            (Action::Place, None) if intent.symbol.is_none() || intent.side.is_none() => {
+            (Action::Place, None) if !self.capabilities.nets_positions => {
                 Weight::settled(Role::Entry)
             }
             (Action::Place, None) => guess(self.book.lock().role(intent).unwrap_or(Role::Entry)),

@@ -24,6 +24,8 @@ use crate::{
 
 /// How long an exit waits for the journal before it goes without.
 const EXIT_JOURNAL_WAIT: Duration = Duration::from_millis(250);
+/// A store is given this long before it is called down, however little time an entry has left.
+const STORE_PATIENCE: Duration = Duration::from_secs(1);
 const LONGEST_KEY: usize = 255;
 
 impl Broker {
@@ -160,6 +162,7 @@ impl Write<'_> {
                     if !inner.await_change(changed, self.send_by).await {
                         return self.refuse(refusal).await;
                     }
+                    self.journal_wait = EXIT_JOURNAL_WAIT;
                 }
                 Step::Weigh => self.weight = inner.weigh(&self.record.intent).await,
                 Step::Refuse(refusal) => return self.refuse(refusal).await,
@@ -217,8 +220,7 @@ impl Write<'_> {
         }
         record.exit = role != Role::Entry;
         if record.exit && record.intent.effect != Some(Effect::Close) {
-            let closable = inner.book.lock().closable(&record.intent);
-            match ledger.could_overclose(record, closable, now) {
+            match ledger.could_overclose(record, &inner.book.lock(), now) {
                 Some(_) if inner.capabilities.reduce_only => self.weight.reduce_only = true,
                 Some(exit) => return Step::Wait(Refusal::CouldOverclose(exit)),
                 None => {}
@@ -238,7 +240,7 @@ impl Write<'_> {
     }
 
     /// Reads what memory may lack: the holder of this key, and what other daemons have done.
-    pub(super) async fn consult_store(&mut self) {
+    async fn consult_store(&mut self) {
         let inner = &*self.broker.inner;
         if self.record.key.is_some() || inner.journal.store.is_shared() {
             let record = self.record.clone();
@@ -279,7 +281,11 @@ impl Write<'_> {
         }
         if result.is_none() && self.weight.role == Role::Entry {
             let silent = || Err(StoreError("the store did not answer in time".to_owned()));
-            result = Some(timeout_at(self.send_by, call).await.unwrap_or_else(|_| silent()));
+            result = Some(
+                timeout_at(self.send_by.max(began + STORE_PATIENCE), call)
+                    .await
+                    .unwrap_or_else(|_| silent()),
+            );
         }
         result?.inspect_err(|error| inner.journal.failed(error)).ok()
     }

@@ -113,13 +113,23 @@ impl Book {
 
     /// The most that `intent` could close, if every order that adds to the position has filled.
     pub fn closable(&self, intent: &Intent) -> Option<Decimal> {
-        let (held, adding, _) = self.exposure(intent)?;
+        let (held, adding, _) = self.exposure(intent, |_| false)?;
         Some(held.saturating_add(adding))
+    }
+
+    /// [`Self::closable`], less what recent orders have closed, but for those that are `set_aside`.
+    pub fn left_to_close(
+        &self,
+        intent: &Intent,
+        set_aside: impl Fn(&str) -> bool,
+    ) -> Option<Decimal> {
+        let (held, adding, closing) = self.exposure(intent, set_aside)?;
+        Some(held.saturating_add(adding).saturating_sub(closing))
     }
 
     /// `None` if positions have never been read.
     pub fn role(&self, intent: &Intent) -> Option<Role> {
-        let (held, adding, closing) = self.exposure(intent)?;
+        let (held, adding, closing) = self.exposure(intent, |_| false)?;
         let (least, most) = (held.saturating_sub(closing), held.saturating_add(adding));
         Some(match intent.quantity {
             _ if most <= Decimal::ZERO => Role::Entry,
@@ -131,7 +141,11 @@ impl Book {
 
     /// Against the side of `intent`: what was held, what may have been added, what may have been
     /// closed. A resting close is not counted, since bots exit with their stops still in place.
-    fn exposure(&self, intent: &Intent) -> Option<(Decimal, Decimal, Decimal)> {
+    fn exposure(
+        &self,
+        intent: &Intent,
+        set_aside: impl Fn(&str) -> bool,
+    ) -> Option<(Decimal, Decimal, Decimal)> {
         let (holding, side) = holding(intent).zip(intent.side)?;
         let held = self.held.as_ref()?.0.get(&holding).copied().unwrap_or_default();
         let sum = |counts: &dyn Fn(&Move) -> bool| {
@@ -139,7 +153,7 @@ impl Book {
             moves.fold(Decimal::ZERO, |sum, order| sum.saturating_add(order.quantity))
         };
         let adding = sum(&|order| order.side != side);
-        let closing = sum(&|order| order.side == side && !order.rests);
+        let closing = sum(&|order| order.side == side && !order.rests && !set_aside(&order.id));
         Some((side.opposite().signed(held), adding, closing))
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
 
 use crate::clock::between;
 use crate::event::{Event, Observer, Unobserved};
@@ -20,6 +21,8 @@ const LEASE: Duration = Duration::from_secs(10);
 pub struct Journal {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) daemon: Arc<str>,
+    /// Wakes its waiters when the journal stops working.
+    pub(crate) broke: Arc<Notify>,
     observer: Arc<dyn Observer>,
     trouble: Arc<Mutex<Option<StoreError>>>,
 }
@@ -34,7 +37,13 @@ impl Default for Journal {
 impl Journal {
     /// A journal in `store`. `observer` hears when it fails and when it works again.
     pub fn new(store: Arc<dyn Store>, observer: Arc<dyn Observer>) -> Self {
-        Self { store, daemon: "local".into(), observer, trouble: Arc::default() }
+        Self {
+            store,
+            daemon: "local".into(),
+            broke: Arc::default(),
+            observer,
+            trouble: Arc::default(),
+        }
     }
 
     /// Names this daemon among those that share the store. Keep the name across restarts.
@@ -50,6 +59,7 @@ impl Journal {
     pub(crate) fn failed(&self, error: &StoreError) {
         let mut trouble = self.trouble.lock();
         if trouble.replace(error.clone()).is_none() {
+            self.broke.notify_waiters();
             tracing::error!(%error, "the journal cannot be written");
             self.observer.observe(Event::Tell(Topic::JournalDown { error: error.to_string() }));
         }

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::clock::between;
 use crate::notice::OrderNote;
 use crate::store::{Document, Index};
-use crate::{Action, ClientId, Fault, Intent, Lost, Receipt, Refusal};
+use crate::{Action, ClientId, Fault, Intent, Lost, Receipt, Refusal, fingerprint};
 
 /// How long a lapsed order is still watched for.
 const WATCH_FOR: Duration = Duration::from_secs(86_400);
@@ -257,7 +257,9 @@ impl OrderRecord {
     /// What it claims in the store: its key or, under `once_per_day`, its day.
     pub(crate) fn claim(&self) -> Option<String> {
         let Intent { account, symbol, side, .. } = &self.intent;
-        let day = || serde_json::json!(["day", self.day, account, symbol, side]).to_string();
+        let holding =
+            || fingerprint(&[serde_json::json!([account, symbol, side]).to_string().as_bytes()]);
+        let day = || format!("day {} {}", self.day, holding());
         let key = self.key.as_deref().map(Self::claim_of_key);
         key.or_else(|| (self.daily && !self.exit).then(day))
     }

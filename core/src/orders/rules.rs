@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rust_decimal::Decimal;
 
+use super::book::Book;
 use super::ledger::Ledger;
 use super::record::{Attendance, OrderRecord, OrderState};
 use crate::clock::between;
@@ -94,23 +95,21 @@ impl Ledger {
             .or_else(|| (self.open().len() >= MOST_OPEN).then_some(Refusal::Busy))
     }
 
-    /// The unknown exit with which the exit `new` could close more than is `held`.
+    /// The unknown exit with which the exit `new` could close more than is held.
     pub fn could_overclose(
         &self,
         new: &OrderRecord,
-        held: Option<Decimal>,
+        book: &Book,
         now: Timestamp,
     ) -> Option<String> {
-        let unknown = || {
-            self.open()
-                .iter()
-                .filter(|other| new.same_holding_and_side(other) && holds_exits(other, now))
-        };
-        let total = unknown()
-            .chain([new])
-            .try_fold(Decimal::ZERO, |sum, exit| sum.checked_add(exit.intent.quantity?));
-        let fits = total.zip(held).is_some_and(|(total, held)| total <= held);
-        unknown().next().filter(|_| !fits).map(|exit| exit.id.clone())
+        let holds_back =
+            |other: &&OrderRecord| new.same_holding_and_side(other) && holds_exits(other, now);
+        let unknown: Vec<_> = self.open().iter().filter(holds_back).collect();
+        let first = unknown.first()?;
+        let mut quantities = unknown.iter().chain([&new]).map(|exit| exit.intent.quantity);
+        let total = quantities.try_fold(Decimal::ZERO, |sum, quantity| sum.checked_add(quantity?));
+        let left = book.left_to_close(&new.intent, |id| unknown.iter().any(|exit| exit.id == id));
+        total.zip(left).is_none_or(|(total, left)| total > left).then(|| first.id.clone())
     }
 
     /// Whether another write could own an order that the search for `lost` turns up.

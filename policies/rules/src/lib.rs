@@ -9,7 +9,7 @@
 
 use std::sync::Arc;
 
-use mamori_core::config::{ConfigError, Section};
+use mamori_core::config::{ConfigError, Section, suggest};
 use mamori_core::{Case, Cause, Fault, Policy, PolicyPlugin, Verdict, inventory};
 use serde::{Deserialize, Deserializer};
 
@@ -18,7 +18,7 @@ inventory::submit! {
         kind: "rules",
         about: "Reclassifies failures by broker, endpoint, code, status, cause or message",
         example: include_str!("../example.toml"),
-        build: |section, _| Ok(Arc::new(Rules::new(section)?)),
+        build: |section, context| Ok(Arc::new(Rules::new(section, &context.brokers)?)),
     }
 }
 
@@ -62,9 +62,21 @@ enum Treatment {
 struct Text(String);
 
 impl Rules {
-    /// Reads the rules of `[policy.rules]`.
-    pub fn new(section: &Section) -> Result<Self, ConfigError> {
-        section.extract()
+    /// Reads the rules of `[policy.rules]`. If `brokers` are given, a rule may name no other.
+    pub fn new(section: &Section, brokers: &[String]) -> Result<Self, ConfigError> {
+        let rules: Self = section.extract()?;
+        let known: Vec<_> = brokers.iter().map(String::as_str).collect();
+        let is_known = |name: &str| {
+            known.is_empty() || known.iter().any(|known| known.eq_ignore_ascii_case(name))
+        };
+        let mut named = rules.rules.iter().filter_map(|Checked(rule)| rule.broker.as_ref());
+        if let Some(Text(name)) = named.find(|Text(name)| !is_known(name)) {
+            return Err(section.error(
+                "rule",
+                format!("no broker is called \"{name}\"; {}", suggest(name, &known)),
+            ));
+        }
+        Ok(rules)
     }
 }
 

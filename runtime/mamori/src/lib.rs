@@ -1,1 +1,31 @@
 //! Keeps unattended trading bots running through broker API failures.
+//!
+//! This crate reads a whole config and wires the parts together. It re-exports [`mamori_core`],
+//! and links the plugins that its features name.
+//!
+//! ```no_run
+//! use mamori::{Caller, Effect, Mamori, OrderRequest, Side};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let mamori = Mamori::open("mamori.toml").await?;
+//! let broker = mamori.broker("us").ok_or("no such broker")?;
+//! let caller = Caller::named("momentum").with_key("2027-01-04/AAPL/entry");
+//! broker.place(&caller, OrderRequest::market(Effect::Open, Side::Buy, "AAPL", 10)).await?;
+//! mamori.shut_down().await;
+//! # Ok(()) }
+//! ```
+//!
+//! A binary with plugins of your own names their crates, and calls [`cli::main`].
+
+pub mod cli;
+mod daemon;
+mod plugins;
+mod running;
+mod setup;
+
+pub use mamori_core::*;
+pub use mamori_scheduler as scheduler;
+
+pub use self::daemon::Daemon;
+pub use self::running::{Mamori, StartError};
+pub use self::setup::{BrokerPlan, Config, Plan};

@@ -23,7 +23,7 @@ use mamori_core::store::{Store, StoreError};
 pub use self::copy::copy;
 #[cfg(feature = "postgres")]
 pub use self::postgres::PostgresStore;
-pub use self::retention::{RETENTION, keep_pruned};
+pub use self::retention::keep_pruned;
 pub use self::sqlite::SqliteStore;
 pub use self::state_dir::StateDir;
 pub use self::store::SqlStore;

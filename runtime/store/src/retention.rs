@@ -7,19 +7,16 @@ use mamori_core::clock::before;
 use mamori_core::store::Store;
 use tokio::time::sleep;
 
-/// How long a finished row is kept.
-pub const RETENTION: Duration = Duration::from_secs(90 * 86_400);
-
 const EVERY: Duration = Duration::from_secs(3600);
 /// A machine that has just booted is busy, and its clock may not be set yet.
 const FIRST_AFTER: Duration = Duration::from_secs(300);
 
-/// Prunes rows older than [`RETENTION`] once an hour, until it is dropped.
-pub async fn keep_pruned(store: &dyn Store, clock: &Clock) {
+/// Prunes finished rows older than `keep` once an hour, until it is dropped.
+pub async fn keep_pruned(store: &dyn Store, keep: Duration, clock: &Clock) {
     let prune = async || {
         // One machine's wrong clock must not wipe a shared history.
         let now = store.now().await?.unwrap_or_else(|| clock.now());
-        store.prune(before(now, RETENTION)).await
+        store.prune(before(now, keep)).await
     };
     sleep(FIRST_AFTER).await;
     loop {
@@ -44,9 +41,9 @@ mod tests {
         let (store, clock) = (MemoryStore::default(), Clock::starting_at(Timestamp::UNIX_EPOCH));
         let row = Row { kind: "order".into(), index: Index::default(), body: "{}".into() };
         store.put(vec![row]).await.unwrap();
-        let mut pruning = Box::pin(keep_pruned(&store, &clock));
+        let mut pruning = Box::pin(keep_pruned(&store, 7 * 24 * EVERY, &clock));
 
-        timeout(RETENTION, &mut pruning).await.unwrap_err();
+        timeout(7 * 24 * EVERY, &mut pruning).await.unwrap_err();
         assert_eq!(store.kinds().await.unwrap(), ["order"]);
         store.set_broken(true);
         timeout(EVERY, &mut pruning).await.unwrap_err();

@@ -1,0 +1,66 @@
+//! Exits after an unknown exit.
+
+use crate::desk::*;
+
+#[tokio::test(start_paused = true)]
+async fn a_repeat_is_sent_when_the_broker_would_refuse_a_double() {
+    for (fate, outcome) in [(Fate::NeverArrives, "Replayed 1"), (Fate::Lost(30), "Unknown")] {
+        let desk = Desk::holding_ten(Sort::Careful, "").await;
+        desk.next_write(fate);
+        assert_eq!([desk.send(sell(4)).await, desk.send(sell(4)).await], ["Unknown", outcome]);
+        assert_eq!((desk.received("place"), desk.held()), (2, 6));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn any_other_repeat_waits_for_the_search_two_minutes_at_most() {
+    for sort in [Sort::Explicit, Sort::Lax] {
+        let desk = Desk::holding_ten(sort, "").await;
+        desk.next_write(Fate::NeverArrives);
+        desk.fail(&["find"], server_error());
+        assert_eq!(desk.send(sell(4)).await, "Unknown");
+        wait(100).await;
+        assert_eq!((desk.send(sell(4)).await.as_str(), desk.received("place")), ("Unknown", 1));
+        wait(5).await;
+        assert_eq!((desk.send(sell(4)).await.as_str(), desk.held()), ("Answered 1", 6));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_different_exit_goes_unless_it_could_cross_zero() {
+    for (sort, too_much) in
+        [(Sort::Careful, "Rejected"), (Sort::Explicit, "Rejected"), (Sort::Lax, "CouldOverclose")]
+    {
+        let desk = Desk::holding_ten(sort, "").await;
+        desk.next_write(Fate::Lost(60));
+        assert_eq!(desk.send(sell(4)).await, "Unknown");
+        // The positions lag, and so cannot be relied on to show the first.
+        desk.fail(&["positions"], server_error());
+        assert_eq!([desk.send(sell(7)).await, desk.send(sell(6)).await], [too_much, "Answered 2"]);
+        assert_eq!((desk.held(), desk.notices()[1].as_str()), (0, "ExitFailed"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn several_exits_after_an_unknown_one_cannot_cross_zero_together() {
+    let desk = Desk::holding_ten(Sort::Lax, "").await;
+    desk.next_write(Fate::Lost(60));
+    assert_eq!(desk.send(sell(4)).await, "Unknown");
+    desk.fail(&["positions"], server_error());
+    assert_eq!(
+        [desk.send(sell(6)).await, desk.send(sell(5)).await],
+        ["Answered 2", "CouldOverclose"]
+    );
+    assert_eq!(desk.held(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_is_always_forwarded() {
+    let desk = Desk::new(Sort::Careful, "").await;
+    assert_eq!(desk.send(buy(1).limit(90)).await, "Answered 1");
+    desk.fail(&["cancel"], server_error());
+    for _ in 0..7 {
+        assert_eq!(told(desk.cancel(&keyed("k"), "1").await), "Unknown");
+    }
+    assert_eq!(desk.received("cancel"), 7);
+}

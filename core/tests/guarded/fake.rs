@@ -1,0 +1,221 @@
+//! A broker that does what it is told.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use mamori_core::*;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+
+/// What befalls the next write.
+#[derive(Clone, Copy)]
+pub enum Fate {
+    /// Accepted; the reply is lost, and the order is hidden for so many seconds.
+    Lost(u64),
+    /// Accepted at once, and answered after so many seconds. Hidden meanwhile, if so.
+    Slow(u64, bool),
+    NeverArrives,
+    NotSent,
+    Rejected,
+    Panics,
+}
+
+pub struct Booked {
+    pub request: OrderRequest,
+    pub client_id: Option<String>,
+    pub status: OrderStatus,
+    pub at: Instant,
+    visible_at: Instant,
+}
+
+#[derive(Default)]
+pub struct State {
+    pub fates: VecDeque<Fate>,
+    /// By call: `quote`, `probe quotes`, `place` and so on. A timeout hangs.
+    pub faults: BTreeMap<String, Fault>,
+    pub calls: Vec<(String, Instant)>,
+    pub orders: Vec<Booked>,
+    pub held: BTreeMap<String, Decimal>,
+    pub price: i64,
+    pub frozen: bool,
+    pub market_open: Option<bool>,
+}
+
+pub struct Fake {
+    pub capabilities: Capabilities,
+    pub client_ids: bool,
+    pub state: Mutex<State>,
+}
+
+impl State {
+    pub fn book(
+        &mut self,
+        request: &OrderRequest,
+        client_id: Option<String>,
+        hidden: u64,
+    ) -> Receipt {
+        let fills = request.order_type == OrderType::Market;
+        if fills {
+            *self.held.entry(request.symbol.clone()).or_default() +=
+                request.side.signed(request.quantity);
+        }
+        let status = if fills { OrderStatus::Filled } else { OrderStatus::Open };
+        let (at, request) = (Instant::now(), request.clone());
+        self.orders.push(Booked {
+            request,
+            client_id,
+            status,
+            at,
+            visible_at: at + Duration::from_secs(hidden),
+        });
+        receipt(self.orders.len(), status)
+    }
+}
+
+fn receipt(number: usize, status: OrderStatus) -> Receipt {
+    Receipt { order_id: Some(number.to_string()), status, ..Default::default() }
+}
+
+impl Fake {
+    async fn call(&self, name: &str) -> Result<(), Fault> {
+        let fault = {
+            let mut state = self.state.lock();
+            state.calls.push((name.to_owned(), Instant::now()));
+            state.faults.get(name).or(state.faults.get("*")).cloned()
+        };
+        match fault {
+            Some(fault) if fault.cause == Cause::Timeout => std::future::pending().await,
+            Some(fault) => Err(fault),
+            None => Ok(()),
+        }
+    }
+
+    fn accept(&self, order: &OrderRequest, stamp: &Stamp, hidden: u64) -> Result<Receipt, Fault> {
+        let mut state = self.state.lock();
+        let repeated = stamp.client_id.is_some()
+            && state.orders.iter().any(|o| o.client_id == stamp.client_id);
+        if repeated && self.capabilities.refuses_repeated_id {
+            return Err(Fault::refused(Cause::DuplicateId, "seen"));
+        }
+        let closes = stamp.reduce_only
+            || (order.effect == Effect::Close && !self.capabilities.nets_positions);
+        let held = state.held.get(&order.symbol).copied().unwrap_or_default();
+        if closes && order.side.opposite().signed(held) < order.quantity {
+            return Err(Fault::refused(Cause::Rejected, "not held"));
+        }
+        Ok(state.book(order, stamp.client_id.clone(), hidden))
+    }
+}
+
+#[async_trait]
+impl BrokerApi for Fake {
+    fn capabilities(&self) -> Capabilities {
+        self.capabilities.clone()
+    }
+
+    async fn quote(&self, _: &str) -> Result<Quote, Fault> {
+        self.call("quote").await?;
+        let mut state = self.state.lock();
+        state.price += i64::from(!state.frozen);
+        Ok(Quote { last: Some(state.price.into()), ..Default::default() })
+    }
+
+    async fn balance(&self) -> Result<Balance, Fault> {
+        self.call("balance").await.map(|()| Balance::default())
+    }
+
+    async fn positions(&self) -> Result<Vec<Position>, Fault> {
+        self.call("positions").await?;
+        let position = |(symbol, &quantity): (&String, _)| Position {
+            symbol: symbol.clone(),
+            quantity,
+            ..Default::default()
+        };
+        Ok(self.state.lock().held.iter().map(position).collect())
+    }
+
+    async fn orders(&self) -> Result<Vec<Order>, Fault> {
+        self.call("orders").await?;
+        let listed = |(number, Booked { request, status, .. }): (usize, &Booked)| Order {
+            id: number.to_string(),
+            client_id: None,
+            symbol: request.symbol.clone(),
+            account: None,
+            side: request.side,
+            quantity: Some(request.quantity),
+            filled: Decimal::ZERO,
+            limit_price: request.limit_price,
+            stop_price: request.stop_price,
+            status: *status,
+        };
+        Ok((1..)
+            .zip(&self.state.lock().orders)
+            .map(listed)
+            .filter(|o| o.status == OrderStatus::Open)
+            .collect())
+    }
+
+    fn intent(&self, order: &OrderRequest) -> Result<Intent, Fault> {
+        Ok(Intent {
+            effect: Some(order.effect).filter(|_| !self.capabilities.nets_positions),
+            client_id: if self.client_ids { ClientId::Wanted } else { ClientId::Unavailable },
+            ..Intent::of(order)
+        })
+    }
+
+    async fn place(&self, order: &OrderRequest, stamp: &Stamp) -> Result<Receipt, Fault> {
+        self.call("place").await?;
+        let lost = || Err(Fault::maybe_accepted(Cause::Disconnected, "reset"));
+        let fate = self.state.lock().fates.pop_front();
+        match fate {
+            None => self.accept(order, stamp, 0),
+            Some(Fate::Lost(hidden)) => self.accept(order, stamp, hidden).and(lost()),
+            Some(Fate::Slow(seconds, hidden)) => {
+                let receipt = self.accept(order, stamp, if hidden { seconds } else { 0 });
+                sleep(Duration::from_secs(seconds)).await;
+                receipt
+            }
+            Some(Fate::NeverArrives) => lost(),
+            Some(Fate::NotSent) => Err(Fault::not_sent(Cause::Unreachable, "refused")),
+            Some(Fate::Rejected) => {
+                Err(Fault::refused(Cause::Rejected, "no buying power at 190.5"))
+            }
+            Some(Fate::Panics) => panic!("a bug in the adapter"),
+        }
+    }
+
+    async fn cancel(&self, order_id: &str) -> Result<Receipt, Fault> {
+        self.call("cancel").await?;
+        match &mut self.state.lock().orders[order_id.parse::<usize>().unwrap() - 1].status {
+            OrderStatus::Filled => Err(Fault::refused(Cause::Rejected, "already filled")),
+            status => {
+                *status = OrderStatus::Cancelled;
+                Ok(Receipt::default())
+            }
+        }
+    }
+
+    async fn probe(&self, lane: Lane) -> Result<(), Fault> {
+        self.call(&format!("probe {lane}")).await
+    }
+
+    async fn find(&self, lost: &Lost) -> Result<Vec<Receipt>, Fault> {
+        self.call("find").await?;
+        if lost.intent.action == Action::Other {
+            return Err(Fault::not_sent(Cause::Unsupported, "it leaves no trace"));
+        }
+        let matches = |order: &Booked| match &lost.client_id {
+            Some(_) => order.client_id == lost.client_id,
+            None => Intent::of(&order.request).fingerprint == lost.intent.fingerprint,
+        };
+        let state = self.state.lock();
+        let found = (1..)
+            .zip(&state.orders)
+            .filter(|(_, order)| order.visible_at <= Instant::now() && matches(order));
+        Ok(found.map(|(number, order)| receipt(number, order.status)).collect())
+    }
+
+    async fn market_open(&self, _: &str) -> Result<Option<bool>, Fault> {
+        Ok(self.state.lock().market_open)
+    }
+}

@@ -1,0 +1,106 @@
+//! Crashes, and a store that fails.
+
+use std::time::Duration;
+
+use crate::desk::*;
+
+#[tokio::test(start_paused = true)]
+async fn a_crash_at_any_moment_leaves_one_order_and_the_right_answer() {
+    for (sort, key) in Sort::ALL.into_iter().flat_map(|sort| [(sort, None), (sort, Some("k"))]) {
+        let caller = key.map(keyed).unwrap_or_default();
+        for millis in [1, 500, 1999, 2000, 2010] {
+            let mut desk = Desk::new(sort, "").await;
+            desk.next_write(Fate::Slow(2, true));
+            let crash = async {
+                tokio::time::sleep(Duration::from_millis(millis)).await;
+                desk.stop();
+            };
+            // Even an answer that was given may not have left the machine.
+            let send = tokio::time::timeout(
+                Duration::from_millis(millis + 1),
+                desk.send_as(caller.clone(), buy(1)),
+            );
+            let _ = tokio::join!(send, crash);
+            desk.crash_and_restart().await;
+            assert_eq!(desk.send(buy(1).limit(99)).await, "Unsettled");
+            assert_eq!(
+                (desk.send_as(caller.clone(), buy(1)).await.as_str(), desk.booked()),
+                ("Replayed 1", 1)
+            );
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unknown_order_and_a_halt_outlive_a_restart() {
+    let mut desk = Desk::holding_ten(Sort::Explicit, "").await;
+    desk.next_write(Fate::Lost(60));
+    assert_eq!(desk.send(buy(1)).await, "Unknown");
+    desk.halt("a person said so").await.unwrap();
+    desk.crash_and_restart().await;
+    assert!(desk.status().reason.unwrap().contains("a person said so"));
+    desk.resume().await.unwrap();
+    desk.crash_and_restart().await;
+    assert_eq!(
+        [desk.send(buy(2)).await, desk.send(sell(5).stop(90)).await],
+        ["Unsettled", "Answered 2"]
+    );
+    wait(60).await;
+    assert_eq!(desk.notices(), ["OrderUnknown", "Found"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_clean_stop_waits_for_the_order_on_its_way() {
+    let mut desk = Desk::new(Sort::Explicit, "").await;
+    desk.next_write(Fate::Slow(5, true));
+    let stop = async {
+        wait(1).await;
+        desk.shut_down().await;
+    };
+    assert_eq!(tokio::join!(desk.send(buy(1)), stop).0, "Answered 1");
+    desk.crash_and_restart().await;
+    assert_eq!(desk.send(buy(1)).await, "Answered 2");
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_the_store_entries_stop_exits_and_reads_pass_and_one_notice_says_so() {
+    for (sort, from_the_start) in
+        Sort::ALL.into_iter().flat_map(|sort| [(sort, true), (sort, false)])
+    {
+        let mut desk = Desk::holding_ten(sort, "").await;
+        desk.memory.set_broken(true);
+        if from_the_start {
+            desk.crash_and_restart().await;
+        }
+        assert_eq!([desk.send(buy(1)).await, desk.send(buy(2)).await], ["SafeState", "SafeState"]);
+        for outcome in ["Answered 1", "Replayed 1"] {
+            assert_eq!(desk.send_as(keyed("k"), sell(4)).await, outcome);
+            wait(60).await;
+        }
+        desk.positions(ANYONE).await.unwrap();
+        assert_eq!(desk.notices(), ["JournalDown"]);
+
+        desk.memory.set_broken(false);
+        wait(2).await;
+        assert_eq!(
+            (desk.notices(), desk.status().entries),
+            (vec!["JournalBack".to_owned()], Entries::Allowed)
+        );
+        desk.crash_and_restart().await;
+        assert_eq!(
+            (desk.send_as(keyed("k"), sell(4)).await.as_str(), desk.held()),
+            ("Replayed 1", 6)
+        );
+        let history = desk.history(HistoryQuery::default()).await;
+        assert_eq!(
+            history
+                .iter()
+                .map(|record| record.state.name())
+                .collect::<Vec<_>>()
+                .iter()
+                .filter(|&&s| s == "refused")
+                .count(),
+            2
+        );
+    }
+}

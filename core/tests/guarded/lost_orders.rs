@@ -1,0 +1,175 @@
+//! The search, the lapse, and a person's word.
+
+use std::future::ready;
+
+use mamori_core::calendar::{Calendar, Exchange};
+
+use crate::desk::*;
+
+async fn unknown_id(desk: &Desk, order: OrderRequest) -> String {
+    match desk.place(ANYONE, order).await {
+        Err(CallError::Unknown { id }) => id,
+        other => panic!("{other:?}"),
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_healthy_order_costs_the_broker_one_call() {
+    for sort in Sort::ALL {
+        let desk = Desk::new(sort, "").await;
+        assert_eq!(
+            [desk.send(buy(10)).await, desk.send(sell(10)).await],
+            ["Answered 1", "Answered 2"]
+        );
+        wait(30).await;
+        assert_eq!(desk.received(""), 2);
+        assert_eq!(desk.history(HistoryQuery { open: true, ..Default::default() }).await, []);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lost_reply_is_recovered_within_the_deadline_and_nobody_is_woken() {
+    for sort in Sort::ALL {
+        let desk = Desk::new(sort, "").await;
+        assert_eq!(desk.send(buy(1)).await, "Answered 1");
+        desk.next_write(Fate::Lost(4));
+        assert_eq!(desk.send(buy(1)).await, "Recovered 2", "and not its answered twin");
+        assert_eq!((desk.received("place"), desk.notices()), (2, vec![]));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_what_provably_did_not_arrive_is_sent_again() {
+    let desk = Desk::new(Sort::Lax, "").await;
+    desk.next_write(Fate::NotSent);
+    assert_eq!((desk.send(buy(1)).await.as_str(), desk.received("place")), ("Answered 1", 2));
+    desk.next_write(Fate::NeverArrives);
+    assert_eq!(desk.send(buy(1)).await, "Unknown");
+    wait(2 * 86_400).await;
+    assert_eq!(desk.received("place"), 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hanging_reply_is_overtaken_by_the_search_or_waited_for() {
+    for (sort, outcome, seconds) in
+        [(Sort::Careful, "Recovered 1", 4), (Sort::Explicit, "Answered 1", 47)]
+    {
+        let (desk, began) = (Desk::new(sort, "").await, tokio::time::Instant::now());
+        desk.next_write(Fate::Slow(47, false));
+        assert_eq!(
+            (desk.send(buy(1)).await.as_str(), began.elapsed().as_secs()),
+            (outcome, seconds)
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_order_that_never_arrived_lapses_and_is_urgent_if_it_shows_up() {
+    for sort in Sort::ALL {
+        let desk = Desk::new(sort, "").await;
+        desk.next_write(Fate::Lost(3600));
+        assert_eq!(desk.send(buy(1)).await, "Unknown");
+        assert_eq!(
+            (desk.notices(), desk.status().unknown_orders),
+            (vec!["OrderUnknown".to_owned()], 1)
+        );
+
+        // Searches that fail do not count.
+        desk.fail(&["find"], server_error());
+        wait(400).await;
+        desk.mend();
+        wait(105).await;
+        assert_eq!(desk.send(buy(2)).await, "Unsettled");
+        wait(20).await;
+        assert_eq!(desk.notices(), ["Lapsed"]);
+        assert_eq!(desk.send(buy(2)).await, "Answered 2");
+        wait(3700).await;
+        assert_eq!(desk.notices(), ["FoundAfterLapse"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_repeat_of_a_lapsed_order_goes_under_the_first_client_id() {
+    for caller in [Caller::default(), keyed("k")] {
+        let desk = Desk::new(Sort::Careful, "").await;
+        desk.next_write(Fate::Lost(135));
+        assert_eq!(desk.send_as(caller.clone(), buy(1)).await, "Unknown");
+        wait(124).await;
+        assert_eq!(desk.notices(), ["OrderUnknown", "Lapsed"]);
+        assert_eq!(desk.send_as(caller, buy(1)).await, "Recovered 1");
+        wait(600).await;
+        assert_eq!((desk.received("place"), desk.booked()), (2, 1));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cache_of_orders_is_believed_only_on_the_next_trading_day() {
+    let mut fake = Sort::Explicit.fake();
+    let closed_tuesday =
+        Calendar::new(Exchange::Nyse).with_closures([jiff::civil::date(2027, 1, 5)]);
+    (fake.capabilities.lapse, fake.capabilities.market) =
+        (Lapse::NextTradingDay, Market::of(closed_tuesday));
+    let desk = Desk::with("us", fake, "").await;
+    desk.next_write(Fate::NeverArrives);
+    assert_eq!(desk.send(buy(1)).await, "Unknown");
+    wait(37 * 3600).await;
+    assert_eq!(desk.notices(), ["OrderUnknown"]);
+    wait(2 * 3600).await;
+    assert_eq!(desk.notices(), ["Lapsed"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_candidates_are_no_match_and_a_person_settles_it() {
+    let desk = Desk::new(Sort::Explicit, "").await;
+    desk.at_broker().book(&buy(1), None, 0);
+    desk.next_write(Fate::Lost(0));
+    let id = unknown_id(&desk, buy(1)).await;
+    wait(3600).await;
+    assert_eq!(desk.notices(), ["OrderUnknown"]);
+
+    desk.resolve(&id, Manual::Placed { order_id: Some("2".into()) }).await.unwrap();
+    assert_eq!(desk.notices(), ["PlacedByHand"]);
+    assert_eq!(desk.send(buy(1)).await, "Unsettled");
+    assert_eq!(
+        desk.resolve(&id, Manual::NotPlaced).await,
+        Err(ResolveError::NotInDoubt("accepted"))
+    );
+    assert_eq!(desk.resolve("nonsense", Manual::NotPlaced).await, Err(ResolveError::NotFound));
+
+    desk.next_write(Fate::NeverArrives);
+    let other = OrderRequest { symbol: "OTHER".into(), ..buy(1) };
+    desk.resolve(&unknown_id(&desk, other.clone()).await, Manual::NotPlaced).await.unwrap();
+    assert_eq!(desk.send(other).await, "Answered 3");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_search_does_not_take_another_bots_order_that_is_still_in_flight() {
+    let desk = Desk::new(Sort::Explicit, "").await;
+    desk.next_write(Fate::Slow(5, false));
+    desk.next_write(Fate::NeverArrives);
+    let outcomes = tokio::join!(
+        desk.send_as(Caller::named("a"), buy(1)),
+        desk.send_as(Caller::named("b"), buy(1))
+    );
+    assert_eq!(outcomes, ("Answered 1".into(), "Unknown".into()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lost_transfer_is_never_repeated_until_a_person_says() {
+    let desk = Desk::new(Sort::Careful, "").await;
+    let transfer = async || {
+        let intent = Intent { fingerprint: "transfer".into(), ..Default::default() };
+        told(
+            desk.write(ANYONE, Endpoints::default().place, intent, |_| ready(Err(server_error())))
+                .await,
+        )
+    };
+    assert_eq!(transfer().await, "Unknown");
+    wait(86_400).await;
+    let sent = desk.metrics().lane(Lane::Orders).failed;
+    assert_eq!(
+        (transfer().await.as_str(), sent),
+        ("Unknown", desk.metrics().lane(Lane::Orders).failed)
+    );
+    assert_eq!(desk.send(buy(1)).await, "Answered 1");
+}

@@ -1,0 +1,152 @@
+//! Which request is a repeat.
+
+use futures_util::future::join_all;
+
+use crate::desk::*;
+
+#[tokio::test(start_paused = true)]
+async fn a_key_gets_its_first_outcome_and_a_definite_refusal_frees_it() {
+    let mut desk = Desk::new(Sort::Lax, "").await;
+    desk.next_write(Fate::Rejected);
+    assert_eq!(desk.send_as(keyed("k"), buy(1)).await, "Rejected");
+    let raced = join_all((0..3).map(|_| desk.send_as(keyed("k"), buy(2)))).await;
+    assert_eq!(raced, ["Answered 1", "Replayed 1", "Replayed 1"]);
+
+    wait(86_400).await;
+    desk.crash_and_restart().await;
+    desk.halt("test").await.unwrap();
+    assert_eq!(desk.send_as(keyed("k"), buy(2)).await, "Replayed 1");
+    assert_eq!(desk.send_as(keyed("k"), buy(3)).await, "Conflict");
+    assert_eq!(desk.send_as(keyed(&"k".repeat(256)), buy(3)).await, "Invalid");
+    assert_eq!(desk.booked(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_tells_the_truth_about_an_order_since_cancelled() {
+    let desk = Desk::new(Sort::Careful, "").await;
+    assert_eq!(desk.send_as(keyed("k"), buy(1).limit(90)).await, "Answered 1");
+    desk.cancel(ANYONE, "1").await.unwrap();
+    let again = desk.place(&keyed("k"), buy(1).limit(90)).await.unwrap();
+    assert_eq!((again.receipt.status, desk.booked()), (OrderStatus::Cancelled, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn identical_orders_that_are_answered_all_land() {
+    for sort in Sort::ALL {
+        let desk = Desk::new(sort, "").await;
+        assert_eq!(
+            [desk.send(buy(1)).await, desk.send(buy(1)).await],
+            ["Answered 1", "Answered 2"]
+        );
+        (0..8).for_each(|_| desk.next_write(Fate::Slow(2, false)));
+        join_all((0..8).map(|_| desk.send(buy(1)))).await;
+        assert_eq!(desk.booked(), 10);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repeat_gets_unknown_and_then_the_real_outcome_once() {
+    for sort in Sort::ALL {
+        let desk = Desk::holding_ten(sort, "").await;
+        desk.next_write(Fate::Lost(35));
+        assert_eq!([desk.send(buy(1)).await, desk.send(buy(1)).await], ["Unknown", "Unknown"]);
+        assert_eq!(desk.send(buy(1).limit(99)).await, "Unsettled");
+        assert_eq!(
+            desk.send(OrderRequest { symbol: "OTHER".into(), ..buy(1) }).await,
+            "Answered 2"
+        );
+        wait(30).await;
+        assert_eq!(desk.notices(), ["OrderUnknown", "Found"]);
+        assert_eq!(desk.send(buy(1).limit(99)).await, "Unsettled");
+        assert_eq!(
+            [desk.send(buy(1)).await, desk.send(buy(1)).await],
+            ["Replayed 1", "Answered 3"]
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bot_that_times_out_and_resends_at_a_new_price_ends_with_one_order() {
+    for sort in Sort::ALL {
+        let desk = Desk::new(sort, "").await;
+        desk.next_write(Fate::Slow(20, true));
+        hang_up_after(10, desk.send(buy(1).limit(100))).await;
+        assert_eq!(desk.send(buy(1).limit(101)).await, "Unsettled");
+        wait(300).await;
+        assert_eq!((desk.send(buy(1).limit(102)).await.as_str(), desk.booked()), ("Unsettled", 1));
+        wait(15).await;
+        assert_eq!(desk.send(buy(1).limit(100)).await, "Answered 2", "`replay_for` is over");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_twin_of_an_order_whose_caller_hangs_up_is_its_repeat() {
+    let desk = Desk::new(Sort::Explicit, "").await;
+    desk.next_write(Fate::Slow(5, true));
+    let ((), twin) = tokio::join!(hang_up_after(1, desk.send(buy(1))), desk.send(buy(1)));
+    assert_eq!((twin.as_str(), desk.booked()), ("Replayed 1", 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_named_services_never_share_an_order() {
+    let desk = Desk::new(Sort::Careful, "").await;
+    let [a, b] = ["a", "b"].map(Caller::named);
+    desk.next_write(Fate::Lost(10));
+    assert_eq!(desk.send_as(a.clone().with_key("k"), buy(1)).await, "Unknown");
+    wait(10).await;
+    assert_eq!(desk.send_as(b.clone(), buy(1)).await, "Unsettled");
+    assert_eq!(desk.send_as(b.with_key("k"), buy(1)).await, "Conflict");
+    assert_eq!(desk.send_as(a, buy(1)).await, "Replayed 1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_that_was_found_and_then_cancelled_is_really_placed_again() {
+    for (sort, through_us) in Sort::ALL.into_iter().flat_map(|sort| [(sort, true), (sort, false)]) {
+        let desk = Desk::holding_ten(sort, "").await;
+        desk.next_write(Fate::Lost(10));
+        assert_eq!(desk.send(sell(10).stop(90)).await, "Unknown");
+        wait(10).await;
+        if through_us {
+            desk.cancel(ANYONE, "1").await.unwrap();
+            desk.fail(&["find"], server_error());
+        } else {
+            desk.at_broker().orders[0].status = OrderStatus::Cancelled;
+        }
+        assert_eq!(desk.send(sell(10).stop(90)).await, "Answered 2");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_is_replayed_after_an_opposite_order() {
+    for (opposite, outcome) in [(sell(1), "Answered 3"), (sell(1).stop(90), "Unsettled")] {
+        let desk = Desk::new(Sort::Explicit, "").await;
+        desk.next_write(Fate::Lost(10));
+        assert_eq!(desk.send(buy(1)).await, "Unknown");
+        wait(10).await;
+        assert_eq!(desk.send(opposite).await, "Answered 2");
+        assert_eq!(desk.send(buy(1)).await, outcome);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn once_per_day_lets_an_hourly_job_run_again() {
+    for sort in Sort::ALL {
+        let mut desk = Desk::new(sort, "orders.once_per_day = true").await;
+        assert_eq!(
+            [desk.send(buy(10)).await, desk.send(sell(10).stop(90)).await],
+            ["Answered 1", "Answered 2"]
+        );
+        for hour in 0..5 {
+            wait(3600).await;
+            desk.crash_and_restart().await;
+            assert_eq!(desk.send(buy(10 + hour)).await, "OncePerDay");
+            assert_eq!(desk.send(sell(10).stop(90)).await, "Replayed 2");
+        }
+        assert_eq!(desk.send(sell(10)).await, "Answered 3");
+        wait(5 * 3600).await;
+        assert_eq!(
+            [desk.send(buy(10)).await, desk.send(buy(10)).await],
+            ["Answered 4", "Replayed 4"]
+        );
+    }
+}

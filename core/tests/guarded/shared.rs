@@ -1,0 +1,163 @@
+//! Several daemons on one store, and a store that is slow.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use jiff::Timestamp;
+use mamori_core::store::{MemoryStore, Query, Row, Store, StoreError};
+use tokio::time::{Instant, sleep};
+
+use crate::desk::*;
+
+/// A store across a network: a call takes effect at once, and its answer takes a while.
+struct Remote {
+    rows: Arc<MemoryStore>,
+    shared: bool,
+    millis: AtomicU64,
+}
+
+impl Remote {
+    fn new(desk: &Desk, shared: bool) -> Arc<Self> {
+        desk.stop();
+        Arc::new(Self { rows: desk.memory.clone(), shared, millis: 2.into() })
+    }
+
+    async fn late<T>(&self, answer: T) -> T {
+        sleep(Duration::from_millis(self.millis.load(Relaxed))).await;
+        answer
+    }
+}
+
+#[async_trait]
+impl Store for Remote {
+    async fn claim(&self, row: Row, yielding: Option<String>) -> Result<Option<Row>, StoreError> {
+        self.late(self.rows.claim(row, yielding).await).await
+    }
+
+    async fn put(&self, rows: Vec<Row>) -> Result<(), StoreError> {
+        self.late(self.rows.put(rows).await).await
+    }
+
+    async fn list(&self, kind: &str, query: Query) -> Result<Vec<Row>, StoreError> {
+        self.late(self.rows.list(kind, query).await).await
+    }
+
+    async fn prune(&self, before: Timestamp) -> Result<u64, StoreError> {
+        self.rows.prune(before).await
+    }
+
+    async fn kinds(&self) -> Result<Vec<String>, StoreError> {
+        self.rows.kinds().await
+    }
+
+    fn is_shared(&self) -> bool {
+        self.shared
+    }
+}
+
+async fn pair(desk: &Desk) -> (Broker, Broker) {
+    let store = Remote::new(desk, true);
+    let pair = (desk.daemon("a", store.clone()).await, desk.daemon("b", store).await);
+    wait(15).await;
+    pair
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_exit_waits_a_moment_for_a_slow_journal_and_an_entry_is_refused() {
+    for sort in Sort::ALL {
+        let desk = Desk::holding_ten(sort, "").await;
+        let store = Remote::new(&desk, false);
+        let broker = desk.daemon("local", store.clone()).await;
+        wait(1).await;
+        store.millis.store(60_000, Relaxed);
+        let began = Instant::now();
+        assert_eq!(told(broker.place(&keyed("exit"), sell(4)).await), "Answered 1");
+        assert_eq!(began.elapsed().as_millis(), 250);
+        assert_eq!(told(broker.place(ANYONE, buy(1)).await), "SafeState");
+        wait(120).await;
+        assert_eq!((desk.booked(), desk.notices()), (1, vec!["JournalDown".to_owned()]));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_order_whose_caller_hung_up_before_the_send_never_lands() {
+    let desk = Desk::new(Sort::Explicit, "").await;
+    let store = Remote::new(&desk, false);
+    let broker = desk.daemon("local", store.clone()).await;
+    store.millis.store(2000, Relaxed);
+    hang_up_after(1, broker.place(ANYONE, buy(1))).await;
+    wait(60).await;
+    assert_eq!(desk.received("place"), 0);
+    assert_eq!(told(broker.place(ANYONE, buy(1)).await), "Answered 1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_key_is_one_order_everywhere() {
+    for sort in Sort::ALL {
+        let desk = Desk::new(sort, "").await;
+        let (a, b) = pair(&desk).await;
+        for batch in 0..10 {
+            let race = async |number| {
+                let caller = keyed(&format!("{batch}/{number}"));
+                let (a, b) = tokio::join!(a.place(&caller, buy(1)), b.place(&caller, buy(1)));
+                assert_eq!(a.unwrap().receipt.order_id, b.unwrap().receipt.order_id);
+            };
+            join_all((0..10).map(race)).await;
+        }
+        assert_eq!(desk.booked(), 100);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_halt_an_unknown_order_and_the_days_entry_hold_everywhere() {
+    let desk = Desk::new(Sort::Explicit, "orders.once_per_day = true").await;
+    let (a, b) = pair(&desk).await;
+    a.halt("test").await.unwrap();
+    assert_eq!(told(b.place(ANYONE, buy(1)).await), "SafeState");
+    b.resume().await.unwrap();
+
+    desk.next_write(Fate::Lost(20));
+    assert_eq!(told(a.place(ANYONE, buy(1)).await), "Unknown");
+    assert_eq!(told(b.place(ANYONE, buy(2)).await), "Unsettled");
+    wait(20).await;
+    assert_eq!(told(b.place(ANYONE, buy(1)).await), "Replayed 1");
+    wait(1).await;
+    assert_eq!(told(a.place(ANYONE, buy(2)).await), "OncePerDay");
+
+    wait(86_400).await;
+    let (on_a, on_b) = tokio::join!(a.place(ANYONE, buy(1)), b.place(ANYONE, buy(2)));
+    let mut outcomes = [told(on_a), told(on_b)];
+    outcomes.sort();
+    assert_eq!(outcomes, ["Answered 2", "OncePerDay"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_survivor_searches_for_a_dead_daemons_order_and_never_sends_it() {
+    for (order, fate, ending) in
+        [(buy(1), Fate::Slow(50, true), "Found"), (sell(4), Fate::Slow(500, true), "Lapsed")]
+    {
+        let desk = Desk::holding_ten(Sort::Careful, "").await;
+        let (a, b) = pair(&desk).await;
+        desk.next_write(fate);
+        let kill = async {
+            wait(1).await;
+            a.stop();
+        };
+        tokio::join!(hang_up_after(2, a.place(ANYONE, order.clone())), kill);
+        assert_eq!(
+            told(b.place(ANYONE, buy(1).limit(99)).await) == "Unsettled",
+            order.side == Side::Buy
+        );
+        wait(15).await;
+        assert_eq!(told(b.place(ANYONE, order.clone()).await), "Unknown");
+        wait(130).await;
+        assert_eq!(desk.notices(), ["OrderUnknown", ending]);
+        assert_eq!(
+            desk.at_broker().orders.iter().filter(|booked| booked.request == order).count(),
+            1
+        );
+        assert_eq!(desk.received("place"), desk.booked());
+    }
+}

@@ -1,0 +1,146 @@
+//! The command line.
+
+mod check;
+mod demo;
+mod init;
+mod log;
+mod output;
+mod plugins;
+mod service;
+mod store;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use clap::{CommandFactory, Parser, Subcommand};
+use mamori_core::config::redact;
+use mamori_host::shutdown_signal;
+use mamori_testkit::Simulate;
+
+use self::output::Output;
+use crate::{Config, Daemon, Plan};
+
+/// Keeps unattended trading bots running through broker API failures.
+#[derive(Debug, Parser)]
+#[command(name = "mamori", version)]
+pub struct Cli {
+    /// The config file
+    #[arg(
+        long,
+        global = true,
+        value_name = "FILE",
+        env = "MAMORI_CONFIG",
+        default_value = "mamori.toml"
+    )]
+    config: PathBuf,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Watch eight simulated bots ride out an outage; needs no account or config
+    Demo(demo::Demo),
+    /// Write a starter config
+    Init(init::Init),
+    /// Check the config, then each credential, permission, clock and webhook; places no order
+    Check(check::Check),
+    /// Run the daemon
+    Run {
+        /// How much to log: error, warn, info or debug
+        #[arg(long, value_name = "LEVEL", env = "MAMORI_LOG", default_value = "info")]
+        log: tracing::Level,
+    },
+    /// Run a simulated broker on this machine, to try a bot against
+    Simulate {
+        /// The broker's kind
+        kind: String,
+        /// Where the broker listens [default: a free port]
+        #[arg(long, value_name = "ADDRESS")]
+        listen: Option<SocketAddr>,
+        /// Where its controls listen [default: a free port]
+        #[arg(long, value_name = "ADDRESS")]
+        control: Option<SocketAddr>,
+    },
+    /// Start the daemon with the machine
+    Service(service::ServiceCommand),
+    /// Move the history between SQLite and PostgreSQL
+    #[command(subcommand)]
+    Store(store::Store),
+    /// List the brokers, notifiers and policies that are linked in
+    Plugins,
+    /// Print a shell's completions
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Runs the command that this program was given.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    // One thread serves every bot faster than several do, and in less memory.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let result = runtime.map_err(Into::into).and_then(|runtime| {
+        let result = runtime.block_on(cli.run());
+        // A name lookup that hangs must not hold up the exit.
+        runtime.shutdown_background();
+        result
+    });
+    result.unwrap_or_else(|error| {
+        eprintln!("error: {}", redact(&format!("{error:#}")));
+        ExitCode::FAILURE
+    })
+}
+
+impl Cli {
+    async fn run(self) -> Result<ExitCode> {
+        let out = Output { json: self.json };
+        let config = || {
+            if !self.config.exists() {
+                bail!(
+                    "there is no {}; write one with `mamori init`, or name it with --config",
+                    self.config.display()
+                );
+            }
+            Ok(Config::load(&self.config)?)
+        };
+        match self.command {
+            Command::Demo(demo) => return demo.run(out).await,
+            Command::Init(init) => init.run(&self.config, out)?,
+            Command::Check(check) => return check.run(&config()?, out).await,
+            Command::Run { log } => run(&config()?, log, self.json).await?,
+            Command::Simulate { kind, listen, control } => {
+                let simulator = Simulate { kind, listen, control, json: self.json };
+                tokio::select! {
+                    () = shutdown_signal()? => {}
+                    ended = simulator.run(std::io::stdout()) => ended?,
+                }
+            }
+            Command::Service(service) => service.run(&self.config, out).await?,
+            Command::Store(store) => store.run(&config()?, out).await?,
+            Command::Plugins => plugins::list(out)?,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "mamori", &mut script);
+                out.line(String::from_utf8_lossy(&script));
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+async fn run(config: &Config, level: tracing::Level, json: bool) -> Result<()> {
+    let _log = log::start(level, json);
+    let asked_to_stop = shutdown_signal()?;
+    let (plan, state) = Plan::with_state(config)?;
+    let daemon = Daemon::start(plan, state).await?;
+    asked_to_stop.await;
+    daemon.shut_down().await;
+    Ok(())
+}

@@ -1,0 +1,5 @@
+//! The `mamori` command.
+
+fn main() -> std::process::ExitCode {
+    mamori::cli::main()
+}

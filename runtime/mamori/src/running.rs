@@ -1,0 +1,141 @@
+//! A plan at work: guarded brokers, alerts and jobs, with no sockets of its own.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mamori_core::alerts::Alerts;
+use mamori_core::config::ConfigError;
+use mamori_core::store::{Store, StoreError};
+use mamori_core::{Broker, Clock, Context, Journal, fingerprint};
+use mamori_scheduler::Scheduler;
+use mamori_store::{StateDir, keep_pruned};
+use tokio::task::JoinSet;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{Config, Plan};
+
+const SAVE_TOKEN_EVERY: Duration = Duration::from_secs(10);
+
+/// Why mamori could not start.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    /// The config is at fault.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// The state folder cannot be used.
+    #[error(transparent)]
+    State(#[from] StoreError),
+    /// A port cannot be opened.
+    #[error(transparent)]
+    Port(#[from] mamori_gateway::BindError),
+    /// The operating system refused something.
+    #[error(transparent)]
+    System(#[from] std::io::Error),
+}
+
+/// Everything in a config, running inside this program.
+pub struct Mamori {
+    /// The guarded brokers, by name.
+    pub brokers: Vec<Broker>,
+    /// Their journal.
+    pub journal: Journal,
+    /// Incidents and notices.
+    pub alerts: Arc<Alerts>,
+    /// The jobs.
+    pub scheduler: Scheduler,
+    /// What the plugins were built with.
+    pub context: Context,
+    tidying: AbortOnDropHandle<()>,
+}
+
+impl Plan {
+    /// Takes the config's state folder, and plans with the real network and clock.
+    pub fn with_state(config: &Config) -> Result<(Self, StateDir), StartError> {
+        let state = StateDir::open(&config.state_dir)?;
+        let context = Context { local_secret: state.token().clone(), ..Context::system()? };
+        Ok((Self::new(config, context)?, state))
+    }
+}
+
+impl Mamori {
+    /// Starts what a config file describes, with its store but without its ports.
+    pub async fn open(file: impl AsRef<Path>) -> Result<Self, StartError> {
+        let (plan, state) = Plan::with_state(&Config::load(file)?)?;
+        let store = mamori_store::open(&plan.store);
+        Ok(Self::start(plan, store, Some(state)).await)
+    }
+
+    /// Starts a plan over any store, and holds `state` for as long as it runs. A store that does
+    /// not work stops entries, and nothing else.
+    pub async fn start(plan: Plan, store: Arc<dyn Store>, state: Option<StateDir>) -> Self {
+        let Plan { context, keep, brokers: planned, alerts, destinations, jobs, .. } = plan;
+        let job_names = jobs.iter().map(|job| job.name().to_owned()).collect();
+        let alerts = Alerts::start(alerts, destinations, job_names, store.clone(), &context).await;
+        let daemon = fingerprint(&[b"daemon", context.local_secret.expose().as_bytes()]);
+        let journal = Journal::new(store.clone(), alerts.clone()).named(&daemon);
+
+        let starting = planned.into_iter().map(|broker| {
+            Broker::builder(&broker.name, broker.adapter, &context)
+                .settings(broker.settings)
+                .policies(broker.policies)
+                .journal(journal.clone())
+                .observer(alerts.clone())
+                .start()
+        });
+        let mut brokers = JoinSet::from_iter(starting).join_all().await;
+        brokers.sort_by(|a, b| a.name().cmp(b.name()));
+        brokers.iter().for_each(|broker| broker.fall_back_on(&brokers));
+
+        let (watched, pulse) = (brokers.clone(), alerts.clone());
+        let scheduler = Scheduler::builder(&context)
+            .store(store.clone())
+            .observer(alerts.clone())
+            .health(move |name| {
+                watched.iter().any(|broker| broker.name() == name && broker.is_healthy())
+            })
+            .on_progress(move || pulse.progress());
+        let scheduler =
+            jobs.into_iter().fold(scheduler, |scheduler, job| scheduler.job(job)).start().await;
+
+        let tidying =
+            AbortOnDropHandle::new(tokio::spawn(tidy(store, state, keep, context.clock.clone())));
+        Self { brokers, journal, alerts, scheduler, context, tidying }
+    }
+
+    /// The broker with this name.
+    pub fn broker(&self, name: &str) -> Option<&Broker> {
+        self.brokers.iter().find(|broker| broker.name() == name)
+    }
+
+    /// Stops the jobs, lets orders on their way end, saves everything and sends what notices it can.
+    pub async fn shut_down(mut self) {
+        self.scheduler.shut_down().await;
+        let stopping =
+            self.brokers.iter().cloned().map(|broker| async move { broker.shut_down().await });
+        JoinSet::from_iter(stopping).join_all().await;
+        self.alerts.shut_down().await;
+        // The state folder is free once this task has gone.
+        self.tidying.abort();
+        let _ = (&mut self.tidying).await;
+    }
+}
+
+/// Dropped without [`Mamori::shut_down`], it stops as if it had been killed.
+impl Drop for Mamori {
+    fn drop(&mut self) {
+        self.scheduler.stop();
+        self.brokers.iter().for_each(Broker::stop);
+        self.alerts.stop();
+    }
+}
+
+async fn tidy(store: Arc<dyn Store>, state: Option<StateDir>, keep: Duration, clock: Clock) {
+    // A start on a full disk leaves the token in memory alone.
+    let save_token = async {
+        while state.as_ref().is_some_and(|state| state.save_token().is_err()) {
+            tokio::time::sleep(SAVE_TOKEN_EVERY).await;
+        }
+    };
+    tokio::join!(keep_pruned(&*store, keep, &clock), save_token);
+}

@@ -1,0 +1,76 @@
+//! One `[brokers.NAME]` section.
+
+use std::net::SocketAddr;
+
+use mamori_core::config::{ConfigError, Section, check_name};
+use mamori_core::{
+    Adapter, BrokerPlugin, BrokerSettings, Context, Defaults, DropIn, LAST_KNOWN, Policies,
+};
+
+use super::policies::Catalogue;
+
+/// A broker, built and not yet started.
+#[derive(Clone)]
+pub struct BrokerPlan {
+    /// Its name in the config.
+    pub name: String,
+    /// Its plugin's kind.
+    pub kind: &'static str,
+    /// Its drop-in port.
+    pub listen: Option<SocketAddr>,
+    /// How it is guarded.
+    pub settings: BrokerSettings,
+    /// Its policies, in order.
+    pub policies: Policies,
+    /// Its adapter.
+    pub adapter: Adapter,
+}
+
+impl BrokerPlan {
+    pub(super) fn new(
+        name: &str,
+        mut section: Section,
+        defaults: &Defaults,
+        policies: &Catalogue,
+        context: &Context,
+    ) -> Result<Self, ConfigError> {
+        check_name(name).map_err(|problem| section.error("", problem))?;
+        if name == LAST_KNOWN {
+            return Err(section.error("", "`fallback` reserves this name; choose another"));
+        }
+        let plugin = BrokerPlugin::named_in(&mut section)?;
+        let listen = super::address(&mut section)?;
+        let policies = policies.choose(&mut section)?;
+        let settings = BrokerSettings::take(&mut section, defaults)?;
+        let adapter = (plugin.build)(&section, context)?;
+
+        if let Some(flaw) = settings.rate_limit.flaw(&adapter.api.capabilities().limits) {
+            return Err(section.error("rate_limit", flaw));
+        }
+        if listen.is_some_and(|address| !address.ip().is_loopback()) {
+            let fix = "credentials cross this port in the clear, so it must be on 127.0.0.1";
+            return Err(section.error("listen", fix));
+        }
+        if listen.is_some() && adapter.drop_in.is_none() {
+            return Err(section.error("listen", "this kind has no drop-in port; remove the key"));
+        }
+        Ok(Self { name: name.to_owned(), kind: plugin.kind, listen, settings, policies, adapter })
+    }
+
+    /// The variable that gives jobs its drop-in port: `MAMORI_URL_US` for `us`.
+    pub fn variable(&self) -> String {
+        format!("MAMORI_URL_{}", self.name.to_uppercase().replace('-', "_"))
+    }
+
+    /// The URL that `service` should call, which names it where the broker's signing allows.
+    pub fn url_for(&self, service: Option<&str>) -> Option<String> {
+        let address = self.listen?;
+        Some(match (self.adapter.drop_in.as_ref()?, service) {
+            (DropIn::Http(port), Some(name)) if port.allows_name_in_path() => {
+                format!("http://{address}/~{name}")
+            }
+            (DropIn::Http(_), _) => format!("http://{address}"),
+            (DropIn::Stream(_), _) => format!("tcp://{address}"),
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! The whole config file: first what every command needs, then the plan of all that runs.
+
+mod broker;
+mod plan;
+mod policies;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+
+use jiff::tz::TimeZone;
+use mamori_core::Context;
+use mamori_core::calendar::Calendars;
+use mamori_core::config::{ConfigError, Section};
+use mamori_core::notice::Language;
+
+pub use self::broker::BrokerPlan;
+pub use self::plan::Plan;
+
+const DEFAULT_LISTEN: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 7800);
+
+/// A config, read as far as it can be without any secret. [`Plan::new`] reads the rest.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// Where the unified API, the status page and the metrics are.
+    pub listen: SocketAddr,
+    /// The folder of the database, the token and the jobs' logs.
+    pub state_dir: PathBuf,
+    /// The zone of notices and jobs.
+    pub timezone: TimeZone,
+    /// The language of notices.
+    pub language: Language,
+    closures: Calendars,
+    rest: Section,
+}
+
+impl Config {
+    /// Reads a file, under the `.env` beside it and the `MAMORI__` variables.
+    pub fn load(file: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        // Jobs run in other folders, and are handed paths from this one.
+        let file = file.as_ref();
+        Self::new(Section::load(&std::path::absolute(file).unwrap_or_else(|_| file.to_owned()))?)
+    }
+
+    /// Reads the top of a config.
+    pub fn new(mut rest: Section) -> Result<Self, ConfigError> {
+        let state_dir = rest.take::<PathBuf>("state_dir")?.unwrap_or_else(|| "state".into());
+        let timezone = match rest.take::<String>("timezone")? {
+            None => TimeZone::system(),
+            Some(name) => TimeZone::get(name.trim()).map_err(|_| {
+                rest.error(
+                    "timezone",
+                    format!("unknown zone \"{name}\"; write one like \"Asia/Tokyo\""),
+                )
+            })?,
+        };
+        Ok(Self {
+            listen: address(&mut rest)?.unwrap_or(DEFAULT_LISTEN.into()),
+            state_dir: rest.path(state_dir),
+            timezone,
+            language: rest.take("language")?.unwrap_or_default(),
+            closures: rest.take_section("closures")?.extract()?,
+            rest,
+        })
+    }
+
+    /// `context`, with this config's zone, language and closures.
+    pub fn adapt(&self, context: Context) -> Context {
+        let (timezone, calendars) = (self.timezone.clone(), self.closures.clone());
+        Context { timezone, calendars, language: self.language, ..context }
+    }
+
+    /// The keys that are still to be read.
+    pub fn rest(&self) -> Section {
+        self.rest.clone()
+    }
+}
+
+/// Takes a section's `listen`.
+fn address(section: &mut Section) -> Result<Option<SocketAddr>, ConfigError> {
+    let fix = "write an address and a port, like \"127.0.0.1:7801\"";
+    let text = section.take::<String>("listen").map_err(|_| section.error("listen", fix))?;
+    let parse = |text: String| text.trim().to_lowercase().replace("localhost", "127.0.0.1").parse();
+    text.map(parse).transpose().map_err(|_| section.error("listen", fix))
+}
