@@ -1,3 +1,47 @@
-//! The repository's chores.
+//! The repository's chores: `cargo xtask --help`.
 
-fn main() {}
+mod ci;
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+use clap::Parser;
+use xshell::{Shell, cmd};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run the tests, the linters, and the checks that need other programs
+    Ci,
+    /// Time mamori beside its peers
+    #[command(disable_help_flag = true)]
+    Bench(Rest),
+    /// Check the promises through a million simulated faults
+    #[command(disable_help_flag = true)]
+    Sim(Rest),
+    /// Rewrite the parts of docs/ that are generated from the code
+    Docs,
+}
+
+#[derive(clap::Args)]
+struct Rest {
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
+}
+
+fn main() -> Result<()> {
+    let shell = Shell::new()?;
+    shell.change_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+    let release = |package: &str, Rest { arguments }| {
+        cmd!(shell, "cargo run --release --package {package} -- {arguments...}").run()
+    };
+    match Task::parse() {
+        Task::Ci => ci::run(&shell)?,
+        Task::Bench(rest) => release("mamori-bench", rest)?,
+        Task::Sim(rest) => release("mamori-sim", rest)?,
+        Task::Docs => cmd!(shell, "cargo test --package mamori --test docs generated")
+            .env("REWRITE_DOCS", "1")
+            .run()?,
+    }
+    Ok(())
+}

@@ -59,6 +59,7 @@ const QUIET_TIMES: [&str; 2] = ["daily 05:55-08:30", "closed 06:00-06:00"];
 pub fn capabilities(host: String, calendar: Calendar) -> Capabilities {
     Capabilities {
         host,
+        single_session: true,
         endpoints: Endpoints {
             quote: BOARD,
             balance: WALLET,

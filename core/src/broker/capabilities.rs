@@ -174,6 +174,8 @@ pub struct Capabilities {
     pub nets_positions: bool,
     /// Whether it honours [`Stamp::reduce_only`](super::Stamp::reduce_only).
     pub reduce_only: bool,
+    /// Whether a second login ends the first, so that nothing may log in beside the daemon.
+    pub single_session: bool,
     /// How long a write that was sent may go unanswered before the connection is given up.
     pub order_timeout: Duration,
     /// The default for `orders.lapse_after`.
@@ -195,6 +197,7 @@ impl Default for Capabilities {
             refuses_repeated_id: false,
             nets_positions: false,
             reduce_only: false,
+            single_session: false,
             order_timeout: Duration::from_secs(30),
             lapse: Lapse::After(Duration::from_secs(120)),
         }

@@ -1,12 +1,17 @@
 //! The command line.
 
 mod check;
+mod client;
 mod demo;
+mod incidents;
 mod init;
+mod jobs;
 mod log;
+mod orders;
 mod output;
 mod plugins;
 mod service;
+mod status;
 mod store;
 
 use std::net::SocketAddr;
@@ -16,10 +21,12 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::{CommandFactory, Parser, Subcommand};
 use mamori_core::config::redact;
+use mamori_gateway::wire::{Halt, Resume};
 use mamori_host::shutdown_signal;
 use mamori_testkit::Simulate;
 
-use self::output::Output;
+use self::client::Client;
+use self::output::{Output, Times};
 use crate::{Config, Daemon, Plan};
 
 /// Keeps unattended trading bots running through broker API failures.
@@ -55,6 +62,30 @@ enum Command {
         /// How much to log: error, warn, info or debug
         #[arg(long, value_name = "LEVEL", env = "MAMORI_LOG", default_value = "info")]
         log: tracing::Level,
+    },
+    /// Show whether each broker may trade and why not, and a link to the status page
+    Status,
+    /// List outages, newest first
+    Incidents(incidents::Incidents),
+    /// List orders, with those that are unresolved and why any was refused
+    Orders(orders::Orders),
+    /// Stop entries until `mamori resume`; exits still pass
+    Halt {
+        /// The broker [default: all of them]
+        broker: Option<String>,
+        /// Why, for whoever reads the status
+        #[arg(long)]
+        reason: Option<String>,
+    },
+    /// Lift a halt
+    Resume {
+        /// The broker [default: all of them]
+        broker: Option<String>,
+    },
+    /// List the jobs, with their last results and next runs
+    Jobs {
+        #[command(subcommand)]
+        command: Option<jobs::Jobs>,
     },
     /// Run a simulated broker on this machine, to try a bot against
     Simulate {
@@ -110,11 +141,24 @@ impl Cli {
             }
             Ok(Config::load(&self.config)?)
         };
+        let client = || Client::new(&config()?);
+        let times = || config().map(|config| Times(config.timezone));
         match self.command {
             Command::Demo(demo) => return demo.run(out).await,
             Command::Init(init) => init.run(&self.config, out)?,
             Command::Check(check) => return check.run(&config()?, out).await,
             Command::Run { log } => run(&config()?, log, self.json).await?,
+            Command::Status => status::show(&client()?, &times()?, out).await?,
+            Command::Incidents(incidents) => incidents.run(&client()?, &times()?, out).await?,
+            Command::Orders(orders) => orders.run(&client()?, &times()?, out).await?,
+            Command::Halt { broker, reason } => {
+                status::halt(&client()?, Halt { broker, reason }, out).await?
+            }
+            Command::Resume { broker } => {
+                status::resume(&client()?, Resume { broker }, out).await?
+            }
+            Command::Jobs { command: None } => jobs::list(&config()?, &times()?, out).await?,
+            Command::Jobs { command: Some(command) } => return command.run(client()?, out).await,
             Command::Simulate { kind, listen, control } => {
                 let simulator = Simulate { kind, listen, control, json: self.json };
                 tokio::select! {

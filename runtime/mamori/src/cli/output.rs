@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::io::Write;
 
 use comfy_table::{Table, presets};
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ZonedDateTime};
 use mamori_core::config::redact;
 use serde::Serialize;
 
@@ -34,6 +36,19 @@ impl Output {
         let text = redact(&text.to_string())
             .replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "");
         let _ = writeln!(std::io::stdout(), "{text}");
+    }
+}
+
+/// Writes times with their weekday and zone.
+pub struct Times(pub TimeZone);
+
+impl Times {
+    pub fn show(&self, time: Timestamp) -> String {
+        Self::zoned(&time.to_zoned_datetime(self.0.clone()))
+    }
+
+    pub fn zoned(time: &ZonedDateTime) -> String {
+        time.strftime("%a %F %T %Z").to_string()
     }
 }
 

@@ -1,6 +1,6 @@
 //! `mamori service install`, `uninstall` and `print`.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ use mamori_host::{Os, Service};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
+use super::client::reachable;
 use super::output::Output;
 use crate::{Config, Plan};
 
@@ -105,15 +106,6 @@ fn plan_without_this_shell(file: &Path) -> Result<Plan> {
     Plan::new(&Config::load(file)?, context.clone())?;
     let alone = Section::load_under(file, Variables::new()).and_then(Config::new);
     alone.and_then(|config| Plan::new(&config, context)).map_err(|error| anyhow!("{why}: {error}"))
-}
-
-fn reachable(mut address: SocketAddr) -> SocketAddr {
-    match address {
-        _ if !address.ip().is_unspecified() => {}
-        SocketAddr::V4(_) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
-        SocketAddr::V6(_) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
-    }
-    address
 }
 
 /// Whether the status of `/healthz`, or the lack of one, is as `wanted` within `patience`.

@@ -20,6 +20,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
+use crate::cli::client::Client;
 use crate::cli::output::Output;
 use crate::{Config, Daemon, Plan};
 
@@ -132,9 +133,10 @@ impl Stage {
         let result =
             self.bot(service).order(&OrderRequest::market(effect, side, symbol, quantity)).await;
         let role = if effect == Effect::Open { "an entry" } else { "an exit" };
-        let outcome = result
-            .as_ref()
-            .map_or_else(|fault| format!("refused.\n{}", fault.message), |_| "placed.".into());
+        let outcome = result.as_ref().map_or_else(
+            |fault| format!("refused. The bot reads:\n{}", fault.message),
+            |_| "placed.".into(),
+        );
         self.narrate(format!("{service} {side}s {quantity} {symbol}, {role}: {outcome}"));
         result
     }
@@ -178,7 +180,7 @@ impl Stage {
     }
 
     pub async fn login_link(&self) -> Result<String> {
-        Ok(format!("http://{}", self.config.listen))
+        Client::new(&self.config)?.login_link().await
     }
 
     fn bot(&self, service: &'static str) -> Box<dyn Bot> {

@@ -1,0 +1,109 @@
+//! The commands' way to the running daemon.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::{Method, Request};
+use mamori_core::config::Secret;
+use mamori_core::transport::{Network, Transport};
+use mamori_gateway::wire::{LoginLink, Problem};
+use mamori_store::StateDir;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::time::timeout;
+
+use crate::Config;
+
+const USUAL_PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Client {
+    address: SocketAddr,
+    token: Secret,
+    network: Network,
+    /// How long to wait for an answer.
+    pub patience: Duration,
+}
+
+/// Where a daemon that listens on `listen` is reached from this machine.
+pub fn reachable(mut address: SocketAddr) -> SocketAddr {
+    match address {
+        _ if !address.ip().is_unspecified() => {}
+        SocketAddr::V4(_) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        SocketAddr::V6(_) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+    }
+    address
+}
+
+/// Whether a daemon answers at `listen`.
+pub async fn answers(listen: SocketAddr) -> bool {
+    let Ok(request) =
+        Request::get(format!("http://{}/healthz", reachable(listen))).body(Default::default())
+    else {
+        return false;
+    };
+    let reply = timeout(Duration::from_secs(2), Network::default().send(request)).await;
+    matches!(reply, Ok(Ok(reply)) if reply.start.status.is_success())
+}
+
+/// `text` as one segment of a path, or one value of a query.
+pub fn escaped(text: &str) -> String {
+    utf8_percent_encode(text.trim(), NON_ALPHANUMERIC).to_string()
+}
+
+impl Client {
+    pub fn new(config: &Config) -> Result<Self> {
+        let token = StateDir::read_token(&config.state_dir)?;
+        Ok(Self {
+            address: reachable(config.listen),
+            token,
+            network: Network::default(),
+            patience: USUAL_PATIENCE,
+        })
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.call(Method::GET, path, Vec::new()).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
+        self.call(Method::POST, path, serde_json::to_vec(body)?).await
+    }
+
+    pub async fn login_link(&self) -> Result<String> {
+        Ok(self.call::<LoginLink>(Method::POST, "/v1/login-links", Vec::new()).await?.url)
+    }
+
+    async fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: Vec<u8>,
+    ) -> Result<T> {
+        let address = self.address;
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("http://{address}{path}"))
+            .header(AUTHORIZATION, format!("Bearer {}", self.token.expose()))
+            .header(CONTENT_TYPE, "application/json")
+            .body(body.into())?;
+        let reply =
+            timeout(self.patience, async { self.network.send(request).await?.whole().await })
+                .await
+                .with_context(|| format!("mamori at {address} does not answer"))?
+                .map_err(|fault| {
+                    anyhow!(
+                        "mamori is not running at {address} ({}); start it with `mamori run`",
+                        fault.message
+                    )
+                })?;
+        let stranger =
+            || format!("something other than this version of mamori answers at {address}");
+        if !reply.status.is_success() {
+            bail!(reply.parse::<Problem>().with_context(stranger)?.detail);
+        }
+        reply.parse().with_context(stranger)
+    }
+}

@@ -1,0 +1,37 @@
+//! Everything that a change must pass. `.ci/run` installs the system packages that it needs.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+/// The checks mostly wait on real clocks, so more run at once than there are cores.
+const CHECKS_AT_ONCE: &str = "4";
+
+pub fn run(shell: &Shell) -> Result<()> {
+    cmd!(shell, "cargo test --workspace").run()?;
+    cmd!(shell, "cargo fmt --all --check").run()?;
+    cmd!(shell, "cargo clippy --workspace --all-targets -- -D warnings").run()?;
+    cmd!(shell, "cargo doc --workspace --no-deps --lib")
+        .env("RUSTDOCFLAGS", "-D warnings")
+        .run()?;
+
+    let python = python(shell)?;
+    let _in_checks = shell.push_dir("checks");
+    cmd!(shell, "{python} -m ruff check").run()?;
+    cmd!(shell, "{python} -m ruff format --check").run()?;
+    cmd!(shell, "{python} -m mypy").run()?;
+    cmd!(shell, "{python} -m pytest --numprocesses {CHECKS_AT_ONCE} --durations 10").run()?;
+    Ok(())
+}
+
+/// A Python with the brokers' real clients, and the other packages that the checks use.
+fn python(shell: &Shell) -> Result<PathBuf> {
+    let environment = shell.current_dir().join("target/python");
+    let python = environment.join("bin/python");
+    if !python.exists() {
+        cmd!(shell, "python3 -m venv {environment}").run()?;
+    }
+    cmd!(shell, "{python} -m pip install --quiet --requirement checks/requirements.txt").run()?;
+    Ok(python)
+}
