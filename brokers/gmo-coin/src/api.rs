@@ -144,14 +144,7 @@ impl Gmo {
     }
 
     async fn fx_positions(&self) -> Result<Vec<Position>, Fault> {
-        let typed = |position: OpenPosition| Position {
-            symbol: position.symbol,
-            quantity: position.side.signed(position.size),
-            average_price: Some(position.price),
-            account: None,
-            id: Some(position.position_id.to_string()),
-        };
         let positions = self.pages("/private/v1/openPositions", &[], |_| false).await?;
-        Ok(positions.into_iter().map(typed).collect())
+        Ok(positions.into_iter().map(OpenPosition::typed).collect())
     }
 }

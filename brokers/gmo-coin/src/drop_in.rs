@@ -3,13 +3,16 @@
 use http::{Method, StatusCode, header};
 use mamori_core::transport::{Reply, Request, Verbatim};
 use mamori_core::{
-    CallError, Caller, Delivery, Fault, HttpDropIn, Receipt, Refusal, Route, Stamp, async_trait,
+    CallError, Caller, Delivery, Fault, HttpDropIn, Position, Receipt, Refusal, Route, Stamp,
+    async_trait,
 };
 
 use crate::client::Gmo;
 use crate::endpoints::{self, PRIVATE_READS, PUBLIC_READS, STREAM_TOKEN, WRITES};
+use crate::lists::PAGE;
 use crate::signing::Proof;
-use crate::{envelope, write};
+use crate::wire::{List, OpenPosition};
+use crate::{Product, envelope, write};
 
 #[async_trait]
 impl HttpDropIn for Gmo {
@@ -80,6 +83,15 @@ impl HttpDropIn for Gmo {
             CallError::Refused(_) | CallError::Failed(_) => (5202, StatusCode::OK),
         };
         Verbatim { status, ..self.error(code, error) }
+    }
+
+    /// Only FX lists every symbol's positions in one reply, and only if they fit on a page.
+    fn positions_in(&self, request: &Request, reply: &Verbatim) -> Option<Vec<Position>> {
+        if self.product != Product::Fx || target(request) != "/private/v1/openPositions" {
+            return None;
+        }
+        let rows = envelope::data::<List<OpenPosition>>(reply).ok()?.rows();
+        (rows.len() < PAGE).then(|| rows.into_iter().map(OpenPosition::typed).collect())
     }
 
     /// Clients sign what follows the path's first segment, whatever that is.

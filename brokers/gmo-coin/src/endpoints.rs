@@ -15,7 +15,7 @@ pub(crate) const SECOND: Duration = Duration::from_millis(1100);
 /// How many symbols' orders one listing asks for in a second: half of crypto's allowance.
 pub(crate) const SYMBOLS_A_SECOND: u32 = 10;
 
-/// Regular maintenance, the pre-open until 11:10, and time for a probe to see the opening.
+/// Regular maintenance, the pre-open until 11:10, and two minutes for a late opening.
 const MAINTENANCE: &str = "sat 09:00-11:12";
 
 const HISTORY: Duration = Duration::from_secs(20);

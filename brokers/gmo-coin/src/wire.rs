@@ -1,7 +1,7 @@
 //! The shapes of GMO's data, as far as mamori reads them.
 
 use jiff::Timestamp;
-use mamori_core::{Decimal, Order, OrderStatus, Side};
+use mamori_core::{Decimal, Order, OrderStatus, Position, Side};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -193,6 +193,18 @@ pub(crate) struct OpenPosition {
     pub side: Side,
     pub size: Decimal,
     pub price: Decimal,
+}
+
+impl OpenPosition {
+    pub fn typed(self) -> Position {
+        Position {
+            symbol: self.symbol,
+            quantity: self.side.signed(self.size),
+            average_price: Some(self.price),
+            account: None,
+            id: Some(self.position_id.to_string()),
+        }
+    }
 }
 
 impl Row for OpenPosition {

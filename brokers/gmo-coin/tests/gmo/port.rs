@@ -118,3 +118,22 @@ async fn a_senseless_write_is_gmos_to_turn_down() {
         assert!(rig.orders().is_empty());
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn only_a_whole_list_of_positions_feeds_the_guards_book() {
+    let rig = Rig::unlimited(FX);
+    let seen = async |endpoint| {
+        let request = rig.get(endpoint);
+        let reply = rig.port().forward(&request, &Caller::default()).await.unwrap();
+        rig.port().positions_in(&request, &reply.start)
+    };
+    rig.hold("USD_JPY", "-10000");
+    assert_eq!(seen("openPositions").await.unwrap()[0].quantity, (-10_000).into());
+    assert_eq!(seen("openPositions?symbol=EUR_JPY").await, None);
+
+    for _ in 0..100 {
+        rig.port().submit(&rig.post("order", &rig.market("BUY")), &Stamp::default()).await.unwrap();
+    }
+    assert_eq!(seen("openPositions").await, None);
+    assert_eq!(rig.api().positions().await.unwrap().len(), 101);
+}
