@@ -5,7 +5,7 @@
 import { call } from "./api.js";
 import { h } from "./dom.js";
 import { describe } from "./view.js";
-import { say } from "./words.js";
+import { quoted, say } from "./words.js";
 
 /**
  * Shows a form until `act` succeeds or the person gives up.
@@ -62,6 +62,9 @@ async function steer(path, body) {
   }
 }
 
+/** @param {string} [broker] */
+const whom = (broker) => (broker ? quoted([broker]) : say("every broker", "すべての証券会社"));
+
 /** @param {string} [broker] Every broker if left out. */
 export function halt(broker) {
   const effect = say(
@@ -70,7 +73,7 @@ export function halt(broker) {
   );
   const reason = h("input", { name: "reason", maxlength: "200", autocomplete: "off" });
   return ask(
-    say(`Halt ${broker ?? "every broker"}?`, `${broker ?? "すべての証券会社"} を停止しますか？`),
+    say(`Halt ${whom(broker)}?`, `${whom(broker)}を停止しますか？`),
     [h("p", {}, effect), h("label", {}, say("Reason (optional)", "理由（任意）"), reason)],
     say("Halt", "停止"),
     (field) => steer("halt", { broker, reason: field("reason") }),
@@ -84,7 +87,7 @@ export function resume(broker) {
     "障害中でなければ、ボットは再び新規注文を出せるようになります。",
   );
   return ask(
-    say(`Resume ${broker ?? "every broker"}?`, `${broker ?? "すべての証券会社"} を再開しますか？`),
+    say(`Resume ${whom(broker)}?`, `${whom(broker)}を再開しますか？`),
     [h("p", {}, effect)],
     say("Resume", "再開"),
     () => steer("resume", { broker }),
@@ -102,8 +105,8 @@ export function resolve(order) {
       label,
     );
   const advice = say(
-    `Look for it on the broker's own site or app first, among filled orders too. Your answer lifts the block on this symbol and side; nothing is sent to the broker.`,
-    `先に証券会社のサイトやアプリで、約定済みの注文も含めて確認してください。登録すると、この銘柄・売買方向の発注制限が解除されます。証券会社には何も送信しません。`,
+    "Look for it on the broker's own site or app first, among filled orders too. If you say that it was not placed, a bot may send it again.",
+    "先に証券会社のサイトやアプリで、約定済みの注文も含めて確認してください。「発注されていなかった」と登録すると、ボットは同じ注文を再び出せるようになります。",
   );
   const orderId = h("input", { name: "order_id", maxlength: "128", autocomplete: "off" });
   return ask(

@@ -2,7 +2,7 @@
 
 /** @import { Broker, Job } from "./api.js" */
 /** @import { Seen } from "./view.js" */
-import { exactly, list, say } from "./words.js";
+import { exactly, quoted, say } from "./words.js";
 
 /** @typedef {{tone: string, title: string, advice: string}} Headline */
 
@@ -42,10 +42,9 @@ export function headline({ link, status }) {
   }
 
   const named = (/** @type {(broker: Broker) => unknown} */ test) =>
-    list(Object.keys(status.brokers).filter((name) => test(status.brokers[name])));
+    quoted(Object.keys(status.brokers).filter((name) => test(status.brokers[name])));
   const blocked = named((broker) => broker.entries === "blocked");
-  const paused =
-    blocked && say(`Entries are paused at ${blocked}`, `${blocked} の新規注文を停止中`);
+  const paused = blocked && say(`Entries are paused at ${blocked}`, `${blocked}の新規注文を停止中`);
   const exitsPass = say("Exits still get a try.", "決済注文は引き続き送信します。");
   const unknown = status.unresolved.filter((order) => order.state !== "lapsed").length;
   if (unknown) {
@@ -69,7 +68,7 @@ export function headline({ link, status }) {
     const next = needsPerson
       ? say(
           ` ${needsPerson} needs you: run \`mamori check\`.`,
-          `${needsPerson} は対応が必要です。\`mamori check\` を実行してください。`,
+          `${needsPerson}は対応が必要です。\`mamori check\` を実行してください。`,
         )
       : halted
         ? say(" A halt lasts until you resume.", "手動の停止は、再開するまで続きます。")
@@ -79,15 +78,15 @@ export function headline({ link, status }) {
           );
     return is(needsPerson ? "bad" : "warn", paused, exitsPass + next);
   }
-  const ailing = named((broker) => broker.class ?? broker.reason);
+  const ailing = named((broker) => broker.class);
   if (ailing) {
     const title = say(
       `${ailing}: some calls are failing`,
-      `${ailing} で一部の呼び出しが失敗しています`,
+      `${ailing}で一部の呼び出しが失敗しています`,
     );
-    return is("warn", title, say("Entries are still allowed.", "新規注文は引き続き送信します。"));
+    return is("warn", title, say("Entries still pass.", "新規注文は引き続き送信します。"));
   }
-  const fine = say("Every broker may trade", "すべての証券会社で取引できます");
+  const fine = say("Every broker can trade", "すべての証券会社で取引できます");
   const chores = [
     status.notifiers.some((notifier) => notifier.state !== "working") &&
       say("Notices are not getting through. ", "通知を送信できていません。"),

@@ -41,7 +41,9 @@ export function page(seen) {
 function sections(status, incidents) {
   const now = Date.parse(status.now);
   const brokers = Object.entries(status.brokers);
-  const allHalted = brokers.every(([, broker]) => broker.halted);
+  // A broker that is only observed refuses nothing, so a halt would be a false comfort.
+  const guarded = brokers.filter(([, broker]) => broker.mode === "guard");
+  const allHalted = guarded.every(([, broker]) => broker.halted);
   /** @type {(id: string, title: string, body: Child, tool?: Child) => Element} */
   const section = (id, title, body, tool) =>
     h(
@@ -70,12 +72,8 @@ function sections(status, incidents) {
     section(
       "brokers",
       say("Brokers", "証券会社"),
-      h(
-        "div.cards",
-        {},
-        brokers.map(([name, broker]) => card(name, broker)),
-      ),
-      brokers.length > 1 &&
+      rows(brokers.map(([name, one]) => broker(name, one))),
+      guarded.length > 1 &&
         (allHalted
           ? h("button", { "data-do": "resume" }, say("Resume all", "すべて再開"))
           : h("button", { "data-do": "halt" }, say("Halt all", "すべて停止"))),
@@ -136,13 +134,13 @@ function unresolved(order, now) {
  * @param {string} name
  * @param {Broker} broker
  */
-function card(name, broker) {
+function broker(name, broker) {
   const { halted, reason, fallback } = broker;
   const [tone, verdict] =
     broker.mode === "observe"
       ? ["calm", say("Observing only", "監視のみ")]
       : broker.entries === "allowed"
-        ? ["good", say("May trade", "取引可能")]
+        ? ["good", say("Can trade", "取引可能")]
         : halted
           ? ["warn", say("Halted", "手動停止中")]
           : ["bad", say("Entries paused", "新規注文を停止中")];
@@ -152,23 +150,26 @@ function card(name, broker) {
     return h("div", {}, h("dt", {}, term(lane)), h(`dd.dot.${tone}`, {}, term(state)));
   });
   const errors = [
-    ...broker.lanes.flatMap(({ error }) => (error && !reason?.includes(error) ? [error] : [])),
+    ...broker.lanes.flatMap(({ lane, error }) =>
+      error && !reason?.includes(error) ? [`${term(lane)}: ${error}`] : [],
+    ),
     ...broker.broken_endpoints.map(({ endpoint, error }) => `${endpoint}: ${error}`),
   ];
   const notes = [
     reason,
-    ...new Set(errors),
+    ...errors,
     fallback && say(`Quotes come from ${fallback}.`, `価格は ${fallback} から取得しています。`),
   ];
   return h(
-    "article.card",
-    { "aria-label": name },
-    h("div.line", {}, h("h3", {}, name), h(`span.pill.${tone}`, {}, verdict)),
+    "li.broker",
+    {},
+    h("h3", {}, name, " ", h(`span.pill.${tone}`, {}, verdict)),
     h("dl.lanes", {}, lanes),
-    notes.map((note) => note && h("p.detail", {}, prose(note))),
     halted
       ? h("button.primary", { "data-do": "resume", "data-name": name }, say("Resume", "再開"))
-      : h("button", { "data-do": "halt", "data-name": name }, say("Halt", "停止")),
+      : broker.mode === "guard" &&
+          h("button", { "data-do": "halt", "data-name": name }, say("Halt", "停止")),
+    notes.map((note) => note && h("p.detail", {}, prose(note))),
   );
 }
 
@@ -190,7 +191,7 @@ function job(job, now) {
           ]
         : ["idle", say("has not run yet", "実行履歴なし")];
   // A time ends with its zone in brackets, which `Date` cannot read.
-  const next = job.next.map((time) => Date.parse(time.split("[")[0]));
+  const next = job.next.slice(0, 2).map((time) => Date.parse(time.split("[")[0]));
   const times = next.map((time, index) => when(time, next[index - 1] ?? now));
   return h(
     "li.columns",

@@ -77,6 +77,13 @@ export const term = (word) => (Object.hasOwn(TERMS, word) ? say(...TERMS[word]) 
 /** @param {string[]} names */
 export const list = (names) => names.join(say(", ", "、"));
 
+/**
+ * Brokers' names, in quotes so that one such as `us` is not read as a word.
+ * @param {string[]} names
+ */
+export const quoted = (names) =>
+  names.map((name) => say(`“${name}”`, `「${name}」`)).join(say(", ", ""));
+
 /** @param {number} seconds */
 export function duration(seconds) {
   const whole = Math.max(0, Math.round(seconds));

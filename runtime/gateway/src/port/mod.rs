@@ -18,13 +18,15 @@ use tokio::task::{self, AbortHandle, JoinSet};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use self::activity::Activity;
 pub(crate) use self::activity::Phase;
+use self::activity::{Activity, Loss};
 pub(crate) use self::origin::Hosts;
 use self::socket::Socket;
 
 /// The most connections that one port holds.
 const MOST_CONNECTIONS: usize = 512;
+/// How many idle connections are closed when one cannot be accepted.
+const FREED_AT_ONCE: usize = 32;
 /// How long a stop waits for requests under way: longer than a call's default deadline.
 const LAST_CALL: Duration = Duration::from_secs(10);
 /// How soon to look again for room, or for the end of a request.
@@ -89,12 +91,14 @@ pub(crate) async fn serve<F>(
                     }
                 }
                 Err(error) if is_the_callers(&error) => {}
-                // Most likely no file descriptor is left, so free one.
+                // Most likely no file descriptor is left. Free enough for the broker's side too.
                 Err(error) => {
                     if !std::mem::replace(&mut failing, true) {
                         tracing::warn!(%error, "a connection cannot be accepted");
                     }
-                    connections.evict();
+                    for _ in 0..FREED_AT_ONCE {
+                        connections.evict(Loss::Nothing);
+                    }
                     sleep(PAUSE).await;
                 }
             }
@@ -122,7 +126,13 @@ impl Connections {
     {
         let _ = stream.set_nodelay(true);
         let activity = Arc::new(Mutex::new(Activity::new(Instant::now())));
-        let task = self.tasks.spawn(attend(Socket::new(stream, activity.clone())));
+        let attending = Box::pin(attend(Socket::new(stream, activity.clone())));
+        let task = self.tasks.spawn(async {
+            // A hang-up may be queued behind the first request, as after a suspend. tokio reads a
+            // new socket at once, but learns of that only in the next turn of its event loop.
+            task::yield_now().await;
+            attending.await;
+        });
         self.open.insert(task.id(), (activity, task));
     }
 
@@ -139,21 +149,21 @@ impl Connections {
             while let Some(ended) = self.tasks.try_join_next_with_id() {
                 self.forget(ended);
             }
-            if self.open.len() < MOST_CONNECTIONS || self.evict() {
+            if self.open.len() < MOST_CONNECTIONS || self.evict(Loss::Feed) {
                 return;
             }
             sleep(PAUSE).await;
         }
     }
 
-    /// Closes the connection that will be missed least, if any can be spared.
-    fn evict(&mut self) -> bool {
+    /// Closes the connection that will be missed least, unless even that loses more than `at_most`.
+    fn evict(&mut self, at_most: Loss) -> bool {
         let now = Instant::now();
         let spare = self
             .open
             .iter()
             .filter_map(|(id, (activity, _))| Some((activity.lock().worth(now)?, *id)));
-        let least = spare.min_by_key(|(worth, _)| *worth);
+        let least = spare.min_by_key(|(worth, _)| *worth).filter(|((loss, _), _)| *loss <= at_most);
         least.and_then(|(_, id)| self.open.remove(&id)).map(|(_, task)| task.abort()).is_some()
     }
 
