@@ -75,8 +75,7 @@ fn looks_like_json(reply: &Reply) -> bool {
     match reply.start.body.trim_ascii() {
         [b'{', .., b'}'] | [b'[', .., b']'] => true,
         [b'{' | b'[', ..] => reply.rest.is_some(),
-        // A watchlist is deleted, and an option exercised, with no more than a status.
-        body => body.is_empty() && reply.start.header("content-type").is_none(),
+        _ => false,
     }
 }
 

@@ -13,6 +13,7 @@ mod bot;
 mod market;
 mod records;
 mod render;
+mod tickets;
 mod trading;
 
 use std::collections::{BTreeMap, VecDeque};

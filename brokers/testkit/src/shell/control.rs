@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use axum::extract::{Path, State};
+use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use http::StatusCode;
@@ -11,6 +11,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{Script, Simulation};
+
+/// Parts of a body are remembered, so it is kept small.
+const BODY_LIMIT: usize = 16 << 10;
 
 type Shared = State<Simulation>;
 type Done = Result<StatusCode, (StatusCode, String)>;
@@ -27,6 +30,7 @@ pub(super) fn router(simulation: Simulation) -> Router {
         .route("/calls", get(async |State(s): Shared| Json(s.received())))
         .route("/market", post(market))
         .route("/controls/{name}", post(control))
+        .layer(DefaultBodyLimit::max(BODY_LIMIT))
         .with_state(simulation)
 }
 

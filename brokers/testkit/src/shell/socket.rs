@@ -42,7 +42,7 @@ impl Simulation {
     }
 
     /// Serves the control API on a loopback address; `None` picks a free port.
-    #[doc = ""]
+    ///
     #[doc = include_str!("control.md")]
     pub async fn listen_for_control(&self, address: Option<SocketAddr>) -> io::Result<Listening> {
         let listener = bind(address).await?;

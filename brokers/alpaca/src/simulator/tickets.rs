@@ -1,0 +1,203 @@
+//! Reads the body of an order, and checks it as Alpaca does.
+
+use jiff::Timestamp;
+use mamori_core::{Decimal, Side, decimal};
+use mamori_testkit::{Booking, Denial, Ticket, Venue};
+use serde_json::{Value, json};
+
+use super::{Complaint, Simulated, render};
+use crate::intent::text;
+use crate::{symbol, wire};
+
+const TIMES_IN_FORCE: [&str; 6] = ["day", "gtc", "opg", "cls", "ioc", "fok"];
+
+impl Simulated {
+    /// The order, and then its legs.
+    pub(super) fn tickets(
+        &self,
+        now: Timestamp,
+        venue: &Venue,
+        body: &Value,
+    ) -> Result<Vec<Ticket>, Complaint> {
+        let class = text(body, "order_class");
+        if class == "mleg" {
+            return self.spread(now, venue, body);
+        }
+        let target = decimal(&body["take_profit"]["limit_price"]);
+        let stop = decimal(&body["stop_loss"]["stop_price"]);
+        let limit_price = decimal(&body["stop_loss"]["limit_price"]);
+        let mut body = body.clone();
+        if class == "oco" {
+            body["limit_price"] = json!(target);
+        }
+        let first = self.ticket(now, venue, &body)?;
+        let closes = first.booking != Booking::Net;
+        let exit = Ticket {
+            side: if closes { first.side } else { first.side.opposite() },
+            booking: Booking::Close(Vec::new()),
+            limit_price: None,
+            stop_price: None,
+            ..first.clone()
+        };
+        let target = target.map(|price| Ticket { limit_price: Some(price), ..exit.clone() });
+        let stop = stop.map(|price| Ticket { stop_price: Some(price), limit_price, ..exit });
+        for leg in target.iter().chain(&stop) {
+            // Its shares may be yet to buy, so only its prices can be judged.
+            let priced = Ticket { booking: Booking::Net, ..leg.clone() };
+            venue.check(&priced).map_err(|denial| denied(denial, leg))?;
+        }
+        match (class, closes, target, stop) {
+            ("" | "simple", ..) => Ok(vec![first]),
+            ("oco", true, Some(_), Some(stop)) => Ok(vec![first, stop]),
+            ("bracket", false, Some(target), Some(stop)) => Ok(vec![first, target, stop]),
+            ("oto", false, Some(leg), None) | ("oto", false, None, Some(leg)) => {
+                Ok(vec![first, leg])
+            }
+            ("oco", false, ..) => Err(Complaint::unprocessable("oco orders must be exit orders")),
+            ("bracket" | "oto", true, ..) => {
+                Err(Complaint::unprocessable(format!("{class} orders must be entry orders")))
+            }
+            _ => Err(Complaint::invalid("invalid order_class, take_profit or stop_loss")),
+        }
+    }
+
+    fn spread(
+        &self,
+        now: Timestamp,
+        venue: &Venue,
+        body: &Value,
+    ) -> Result<Vec<Ticket>, Complaint> {
+        let legs = body["legs"].as_array().filter(|legs| (2..=4).contains(&legs.len()));
+        let legs = legs.ok_or_else(|| Complaint::invalid("mleg orders must have 2 to 4 legs"))?;
+        let spreads = decimal(&body["qty"]).unwrap_or_default();
+        let ticket = |leg: &Value| {
+            let order = json!({
+                "symbol": leg["symbol"],
+                "side": leg["side"],
+                "position_intent": leg["position_intent"],
+                "qty": decimal(&leg["ratio_qty"]).map(|ratio| ratio.saturating_mul(spreads)),
+                "type": "market",
+                "order_class": "mleg",
+                "time_in_force": body["time_in_force"],
+            });
+            let mut ticket = self.ticket(now, venue, &order)?;
+            ticket.details["spread_qty"] = json!(spreads);
+            Ok(ticket)
+        };
+        legs.iter().map(ticket).collect()
+    }
+
+    /// One plain order, checked as Alpaca checks it.
+    fn ticket(&self, now: Timestamp, venue: &Venue, body: &Value) -> Result<Ticket, Complaint> {
+        let name = text(body, "symbol");
+        let unlisted = || Complaint::unprocessable(format!("asset {name:?} not found"));
+        let symbol = render::listed(venue, name).ok_or_else(unlisted)?;
+        let side =
+            wire::side(text(body, "side")).ok_or_else(|| Complaint::invalid("invalid side"))?;
+        let price = venue.price(now, &symbol, side).ok_or_else(unlisted)?;
+        let notional = decimal(&body["notional"]);
+        let quantity = match (decimal(&body["qty"]), notional) {
+            (Some(quantity), None) => quantity,
+            (None, Some(money)) => money.checked_div(price).unwrap_or_default().trunc_with_scale(9),
+            _ => return Err(Complaint::invalid("qty or notional is required")),
+        };
+        let (limit_price, stop_price) = prices(body, side, price)?;
+
+        let crypto = symbol::pair(&symbol).is_some();
+        let time_in_force = text(body, "time_in_force");
+        if !TIMES_IN_FORCE.contains(&time_in_force) {
+            return Err(Complaint::invalid("invalid time_in_force"));
+        }
+        if crypto && !matches!(time_in_force, "gtc" | "ioc") {
+            return Err(Complaint::unprocessable("invalid crypto time_in_force"));
+        }
+        if !crypto && !quantity.is_integer() && time_in_force != "day" {
+            return Err(Complaint::unprocessable("fractional orders must be DAY orders"));
+        }
+
+        let closes =
+            side.signed(venue.position(&symbol)) < Decimal::ZERO || (crypto && side == Side::Sell);
+        let ticket = Ticket {
+            limit_price,
+            stop_price,
+            booking: if closes { Booking::Close(Vec::new()) } else { Booking::Net },
+            details: json!({
+                "type": body["type"],
+                "order_class": text(body, "order_class"),
+                "time_in_force": time_in_force,
+                "extended_hours": body["extended_hours"] == true,
+                "notional": notional,
+            }),
+            ..Ticket::market(&symbol, side, quantity)
+        };
+        let (inferred, specified) =
+            (render::position_intent(&ticket), text(body, "position_intent"));
+        if !specified.is_empty() && specified != inferred {
+            let both = format!("inferred: {inferred}, specified: {specified}");
+            return Err(Complaint::unprocessable(format!("position intent mismatch, {both}")));
+        }
+        venue.check(&ticket).map_err(|denial| denied(denial, &ticket))?;
+        if !closes && side == Side::Sell && !self.is("shorting_enabled") {
+            return Err(Complaint::forbidden("account is not allowed to short"));
+        }
+        if !closes && quantity.saturating_mul(limit_price.unwrap_or(price)) > venue.cash {
+            return Err(Complaint::forbidden("insufficient buying power"));
+        }
+        Ok(ticket)
+    }
+}
+
+/// An order's limit and trigger.
+fn prices(
+    body: &Value,
+    side: Side,
+    market: Decimal,
+) -> Result<(Option<Decimal>, Option<Decimal>), Complaint> {
+    let required = |key| match decimal(&body[key]) {
+        None => Err(Complaint::invalid(format!("{key} is required"))),
+        Some(price) if price >= Decimal::ONE && price.scale() > 2 => {
+            Err(Complaint::unprocessable(format!(
+                "invalid {key} {price}. sub-penny increment does not fulfill minimum pricing criteria"
+            )))
+        }
+        price => Ok(price),
+    };
+    match text(body, "type") {
+        "market" => Ok((None, None)),
+        "limit" => Ok((required("limit_price")?, None)),
+        "stop" => Ok((None, required("stop_price")?)),
+        "stop_limit" => Ok((required("limit_price")?, required("stop_price")?)),
+        "trailing_stop" => {
+            let share =
+                |percent: Decimal| market.saturating_mul(percent).checked_div(Decimal::ONE_HUNDRED);
+            let trail = decimal(&body["trail_percent"])
+                .map_or_else(|| required("trail_price"), |percent| Ok(share(percent)))?;
+            Ok((None, trail.map(|trail| market.saturating_add(side.signed(trail)).round_dp(2))))
+        }
+        _ => Err(Complaint::invalid("invalid order type")),
+    }
+}
+
+pub(super) fn denied(denial: Denial, ticket: &Ticket) -> Complaint {
+    match denial {
+        Denial::NotHeld { held, reserved } => {
+            let available = held.saturating_sub(reserved);
+            let sizes = format!("(requested: {}, available: {available})", ticket.quantity);
+            let mut complaint = Complaint::forbidden(match symbol::pair(&ticket.symbol) {
+                Some(pair) => format!(
+                    "insufficient balance for {} {sizes}",
+                    pair.split('/').next().unwrap_or_default()
+                ),
+                None => format!("insufficient qty available for order {sizes}"),
+            });
+            complaint.1["symbol"] = json!(ticket.symbol);
+            complaint.1["available"] = json!(available);
+            complaint.1["existing_qty"] = json!(held);
+            complaint.1["held_for_orders"] = json!(reserved);
+            complaint
+        }
+        Denial::BadQuantity => Complaint::invalid("qty must be > 0"),
+        Denial::Ended(_) => Complaint::unprocessable("order is not open"),
+        other => Complaint::unprocessable(other.to_string()),
+    }
+}

@@ -1,0 +1,71 @@
+//! The suite that every adapter passes, and proof that a careless one does not.
+
+use jiff::Timestamp;
+use mamori_core::transport::{Reply, Stream};
+use mamori_core::{Context, Delivery, Fault, async_trait, inventory};
+use mamori_testkit::{SimulatorPlugin, conformance};
+
+use crate::*;
+
+conformance!("alpaca");
+
+/// Calls every broken connection "not sent", and a failed read of the positions an empty one.
+struct Careless(Arc<dyn Transport>);
+
+#[async_trait]
+impl Transport for Careless {
+    async fn send(&self, request: Request) -> Result<Reply, Fault> {
+        let positions = request.uri().path() == "/v2/positions";
+        match self.0.send(request).await {
+            Err(_) if positions => Ok(reply(200, "[]").into()),
+            sent => sent.map_err(|fault| Fault { delivery: Delivery::NotSent, ..fault }),
+        }
+    }
+
+    async fn connect(&self, address: &str) -> Result<Box<dyn Stream>, Fault> {
+        self.0.connect(address).await
+    }
+}
+
+inventory::submit! {
+    BrokerPlugin {
+        kind: "careless",
+        about: "",
+        example: "",
+        build: |section, context| {
+            let transport = Arc::new(Careless(context.transport.clone()));
+            let context = Context { transport, ..context.clone() };
+            (BrokerPlugin::find("alpaca").unwrap().build)(section, &context)
+        },
+    }
+}
+
+inventory::submit! {
+    SimulatorPlugin {
+        kind: "careless",
+        build: |venue| (alpaca().build)(venue),
+        config: |address| (alpaca().config)(address),
+        symbol: "AAPL",
+        quantity: Decimal::TEN,
+        trading_time: Timestamp::UNIX_EPOCH,
+        bot: |line| (alpaca().bot)(line),
+    }
+}
+
+fn alpaca() -> &'static SimulatorPlugin {
+    SimulatorPlugin::find("alpaca").unwrap()
+}
+
+#[test]
+#[should_panic(
+    expected = "these cases:\nTyped, [Script { fault: Reset, on: Writes, times: Some(1), accepted: true }]"
+)]
+fn the_suite_catches_a_live_order_that_is_called_not_sent() {
+    conformance::no_fault_doubles_an_entry("careless");
+}
+
+#[test]
+#[should_panic(expected = "these cases:\nTyped, Refuse\nDropIn, Refuse")]
+fn the_suite_catches_an_invented_list() {
+    conformance::a_failed_read_is_an_error_and_the_broker_comes_back("careless");
+}
