@@ -159,6 +159,11 @@ class Daemon:
 
         wait_until(is_up, "the daemon to start")
 
+    @property
+    def pid(self) -> int:
+        assert self._process is not None
+        return self._process.pid
+
     def stop(self) -> None:
         if self._process is not None:
             self._process.terminate()

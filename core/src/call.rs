@@ -112,6 +112,9 @@ pub enum Refusal {
     /// `send_within` ran out, or the machine slept.
     #[error("it could not be sent in time")]
     TooLate,
+    /// The guard is stopping, or has stopped.
+    #[error("mamori is stopping")]
+    Stopping,
     /// The caller hung up first.
     #[error("the caller hung up before it was sent")]
     HungUp,

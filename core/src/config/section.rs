@@ -95,6 +95,11 @@ impl Section {
         self
     }
 
+    /// Whether no key is left.
+    pub fn is_empty(&self) -> bool {
+        self.table.is_empty()
+    }
+
     /// Fails if any key is left.
     pub fn finish(&self) -> Result<(), ConfigError> {
         self.table.keys().next().map_or(Ok(()), |key| Err(self.unknown(key, key, &[])))

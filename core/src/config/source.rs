@@ -67,11 +67,15 @@ impl Source {
         let (how, name) = table.first_key_value().filter(|_| table.len() == 1)?;
         let name = name.as_str()?.trim();
         match how.as_str() {
-            "env" => Some(self.variables.get(name).cloned().ok_or_else(|| {
-                format!(
+            "env" => Some(match self.variables.get(name) {
+                Some(text) if text.trim().is_empty() => {
+                    Err(format!("the variable {name} is empty; give it a value"))
+                }
+                Some(text) => Ok(text.clone()),
+                None => Err(format!(
                     "the variable {name} is not set; set it, or add it to .env beside the config"
-                )
-            })),
+                )),
+            }),
             "file" => Some(read_text(&self.path(Path::new(name))).map_err(|e| e.to_string())),
             _ => None,
         }
@@ -94,6 +98,10 @@ fn likely_fix(line: &str) -> &'static str {
         "; retype its curly quotes as straight ones"
     } else if line.contains(['\u{3000}', '＝', '＂']) {
         "; retype its full-width spaces and signs as ASCII"
+    } else if line.contains('\u{a0}') {
+        "; retype its no-break spaces, which come with text copied from a page"
+    } else if line.starts_with("```") {
+        "; remove this line, which is Markdown"
     } else if line.contains('\\') && line.contains('"') {
         "; put a Windows path in single quotes"
     } else {

@@ -171,17 +171,30 @@ impl Inner {
         let mut reported = self.reported.lock();
         let (trouble, untested) = {
             let mut health = self.health.lock();
-            let trouble = health.gravest(Instant::now()).map(|(failure, doing)| Trouble {
+            let describe = |failure: &Failure, doing| Trouble {
                 fault: failure.fault.clone(),
                 class: failure.verdict.class,
+                endpoint: match &doing {
+                    Doing::EndpointPaused(name) => Some(name.clone()),
+                    _ => None,
+                },
                 doing: match doing {
                     _ if self.observes() => Doing::Observing,
-                    Doing::Watching => retrying.unwrap_or(Doing::Watching),
+                    Doing::Watching => retrying.clone().unwrap_or(Doing::Watching),
                     doing => doing,
                 },
                 fallback: self.fallback.serving(),
                 alert_at_once: failure.verdict.alert_at_once,
                 expected: self.is_quiet_time(self.clock.now()),
+                others: Vec::new(),
+            };
+            let trouble = health.gravest(Instant::now()).map(|(failure, doing)| {
+                let gravest = describe(failure, doing);
+                let others = health
+                    .broken_endpoints()
+                    .map(|(name, failure)| describe(failure, Doing::EndpointPaused(name.to_owned())))
+                    .filter(|other| other.endpoint != gravest.endpoint);
+                Trouble { others: others.collect(), ..gravest }
             });
             let untested = trouble.is_none() && std::mem::take(&mut health.untested);
             (trouble, untested)

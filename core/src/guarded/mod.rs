@@ -237,6 +237,7 @@ impl Broker {
 
     /// Stops at once and saves nothing, as a kill would.
     pub fn stop(&self) {
+        self.inner.sends.close();
         self.inner.stopped.cancel();
     }
 

@@ -60,7 +60,9 @@ impl<'a> Seat<'a> {
             let changed = inner.ledger_changed.notified();
             let state = inner.ledger.lock().get(&self.id).map(|record| record.state.clone());
             match state {
-                Some(OrderState::Sending) => changed.await,
+                Some(OrderState::Sending) => {
+                    inner.stopped.run_until_cancelled(changed).await.ok_or_else(unknown)?
+                }
                 Some(OrderState::Unknown(fault)) if inner.observes() => {
                     inner.declare_unknown(&self.id);
                     return Err(if fault.reply.is_some() { fault.into() } else { unknown() });

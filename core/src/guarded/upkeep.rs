@@ -7,14 +7,14 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Broker, Inner};
+use crate::lease;
 use crate::orders::{Halt, OrderRecord, OrderState, Takeover};
 use crate::store::{Query, StoreError};
 
 /// An outcome is saved as told only after its reply has had time to leave. A crash before that
 /// costs a search; the other way round it could cost a second order.
-const FLUSH_DELAY: Duration = Duration::from_millis(20);
+const FLUSH_DELAY: Duration = Duration::from_millis(1);
 const LOCAL_RENEWAL: Duration = Duration::from_secs(30);
-const SHARED_RENEWAL: Duration = Duration::from_secs(2);
 const RETRY_EVERY: Duration = Duration::from_secs(1);
 /// After an outage of a shared store, the others need time to renew before they are judged dead.
 const GRACE_AFTER_OUTAGE: Duration = Duration::from_secs(10);
@@ -48,8 +48,9 @@ impl Broker {
         self.inner.set_halt(None).await
     }
 
-    /// Records from the journal, newest first. While the store is down, those in memory.
-    pub async fn history(&self, query: HistoryQuery) -> Vec<OrderRecord> {
+    /// Records from the journal, newest first. While the store cannot be read it fails, unless
+    /// memory has the whole answer, as it has for the open records.
+    pub async fn history(&self, query: HistoryQuery) -> Result<Vec<OrderRecord>, StoreError> {
         let HistoryQuery { id, key, order_id, open, after, limit } = query;
         let stored = Query {
             id: id.clone(),
@@ -60,8 +61,11 @@ impl Broker {
             limit,
             ..Query::owner(self.name())
         };
-        let mut records: Vec<OrderRecord> =
-            self.inner.journal.store.load(stored).await.unwrap_or_default();
+        let (mut records, failure) =
+            match self.inner.journal.store.load::<OrderRecord>(stored).await {
+                Ok(records) => (records, None),
+                Err(error) => (Vec::new(), Some(error)),
+            };
         let wanted = |record: &&OrderRecord| {
             id.as_ref().is_none_or(|id| *id == record.id)
                 && (key.is_none() || key == record.key)
@@ -75,7 +79,9 @@ impl Broker {
             records.retain(|record| (record.at, &record.id) < (*at, id));
         }
         records.truncate(limit.unwrap_or(usize::MAX));
-        records
+        let whole =
+            Some(records.len()) == limit || (open && self.inner.restored.load(Ordering::Acquire));
+        failure.filter(|_| !whole).map_or(Ok(records), Err)
     }
 }
 
@@ -264,7 +270,7 @@ impl Inner {
             let down =
                 || self.journal.trouble().is_some() || !self.restored.load(Ordering::Acquire);
             if !down() {
-                let _ = timeout(if shared { SHARED_RENEWAL } else { LOCAL_RENEWAL }, broke).await;
+                let _ = timeout(if shared { lease::RENEWAL } else { LOCAL_RENEWAL }, broke).await;
             }
             if down() {
                 sleep(RETRY_EVERY).await;

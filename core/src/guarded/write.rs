@@ -73,6 +73,9 @@ impl Broker {
             let rule = format!("an Idempotency-Key is 1 to {LONGEST_KEY} bytes of text");
             return Err(Refusal::Invalid(rule).into());
         }
+        if self.inner.sends.is_closed() {
+            return Err(Refusal::Stopping.into());
+        }
         let waited = self.inner.clock.stopwatch();
         let write = Write {
             broker: self,

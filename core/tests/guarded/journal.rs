@@ -8,7 +8,7 @@ use crate::desk::*;
 async fn a_crash_at_any_moment_leaves_one_order_and_the_right_answer() {
     for (sort, key) in Sort::ALL.into_iter().flat_map(|sort| [(sort, None), (sort, Some("k"))]) {
         let caller = key.map(keyed).unwrap_or_default();
-        for millis in [1, 500, 1999, 2000, 2010] {
+        for millis in [1, 500, 1999, 2000] {
             let mut desk = Desk::new(sort, "").await;
             desk.next_write(Fate::Slow(2, true));
             let crash = async {
@@ -58,6 +58,7 @@ async fn a_clean_stop_waits_for_the_order_on_its_way() {
         desk.shut_down().await;
     };
     assert_eq!(tokio::join!(desk.send(buy(1)), stop).0, "Answered 1");
+    assert_eq!(desk.send(buy(2)).await, "Stopping");
     desk.crash_and_restart().await;
     assert_eq!(desk.send(buy(1)).await, "Answered 2");
 }
@@ -78,6 +79,7 @@ async fn without_the_store_entries_stop_exits_and_reads_pass_and_one_notice_says
             wait(60).await;
         }
         desk.positions(ANYONE).await.unwrap();
+        desk.history(HistoryQuery::default()).await.unwrap_err();
         assert_eq!(desk.notices(), ["JournalDown"]);
 
         desk.memory.set_broken(false);
@@ -91,7 +93,7 @@ async fn without_the_store_entries_stop_exits_and_reads_pass_and_one_notice_says
             (desk.send_as(keyed("k"), sell(4)).await.as_str(), desk.held()),
             ("Replayed 1", 6)
         );
-        let history = desk.history(HistoryQuery::default()).await;
+        let history = desk.history(HistoryQuery::default()).await.unwrap();
         assert_eq!(
             history
                 .iter()

@@ -23,7 +23,10 @@ async fn a_healthy_order_costs_the_broker_one_call() {
         );
         wait(30).await;
         assert_eq!(desk.received(""), 2);
-        assert_eq!(desk.history(HistoryQuery { open: true, ..Default::default() }).await, []);
+        assert_eq!(
+            desk.history(HistoryQuery { open: true, ..Default::default() }).await.unwrap(),
+            []
+        );
     }
 }
 

@@ -145,7 +145,7 @@ async fn a_survivor_searches_for_a_dead_daemons_order_and_never_sends_it() {
             wait(1).await;
             a.stop();
         };
-        tokio::join!(hang_up_after(2, a.place(ANYONE, order.clone())), kill);
+        assert_eq!(told(tokio::join!(a.place(ANYONE, order.clone()), kill).0), "Unknown");
         assert_eq!(
             told(b.place(ANYONE, buy(1).limit(99)).await) == "Unsettled",
             order.side == Side::Buy

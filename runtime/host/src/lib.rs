@@ -2,11 +2,13 @@
 //!
 //! Nothing here compiles C, so the code for every system can be type-checked on any of them.
 
+mod limits;
 mod service;
 mod signal;
 mod supervisor;
 mod tree;
 
+pub use self::limits::ease_limits;
 pub use self::service::{Os, Service, ServiceError};
 pub use self::signal::shutdown_signal;
 pub use self::supervisor::supervise;

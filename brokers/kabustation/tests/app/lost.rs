@@ -32,7 +32,7 @@ async fn an_order_unlisted_for_35_seconds_survives_resends_and_a_crash() {
     assert_eq!(desk.broker.status().unknown_orders, 1);
     seconds(40).await;
     let real_id = "20270113A01N00000001";
-    let history = desk.broker.history(HistoryQuery::default()).await;
+    let history = desk.broker.history(HistoryQuery::default()).await.unwrap();
     assert!(history.iter().any(|record| record.order_id() == Some(real_id)));
     let replayed = bot.order(&desk, order).await;
     assert_eq!(replayed.outcome.as_deref(), Some("replayed"));

@@ -241,7 +241,7 @@ async fn observe_mode_sends_an_order_once_and_unchanged() {
     // The guard would have stopped waiting for this one.
     relayed.opend.inject(Script::new(Mishap::Slow(Duration::from_secs(9))).on(Target::Writes));
     bot.place(&buy(1)).await.unwrap();
-    assert_eq!(relayed.broker.history(Default::default()).await.len(), 2);
+    assert_eq!(relayed.broker.history(Default::default()).await.unwrap().len(), 2);
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,8 +1,9 @@
 //! The journal: what became of each order, and settling one by hand.
 
 use axum::Json;
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
 use http::StatusCode;
+use mamori_core::store::StoreError;
 use mamori_core::{Broker, HistoryQuery, Manual, OrderRecord, OrderState, ResolveError};
 
 use super::extract::{Body, Path, Query, limit, name};
@@ -28,7 +29,7 @@ pub async fn list(
     let state = query.state.as_deref().map(state_named).transpose()?;
     let open = query.open || matches!(state, Some("sending" | "unknown"));
     let wanted = |record: &OrderRecord| state.is_none_or(|state| record.state.name() == state);
-    Ok(Json(newest(brokers, open, limit, wanted).await))
+    Ok(Json(newest(brokers, open, limit, wanted).await?))
 }
 
 fn state_named(word: &str) -> Result<&'static str, Problem> {
@@ -36,10 +37,11 @@ fn state_named(word: &str) -> Result<&'static str, Problem> {
     state.ok_or_else(|| Problem::bad_request(format!("`state` is one of {}", STATES.join(", "))))
 }
 
-/// The orders that wait for the search or for a person.
+/// The orders that wait for the search or for a person. If the journal has never been readable,
+/// there are none to show, and the status says why.
 pub async fn unresolved(brokers: &[Broker]) -> Vec<JournalEntry> {
     let in_doubt = |record: &OrderRecord| record.is_unknown() || record.state == OrderState::Lapsed;
-    newest(brokers, true, usize::MAX, in_doubt).await
+    newest(brokers, true, usize::MAX, in_doubt).await.unwrap_or_default()
 }
 
 async fn newest(
@@ -47,24 +49,24 @@ async fn newest(
     open: bool,
     limit: usize,
     wanted: impl Fn(&OrderRecord) -> bool,
-) -> Vec<JournalEntry> {
+) -> Result<Vec<JournalEntry>, StoreError> {
     let search = async |broker: &Broker| {
         let (mut found, mut after) = (Vec::new(), None);
         loop {
             let query = HistoryQuery { open, after, limit: Some(PAGE), ..HistoryQuery::default() };
-            let page = broker.history(query).await;
+            let page = broker.history(query).await?;
             after = page.get(PAGE - 1).map(|last| (last.at, last.id.clone()));
             found.extend(page.into_iter().filter(&wanted).map(JournalEntry::from));
             if after.is_none() || found.len() >= limit {
-                return found;
+                return Ok::<_, StoreError>(found);
             }
         }
     };
     let searches: Vec<_> = brokers.iter().map(search).collect();
-    let mut entries: Vec<_> = join_all(searches).await.into_iter().flatten().collect();
+    let mut entries: Vec<_> = try_join_all(searches).await?.into_iter().flatten().collect();
     entries.sort_by(|a, b| (b.at, &b.id).cmp(&(a.at, &a.id)));
     entries.truncate(limit);
-    entries
+    Ok(entries)
 }
 
 /// One entry of the journal.
@@ -108,13 +110,20 @@ pub async fn resolve(
 async fn find(daemon: &Daemon, id: &str) -> Result<OrderRecord, Problem> {
     let (named, one) =
         (Some(id.trim().to_owned()), HistoryQuery { limit: Some(1), ..<_>::default() });
+    let mut failure = None;
     for query in [
         HistoryQuery { id: named.clone(), ..one.clone() },
         HistoryQuery { key: named.clone(), ..one.clone() },
         HistoryQuery { order_id: named, ..one },
     ] {
         let searches = daemon.api.brokers.iter().map(|broker| broker.history(query.clone()));
-        let mut found = join_all(searches).await.concat();
+        let mut found = Vec::new();
+        for answer in join_all(searches).await {
+            match answer {
+                Ok(records) => found.extend(records),
+                Err(error) => failure = Some(error),
+            }
+        }
         if found.len() > 1 {
             let ids: Vec<_> =
                 found.iter().map(|one| format!("{} ({})", one.id, one.broker)).collect();
@@ -125,11 +134,8 @@ async fn find(daemon: &Daemon, id: &str) -> Result<OrderRecord, Problem> {
             return Ok(record);
         }
     }
-    Err(match daemon.api.journal.trouble() {
-        Some(error) => {
-            let detail = format!("the journal cannot be searched: {error}");
-            Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail)
-        }
+    Err(match failure {
+        Some(error) => error.into(),
         None => {
             let detail = format!("no order has the id or key {id:?}; `mamori orders` lists them");
             Problem::new(StatusCode::NOT_FOUND, detail)

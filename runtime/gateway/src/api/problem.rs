@@ -75,6 +75,12 @@ impl From<ResolveError> for Problem {
     }
 }
 
+impl From<mamori_core::store::StoreError> for Problem {
+    fn from(error: mamori_core::store::StoreError) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, format!("the journal cannot be read: {error}"))
+    }
+}
+
 impl From<JobError> for Problem {
     fn from(error: JobError) -> Self {
         let status = match error {

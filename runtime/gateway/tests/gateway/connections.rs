@@ -47,7 +47,7 @@ async fn an_order_whose_caller_left_before_it_was_read_is_never_sent() {
     rig.settle().await;
 
     assert_eq!(rig.fake.received(), ["GET /quote"]);
-    assert_eq!(rig.a.history(HistoryQuery::default()).await, []);
+    assert_eq!(rig.a.history(HistoryQuery::default()).await.unwrap(), []);
 }
 
 #[tokio::test]

@@ -55,7 +55,7 @@ pub fn escaped(text: &str) -> String {
 
 impl Client {
     pub fn new(config: &Config) -> Result<Self> {
-        let token = StateDir::read_token(&config.state_dir)?;
+        let token = StateDir::read_token(&config.state_dir).context("mamori cannot be reached")?;
         Ok(Self {
             address: reachable(config.listen),
             token,

@@ -79,6 +79,7 @@ fn steered(steered: Steered, out: Output) -> Result<()> {
 fn brokers(brokers: &BTreeMap<String, BrokerStatus>) -> String {
     let row = |(name, broker): (&String, &BrokerStatus)| {
         let entries = match (broker.mode, broker.entries) {
+            (Mode::Observe, _) if broker.halted => "ALLOWED: a halt stops nothing in observe mode",
             (Mode::Observe, _) => "allowed (only observing)",
             (_, Entries::Allowed) => "allowed",
             (_, Entries::Blocked) => "BLOCKED",

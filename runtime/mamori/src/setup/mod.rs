@@ -29,6 +29,8 @@ pub struct Config {
     pub timezone: TimeZone,
     /// The language of notices.
     pub language: Language,
+    /// What notices call this machine, in place of its host name.
+    pub machine: Option<String>,
     closures: Calendars,
     rest: Section,
 }
@@ -43,6 +45,12 @@ impl Config {
 
     /// Reads the top of a config.
     pub fn new(mut rest: Section) -> Result<Self, ConfigError> {
+        if rest.is_empty() {
+            return Err(rest.error(
+                "",
+                "it has no settings, so nothing would be guarded; restore it, or see `mamori init`",
+            ));
+        }
         let state_dir = rest.take::<PathBuf>("state_dir")?.unwrap_or_else(|| "state".into());
         let timezone = match rest.take::<String>("timezone")? {
             None => TimeZone::system(),
@@ -58,20 +66,29 @@ impl Config {
             state_dir: rest.path(state_dir),
             timezone,
             language: rest.take("language")?.unwrap_or_default(),
+            machine: machine(&mut rest)?,
             closures: rest.take_section("closures")?.extract()?,
             rest,
         })
     }
 
-    /// `context`, with this config's zone, language and closures.
+    /// `context`, with this config's zone, language, closures and name for the machine.
     pub fn adapt(&self, context: Context) -> Context {
         let (timezone, calendars) = (self.timezone.clone(), self.closures.clone());
-        Context { timezone, calendars, language: self.language, ..context }
+        let machine = self.machine.clone().unwrap_or(context.machine);
+        Context { timezone, calendars, machine, language: self.language, ..context }
     }
 
     /// The keys that are still to be read.
     pub fn rest(&self) -> Section {
         self.rest.clone()
+    }
+}
+
+fn machine(root: &mut Section) -> Result<Option<String>, ConfigError> {
+    match root.take::<String>("machine")?.as_deref().map(str::trim) {
+        Some("") => Err(root.error("machine", "it is empty; write a name like \"home-pc\"")),
+        name => Ok(name.map(str::to_owned)),
     }
 }
 
