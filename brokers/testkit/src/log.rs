@@ -19,6 +19,9 @@ pub struct Received {
     pub call: Call,
     /// Whether a script hit it.
     pub faulted: bool,
+    /// With what.
+    #[serde(skip)]
+    pub mishap: Option<Mishap>,
 }
 
 /// How many calls were made. The first four fields count those that reached the broker.
@@ -64,7 +67,7 @@ impl Log {
                 if self.latest.len() == LOG_LIMIT {
                     self.latest.pop_front();
                 }
-                self.latest.push_back(Received { at, call, faulted: mishap.is_some() });
+                self.latest.push_back(Received { at, call, faulted: mishap.is_some(), mishap });
             }
         }
     }

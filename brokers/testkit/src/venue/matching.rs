@@ -1,7 +1,7 @@
 //! How the venue judges, fills and ends orders.
 
 use jiff::Timestamp;
-use mamori_core::clock::after;
+use mamori_core::clock::{after, before};
 use mamori_core::{Decimal, OrderStatus};
 
 use super::{Booking, Denial, Placed, Ticket, Venue};
@@ -30,6 +30,7 @@ impl Venue {
             fill_price: None,
             holding: None,
             replaced_by: None,
+            received_at: before(now, self.queued),
             placed_at: now,
             updated_at: now,
             visible_at: after(now, self.lag),

@@ -79,7 +79,9 @@ pub struct Placed {
     pub holding: Option<u64>,
     /// The order that [replaced](super::Venue::replace) it.
     pub replaced_by: Option<u64>,
-    /// When it arrived.
+    /// When its request reached the broker.
+    pub received_at: Timestamp,
+    /// When it was taken: later than that, if the broker was slow to accept it.
     pub placed_at: Timestamp,
     /// When it last changed.
     pub updated_at: Timestamp,

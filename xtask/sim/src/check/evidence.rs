@@ -1,0 +1,144 @@
+//! Questions about a history that several checks ask.
+
+use std::time::Duration;
+
+use jiff::SignedDuration;
+use mamori::notice::Topic;
+use mamori::{Decimal, OrderStatus};
+
+use crate::history::{Arrival, At, Attempt, Blow, Booked, History, Span};
+
+/// The longest that an unknown exit holds others back.
+pub const EXITS_HELD_FOR: Duration = Duration::from_secs(120);
+/// How long the daemon may go on distrusting a store that has failed.
+pub const STORE_DOUBTED_FOR: Duration = Duration::from_millis(1200);
+
+pub const fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+impl History {
+    pub fn blows(&self, wanted: impl Fn(&Blow) -> bool) -> impl Iterator<Item = Span> {
+        self.blows.iter().filter(move |(_, blow)| wanted(blow)).map(|(span, _)| *span)
+    }
+
+    pub fn arrivals_in(&self, span: Span) -> &[Arrival] {
+        let from = self.arrivals.partition_point(|arrival| arrival.at < span.from);
+        let to = self.arrivals.partition_point(|arrival| arrival.at <= span.to);
+        &self.arrivals[from..to.max(from)]
+    }
+
+    /// The restarts that began within `span`.
+    pub fn restarts(&self, span: Span) -> impl Iterator<Item = Span> {
+        self.blows(|blow| matches!(blow, Blow::Down { .. })).filter(move |down| down.meets(span))
+    }
+
+    /// Whether a kill, or a stop while the store was failing, could have lost what was unsaved.
+    pub fn forgot(&self, span: Span) -> bool {
+        self.blows(|blow| *blow == Blow::Down { killed: true }).any(|down| down.meets(span))
+            || self.restarts(span).any(|down| self.store_faltered(down))
+    }
+
+    /// Whether what happened at `at` may never have been saved.
+    pub fn may_be_forgotten(&self, at: At) -> bool {
+        let mut saved = at + seconds(1);
+        for fault in self.blows(|blow| matches!(blow, Blow::StoreFault | Blow::StoreDown)) {
+            // The outbox tries a failed store less often than the journal does.
+            if fault.from <= saved {
+                saved = saved.max(fault.to + seconds(6));
+            }
+        }
+        self.forgot(Span::new(at, saved))
+    }
+
+    pub fn store_faltered(&self, span: Span) -> bool {
+        let span = span.reaching_back(STORE_DOUBTED_FOR);
+        self.blows(|blow| *blow == Blow::StoreFault).any(|fault| fault.meets(span))
+    }
+
+    pub fn slept(&self, span: Span) -> bool {
+        self.blows(|blow| *blow == Blow::Sleep).any(|sleep| span.covers(sleep))
+    }
+
+    /// The least and the most that the machine's clock can have moved between moments of `span`.
+    pub fn by_the_clock(&self, span: Span) -> (Duration, Duration) {
+        let (mut least, mut most) = (span.length(), span.length());
+        for (wrong, blow) in &self.blows {
+            let Blow::WrongClock(error) = blow else { continue };
+            for (at, step) in [(wrong.from, *error), (wrong.to, -*error)] {
+                match step.is_positive() {
+                    _ if !span.holds(at) => {}
+                    true => most += step.unsigned_abs(),
+                    false => least = least.saturating_sub(step.unsigned_abs()),
+                }
+            }
+        }
+        (least, most)
+    }
+
+    /// Whether the clock was too far ahead for an order sent in `span` to be found by its time.
+    pub fn clock_was_ahead(&self, span: Span) -> bool {
+        let ahead = |blow: &Blow| matches!(blow, Blow::WrongClock(by) if *by > SignedDuration::from_secs(4));
+        self.blows(ahead).any(|wrong| wrong.meets(span))
+    }
+
+    /// Whether `span` has a stretch this long in which nothing at all went wrong.
+    pub fn has_lull(&self, span: Span, length: Duration) -> bool {
+        let faulted = self.arrivals_in(span).iter().filter(|arrival| arrival.mishap.is_some());
+        let mut troubles: Vec<_> = faulted
+            .map(|arrival| Span::new(arrival.at, arrival.at))
+            .chain(self.blows(|blow| *blow != Blow::Halt).filter(|blow| blow.meets(span)))
+            .chain([Span::new(span.to, span.to)])
+            .collect();
+        troubles.sort_by_key(|trouble| trouble.from);
+        let mut since = span.from;
+        troubles.into_iter().any(|trouble| {
+            let lull = trouble.from >= since + length;
+            since = since.max(trouble.to);
+            lull
+        })
+    }
+
+    /// The requests that were waiting for this very order when it reached the broker.
+    pub fn carriers(&self, order: &Booked) -> impl Iterator<Item = &Attempt> {
+        self.attempts.iter().filter(|attempt| {
+            attempt.span.holds(order.arrived)
+                && attempt.asks_for(order.side, order.quantity)
+                && attempt.order().and_then(|it| it.limit_price.or(it.stop_price)) == order.price
+        })
+    }
+
+    /// The earliest that the daemon can have known that the broker took `order`.
+    pub fn knowable(&self, order: &Booked) -> At {
+        let calls = self.arrivals_in(Span::new(order.arrived, order.arrived));
+        let answered = calls.iter().any(|call| call.call.write && call.was_answered());
+        if answered { order.taken } else { order.listed }
+    }
+
+    pub fn position(&self, at: At) -> Decimal {
+        let filled = |order: &&Booked| order.status == OrderStatus::Filled && order.changed <= at;
+        let fills = self.orders.iter().filter(filled);
+        self.terms.held + fills.map(|order| order.side.signed(order.quantity)).sum::<Decimal>()
+    }
+
+    /// Whether the daemon may not have been able to read the positions since it started, at a broker
+    /// whose orders need not say whether they open or close.
+    pub fn is_bookless(&self, attempt: &Attempt) -> bool {
+        let restart = self.restarts(Span::new(At::ZERO, attempt.span.from)).last();
+        let born = restart.map_or(seconds(2), |down| down.to);
+        self.terms.nets_positions
+            && !self.has_lull(Span::new(born, born + seconds(3)), seconds(2))
+            && !self.has_lull(Span::new(born, attempt.span.from), seconds(75))
+    }
+
+    /// Whether the daemon could not tell this entry from an exit, and said so.
+    pub fn in_doubt(&self, entry: &Attempt) -> bool {
+        self.is_bookless(entry)
+            && (self.chat_has(|topic| matches!(topic, Topic::PassedInDoubt { .. }))
+                || self.may_be_forgotten(entry.span.to))
+    }
+
+    pub fn chat_has(&self, wanted: impl Fn(&Topic) -> bool) -> bool {
+        self.chat.iter().any(|(_, notice)| wanted(&notice.topic))
+    }
+}

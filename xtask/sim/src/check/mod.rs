@@ -1,0 +1,108 @@
+//! The seven promises, judged from a [`History`] alone.
+//!
+//! Where the rules let a promise give way, the check names the [`Allowance`] and its conditions.
+
+mod alerts;
+mod evidence;
+mod exits;
+mod once;
+mod safety;
+mod truth;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Deref;
+
+use crate::history::{At, History};
+
+/// A broken promise.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Violation {
+    /// Its number, from 1 to 7.
+    pub promise: u8,
+    /// When, from the start of the run.
+    pub at: At,
+    /// What happened.
+    pub what: String,
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "promise {} at {:.3?}: {}", self.promise, self.at, self.what)
+    }
+}
+
+/// A stated limit of a promise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Allowance {
+    SecondAfterCancel,
+    SecondAfterReplayFor,
+    SecondAfterLapse,
+    SecondAfterOpposite,
+    SecondExitAfterTwoMinutes,
+    SecondExitAtAnotherPrice,
+    SecondExitWithoutJournal,
+    ExitHeldByUnknownExit,
+    ExitHeldByTwin,
+    ExitWithoutSession,
+    ExitWaitedForRateLimit,
+    ExitAbandoned,
+    ReplayOfUnseenCancel,
+    ReplayAgainAfterKill,
+    EntryPassedInDoubt,
+    EntriesAwaitPerson,
+    NoticeLostInKill,
+    NoticeRepeatedAfterKill,
+    JobRepeatedWithoutStore,
+}
+
+/// What the checks made of one run.
+#[derive(Debug, Default)]
+pub struct Verdict {
+    pub violations: Vec<Violation>,
+    pub allowances: BTreeMap<Allowance, u64>,
+}
+
+pub fn judge(history: &History) -> Verdict {
+    let mut court = Court { history, verdict: Verdict::default() };
+    court.no_order_goes_twice();
+    court.exits_get_a_try();
+    court.nothing_is_invented();
+    court.no_order_is_late();
+    court.safe_state_stops_entries_and_ends();
+    court.one_outage_is_one_alert();
+    court.the_daemon_stays_up();
+    court.verdict
+}
+
+struct Court<'a> {
+    history: &'a History,
+    verdict: Verdict,
+}
+
+impl Court<'_> {
+    fn broken(&mut self, promise: u8, at: At, what: impl fmt::Display) {
+        self.verdict.violations.push(Violation { promise, at, what: what.to_string() });
+    }
+
+    /// Counts the allowance, or without one, the promise as broken.
+    fn excuse(&mut self, by: Option<Allowance>, promise: u8, at: At, what: impl fmt::Display) {
+        match by {
+            Some(allowance) => *self.verdict.allowances.entry(allowance).or_default() += 1,
+            None => self.broken(promise, at, what),
+        }
+    }
+}
+
+/// The first allowance whose conditions hold.
+fn first_of<const N: usize>(allowances: [(Allowance, bool); N]) -> Option<Allowance> {
+    allowances.into_iter().find_map(|(allowance, holds)| holds.then_some(allowance))
+}
+
+impl Deref for Court<'_> {
+    type Target = History;
+
+    fn deref(&self) -> &History {
+        self.history
+    }
+}
