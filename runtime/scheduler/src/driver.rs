@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use mamori_core::Clock;
-use mamori_core::clock::between;
+use mamori_core::clock::{after, between};
 use mamori_core::event::{Event, Observer};
 use mamori_core::notice::{JobNews, Topic};
 use parking_lot::Mutex;
@@ -148,7 +148,7 @@ impl Driver {
             slot.state.lock().schedule.vacate();
             return self.skip(slot, run, refusal).await;
         }
-        let early = between(self.clock.now(), due.at);
+        let early = between(self.clock.now(), due.at).saturating_sub(slot.job.head_start());
         if !early.is_zero() {
             sleep(early.min(LEAD)).await;
         }
@@ -159,10 +159,11 @@ impl Driver {
         } else if self.closing.is_cancelled() {
             RunResult::Interrupted
         } else {
-            run.started = Some(now);
+            let wait = between(now, due.at).min(slot.job.head_start());
+            run.started = Some(after(now, wait));
             slot.state.lock().running = Some(run.clone());
             self.ledger.save_run(&run);
-            slot.job.perform(&run, self.cut_short(slot.job.timeout)).await
+            slot.job.perform(&run, wait, self.cut_short(slot.job.timeout)).await
         };
         let run = run.ending(result, self.clock.now());
         self.ledger.save_run(&run);

@@ -115,14 +115,24 @@ impl Job {
         }
     }
 
-    /// Does the task. If `cut_short` ends first, the task is stopped and that is the result.
+    /// How long before its time the task should be called, to get ready.
+    pub(crate) fn head_start(&self) -> Duration {
+        match self.task {
+            Task::Closure(_) => Duration::ZERO,
+            Task::Program(_) => Program::HEAD_START,
+        }
+    }
+
+    /// Does the task, after `wait`: what is left of its head start.
+    /// If `cut_short` ends first, the task is stopped and that is the result.
     pub(crate) async fn perform(
         &self,
         run: &Run,
+        wait: Duration,
         cut_short: impl Future<Output = RunResult>,
     ) -> RunResult {
         let closure = match &self.task {
-            Task::Program(program) => return program.clone().run(run.due, cut_short).await,
+            Task::Program(program) => return program.clone().run(run.due, wait, cut_short).await,
             Task::Closure(closure) => closure,
         };
         let work = AssertUnwindSafe(async { closure(run.clone()).await }).catch_unwind();

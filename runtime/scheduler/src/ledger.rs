@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use mamori_core::Context;
 use mamori_core::clock::after;
 use mamori_core::store::{Document, Index, Query, Row, Store, StoreError};
-use mamori_core::{Context, fingerprint};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
@@ -84,7 +84,7 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn new(store: Arc<dyn Store>, context: &Context) -> Self {
-        let machine = fingerprint(&[b"jobs", context.local_secret.expose().as_bytes()]);
+        let machine = context.daemon_id();
         let life = context.random.id(context.clock.now());
         let (latest, unsaved, doubtful) = Default::default();
         Self { store, machine, life, latest, unsaved, doubtful, changed: Notify::new() }

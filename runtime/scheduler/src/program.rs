@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use mamori_core::config::{Variables, read_env_file};
@@ -39,18 +39,22 @@ pub struct Program {
 }
 
 impl Program {
+    /// The last of the wait is made on the starting thread, whose timer is finer than tokio's.
+    pub(crate) const HEAD_START: Duration = Duration::from_millis(20);
+
     pub(crate) async fn run(
         self: Arc<Self>,
         due: Timestamp,
+        wait: Duration,
         cut_short: impl Future<Output = RunResult>,
     ) -> RunResult {
-        let log_dir = self.log_dir.clone();
+        let (log_dir, at) = (self.log_dir.clone(), Instant::now() + wait);
         let mut cut_short = pin!(cut_short);
         // Off the runtime, because a folder on a network drive can hang.
         let started = tokio::select! {
             biased;
             result = &mut cut_short => return result,
-            started = spawn_blocking(move || self.start()) => started,
+            started = spawn_blocking(move || self.start(at)) => started,
         };
         let (mut tree, output) = match started.unwrap_or_else(|error| Err(error.to_string())) {
             Ok(started) => started,
@@ -79,13 +83,14 @@ impl Program {
         result
     }
 
-    fn start(&self) -> Result<(ProcessTree, PipeReader), String> {
+    fn start(&self, at: Instant) -> Result<(ProcessTree, PipeReader), String> {
         let cwd = std::path::absolute(&self.cwd).ok().filter(|cwd| cwd.is_dir());
         let cwd = cwd.ok_or_else(|| {
             format!("the folder {} is missing; create it or correct `cwd`", self.cwd.display())
         })?;
         let from_file = self.env_file.as_deref().map(read_env_file).transpose();
         let from_file = from_file.map_err(|error| error.to_string())?.unwrap_or_default();
+        std::thread::sleep(at.saturating_duration_since(Instant::now()));
         self.spawn(&cwd, from_file).map_err(|error| {
             let fix = "check `command`, and give the program's full path if it is not on PATH";
             format!("{} could not be started: {error}; {fix}", self.program.display())
