@@ -1,6 +1,7 @@
 //! The repository's chores: `cargo xtask --help`.
 
 mod ci;
+mod new_broker;
 
 use std::ffi::OsString;
 
@@ -21,6 +22,11 @@ enum Task {
     Sim(Rest),
     /// Rewrite the parts of docs/ that are generated from the code
     Docs,
+    /// Write a working, registered adapter to start from, in brokers/NAME
+    NewBroker {
+        /// Its `kind` in the config, such as `acme` or `acme-fx`
+        name: String,
+    },
 }
 
 #[derive(clap::Args)]
@@ -42,6 +48,7 @@ fn main() -> Result<()> {
         Task::Docs => cmd!(shell, "cargo test --package mamori --test docs generated")
             .env("REWRITE_DOCS", "1")
             .run()?,
+        Task::NewBroker { name } => new_broker::run(&shell, &name)?,
     }
     Ok(())
 }

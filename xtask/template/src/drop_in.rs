@@ -1,0 +1,88 @@
+//! The drop-in port: the broker's own protocol, for bots that change only a URL.
+
+use http::StatusCode;
+use mamori_core::transport::{Reply, Request, Verbatim};
+use mamori_core::{
+    CallError, Caller, Endpoint, Endpoints, Fault, HttpDropIn, Intent, Lane, Position, Receipt,
+    Route, Stamp, async_trait, fingerprint,
+};
+use serde_json::{Map, Value, json};
+
+use crate::client::Client;
+use crate::wire::{self, Complaint, Operation, Ticket};
+
+const OTHER_READ: Endpoint = Endpoint::new("other-read", Lane::Account, "all");
+const OTHER_WRITE: Endpoint = Endpoint::new("other-write", Lane::Orders, "all");
+
+#[async_trait]
+impl HttpDropIn for Client {
+    fn route(&self, request: &Request) -> Route {
+        let write = !request.method().is_safe();
+        if !wire::bearer(request).is_some_and(|key| self.key.matches(key)) {
+            return Route::Foreign { write };
+        }
+        let endpoints = Endpoints::default();
+        match Operation::of(request) {
+            Some(Operation::Quote(_)) => Route::Read(endpoints.quote),
+            Some(Operation::Account) => Route::Read(endpoints.balance),
+            Some(Operation::Positions) => Route::Read(endpoints.positions),
+            Some(Operation::Orders | Operation::Order(_) | Operation::ClientOrders(_)) => {
+                Route::Read(endpoints.orders)
+            }
+            Some(Operation::Place) => {
+                let ticket = serde_json::from_slice::<Ticket>(request.body());
+                let intent = ticket.map_or_else(|_| unrecognised(request), |it| it.intent());
+                Route::Write(endpoints.place, Box::new(intent))
+            }
+            Some(Operation::Cancel(id)) => {
+                Route::Write(endpoints.cancel, Box::new(Intent::cancel(&id)))
+            }
+            None if write => Route::Write(OTHER_WRITE, Box::new(unrecognised(request))),
+            None => Route::Read(OTHER_READ),
+        }
+    }
+
+    async fn forward(&self, request: &Request, _: &Caller) -> Result<Reply, Fault> {
+        self.send(request.clone()).await.map(Reply::from)
+    }
+
+    async fn submit(&self, request: &Request, stamp: &Stamp) -> Result<Receipt, Fault> {
+        let reply = self.send(stamped(request, stamp)).await?;
+        match Operation::of(request) {
+            Some(Operation::Place) => Ok(reply.parse::<wire::Order>()?.receipt(reply)),
+            _ => Ok(Receipt { reply, ..Receipt::default() }),
+        }
+    }
+
+    async fn pass(&self, request: &Request) -> Result<Reply, Fault> {
+        self.relay(request.clone()).await
+    }
+
+    fn word(&self, error: &CallError, status: StatusCode) -> Verbatim {
+        let complaint = Complaint { code: "mamori".to_owned(), message: error.to_string() };
+        Verbatim::json(status, &json!(complaint))
+    }
+
+    fn positions_in(&self, request: &Request, reply: &Verbatim) -> Option<Vec<Position>> {
+        let Operation::Positions = Operation::of(request)? else { return None };
+        Some(reply.parse::<Vec<wire::Position>>().ok()?.into_iter().map(Position::from).collect())
+    }
+}
+
+/// A write that is sent once, and treated as an entry.
+fn unrecognised(request: &Request) -> Intent {
+    let line = format!("{} {}", request.method(), request.uri());
+    Intent { fingerprint: fingerprint(&[line.as_bytes(), request.body()]), ..Intent::default() }
+}
+
+/// The request with the guard's client id added, and every other field kept.
+fn stamped(request: &Request, stamp: &Stamp) -> Request {
+    let mut stamped = request.clone();
+    if let Some(client_id) = &stamp.client_id
+        && let Ok(mut fields) = serde_json::from_slice::<Map<_, _>>(request.body())
+    {
+        fields.insert("client_id".to_owned(), client_id.as_str().into());
+        *stamped.body_mut() = Value::Object(fields).to_string().into();
+    }
+    stamped
+}
