@@ -5,10 +5,13 @@ use std::future::{pending, ready};
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use mamori_core::guard::{Breaker, BreakerSettings, Circuit, RateWindow, RetrySettings};
 use mamori_core::{Guard, GuardError, Verdict};
 use proptest::prelude::*;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::runtime::Builder;
+use tokio::task::coop::unconstrained;
+use tokio::time::{Instant, advance, sleep, timeout};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -118,6 +121,57 @@ async fn callers_that_give_up_do_not_hide_a_hang() {
         }
         assert_eq!(guard.circuit(), circuit);
     }
+}
+
+/// Makes a call that waits for a second, and so leaves its timer for the next.
+async fn leave_a_timer(guard: &Guard) {
+    guard.call(|| sleep(SECOND).map(Ok::<_, ()>)).await.unwrap();
+}
+
+/// How long a call that hangs is waited for.
+async fn patience(guard: &Guard) -> Duration {
+    let began = Instant::now();
+    let hang = timeout(60 * SECOND, guard.call(pending::<Result<(), ()>>)).await;
+    assert_eq!(hang, Ok(Err(GuardError::TimedOut)));
+    began.elapsed()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timeout_is_exact_whatever_the_calls_before_and_beside_it_waited_for() {
+    let (long, short) = (guard(once()), guard(RetrySettings { timeout: 2 * SECOND, ..once() }));
+    for (earlier, later, expected) in [(&long, &long, 6), (&long, &short, 2), (&short, &long, 6)] {
+        leave_a_timer(earlier).await;
+        assert_eq!(patience(later).await, expected * SECOND);
+    }
+    leave_a_timer(&long).await;
+    let in_another_task = tokio::spawn(async { patience(&guard(once())).await });
+    assert_eq!(in_another_task.await.unwrap(), 6 * SECOND);
+    leave_a_timer(&long).await;
+    assert_eq!(tokio::join!(patience(&short), patience(&long)), (2 * SECOND, 6 * SECOND));
+}
+
+#[test]
+fn one_guard_times_out_on_each_of_several_runtimes_even_after_one_has_ended() {
+    let runtime = || Builder::new_current_thread().enable_time().start_paused(true).build();
+    let (guard, first, second) = (guard(once()), runtime().unwrap(), runtime().unwrap());
+    first.block_on(leave_a_timer(&guard));
+    assert_eq!(second.block_on(patience(&guard)), 6 * SECOND);
+    second.block_on(leave_a_timer(&guard));
+    drop(second);
+    assert_eq!(first.block_on(patience(&guard)), 6 * SECOND);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_try_that_is_always_busy_still_times_out() {
+    let busy = || async {
+        for _ in 0..100_000 {
+            tokio::task::coop::consume_budget().await;
+        }
+        Ok::<_, ()>(())
+    };
+    let guard = guard(once());
+    let (result, ()) = tokio::join!(guard.call(busy), unconstrained(advance(7 * SECOND)));
+    assert_eq!(result, Err(GuardError::TimedOut));
 }
 
 /// Plays tries `gap` apart: `.` succeeds, `s` is slow and `x` fails. Gives the one that opens it.

@@ -11,6 +11,7 @@
 //! A [`Guard`] repeats its call, so it is for reads. Orders go through a [`Broker`](crate::Broker),
 //! which is built from the same parts and sends each at most once.
 
+mod alarm;
 mod breaker;
 pub(crate) mod quota;
 pub(crate) mod retry;
@@ -24,8 +25,9 @@ use std::task::Poll;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep_until};
 
+use self::alarm::Alarm;
 pub use self::breaker::{Breaker, Circuit, Permit};
 use self::retry::Retrier;
 pub use self::settings::{BreakerSettings, RateWindow, RetrySettings};
@@ -102,20 +104,27 @@ impl Guard {
         F: Future<Output = Result<T, E>>,
     {
         let settings = &self.retrier.settings;
-        let (mut attempt, mut deadline, mut error) = (0, None, GuardError::Open);
+        let (mut attempt, mut first, mut error) = (0, None, GuardError::Open);
         loop {
             attempt += 1;
             let Some(mut this_try) = self.admit() else { return Err(error) };
             let mut future = pin!(send());
-            // A call that is ready at once costs no timer, and no look at the clock.
-            let result = match poll_fn(|cx| Poll::Ready(future.as_mut().poll(cx))).await {
-                Poll::Ready(result) => Some(result),
-                Poll::Pending => {
-                    let now = *this_try.began.insert(Instant::now());
-                    let deadline = *deadline.get_or_insert(now + settings.deadline);
-                    timeout_at(deadline.min(now + settings.timeout), future).await.ok()
+            let mut alarm = None;
+            let result = poll_fn(|cx| {
+                // A call that is ready at once costs no timer, and no look at the clock.
+                if let Poll::Ready(result) = future.as_mut().poll(cx) {
+                    return Poll::Ready(Some(result));
                 }
-            };
+                let alarm = alarm.get_or_insert_with(|| {
+                    let now = *this_try.began.insert(Instant::now());
+                    let spent = first.map_or(Duration::ZERO, |first| now - first);
+                    first.get_or_insert(now);
+                    let left = settings.deadline.saturating_sub(spent);
+                    Alarm::set(now + left.min(settings.timeout))
+                });
+                alarm.poll(cx).map(|()| None)
+            })
+            .await;
             let verdict;
             (verdict, error) = match result {
                 Some(Ok(value)) => {
@@ -129,8 +138,7 @@ impl Guard {
                 return Err(error);
             }
             let now = Instant::now();
-            let start_by =
-                self.retrier.last_start(*deadline.get_or_insert(now + settings.deadline));
+            let start_by = self.retrier.last_start(*first.get_or_insert(now) + settings.deadline);
             match self.retrier.next_try(attempt, None, start_by, now) {
                 Some(then) => sleep_until(then).await,
                 None => return Err(error),

@@ -68,7 +68,7 @@ pub struct BreakerSettings {
     pub open_for: Duration,
     /// How many calls must succeed, half-open, to close it.
     pub trials: u32,
-    /// How often a failing broker is probed. `None` turns off every probe and health check.
+    /// How often a failing broker is probed. `"off"` turns off every probe and health check.
     #[serde(deserialize_with = "optional_duration")]
     pub probe_every: Option<Duration>,
     /// It also opens when this share of the window has failed: above 0, up to 1.
@@ -78,7 +78,7 @@ pub struct BreakerSettings {
     /// A try that takes this long is slow.
     #[serde(deserialize_with = "duration")]
     pub slow_after: Duration,
-    /// The tries that the rates look at.
+    /// The tries that the rates look at: a time, or a count such as `"20 calls"`.
     pub window: RateWindow,
     /// No rate is judged on fewer tries than this.
     pub min_calls: u32,
