@@ -12,15 +12,13 @@ use mamori_core::{
 use crate::client::{Client, Desk};
 use crate::connection::broker_time;
 use crate::order::{self, rejected};
-use crate::wire::account::{
-    self, Funds, FundsReply, GetFunds, GetPositions, Header, Positions, USD,
-};
+use crate::wire::account::{self, Funds, FundsReply, GetFunds, Header, USD};
 use crate::wire::order::{GetOrders, Modify, Orders, operation};
 use crate::wire::quote::{self, GetSnapshots, Security, Snapshots};
 use crate::wire::session::market_state;
 use crate::wire::{self, decimal, id, unreadable};
 use crate::write::Write;
-use crate::{find, health, limits, sub_account};
+use crate::{find, health, limits, positions};
 
 /// Half of the SDK's patience, which leaves time to find an order whose reply never comes.
 const ORDER_TIMEOUT: Duration = Duration::from_secs(6);
@@ -72,12 +70,7 @@ impl BrokerApi for Client {
     }
 
     async fn positions(&self) -> Result<Vec<Position>, Fault> {
-        let desk = self.desk().await?;
-        // Never from the cache: a position that it has missed would make an exit look like an entry.
-        let request =
-            GetPositions { header: desk.header(), refresh: Some(true), assets: assets(&desk) };
-        let Positions { positions, .. } = desk.connection.ask(id::POSITIONS, &request).await?;
-        positions.into_iter().filter(|held| held.quantity != 0.0).map(position).collect()
+        positions::read(&self.desk().await?).await
     }
 
     async fn orders(&self) -> Result<Vec<Order>, Fault> {
@@ -97,7 +90,7 @@ impl BrokerApi for Client {
         let mut request = order::to_wire(order, self.config.sub_account)?;
         let desk = self.desk().await?;
         let Header { market, sub_account, .. } = request.header;
-        match (is_japanese(&desk), sub_account) {
+        match (desk.is_japanese(), sub_account) {
             // The choice decides the tax, and which shares a sale can reach.
             (true, None) => return Err(rejected("moomoo Japan needs a `sub_account`; set one")),
             (false, Some(_)) => {
@@ -163,28 +156,8 @@ async fn probe_quotes(client: &Client) -> Result<(), Fault> {
 }
 
 async fn funds(desk: &Desk) -> Result<Funds, Fault> {
-    let (header, assets) = (desk.header(), assets(desk));
+    let (header, assets) = (desk.header(), desk.assets());
     let request = GetFunds { header, refresh: Some(true), currency: Some(USD), assets };
     let FundsReply { funds, .. } = desk.connection.ask(id::FUNDS, &request).await?;
     funds.ok_or_else(|| unreadable("has no funds"))
-}
-
-fn is_japanese(desk: &Desk) -> bool {
-    desk.account.firm == Some(account::JAPAN) && desk.account.environment == account::REAL
-}
-
-/// Japanese margin and derivatives accounts keep domestic and foreign assets apart.
-fn assets(desk: &Desk) -> Option<i32> {
-    (is_japanese(desk) && desk.account.kind != Some(account::CASH)).then_some(account::FOREIGN)
-}
-
-fn position(held: account::Position) -> Result<Position, Fault> {
-    let quantity = decimal(held.quantity)?;
-    Ok(Position {
-        symbol: held.code,
-        quantity: if held.side == account::SHORT { -quantity.abs() } else { quantity },
-        average_price: wire::price(held.average_price),
-        account: sub_account::name(held.sub_account),
-        id: Some(held.id.to_string()),
-    })
 }

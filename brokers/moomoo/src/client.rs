@@ -5,7 +5,6 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use bytes::Bytes;
 use mamori_core::calendar::{Calendar, Exchange};
 use mamori_core::transport::{Stream, Transport};
 use mamori_core::{Cause, Clock, Context, Fault, Lane, Stamp};
@@ -16,7 +15,7 @@ use crate::config::Config;
 use crate::connection::Connection;
 use crate::errors::{self, LOCKED, Success, unsent};
 use crate::lock::Lock;
-use crate::wire::account::{Account, Header, US};
+use crate::wire::account::{Account, CASH, FOREIGN, Header, JAPAN, REAL, US};
 
 /// How long the steps before a request may take. It is under the guard's own limits, so that a
 /// hang here is known to have sent nothing.
@@ -45,6 +44,15 @@ impl Desk {
         let Account { environment, id, markets, .. } = &self.account;
         let market = markets.first().filter(|_| !markets.contains(&US)).copied().unwrap_or(US);
         Header { environment: *environment, account: *id, market, sub_account: None }
+    }
+
+    pub fn is_japanese(&self) -> bool {
+        self.account.firm == Some(JAPAN) && self.account.environment == REAL
+    }
+
+    /// The `assetCategory` of US stocks, for the Japanese accounts that keep domestic ones apart.
+    pub fn assets(&self) -> Option<i32> {
+        (self.is_japanese() && self.account.kind != Some(CASH)).then_some(FOREIGN)
     }
 }
 
@@ -85,15 +93,6 @@ impl Client {
             Ok(Desk { connection, account })
         })
         .await
-    }
-
-    /// Sends a bot's read as it is.
-    pub async fn read(&self, lane: Lane, call: u32, content: Bytes) -> Result<Success, Fault> {
-        let connection = match lane {
-            Lane::Quotes => self.feed().await?,
-            Lane::Account | Lane::Orders => self.desk().await?.connection,
-        };
-        connection.call(call, content).await
     }
 
     /// Sends a write. If OpenD turns it away as locked and the caller is `entitled` to the

@@ -15,8 +15,8 @@ use crate::client::{Client, Desk};
 use crate::errors::verbatim;
 use crate::order::{is_cancelled, is_working, status_of};
 use crate::sub_account;
-use crate::wire::account::Header;
-use crate::wire::order::{Filter, GetOrders, Order, Orders, Taken, status};
+use crate::wire::account::{Filter, Header};
+use crate::wire::order::{GetOrders, Order, Orders, Taken, status};
 use crate::wire::{self, id};
 use crate::write::{Clues, limit_of, side_of};
 

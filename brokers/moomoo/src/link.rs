@@ -1,6 +1,6 @@
 //! One socket to OpenD: whole frames out, and each reply back to whoever waits for it.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures_util::{SinkExt, StreamExt};
@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::frame::{Codec, Frame, REPLY_LIMIT};
 
 /// Who waits for which protocol id and serial; `None` once the link has closed.
-type Waiting = Arc<Mutex<Option<HashMap<(u32, u32), oneshot::Sender<Frame>>>>>;
+type Waiting = Arc<Mutex<Option<BTreeMap<(u32, u32), oneshot::Sender<Frame>>>>>;
 
 pub struct Link {
     /// Its buffer keeps the rest of a frame whose sender gave up, so the next one starts cleanly.
@@ -32,7 +32,7 @@ impl Link {
         F: Future<Output = ()> + Send + 'static,
     {
         let (reader, writer) = tokio::io::split(stream);
-        let waiting = Arc::new(Mutex::new(Some(HashMap::new())));
+        let waiting = Arc::new(Mutex::new(Some(BTreeMap::new())));
         let reader = AbortOnDropHandle::new(tokio::spawn(read(reader, waiting.clone(), other)));
         Self { writer: FramedWrite::new(writer, Codec(REPLY_LIMIT)).into(), waiting, reader }
     }

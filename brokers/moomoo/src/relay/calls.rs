@@ -10,7 +10,7 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use mamori_core::{Broker, CallError, Caller, Delivery, Endpoint, Fault, Intent, Refusal, Stamp};
 use parking_lot::Mutex;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::route::Call;
 use crate::cipher::Cipher;
@@ -18,8 +18,9 @@ use crate::client::Client;
 use crate::connection::open_reply;
 use crate::frame::Frame;
 use crate::link::Link;
+use crate::positions;
 use crate::wire::account::Unlock;
-use crate::wire::{failure, result};
+use crate::wire::{failure, id, result};
 use crate::write::{Write, receipt};
 
 /// The SDK drops a reply that takes 12 s, and the guard would think that the bot had it.
@@ -105,7 +106,7 @@ impl Session {
         call: Call,
         cipher: Cipher,
     ) -> Option<Frame> {
-        let (Self { broker, caller, .. }, id) = (&**self, request.id);
+        let (Self { broker, caller, .. }, called) = (&**self, request.id);
         let reply = self.clone().forward(request).boxed().shared();
         let seen = reply.clone();
         let seen = move || {
@@ -116,7 +117,7 @@ impl Session {
             match call {
                 Call::Read(endpoint, _) => drop(broker.read(caller, endpoint, seen).await),
                 Call::Write(endpoint, _, intent) => {
-                    let seen = move |_| seen().map(move |reply| receipt(id, reply?));
+                    let seen = move |_| seen().map(move |reply| receipt(called, reply?));
                     drop(broker.write(caller, endpoint, *intent, seen).await);
                 }
                 Call::Stale | Call::Unlock(_) => broker.went_unguarded(caller),
@@ -125,20 +126,30 @@ impl Session {
         tokio::join!(reply, watch).0.ok()
     }
 
-    async fn read(&self, call: u32, endpoint: Endpoint, content: Bytes) -> Bytes {
-        let client = self.client.clone();
-        let send = move || {
-            let (client, content) = (client.clone(), content.clone());
-            async move {
-                let reply = client.read(endpoint.lane, call, content).await?;
-                // The SDK would read a success with no content as an empty list.
-                reply.parse::<()>().map(|()| reply.body)
-            }
-        };
+    async fn read(self: &Arc<Self>, call: u32, endpoint: Endpoint, content: Bytes) -> Bytes {
+        let session = self.clone();
+        let send = move || session.clone().read_once(call, content.clone());
         match timeout(PATIENCE, self.broker.read(&self.caller, endpoint, send)).await {
             Ok(outcome) => outcome.unwrap_or_else(|error| word(error, false)),
             Err(_) => failure(result::TIMEOUT, "mamori: failed: the broker did not answer in time"),
         }
+    }
+
+    async fn read_once(self: Arc<Self>, call: u32, content: Bytes) -> Result<Bytes, Fault> {
+        let reply = if call == id::SNAPSHOTS {
+            self.client.feed().await?.call(call, content).await?
+        } else {
+            let (desk, asked) = (self.client.desk().await?, Instant::now());
+            let reply = desk.connection.call(call, content.clone()).await?;
+            if call == id::POSITIONS
+                && let Some(held) = positions::overhear(&desk, content, &reply)
+            {
+                self.broker.saw_positions(&held, asked);
+            }
+            reply
+        };
+        // The SDK would read a success with no content as an empty list.
+        reply.parse::<()>().map(|()| reply.body)
     }
 
     async fn write(&self, endpoint: Endpoint, write: Write, intent: Intent) -> Bytes {

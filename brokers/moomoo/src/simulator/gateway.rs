@@ -10,7 +10,7 @@ use mamori_testkit::{Call, Connection, Output, Split, StreamFace, Trouble, Venue
 use prost::Message;
 
 use super::refusals::{self, Words};
-use super::{OpenD, trading};
+use super::{OpenD, listings};
 use crate::cipher::Cipher;
 use crate::frame::{self, Frame, REQUEST_LIMIT};
 use crate::wire::order::Write;
@@ -180,7 +180,7 @@ impl StreamFace for OpenD {
             let notice = Notice { links, ..Notice::default() };
             append(&mut bytes, cipher, id::NOTICE, 0, success(&notice));
         }
-        for update in venue.changed_since(peer.revision).map(trading::update) {
+        for update in venue.changed_since(peer.revision).map(listings::update) {
             if peer.accounts.contains(&update.header.account) {
                 append(&mut bytes, cipher, ORDER_PUSH, 0, success(&update));
             }

@@ -3,6 +3,7 @@
 mod bot;
 mod controls;
 mod gateway;
+mod listings;
 mod refusals;
 mod trading;
 

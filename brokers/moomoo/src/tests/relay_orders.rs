@@ -5,7 +5,7 @@ use prost::Message;
 use super::sdk::{HEADER, Relayed};
 use super::*;
 use crate::simulator::{JAPAN, PAPER};
-use crate::wire::account::{Header, Unlock};
+use crate::wire::account::{Filter, GetPositions, Header, Unlock};
 use crate::wire::order::{Modify, PACKET_FIELD, Place, operation};
 use crate::wire::{self, id};
 
@@ -168,6 +168,24 @@ async fn in_safe_state_a_sale_beyond_the_holding_is_an_entry() {
         relayed.opend.venue(|venue| (venue.position("AAPL"), venue.working().count())),
         (0.into(), 0)
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_positions_unreadable_the_last_whole_list_that_a_bot_read_decides() {
+    let relayed = Relayed::new().await;
+    let mut bot = relayed.bot().await;
+    wait(1).await;
+    relayed.hold(None, 10);
+    let one_symbol = Filter { codes: vec!["MSFT".into()], ..Filter::default() };
+    for filter in [Filter { market: Some(0), ..Filter::default() }, one_symbol] {
+        let request = GetPositions { header: HEADER, filter: Some(filter), ..Default::default() };
+        bot.call(id::POSITIONS, request.encode_to_vec()).await.unwrap();
+    }
+    relayed.opend.inject(Script::new(Mishap::ServerError(504)).on(at("positions")));
+    relayed.broker.halt("a test").await.unwrap();
+    assert_says(bot.place(&sell(11)).await, "mamori: refused");
+    bot.place(&sell(10)).await.unwrap();
+    assert_eq!(relayed.placed(), 1);
 }
 
 #[tokio::test(start_paused = true)]

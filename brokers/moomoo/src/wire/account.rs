@@ -33,6 +33,23 @@ pub struct Header {
     pub sub_account: Option<i32>,
 }
 
+/// `TrdFilterConditions`.
+#[derive(Clone, PartialEq, Message)]
+pub struct Filter {
+    #[prost(string, repeated, tag = "1")]
+    pub codes: Vec<String>,
+    #[prost(uint64, repeated, packed = "false", tag = "2")]
+    pub numbers: Vec<u64>,
+    #[prost(string, optional, tag = "3")]
+    pub from: Option<String>,
+    #[prost(string, optional, tag = "4")]
+    pub until: Option<String>,
+    #[prost(string, repeated, tag = "5")]
+    pub ids: Vec<String>,
+    #[prost(int32, optional, tag = "6")]
+    pub market: Option<i32>,
+}
+
 /// The request of Trd_GetAccList.
 #[derive(Clone, PartialEq, Message)]
 pub struct GetAccounts {
@@ -140,10 +157,18 @@ pub struct Cash {
 pub struct GetPositions {
     #[prost(message, required, tag = "1")]
     pub header: Header,
+    #[prost(message, optional, tag = "2")]
+    pub filter: Option<Filter>,
+    #[prost(double, optional, tag = "3")]
+    pub least_profit: Option<f64>,
+    #[prost(double, optional, tag = "4")]
+    pub most_profit: Option<f64>,
     #[prost(bool, optional, tag = "5")]
     pub refresh: Option<bool>,
     #[prost(int32, optional, tag = "6")]
     pub assets: Option<i32>,
+    #[prost(bool, optional, tag = "8")]
+    pub by_strategy: Option<bool>,
 }
 
 /// The reply to Trd_GetPositionList.

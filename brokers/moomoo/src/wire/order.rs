@@ -2,7 +2,7 @@
 
 use prost::Message;
 
-use super::account::Header;
+use super::account::{Filter, Header};
 
 /// The field of every write that holds its [`PacketId`].
 pub const PACKET_FIELD: u32 = 1;
@@ -147,19 +147,6 @@ pub struct GetOrders {
     pub filter: Option<Filter>,
     #[prost(bool, optional, tag = "4")]
     pub refresh: Option<bool>,
-}
-
-/// `TrdFilterConditions`.
-#[derive(Clone, PartialEq, Message)]
-pub struct Filter {
-    #[prost(string, repeated, tag = "1")]
-    pub codes: Vec<String>,
-    #[prost(string, optional, tag = "3")]
-    pub from: Option<String>,
-    #[prost(string, optional, tag = "4")]
-    pub until: Option<String>,
-    #[prost(string, repeated, tag = "5")]
-    pub ids: Vec<String>,
 }
 
 /// The reply to both lists of orders. With one order, it is also the push Trd_UpdateOrder.

@@ -1,0 +1,216 @@
+"""The official moomoo SDK against the simulated OpenD, directly and through the relay."""
+
+import importlib
+import queue
+from contextlib import ExitStack
+
+import pytest
+from Crypto.PublicKey import RSA
+
+from conftest import wait_until
+
+PAPER_ACCOUNT = 1234567
+
+
+@pytest.fixture(scope="module")
+def sdk(tmp_path_factory):
+    """The SDK, which picks its log folder as it is imported."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("HOME", "APPDATA"):
+            patch.setenv(name, str(tmp_path_factory.mktemp("moomoo-logs")))
+        module = importlib.import_module("moomoo")
+    module.SysConfig.set_all_thread_daemon(True)
+    return module
+
+
+@pytest.fixture(scope="module")
+def key_file(tmp_path_factory):
+    """One key for all, because the SDK keeps the first that it reads."""
+    file = tmp_path_factory.mktemp("moomoo-key") / "opend.pem"
+    file.write_bytes(RSA.generate(1024).export_key())
+    return file
+
+
+@pytest.fixture
+def opend(simulate):
+    broker = simulate("moomoo")
+    broker.control("unlocked", False)
+    return broker
+
+
+@pytest.fixture
+def connect(sdk, opend, run_documented, monkeypatch):
+    """Connects with the lines in the docs, and unlocks. Gives the quote and trade contexts."""
+    monkeypatch.setattr(sdk.SysConfig, "IS_PROTO_ENCRYPT", False)
+    monkeypatch.setattr(sdk.SysConfig, "INIT_RSA_FILE", "")
+    with ExitStack() as stack:
+
+        def to(address, key_file=None):
+            if key_file:
+                run_documented("moomoo.md", "rsa_file", {"opend.pem": key_file.as_posix()})
+            names = run_documented("moomoo.md", "port=", {"7804": address.rpartition(":")[2]})
+            quotes, trading = (stack.enter_context(names[name]) for name in ("quotes", "trading"))
+            ok(trading.unlock_trade(opend.settings["password"]))
+            return quotes, trading
+
+        yield to
+
+
+def ok(result):
+    code, data = result
+    assert code == 0, data
+    return data
+
+
+def error(result):
+    code, text = result
+    assert code != 0, text
+    return text
+
+
+def buy(trading, **more):
+    return trading.place_order(price=150.25, qty=10, code="US.AAPL", trd_side="BUY", **more)
+
+
+def at_market(trading, side, quantity):
+    return trading.place_order(0, quantity, "US.AAPL", side, order_type="MARKET")
+
+
+def insist(call):
+    """What bots do: up to three tries, whatever the error."""
+    for _ in range(2):
+        code, data = call()
+        if code == 0:
+            return data
+    return ok(call())
+
+
+@pytest.mark.parametrize("encrypted", [False, True], ids=["plain", "encrypted"])
+@pytest.mark.parametrize("relayed", [False, True], ids=["direct", "relayed"])
+def test_a_days_work(sdk, opend, run_mamori, connect, key_file, relayed, encrypted):
+    if encrypted:
+        opend.control("rsa-key", key_file.read_text())
+    settings = f"rsa_key_file = '{key_file}'" if encrypted else ""
+    address = run_mamori(opend, settings).address if relayed else opend.address
+    quotes, trading = connect(address, key_file if encrypted else None)
+    pushes = queue.Queue()
+
+    class Listener(sdk.TradeOrderHandlerBase):
+        def on_recv_rsp(self, message):
+            pushes.put(ok(super().on_recv_rsp(message)).order_status[0])
+
+    trading.set_handler(Listener())
+
+    assert list(ok(trading.get_acc_list()).acc_id) == [
+        int(opend.settings["account"]),
+        PAPER_ACCOUNT,
+    ]
+    snapshot = ok(quotes.get_market_snapshot(["US.AAPL"])).iloc[0]
+    assert 190 <= snapshot.bid_price < snapshot.ask_price < 191
+    assert ok(trading.accinfo_query(currency="USD")).power[0] == 1_000_000
+
+    order_id = ok(buy(trading)).order_id[0]
+    assert pushes.get(timeout=30) == "SUBMITTED"
+    ok(trading.modify_order("NORMAL", order_id, 12, 151))
+    listed = ok(trading.order_list_query(refresh_cache=True))
+    assert listed[["order_id", "code", "qty", "price"]].values.tolist() == [
+        [order_id, "US.AAPL", 12, 151]
+    ]
+    ok(trading.modify_order("CANCEL", order_id, 0, 0))
+    ok(at_market(trading, "BUY", 3))
+    assert list(ok(trading.position_list_query()).qty) == [3]
+    assert list(ok(trading.history_order_list_query()).order_status) == [
+        "CANCELLED_ALL",
+        "FILLED_ALL",
+    ]
+
+    orders = opend.orders()
+    assert [order["status"] for order in orders] == ["cancelled", "filled"]
+    assert all(bool(order["client_id"]) == relayed for order in orders)
+
+
+def test_without_mamori_a_retry_doubles_the_order(opend, connect):
+    _, trading = connect(opend.address)
+    opend.inject({"server-error": 504}, on="writes", times=1, accepted=True)
+    insist(lambda: buy(trading))
+    assert len(opend.orders()) == 2
+
+
+@pytest.mark.parametrize("remark", [None, "momentum"])
+@pytest.mark.parametrize(
+    "fault", ["reset", "hang", {"server-error": 503}, {"server-error": 504}], ids=str
+)
+def test_a_lost_or_timeout_reply_leaves_one_order(opend, run_mamori, connect, fault, remark):
+    _, trading = connect(run_mamori(opend).address)
+    opend.inject(fault, on="writes", times=1, accepted=True)
+    placed = insist(lambda: buy(trading, remark=remark))
+    [order] = opend.orders()
+    assert (placed.remark[0], placed.order_status[0]) == (order["client_id"], "SUBMITTED")
+    assert remark in (None, order["client_id"])
+
+
+def test_the_retry_of_an_unknown_order_gets_the_first(opend, run_mamori, connect, chat):
+    daemon = run_mamori(opend)
+    _, trading = connect(daemon.address)
+    opend.inject({"late-visibility": "10s"}, on="writes", times=1)
+    opend.inject({"server-error": 504}, on="writes", times=1, accepted=True)
+    assert error(buy(trading)).startswith("mamori: unknown:")
+    wait_until(lambda: chat.holding("my-bot"), "a notice that names the bot")
+    assert insist(lambda: buy(trading)).order_status[0] == "SUBMITTED"
+    assert opend.counts()["writes"] == 1
+
+
+def test_a_sale_beyond_the_holding_is_an_entry(opend, run_mamori, connect):
+    opend.seed("AAPL", 10)
+    daemon = run_mamori(opend)
+    quotes, trading = connect(daemon.address)
+    opend.control("quotes-down")
+
+    def blocked():
+        error(quotes.get_market_snapshot(["US.AAPL"]))
+        return daemon.status()["entries"] == "blocked"
+
+    wait_until(blocked, "safe state", 60)
+    assert error(at_market(trading, "SELL", 11)).startswith("mamori: refused:")
+    ok(at_market(trading, "SELL", 10))
+    assert opend.position("AAPL") == 0
+
+
+def test_the_sdk_works_after_a_30_s_restart_of_opend(opend, run_mamori, connect):
+    daemon = run_mamori(opend)
+    quotes, trading = connect(daemon.address)
+    ok(buy(trading))
+
+    opend.control("restart", "30s")
+    wait_until(lambda: trading.get_acc_list()[0] != 0, "the SDK to notice")
+    error(buy(trading))
+
+    wait_until(lambda: trading.get_acc_list()[0] == 0, "the SDK to reconnect", 90)
+    wait_until(lambda: daemon.status()["entries"] == "allowed", "entries to resume", 90)
+    ok(quotes.get_market_snapshot(["US.AAPL"]))
+    ok(buy(trading))
+    assert len(opend.orders()) == 2
+
+
+def test_a_bot_that_starts_while_opend_is_away_waits_for_it(opend, run_mamori, connect):
+    daemon = run_mamori(opend)
+    opend.control("restart", "8s")
+    quotes, _ = connect(daemon.address)
+    assert opend.counts()["endpoints"]["unlock"] == 1
+    ok(quotes.get_market_snapshot(["US.AAPL"]))
+
+
+def test_a_quote_comes_from_moomoo_while_alpacas_data_is_down(simulate, opend, run_mamori):
+    alpaca = simulate("alpaca")
+    opend.market(prices={"AAPL": "321"})
+    daemon = run_mamori(alpaca, 'fallback = ["moomoo"]', f"[brokers.moomoo]\n{opend.config}")
+
+    def quote():
+        return daemon.api("GET", "/v1/brokers/sim/quotes/AAPL")
+
+    assert quote()["source"] == "sim"
+    alpaca.inject({"server-error": 503}, on="quotes")
+    served = quote()
+    assert (served["source"], served["bid"][:3]) == ("moomoo", "321")
+    alpaca.clear()
+    wait_until(lambda: quote()["source"] == "sim", "Alpaca to serve again")
