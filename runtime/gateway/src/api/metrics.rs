@@ -37,6 +37,8 @@ pub async fn metrics(daemon: State) -> impl IntoResponse {
     text.sample("", &[], daemon.started_at.as_second());
     text.family("journal_writable", "gauge", "0 while the journal cannot be written.");
     text.sample("", &[], u8::from(daemon.api.journal.trouble().is_none()));
+    text.family("tasks", "gauge", "Tasks alive in the daemon: connections, sends and timers.");
+    text.sample("", &[], tokio::runtime::Handle::current().metrics().num_alive_tasks());
     text.calls(&daemon.api.brokers);
     text.states(&daemon.api.brokers);
     text.notices_and_jobs(&daemon.api);

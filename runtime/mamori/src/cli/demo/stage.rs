@@ -10,11 +10,10 @@ use http::HeaderValue;
 use mamori_core::alerts::Destination;
 use mamori_core::config::{Section, Variables};
 use mamori_core::notice::{Topic, Undelivered, Wording};
-use mamori_core::transport::{Network, Reply, Request, Stream, Transport};
 use mamori_core::{
-    Clock, DropIn, Effect, Fault, Notice, Notifier, OrderRequest, SERVICE_HEADER, Side, async_trait,
+    Clock, DropIn, Effect, Fault, Notice, Notifier, OrderRequest, Side, async_trait,
 };
-use mamori_testkit::{Bot, Line, Listening, Simulation, SimulatorPlugin};
+use mamori_testkit::{Bot, Line, Listening, Named, Simulation, SimulatorPlugin};
 use tempfile::TempDir;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -185,7 +184,7 @@ impl Stage {
 
     fn bot(&self, service: &'static str) -> Box<dyn Bot> {
         let address = self.daemon.ports.values().map(ToString::to_string).collect();
-        let transport = Arc::new(Named(service, Network::default()));
+        let transport = Arc::new(Named::new(HeaderValue::from_static(service)));
         (self.plugin.bot)(Line { transport, address, clock: self.clock.clone() })
     }
 }
@@ -196,21 +195,6 @@ async fn poll(mut bot: Box<dyn Bot>, symbol: &'static str, number: usize, scores
         scores.polls.fetch_add(1, Relaxed);
         scores.served[number].store(bot.quote(symbol).await.is_ok(), Relaxed);
         sleep(POLL_EVERY).await;
-    }
-}
-
-/// The network, as one named service uses it.
-struct Named(&'static str, Network);
-
-#[async_trait]
-impl Transport for Named {
-    async fn send(&self, mut request: Request) -> Result<Reply, Fault> {
-        request.headers_mut().insert(SERVICE_HEADER, HeaderValue::from_static(self.0));
-        self.1.send(request).await
-    }
-
-    async fn connect(&self, address: &str) -> Result<Box<dyn Stream>, Fault> {
-        self.1.connect(address).await
     }
 }
 
