@@ -18,7 +18,7 @@ pub const LAST_KNOWN: &str = "last-known";
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct BrokerSettings {
-    /// Whether to act, or only to watch.
+    /// `"guard"` to act, or `"observe"` only to watch.
     pub mode: Mode,
     /// How calls are retried.
     pub retry: RetrySettings,
@@ -28,11 +28,12 @@ pub struct BrokerSettings {
     pub orders: OrderSettings,
     /// The most calls in flight. Exits and searches have room of their own besides.
     pub concurrency: u16,
-    /// Changes to the broker's own rate limits.
+    /// In place of the broker's own limits: `"off"`, a rate such as `"200/1m"`, or a table of
+    /// either by allowance.
     pub rate_limit: RateLimit,
     /// Quiet times, in place of the broker's own.
     pub maintenance: Option<Vec<Window>>,
-    /// Where typed quotes come from when this broker fails: other brokers, or `last-known`.
+    /// Where the unified API's quotes come from when this broker fails: other brokers, or `last-known`.
     pub fallback: Vec<String>,
     /// A liquid symbol, whose standing still means that market data is frozen.
     pub canary: Option<String>,

@@ -13,8 +13,8 @@ pub struct OrderSettings {
     /// No send starts later than this after its request.
     #[serde(deserialize_with = "duration")]
     pub send_within: Duration,
-    /// How long a search may succeed and find nothing before the order lapses. `None` is the
-    /// broker's own.
+    /// How long searches may succeed and find nothing before an order lapses. Unset, it is the
+    /// broker's own: two minutes, or the next trading day where its lists can lose updates.
     #[serde(deserialize_with = "some_duration")]
     pub lapse_after: Option<Duration>,
     /// How long an outcome waits for the repeat of a caller that missed it.
