@@ -66,6 +66,10 @@ pub struct Trouble {
     pub alert_at_once: bool,
     /// Whether this is a maintenance window, in which the outage is expected.
     pub expected: bool,
+    /// The one endpoint that it is about, if the rest of the broker works.
+    pub endpoint: Option<String>,
+    /// The broken endpoints that it outranks.
+    pub others: Vec<Trouble>,
 }
 
 /// How an outage reached a caller.

@@ -14,6 +14,7 @@ pub mod event;
 mod fault;
 pub mod guard;
 mod guarded;
+mod lease;
 pub mod notice;
 mod orders;
 mod policy;

@@ -11,7 +11,7 @@ use crate::calendar::Calendars;
 use crate::config::{ConfigError, Secret, Section, suggest};
 use crate::notice::Language;
 use crate::transport::{Network, Transport};
-use crate::{Adapter, Clock, Notifier, Policy, Random};
+use crate::{Adapter, Clock, Notifier, Policy, Random, fingerprint};
 
 /// What a plugin is given in place of reaching for the outside world itself.
 #[derive(Clone)]
@@ -32,6 +32,8 @@ pub struct Context {
     pub brokers: Vec<String>,
     /// This installation's secret, the same after a restart. A plugin derives local tokens from it.
     pub local_secret: Secret,
+    /// What people call this machine. Notices name it when several share a store.
+    pub machine: String,
 }
 
 impl Context {
@@ -46,6 +48,7 @@ impl Context {
             language: Language::default(),
             brokers: Vec::new(),
             local_secret: Secret::generate()?,
+            machine: whoami::hostname().unwrap_or_else(|_| "localhost".to_owned()),
         })
     }
 
@@ -60,7 +63,14 @@ impl Context {
             language: Language::default(),
             brokers: Vec::new(),
             local_secret: Secret::new("simulated-local-secret"),
+            machine: "simulated".to_owned(),
         }
+    }
+
+    /// Which daemon this is, among those that share a store. The machine's name is part of it, so
+    /// that a state folder copied to another machine does not make two daemons one.
+    pub fn daemon_id(&self) -> String {
+        fingerprint(&[self.machine.as_bytes(), self.local_secret.expose().as_bytes()])
     }
 }
 

@@ -47,6 +47,7 @@ pub(super) fn condense(letters: &mut Vec<Letter>, batch: &mut Batch) {
         id: format!("{}s", last.notice.id),
         at: since,
         repeats: 0,
+        machine: None,
         topic: Topic::Skipped { count, since },
     };
     let summary = Letter { notice, serial: 0, ..last.clone() };
@@ -75,7 +76,8 @@ fn outdates(later: &Topic, earlier: &Topic) -> bool {
             | Reminder { incident: old },
         )
         | (Reminder { incident: new }, Reminder { incident: old }) => {
-            new.id == old.id || new.brokers.is_superset(&old.brokers)
+            new.id == old.id
+                || (new.brokers.is_superset(&old.brokers) && new.endpoint == old.endpoint)
         }
         (
             OrderResolved { order: new, .. },
@@ -87,6 +89,10 @@ fn outdates(later: &Topic, earlier: &Topic) -> bool {
         }
         (Job { job: new, .. }, Job { job: old, .. })
         | (Unguarded { broker: new, .. }, Unguarded { broker: old, .. })
+        | (
+            DaemonSilent { daemon: new, .. } | DaemonBack { daemon: new, .. },
+            DaemonSilent { daemon: old, .. } | DaemonBack { daemon: old, .. },
+        )
         | (
             DestinationDead { destination: new, .. } | DestinationBack { destination: new },
             DestinationDead { destination: old, .. } | DestinationBack { destination: old },

@@ -1,17 +1,18 @@
 //! The state machines under one lock, so that an incident and its notices are stored together.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::cluster::News;
 use super::destination::Attempt;
 use super::documents::{Alive, Kept, Letter};
 use super::folds::Folds;
 use super::incidents::Incidents;
+use super::journal::JournalNews;
 use super::ledger::{Batch, Ledger};
 use super::moment::Moment;
 use super::outbox::Outbox;
@@ -37,15 +38,23 @@ pub(super) struct Desk {
     pub couriers: Vec<Notify>,
     /// Wakes whoever waits for the outboxes to empty.
     pub tried: Notify,
+    /// Wakes the rounds with the other daemons on a shared store.
+    pub conference: Notify,
+    /// Held during a round.
+    pub conferring: tokio::sync::Mutex<()>,
+    pub settings: AlertSettings,
+    /// This machine's name, if others share the store.
+    machine: Option<String>,
     wording: Wording,
-    window: Duration,
     started_at: Timestamp,
 }
 
 pub(super) struct State {
     pub incidents: Incidents,
     pub outboxes: Vec<Outbox>,
+    pub news: News,
     folds: Folds,
+    journal: JournalNews,
     /// Set once the last run's mark has been read, which must come before it is overwritten.
     alive: Option<Alive>,
 }
@@ -60,10 +69,13 @@ impl Desk {
     ) -> Self {
         let now = Moment::now(&context.clock);
         let couriers = destinations.iter().map(|_| Notify::new()).collect();
+        let machine = store.is_shared().then(|| context.machine.clone());
         let state = State {
-            incidents: Incidents::new(settings.clone(), context.random.clone()),
+            incidents: Incidents::new(settings.clone(), context.random.clone(), machine.clone()),
             outboxes: destinations.into_iter().map(|to| Outbox::new(to, now)).collect(),
+            news: News::default(),
             folds: Folds::new(settings),
+            journal: JournalNews::new(settings, now),
             alive: None,
         };
         Self {
@@ -74,8 +86,11 @@ impl Desk {
             timer: Notify::new(),
             couriers,
             tried: Notify::new(),
+            conference: Notify::new(),
+            conferring: tokio::sync::Mutex::default(),
+            settings: settings.clone(),
+            machine,
             wording: Wording::of(context),
-            window: settings.window,
             started_at: now.wall,
         }
     }
@@ -97,12 +112,33 @@ impl Desk {
         self.with(|state, now, batch| {
             for (kept, topic) in state.incidents.advance(self.known_services(now), now) {
                 batch.add(&kept);
-                if let Some(topic) = topic {
-                    self.raise(state, Notice::new(topic, &self.context), batch);
+                match topic {
+                    Some(topic) if self.ledger.is_shared() => {
+                        state.news.hold(topic);
+                        self.conference.notify_one();
+                    }
+                    Some(topic) => self.raise(state, self.notice(topic), batch),
+                    None => {}
                 }
             }
-            state.incidents.wake_at()
+            self.tell_of_journal(now.steady, state, now, batch);
+            state.incidents.wake_at().into_iter().chain(state.journal.wake_at()).min()
         })
+    }
+
+    /// Tells what the journal's flapping has held back, since no later run will.
+    pub fn last_words(&self) {
+        self.with(|state, now, batch| {
+            if let Some(due) = state.journal.wake_at() {
+                self.tell_of_journal(due, state, now, batch);
+            }
+        });
+    }
+
+    fn tell_of_journal(&self, due: Instant, state: &mut State, now: Moment, batch: &mut Batch) {
+        if let Some((topic, repeats)) = state.journal.take(due, now) {
+            self.raise(state, Notice { repeats, ..self.notice(topic) }, batch);
+        }
     }
 
     pub fn tell(&self, topic: Topic) {
@@ -111,10 +147,25 @@ impl Desk {
             if topic.kind() == Kind::Orders && !state.outboxes.iter().any(wanted) {
                 return;
             }
-            if let Some(repeats) = state.folds.admit(&topic, now) {
-                self.raise(state, Notice { repeats, ..Notice::new(topic, &self.context) }, batch);
+            match topic {
+                Topic::JournalDown { error } => state.journal.failed(error),
+                Topic::JournalBack => state.journal.works(now),
+                topic => {
+                    if let Some(repeats) = state.folds.admit(&topic, now) {
+                        self.raise(state, Notice { repeats, ..self.notice(topic) }, batch);
+                    }
+                    return;
+                }
             }
+            self.tell_of_journal(now.steady, state, now, batch);
+            self.timer.notify_one();
         });
+    }
+
+    /// A notice from this daemon. One about an outage names its machines by itself.
+    pub fn notice(&self, topic: Topic) -> Notice {
+        let machine = self.machine.clone().filter(|_| topic.incident().is_none());
+        Notice { machine, ..Notice::new(topic, &self.context) }
     }
 
     /// Takes note of a try to send the notice `id` to one destination.
@@ -127,13 +178,14 @@ impl Desk {
                 tracing::warn!(destination, notice = id, error, "a notice was not delivered");
             }
             if let Some(news) = news {
-                self.raise(state, Notice::new(news, &self.context), batch);
+                self.raise(state, self.notice(news), batch);
             }
         });
         self.tried.notify_one();
+        self.conference.notify_one();
     }
 
-    fn raise(&self, state: &mut State, notice: Notice, batch: &mut Batch) {
+    pub fn raise(&self, state: &mut State, notice: Notice, batch: &mut Batch) {
         let notice = notice.cleaned();
         self.log(&notice);
         let about = match &notice.topic {
@@ -151,10 +203,11 @@ impl Desk {
         }
     }
 
-    fn log(&self, notice: &Notice) {
+    pub fn log(&self, notice: &Notice) {
         let text = || self.wording.render(notice).to_string().replace('\n', " | ");
         match (&notice.topic, notice.topic.kind()) {
-            (Topic::Recovered { .. } | Topic::JournalBack | Topic::DestinationBack { .. }, _)
+            (Topic::Recovered { .. } | Topic::JournalBack, _)
+            | (Topic::DestinationBack { .. } | Topic::DaemonBack { .. }, _)
             | (_, Kind::Orders) => tracing::info!(notice = notice.id, "{}", text()),
             _ => tracing::warn!(notice = notice.id, "{}", text()),
         }
@@ -163,10 +216,9 @@ impl Desk {
     /// Takes up what the last run left: its announced incidents, its unsent notices and its crash.
     /// Nothing is written until this has worked, so all that it reads is the last run's.
     pub async fn restore(&self) -> Result<(), StoreError> {
-        let open = || Query { open: true, ..Query::owner(&self.ledger.daemon) };
-        let mark = self.ledger.read::<Alive>(open()).await?.pop();
-        let incidents = self.ledger.read::<Kept>(open()).await?;
-        let mut letters = self.ledger.read::<Letter>(open()).await?;
+        let mark = self.ledger.read::<Alive>(Query::id(&self.ledger.daemon)).await?.pop();
+        let incidents = self.ledger.read_own::<Kept>().await?;
+        let mut letters = self.ledger.read_own::<Letter>().await?;
         self.with(|state, now, batch| {
             for kept in incidents.into_iter().rev() {
                 state.incidents.restore(kept, now);
@@ -181,10 +233,12 @@ impl Desk {
             letters.into_iter().for_each(|letter| batch.add(&letter.done()));
             let restarts_told = mark.map(|mark| self.tell_of_crash(mark, state, batch));
             let restarts_told = restarts_told.unwrap_or_default();
-            let (daemon, at) = (self.ledger.daemon.clone(), now.wall);
-            batch.add(state.alive.insert(Alive { daemon, at, running: true, restarts_told }));
+            let (daemon, machine) = (self.ledger.daemon.clone(), self.context.machine.clone());
+            let alive = Alive { daemon, machine, at: now.wall, running: true, restarts_told };
+            batch.add(state.alive.insert(alive));
         });
         self.ledger.open();
+        self.conference.notify_one();
         self.timer.notify_one();
         Ok(())
     }
@@ -192,10 +246,10 @@ impl Desk {
     /// Tells of the crash, if there was one, and returns when the latest were told.
     fn tell_of_crash(&self, mark: Alive, state: &mut State, batch: &mut Batch) -> Vec<Timestamp> {
         let (mut told, at) = (mark.restarts_told, self.started_at);
-        told.retain(|&then| then <= at && between(then, at) < self.window);
+        told.retain(|&then| then <= at && between(then, at) < self.settings.window);
         if mark.running {
             let topic = Topic::Restarted { down_since: mark.at };
-            let notice = Notice { at, ..Notice::new(topic, &self.context) };
+            let notice = Notice { at, ..self.notice(topic) };
             if told.len() < MOST_RESTARTS {
                 told.push(at);
                 self.raise(state, notice, batch);

@@ -80,6 +80,10 @@ impl Destination {
         kind == Kind::Delivery || self.kinds.contains(&kind)
     }
 
+    pub(super) fn kinds(&self) -> impl Iterator<Item = Kind> {
+        self.kinds.iter().copied()
+    }
+
     pub(super) async fn send(&self, notice: &Notice) -> Attempt {
         let sending = AssertUnwindSafe(async { self.notifier.send(notice).await }).catch_unwind();
         match timeout(PATIENCE, sending).await {

@@ -36,6 +36,7 @@ pub(super) struct Letter {
     pub destination: String,
     /// Its place in the queue, which its time cannot give if the clock is set back.
     pub serial: i64,
+    /// Whether this daemon's next run would send it.
     pub waiting: bool,
     pub notice: Notice,
 }
@@ -65,10 +66,12 @@ impl Document for Letter {
     }
 }
 
-/// The daemon's sign of life. One that still says "running" at the next start means a crash.
+/// A daemon's name, and how its run ended. If it still says "running" at the next start, or after
+/// the daemon's lease has run out, there was no clean stop.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Alive {
     pub daemon: String,
+    pub machine: String,
     pub at: Timestamp,
     pub running: bool,
     /// When the latest restarts were told, so that a crash loop does not become a flood.
@@ -79,6 +82,6 @@ impl Document for Alive {
     const KIND: &'static str = "alive";
 
     fn index(&self) -> Index {
-        Index { id: self.daemon.clone(), at: self.at, open: true, ..Index::default() }
+        Index { id: self.daemon.clone(), at: self.at, open: self.running, ..Index::default() }
     }
 }

@@ -21,7 +21,6 @@ enum Subject {
     ExitFailed { broker: String, symbol: Option<String> },
     PassedInDoubt { broker: String, symbol: Option<String> },
     Unguarded { broker: String },
-    Journal,
     Job(String),
 }
 
@@ -59,10 +58,10 @@ impl Folds {
             Topic::Unguarded { broker, .. } => {
                 (Subject::Unguarded { broker: broker.clone() }, self.routine)
             }
-            Topic::JournalDown { .. } => (Subject::Journal, self.routine),
-            Topic::JournalBack => return self.all_clear(&Subject::Journal),
             Topic::Job { job, news: JobNews::Recovered, .. } => {
-                return self.all_clear(&Subject::Job(job.clone()));
+                // After good news, bad news is new again.
+                self.folds.remove(&Subject::Job(job.clone()));
+                return Some(0);
             }
             Topic::Job { job, news, .. } => {
                 job_news = Some(discriminant(news));
@@ -84,11 +83,5 @@ impl Folds {
         };
         self.folds.insert(subject, Fold { quiet_until: now.plus(quiet), held: 0, job_news });
         Some(held)
-    }
-
-    /// After good news, bad news is new again.
-    fn all_clear(&mut self, subject: &Subject) -> Option<u32> {
-        self.folds.remove(subject);
-        Some(0)
     }
 }

@@ -1,11 +1,13 @@
 //! All live incidents: which one an event belongs to, and when several are really one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::iter::once;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::AlertSettings;
+use super::cluster::Sighting;
 use super::documents::Kept;
 use super::member::{Down, Member};
 use super::moment::Moment;
@@ -16,6 +18,8 @@ use crate::{Cause, Random};
 
 /// How far the stored counts of an announced incident may lag.
 const SAVE_WITHIN: Duration = Duration::from_secs(5);
+/// An idle broker is checked once a minute, so by this time its outage is known.
+pub(super) const NOTICED_WITHIN: Duration = Duration::from_secs(70);
 
 /// An incident to store, and what to tell of it. They are stored together or not at all.
 pub(super) type Change = (Kept, Option<Topic>);
@@ -23,7 +27,9 @@ pub(super) type Change = (Kept, Option<Topic>);
 pub(super) struct Incidents {
     settings: AlertSettings,
     random: Random,
-    /// Oldest first. A broker is a member of one at most.
+    /// This machine's name, if others share the store.
+    machine: Option<String>,
+    /// Oldest first. A broker is a member of one at most, and of one for each broken endpoint.
     outages: Vec<Outage>,
     /// Every broker that has spoken, and whether it is known to run on this machine.
     local: BTreeMap<String, bool>,
@@ -33,40 +39,75 @@ pub(super) struct Incidents {
 }
 
 impl Incidents {
-    pub fn new(settings: AlertSettings, random: Random) -> Self {
+    pub fn new(settings: AlertSettings, random: Random, machine: Option<String>) -> Self {
         let (outages, local, ended) = Default::default();
-        Self { settings, random, outages, local, ended, save_at: None }
+        Self { settings, random, machine, outages, local, ended, save_at: None }
     }
 
-    pub fn troubled(&mut self, broker: &str, trouble: &Trouble, now: Moment) {
-        let down = Down::of(trouble);
-        *self.local.entry(broker.to_owned()).or_default() |= down.failure.is_local();
+    pub fn troubled(&mut self, broker: &str, gravest: &Trouble, now: Moment) {
+        let troubles = || once(gravest).chain(&gravest.others);
+        // Failures that turn out to be one endpoint's were that endpoint's all along.
+        let is_new = |endpoint: &&String| {
+            !self.outages.iter().any(|outage| outage.is_about(broker, Some(endpoint)))
+        };
+        if gravest.endpoint.is_some()
+            && let Some(endpoint) = troubles().filter_map(|one| one.endpoint.as_ref()).find(is_new)
+            && let Some(whole) = self.outage_of(broker, None, now)
+            && (whole.is_down() && whole.members.len() == 1 && !whole.was_ever_announced())
+        {
+            whole.record.endpoint = Some(endpoint.clone());
+        }
+        troubles().for_each(|trouble| self.note(broker, trouble, now));
+        let is_over =
+            |outage: &Outage| troubles().all(|one| one.endpoint != outage.record.endpoint);
+        self.heal(broker, false, is_over, now);
+        *self.local.entry(broker.to_owned()).or_default() |= Down::of(gravest).failure.is_local();
+        self.merge_if_offline(now);
+    }
+
+    fn note(&mut self, broker: &str, trouble: &Trouble, now: Moment) {
+        let (down, endpoint) = (Down::of(trouble), trouble.endpoint.as_deref());
         // Trouble of its own takes a broker out of an incident that it shares.
-        if let Some(shared) = self.outage_of(broker, now)
+        if let Some(shared) = self.outage_of(broker, endpoint, now)
             && shared.members.len() > 1
             && !down.may_be_cut_off()
         {
             shared.update(broker, None, now);
         }
-        match self.outage_of(broker, now) {
-            Some(outage) => outage.update(broker, Some(Member::Down(down)), now),
-            None => {
-                let id = self.random.id(now.wall);
-                self.outages.push(Outage::begin(id, broker, down, &self.settings, now));
-            }
+        if let Some(outage) = self.outage_of(broker, endpoint, now) {
+            return outage.update(broker, Some(Member::Down(down)), now);
         }
-        self.merge_if_offline(now);
+        let mut outage = Outage::begin(self.random.id(now.wall), broker, down, &self.settings, now);
+        outage.record.endpoint.clone_from(&trouble.endpoint);
+        outage.record.machines.extend(self.machine.clone());
+        outage.broke = self.local.contains_key(broker).then_some(now);
+        self.outages.push(outage);
     }
 
     pub fn healthy(&mut self, broker: &str, untested: bool, now: Moment) {
         self.local.entry(broker.to_owned()).or_default();
-        if let Some(outage) = self.outage_of(broker, now) {
-            outage.update(broker, Some(Member::Up { untested }), now);
+        self.heal(broker, untested, |_| true, now);
+    }
+
+    fn heal(&mut self, broker: &str, untested: bool, of: impl Fn(&Outage) -> bool, now: Moment) {
+        for outage in self.outages.iter_mut().filter(|outage| of(outage)) {
+            if outage.members.get(broker).is_some_and(|member| !member.is_up()) {
+                // A restart forgets a broken endpoint, which does not mend it.
+                let forgotten = outage.record.endpoint.is_some() && outage.is_unheard(broker);
+                outage.update(broker, Some(Member::Up { untested: untested || forgotten }), now);
+                if outage.is_announced() {
+                    self.save_at.get_or_insert(now.plus(SAVE_WITHIN));
+                }
+            }
         }
     }
 
+    /// Counts the harm towards what is down, and the whole broker before an endpoint.
     pub fn affected(&mut self, broker: &str, service: Option<&str>, harm: Harm, now: Moment) {
-        if let Some(outage) = self.outage_of(broker, now) {
+        let own = self.outages.iter().filter(|outage| outage.members.contains_key(broker));
+        let likeliest = own.max_by_key(|one| (one.is_down(), one.record.endpoint.is_none()));
+        let endpoint = likeliest.and_then(|outage| outage.record.endpoint.clone());
+        if let Some(outage) = self.outage_of(broker, endpoint.as_deref(), now) {
             outage.affected(service, harm);
         }
     }
@@ -74,16 +115,18 @@ impl Incidents {
     /// Takes up an incident that an earlier run announced. If the store was slow to open, its
     /// brokers may have spoken already.
     pub fn restore(&mut self, kept: Kept, now: Moment) {
-        let brokers = kept.incident.brokers.clone();
+        let Incident { brokers, endpoint, .. } = kept.incident.clone();
         let mut restored = Outage::restore(kept, &self.settings, now);
+        restored.record.machines = self.machine.iter().cloned().collect();
         for broker in &brokers {
-            match self.outages.iter().position(|outage| outage.members.contains_key(broker)) {
+            let same = |outage: &Outage| outage.is_about(broker, endpoint.as_deref());
+            match self.outages.iter().position(same) {
                 Some(at) if self.outages[at].was_ever_announced() => {
                     restored.update(broker, None, now);
                 }
                 Some(at) => restored.absorb(self.outages.remove(at), now),
                 None if self.local.contains_key(broker) && restored.is_unheard(broker) => {
-                    restored.update(broker, Some(Member::Up { untested: false }), now);
+                    restored.update(broker, Some(Member::Up { untested: endpoint.is_some() }), now);
                 }
                 None => {}
             }
@@ -125,14 +168,39 @@ impl Incidents {
         self.outages.iter().map(|outage| outage.snapshot(known, now)).collect()
     }
 
+    pub fn sightings(&self, known: usize, now: Moment) -> Vec<Sighting> {
+        self.outages.iter().filter_map(|outage| outage.sighting(known, now)).collect()
+    }
+
+    /// The brokers that have spoken.
+    pub fn brokers(&self) -> BTreeSet<String> {
+        self.local.keys().cloned().collect()
+    }
+
+    /// The brokers and endpoints that have not been healthy for `settle`.
+    pub fn unwell(&self, now: Moment) -> BTreeSet<(String, Option<String>)> {
+        let unsettled =
+            |one: &&Outage| one.is_down() || now.since(one.turned) < self.settings.settle;
+        let subjects = |outage: &Outage| -> Vec<_> {
+            let endpoint = &outage.record.endpoint;
+            outage.members.keys().map(|broker| (broker.clone(), endpoint.clone())).collect()
+        };
+        self.outages.iter().filter(unsettled).flat_map(subjects).collect()
+    }
+
     /// Everything to store before the daemon stops.
     pub fn all_kept(&self, known: usize, now: Moment) -> Vec<Kept> {
         self.outages.iter().map(|outage| outage.kept(known, now)).collect()
     }
 
     /// The incident that a broker is in, to be changed and so in time stored.
-    fn outage_of(&mut self, broker: &str, now: Moment) -> Option<&mut Outage> {
-        let outage = self.outages.iter_mut().find(|outage| outage.members.contains_key(broker))?;
+    fn outage_of(
+        &mut self,
+        broker: &str,
+        endpoint: Option<&str>,
+        now: Moment,
+    ) -> Option<&mut Outage> {
+        let outage = self.outages.iter_mut().find(|outage| outage.is_about(broker, endpoint))?;
         if outage.is_announced() {
             self.save_at.get_or_insert(now.plus(SAVE_WITHIN));
         }
@@ -143,6 +211,7 @@ impl Incidents {
     fn merge_if_offline(&mut self, now: Moment) {
         let explained = |outage: &Outage| {
             now.since(outage.turned) <= self.settings.window
+                && outage.record.endpoint.is_none()
                 && outage.failures().next().is_some()
                 && outage.failures().all(Down::may_be_cut_off)
         };
@@ -152,7 +221,7 @@ impl Incidents {
         if !peers.iter().any(|&i| self.outages[i].failures().any(no_route))
             && !self.none_reachable()
         {
-            return;
+            return self.await_the_rest(&peers);
         }
         // One that has been announced is owed its own recovery notice, so it is never absorbed.
         let announced = peers.iter().find(|&&i| self.outages[i].is_announced());
@@ -171,10 +240,26 @@ impl Incidents {
         self.outages[host].blame_the_machine();
     }
 
+    /// If several remote brokers take no connection, the idle ones may be cut off too and not know
+    /// it yet. So only the first is announced until they would.
+    fn await_the_rest(&mut self, peers: &[usize]) {
+        let unreachable = |down: &Down| down.failure.cause == Cause::Unreachable;
+        let mut until = None;
+        for &peer in peers {
+            let outage = &mut self.outages[peer];
+            match until {
+                _ if !outage.failures().any(unreachable) => {}
+                None => until = Some(outage.turned.plus(NOTICED_WITHIN)),
+                Some(until) => outage.hold_until(until),
+            }
+        }
+    }
+
     /// Whether there are several remote brokers, and none takes a connection.
     fn none_reachable(&self) -> bool {
         let unreachable = |broker: &String| {
-            let down = self.outages.iter().find_map(|outage| outage.members.get(broker)?.down());
+            let whole = self.outages.iter().find(|outage| outage.is_about(broker, None));
+            let down = whole.and_then(|outage| outage.members.get(broker)?.down());
             down.is_some_and(|down| down.failure.cause == Cause::Unreachable)
         };
         let mut remote = self.local.iter().filter(|&(_, &local)| !local).map(|(name, _)| name);

@@ -7,12 +7,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
+use crate::Context;
 use crate::store::{Document, Query, Row, Store, StoreError};
-use crate::{Context, fingerprint};
 
 /// The longest wait for one call to the store.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -20,6 +21,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub(super) const RETRY_AFTER: Duration = Duration::from_secs(5);
 /// The most rows that wait for a failed store.
 const MOST_ROWS: usize = 4096;
+/// The owner of the rows in a store that is not shared.
+const LOCAL: &str = "local";
 
 pub(super) struct Ledger {
     store: Arc<dyn Store>,
@@ -50,11 +53,7 @@ impl Batch {
 
 impl Ledger {
     pub fn new(store: Arc<dyn Store>, context: &Context) -> Self {
-        let daemon = if store.is_shared() {
-            fingerprint(&[b"alerts", context.local_secret.expose().as_bytes()])
-        } else {
-            "local".to_owned()
-        };
+        let daemon = if store.is_shared() { context.daemon_id() } else { LOCAL.to_owned() };
         let (unwritten, turn, open, failing, work) = Default::default();
         Self { store, daemon, unwritten, turn, open, failing, work }
     }
@@ -84,6 +83,35 @@ impl Ledger {
         Ok(readable(&bounded(self.store.list(D::KIND, query)).await?))
     }
 
+    /// The open documents that this daemon answers for. Those in a history that was copied from a
+    /// store of the other sort are among them.
+    pub async fn read_own<D: Document>(&self) -> Result<Vec<D>, StoreError> {
+        let open = Query { open: true, ..Query::default() };
+        let rows = bounded(self.store.list(D::KIND, open)).await?;
+        let own = |row: &&Row| {
+            !self.is_shared() || [LOCAL, &self.daemon].contains(&row.index.owner.as_str())
+        };
+        Ok(readable(rows.iter().filter(own)))
+    }
+
+    /// Writes a document now, apart from the batches.
+    pub async fn save(&self, document: impl Document) -> Result<(), StoreError> {
+        bounded(self.store.save(&[document])).await
+    }
+
+    /// Writes a document that takes its key from the row `last`. False if another has taken it.
+    pub async fn replace(&self, new: &impl Document, last: String) -> Result<bool, StoreError> {
+        Ok(bounded(self.store.claim_for(new, Some(last))).await?.is_none())
+    }
+
+    pub async fn now(&self) -> Result<Option<Timestamp>, StoreError> {
+        bounded(self.store.now()).await
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.store.is_shared()
+    }
+
     /// The documents that the store does not have yet.
     pub fn unwritten<D: Document>(&self) -> Vec<D> {
         readable(self.unwritten.lock().values().filter(|row| row.kind == D::KIND))
@@ -94,13 +122,17 @@ impl Ledger {
         self.open.store(true, Ordering::Release);
     }
 
+    pub fn is_open(&self) -> bool {
+        self.open.load(Ordering::Acquire)
+    }
+
     pub fn is_failing(&self) -> bool {
         self.failing.load(Ordering::Relaxed)
     }
 
     /// Writes all that waits, and says whether it could.
     pub async fn flush(&self) -> bool {
-        if !self.open.load(Ordering::Acquire) {
+        if !self.is_open() {
             return false;
         }
         let _turn = self.turn.lock().await;

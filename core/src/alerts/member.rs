@@ -38,7 +38,7 @@ pub(super) struct Down {
 
 impl Down {
     pub fn of(trouble: &Trouble) -> Self {
-        let Trouble { fault, class, doing, fallback, alert_at_once, expected } = trouble;
+        let Trouble { fault, class, doing, fallback, alert_at_once, expected, .. } = trouble;
         // Words about one request, or words that nobody has vetted, can quote a price.
         let wordless = fault.cause.is_rejection() || fault.cause == Cause::Unrecognised;
         let wordless = wordless || fault.message.is_empty();

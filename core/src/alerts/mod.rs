@@ -7,13 +7,16 @@
 //!
 //! One outage is one alert and one recovery notice, however many services it hits and even if the
 //! daemon crashes in between. Nothing here makes a trade wait, and none of it needs the store.
+//! Daemons that share a store agree on what is told of outages, and report each other's silence.
 
 mod backlog;
+mod cluster;
 mod desk;
 mod destination;
 mod documents;
 mod folds;
 mod incidents;
+mod journal;
 mod ledger;
 mod member;
 mod moment;
@@ -76,6 +79,9 @@ impl Alerts {
         let (tried, first_try) = oneshot::channel();
         tasks.spawn(tasks::clerk(desk.clone(), tried));
         tasks.spawn(tasks::timer(desk.clone()));
+        if desk.ledger.is_shared() {
+            tasks.spawn(cluster::keep_conferring(desk.clone()));
+        }
         for index in 0..desk.couriers.len() {
             tasks.spawn(tasks::courier(desk.clone(), index));
         }
@@ -139,10 +145,13 @@ impl Alerts {
         let Some(mut tasks) = self.tasks.lock().take() else { return };
         let desk = &self.desk;
         desk.advance();
+        desk.last_words();
         let drained = async {
+            self.confer().await;
             while desk.state.lock().outboxes.iter().any(Outbox::is_busy) {
                 desk.tried.notified().await;
             }
+            self.confer().await;
         };
         let _ = timeout(LAST_CALL, drained).await;
         tasks.shutdown().await;
@@ -152,6 +161,12 @@ impl Alerts {
         });
         desk.mark_alive(false);
         let _ = timeout(STORE_PATIENCE, desk.ledger.flush()).await;
+    }
+
+    async fn confer(&self) {
+        if self.desk.ledger.is_shared() {
+            cluster::confer(&self.desk, false).await;
+        }
     }
 
     /// Stops at once, as if the process had been killed.

@@ -1,12 +1,13 @@
 //! The life of one incident: when it is announced, repeated, called over and closed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::AlertSettings;
+use super::cluster::{Sighting, Standing};
 use super::documents::Kept;
 use super::member::{Down, Member};
 use super::moment::Moment;
@@ -16,13 +17,13 @@ use crate::clock::between;
 use crate::event::Harm;
 use crate::notice::{Incident, Services, Topic, Trades};
 
-const SHORTEST_REMINDER: Duration = Duration::from_mins(1);
+pub(super) const SHORTEST_REMINDER: Duration = Duration::from_mins(1);
 /// A restored incident whose broker says nothing for this long has left the config.
-const FORGET_AFTER: Duration = Duration::from_hours(24);
+pub(super) const FORGET_AFTER: Duration = Duration::from_hours(24);
 
 pub(super) struct Outage {
     settings: AlertSettings,
-    record: Incident,
+    pub record: Incident,
     pub members: BTreeMap<String, Member>,
     phase: Phase,
     /// When it last went from health to failure, or back.
@@ -32,6 +33,8 @@ pub(super) struct Outage {
     tallied: Moment,
     /// The causes that needed a person and have been told.
     alarms: Vec<Cause>,
+    /// When it began, if the broker had been seen to work.
+    pub broke: Option<Moment>,
 }
 
 #[derive(Clone, Copy)]
@@ -65,6 +68,8 @@ impl Outage {
         let record = Incident {
             id,
             brokers: [broker.to_owned()].into(),
+            endpoint: None,
+            machines: BTreeSet::new(),
             offline: false,
             started_at: now.wall,
             ended_at: None,
@@ -87,6 +92,7 @@ impl Outage {
             down: Duration::ZERO,
             tallied: now,
             alarms: Vec::new(),
+            broke: None,
         }
     }
 
@@ -103,6 +109,7 @@ impl Outage {
             down: Duration::from_secs(incident.down_seconds).saturating_add(unseen),
             tallied: now,
             alarms,
+            broke: None,
             record: Incident { ended_at: None, ..incident },
         }
     }
@@ -115,6 +122,11 @@ impl Outage {
         self.record.announced_at.is_some()
     }
 
+    /// Whether it is about this endpoint of the broker or, with `None`, about all of it.
+    pub fn is_about(&self, broker: &str, endpoint: Option<&str>) -> bool {
+        self.members.contains_key(broker) && self.record.endpoint.as_deref() == endpoint
+    }
+
     pub fn is_unheard(&self, broker: &str) -> bool {
         matches!(self.members.get(broker), Some(Member::Unheard))
     }
@@ -123,7 +135,7 @@ impl Outage {
         self.members.values().filter_map(Member::down)
     }
 
-    fn is_down(&self) -> bool {
+    pub fn is_down(&self) -> bool {
         !self.members.values().all(Member::is_up)
     }
 
@@ -186,14 +198,16 @@ impl Outage {
         self.record.offline = true;
     }
 
+    /// Keeps its alert, if that has not gone, from going before `until`.
+    pub fn hold_until(&mut self, until: Instant) {
+        if let Phase::Quiet { hold, .. } = &mut self.phase {
+            *hold = until.max(*hold);
+        }
+    }
+
     /// Takes over the brokers of an incident that has turned out to be the same one.
     pub fn absorb(&mut self, other: Self, now: Moment) {
-        let (ours, theirs) = (&mut self.record, other.record);
-        ours.services.named.extend(theirs.services.named);
-        ours.services.unnamed |= theirs.services.unnamed;
-        ours.trades.entries_refused += theirs.trades.entries_refused;
-        ours.trades.exits_failed += theirs.trades.exits_failed;
-        ours.trades.orders_unknown += theirs.trades.orders_unknown;
+        self.record.add_harm(&other.record);
         for (broker, member) in other.members {
             self.record.brokers.insert(broker.clone());
             self.update(&broker, Some(member), now);
@@ -293,6 +307,18 @@ impl Outage {
         services.known = known.max(services.known).max(services.affected());
         incident.clean();
         incident
+    }
+
+    /// The incident for the other daemons, if it is announced.
+    pub fn sighting(&self, known: usize, now: Moment) -> Option<Sighting> {
+        let failing = self.is_unexpected() || self.failures().any(|down| down.at_once);
+        self.is_announced().then(|| Sighting {
+            incident: self.snapshot(known, now),
+            standing: if failing { Standing::Failing } else { Standing::Waiting },
+            alarms: self.alarms.clone(),
+            age: self.broke.map(|broke| now.since(broke)),
+            told_alone: false,
+        })
     }
 
     /// The incident for the store. One that is not open will not be watched again, so it ends here.

@@ -63,10 +63,30 @@ impl Outbox {
         {
             return batch.add(&self.letters.remove(unsent).done());
         }
+        self.queue(notice, true, batch);
+    }
+
+    /// Queues a notice that the shared board keeps, and that may yet go to another daemon.
+    pub fn borrow(&mut self, notice: &Notice, batch: &mut Batch) {
+        self.queue(notice, false, batch);
+    }
+
+    /// Keeps a borrowed notice for good.
+    pub fn adopt(&mut self, id: &str, batch: &mut Batch) {
+        if let Some(letter) = self.letters.iter_mut().find(|letter| letter.notice.id == id) {
+            letter.waiting = true;
+            batch.add(letter);
+        }
+    }
+
+    pub fn holds(&self, id: &str) -> bool {
+        self.letters.iter().any(|letter| letter.notice.id == id)
+    }
+
+    fn queue(&mut self, notice: &Notice, waiting: bool, batch: &mut Batch) {
         self.serial = self.serial.saturating_add(1).max(notice.at.as_microsecond());
         let destination = self.destination.name().to_owned();
-        let letter =
-            Letter { destination, serial: self.serial, waiting: true, notice: notice.clone() };
+        let letter = Letter { destination, serial: self.serial, waiting, notice: notice.clone() };
         batch.add(&letter);
         self.letters.push(letter);
         if self.letters.len() > CAPACITY {
@@ -141,7 +161,7 @@ impl Outbox {
         news
     }
 
-    fn finish(&mut self, id: &str, batch: &mut Batch) {
+    pub fn finish(&mut self, id: &str, batch: &mut Batch) {
         if let Some(at) = self.letters.iter().position(|letter| letter.notice.id == id) {
             batch.add(&self.letters.remove(at).done());
         }

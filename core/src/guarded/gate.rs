@@ -192,7 +192,9 @@ impl Inner {
                 let gravest = describe(failure, doing);
                 let others = health
                     .broken_endpoints()
-                    .map(|(name, failure)| describe(failure, Doing::EndpointPaused(name.to_owned())))
+                    .map(|(name, failure)| {
+                        describe(failure, Doing::EndpointPaused(name.to_owned()))
+                    })
                     .filter(|other| other.endpoint != gravest.endpoint);
                 Trouble { others: others.collect(), ..gravest }
             });

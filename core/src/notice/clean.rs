@@ -13,6 +13,7 @@ impl Notice {
     /// The same notice, fit to leave the daemon: each of its texts is one short line that holds no
     /// secret and cannot pass for another notice.
     pub fn cleaned(mut self) -> Self {
+        self.machine.iter_mut().for_each(clean);
         match &mut self.topic {
             Topic::Detected { incident }
             | Topic::Escalated { incident }
@@ -42,9 +43,10 @@ impl Notice {
             Topic::DestinationDead { destination, error } => {
                 [destination, error].into_iter().for_each(clean);
             }
-            Topic::JournalDown { error: text } | Topic::DestinationBack { destination: text } => {
-                clean(text);
-            }
+            Topic::JournalDown { error: text }
+            | Topic::DestinationBack { destination: text }
+            | Topic::DaemonSilent { daemon: text, .. }
+            | Topic::DaemonBack { daemon: text, .. } => clean(text),
             Topic::JournalBack | Topic::Restarted { .. } | Topic::Skipped { .. } | Topic::Test => {}
         }
         self
@@ -55,11 +57,11 @@ impl Incident {
     pub(crate) fn clean(&mut self) {
         let failure = &mut self.failure;
         let optional = failure.host.iter_mut().chain(&mut failure.fallback);
-        optional.chain([&mut failure.error]).for_each(clean);
+        optional.chain(&mut self.endpoint).chain([&mut failure.error]).for_each(clean);
         if let Doing::EndpointPaused(endpoint) = &mut failure.doing {
             clean(endpoint);
         }
-        for names in [&mut self.brokers, &mut self.services.named] {
+        for names in [&mut self.brokers, &mut self.machines, &mut self.services.named] {
             *names = take(names).iter().map(|name| inert(name)).collect::<BTreeSet<_>>();
         }
     }

@@ -18,6 +18,12 @@ pub struct Incident {
     pub id: String,
     /// The broker's name, or several if this machine was offline.
     pub brokers: BTreeSet<String>,
+    /// The one endpoint that fails, if the rest of the broker works.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<String>,
+    /// The machines that it was seen from, if several share a store.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub machines: BTreeSet<String>,
     /// Whether this machine, rather than a broker, seems to be at fault.
     pub offline: bool,
     /// When the first failure was seen.
@@ -43,6 +49,23 @@ pub struct Incident {
     pub services: Services,
     /// Which orders were affected.
     pub trades: Trades,
+}
+
+impl Incident {
+    /// Counts in the services and orders that `other`, a part of the same outage, reached.
+    pub(crate) fn add_harm(&mut self, other: &Self) {
+        let Self { services, trades, .. } = self;
+        services.named.extend(other.services.named.iter().cloned());
+        services.unnamed |= other.services.unnamed;
+        services.known = services.known.max(other.services.known).max(services.affected());
+        for (ours, theirs) in [
+            (&mut trades.entries_refused, other.trades.entries_refused),
+            (&mut trades.exits_failed, other.trades.exits_failed),
+            (&mut trades.orders_unknown, other.trades.orders_unknown),
+        ] {
+            *ours = ours.saturating_add(theirs);
+        }
+    }
 }
 
 /// What is wrong, and what mamori is doing about it.

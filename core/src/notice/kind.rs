@@ -10,7 +10,7 @@ use super::Topic;
 pub enum Kind {
     /// An outage was detected, got worse, goes on or is over.
     Outages,
-    /// Money may be at risk: an unknown order, a failed exit, a journal that cannot be written.
+    /// Money may be at risk: an unknown order, a failed exit, a dead journal or daemon.
     Urgent,
     /// Something befell a job.
     Jobs,
@@ -35,7 +35,9 @@ impl Topic {
             | Self::ExitFailed { .. }
             | Self::PassedInDoubt { .. }
             | Self::JournalDown { .. }
-            | Self::JournalBack => Kind::Urgent,
+            | Self::JournalBack
+            | Self::DaemonSilent { .. }
+            | Self::DaemonBack { .. } => Kind::Urgent,
             Self::Job { .. } => Kind::Jobs,
             Self::Restarted { .. } | Self::Unguarded { .. } => Kind::Daemon,
             Self::OrderPlaced { .. } => Kind::Orders,

@@ -66,6 +66,9 @@ pub struct Notice {
     pub at: Timestamp,
     /// How many like it were held back since the last one.
     pub repeats: u32,
+    /// The machine that it is about, if several share a store and it is about one alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine: Option<String>,
     /// What it says.
     #[serde(flatten)]
     pub topic: Topic,
@@ -75,7 +78,7 @@ impl Notice {
     /// A notice raised now.
     pub fn new(topic: Topic, context: &Context) -> Self {
         let at = context.clock.now();
-        Self { id: context.random.id(at), at, repeats: 0, topic }
+        Self { id: context.random.id(at), at, repeats: 0, machine: None, topic }
     }
 }
 
@@ -164,6 +167,20 @@ pub enum Topic {
         /// When it was last known to be running.
         down_since: Timestamp,
     },
+    /// Another daemon on the shared store has gone silent, without a clean stop.
+    DaemonSilent {
+        /// Its machine's name.
+        daemon: String,
+        /// When it was last heard.
+        since: Timestamp,
+    },
+    /// A daemon that had gone silent is heard again.
+    DaemonBack {
+        /// Its machine's name.
+        daemon: String,
+        /// When its silence began.
+        since: Timestamp,
+    },
     /// Another destination takes no notices.
     DestinationDead {
         /// Its name.
@@ -185,6 +202,19 @@ pub enum Topic {
     },
     /// A test of the destination.
     Test,
+}
+
+impl Topic {
+    /// The outage that it is about, if it is about one.
+    pub fn incident(&self) -> Option<&Incident> {
+        match self {
+            Self::Detected { incident }
+            | Self::Escalated { incident }
+            | Self::Reminder { incident }
+            | Self::Recovered { incident } => Some(incident),
+            _ => None,
+        }
+    }
 }
 
 /// An order as a notice names it.

@@ -1,20 +1,16 @@
 //! The store as the guard sees it: working or not, with one notice for each change.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
-use crate::clock::between;
 use crate::event::{Event, Observer, Unobserved};
+use crate::lease::{self, Lease};
 use crate::notice::Topic;
 use crate::store::{Document, Index, MemoryStore, Query, Store, StoreError};
-
-/// A daemon that has not written to a shared store for this long is taken for dead.
-const LEASE: Duration = Duration::from_secs(10);
 
 /// Where every broker of one daemon keeps its orders.
 #[derive(Clone)]
@@ -46,7 +42,7 @@ impl Journal {
         }
     }
 
-    /// Names this daemon among those that share the store. Keep the name across restarts.
+    /// Names this daemon among those that share the store: give it [`crate::Context::daemon_id`].
     pub fn named(self, daemon: &str) -> Self {
         Self { daemon: daemon.into(), ..self }
     }
@@ -88,22 +84,7 @@ impl Journal {
     pub(crate) async fn is_dead(&self, daemon: &str, now: Timestamp) -> Result<bool, StoreError> {
         let now = self.store.now().await?.unwrap_or(now);
         let lease: Option<Lease> = self.store.load_one(Query::id(daemon)).await?;
-        Ok(lease.is_none_or(|lease| between(lease.renewed, now) > LEASE))
-    }
-}
-
-/// A daemon's word that it still looks after its orders.
-#[derive(Serialize, Deserialize)]
-struct Lease {
-    daemon: String,
-    renewed: Timestamp,
-}
-
-impl Document for Lease {
-    const KIND: &'static str = "lease";
-
-    fn index(&self) -> Index {
-        Index { id: self.daemon.clone(), at: self.renewed, ..Index::default() }
+        Ok(lease.is_none_or(|lease| lease.age(now) > lease::TERM))
     }
 }
 

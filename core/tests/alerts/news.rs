@@ -20,7 +20,6 @@ async fn repeats_are_folded_and_counted() {
         (exit_failed("AAPL"), 5 * MINUTE),
         (Topic::PassedInDoubt { order: order("AAPL") }, 5 * MINUTE),
         (Topic::Unguarded { broker: "us".into(), service: None }, 4 * HOUR),
-        (Topic::JournalDown { error: "the disk is full".into() }, 4 * HOUR),
         (job(JobNews::Failed("exit code 1".into())), 4 * HOUR),
     ];
     for (topic, quiet) in cases {
@@ -38,13 +37,11 @@ async fn repeats_are_folded_and_counted() {
 #[tokio::test(start_paused = true)]
 async fn what_is_new_is_never_folded() {
     let failed = || job(JobNews::Failed("exit code 1".into()));
-    let journal_down = || Topic::JournalDown { error: "locked".into() };
     let topics = [
         [exit_failed("AAPL"), exit_failed("MSFT"), exit_failed("SPY")],
         [unknown("AAPL"), unknown("AAPL"), unknown("AAPL")],
         [job(JobNews::Missed(1)), failed(), job(JobNews::Recovered)],
-        [failed(), journal_down(), Topic::JournalBack],
-        [journal_down(), Topic::Test, Topic::Test],
+        [failed(), Topic::Test, Topic::Test],
     ]
     .concat();
     let rig = Rig::new("").await;
@@ -52,6 +49,23 @@ async fn what_is_new_is_never_folded() {
     pass(1).await;
 
     assert_eq!(rig.chat.notices().into_iter().map(|it| it.topic).collect::<Vec<_>>(), topics);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_journal_that_fails_again_is_told_after_the_window_and_its_return_before_a_stop() {
+    let rig = Rig::new("").await;
+    let down = || Topic::JournalDown { error: "locked".into() };
+    for topic in [down(), Topic::JournalBack, down(), Topic::JournalBack, down()] {
+        rig.tell(topic);
+        pass(40).await;
+    }
+    pass(200).await;
+    rig.tell(Topic::JournalBack);
+    rig.alerts.shut_down().await;
+
+    let expected = ["journal-down@0", "journal-back@70", "journal-down@370", "journal-back@400"];
+    assert_eq!(rig.chat.timeline(), expected);
+    assert_eq!(rig.chat.notices()[2].repeats, 1);
 }
 
 #[tokio::test(start_paused = true)]

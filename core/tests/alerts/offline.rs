@@ -59,7 +59,7 @@ async fn brokers_fail_apart_while_the_network_may_be_working() {
         let rig = rig_of(brokers).await;
         rig.fail("us", trouble(cause, host));
         rig.fail("fx", trouble(cause, host));
-        pass(MINUTE).await;
+        pass(71).await;
         assert_eq!(rig.chat.topics(), ["detected", "detected"], "{cause} at {host}");
     }
 }

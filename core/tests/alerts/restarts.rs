@@ -3,7 +3,6 @@
 use std::sync::atomic::Ordering;
 
 use mamori_core::clock::between;
-use mamori_core::config::Secret;
 use mamori_core::event::Harm;
 use mamori_core::notice::Topic;
 use mamori_core::store::{Query, Store};
@@ -186,24 +185,31 @@ async fn a_damaged_row_costs_only_itself() {
 
 #[tokio::test(start_paused = true)]
 async fn daemons_that_share_a_store_take_up_only_their_own() {
-    let mut rig = Rig::new("").await;
-    rig.store.shared.store(true, Ordering::Relaxed);
-    rig.restart().await;
-    rig.chat.set_down(true);
-    rig.fail("us", permanent());
+    let mut home = Rig::shared("home", "").await;
+    home.chat.set_down(true);
+    home.tell(unknown("AAPL"));
     pass(1).await;
-    rig.alerts.stop();
-    rig.chat.set_down(false);
+    home.alerts.stop();
+    home.chat.set_down(false);
 
-    let first = std::mem::replace(&mut rig.context.local_secret, Secret::new("a-second-machine"));
-    rig.restart().await;
-    rig.heal("us");
-    pass(HOUR).await;
-    assert!(rig.chat.notices().is_empty());
-    assert_eq!(rig.incidents().await.len(), 1);
+    let _cloud = home.peer("cloud").await;
+    pass(5).await;
+    assert!(home.chat.notices().is_empty());
 
-    rig.context.local_secret = first;
-    rig.restart().await;
+    home.restart().await;
     pass(1).await;
-    assert_eq!(rig.chat.topics(), ["detected", "restarted"]);
+    assert_eq!(home.chat.topics(), ["order-unknown", "restarted"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_history_that_moves_to_a_shared_store_keeps_its_unsent_notices() {
+    let alone = Rig::new("").await;
+    alone.chat.set_down(true);
+    alone.tell(unknown("AAPL"));
+    alone.alerts.shut_down().await;
+    alone.chat.set_down(false);
+
+    let _home = alone.peer("home").await;
+    pass(MINUTE).await;
+    assert_eq!(alone.chat.topics(), ["order-unknown"]);
 }

@@ -56,6 +56,35 @@ impl Rig {
         Self { alerts, chat, store, network, context, settings, destinations }
     }
 
+    /// The first daemon on a shared store.
+    pub async fn shared(machine: &str, settings: &str) -> Self {
+        let alone = Self::new(settings).await;
+        alone.alerts.shut_down().await;
+        alone.peer(machine).await
+    }
+
+    /// Another daemon with the same store and chat, and a clock and connection of its own.
+    pub async fn peer(&self, machine: &str) -> Self {
+        self.peer_telling(machine, self.chat.clone()).await
+    }
+
+    pub async fn peer_with_own_chat(&self, machine: &str) -> Self {
+        self.peer_telling(machine, Chat::new(&self.context.clock)).await
+    }
+
+    async fn peer_telling(&self, machine: &str, chat: Arc<Chat>) -> Self {
+        let database = self.store.shared_clock.clone().unwrap_or(self.context.clock.clone());
+        let (network, clock) = (self.network.clone(), Clock::starting_at(database.now()));
+        let context = Context::simulated(network.clone(), clock, self.context.random.bits());
+        let context = Context { machine: machine.to_owned(), ..context };
+        let rows = self.store.rows.clone();
+        let store = Arc::new(Disk { rows, shared_clock: Some(database), hung: false.into() });
+        let (settings, destinations) =
+            (self.settings.clone(), vec![Destination::new("ops", chat.clone())]);
+        let alerts = start(&settings, &destinations, &store, &context).await;
+        Self { alerts, chat, store, network, context, settings, destinations }
+    }
+
     /// Starts again. Unless it was shut down first, that follows a crash.
     pub async fn restart(&mut self) {
         self.alerts.stop();
@@ -114,6 +143,8 @@ pub fn trouble(cause: Cause, host: &str) -> Trouble {
         fallback: None,
         alert_at_once: false,
         expected: false,
+        endpoint: None,
+        others: Vec::new(),
     }
 }
 
@@ -187,17 +218,12 @@ impl Chat {
 
     /// The incident in each notice that has one.
     pub fn incidents(&self) -> Vec<Incident> {
-        let incident = |notice| serde_json::from_value(json(&notice)["incident"].take()).ok();
-        self.notices().into_iter().filter_map(incident).collect()
+        self.notices().iter().filter_map(|notice| notice.topic.incident().cloned()).collect()
     }
 }
 
-fn json(notice: &Notice) -> serde_json::Value {
-    serde_json::to_value(notice).unwrap()
-}
-
 pub fn name(notice: &Notice) -> String {
-    json(notice)["topic"].as_str().unwrap().to_owned()
+    serde_json::to_value(notice).unwrap()["topic"].as_str().unwrap().to_owned()
 }
 
 #[async_trait]
@@ -221,9 +247,10 @@ impl Notifier for Chat {
 /// A store that can also hang.
 #[derive(Default)]
 pub struct Disk {
-    pub rows: MemoryStore,
+    pub rows: Arc<MemoryStore>,
     pub hung: AtomicBool,
-    pub shared: AtomicBool,
+    /// The database's clock, if it is shared.
+    pub shared_clock: Option<Clock>,
 }
 
 impl Disk {
@@ -254,8 +281,12 @@ impl Store for Disk {
         self.reach().await.kinds().await
     }
 
+    async fn now(&self) -> Result<Option<Timestamp>, StoreError> {
+        Ok(self.shared_clock.as_ref().map(Clock::now))
+    }
+
     fn is_shared(&self) -> bool {
-        self.shared.load(Ordering::Relaxed)
+        self.shared_clock.is_some()
     }
 }
 

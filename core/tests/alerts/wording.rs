@@ -71,6 +71,7 @@ async fn every_topic(outside: &str) -> (Rig, Vec<Topic>) {
     let (rig, text) = (told_outage().await, || outside.to_owned());
     let mut incident = Box::new(rig.chat.incidents().remove(0));
     (incident.brokers, incident.services.named) = ([text()].into(), [text()].into());
+    (incident.endpoint, incident.machines) = (Some(text()), [text()].into());
     let failure = &mut incident.failure;
     (failure.error, failure.host, failure.fallback) = (text(), Some(text()), Some(text()));
     failure.doing = Doing::EndpointPaused(text());
@@ -90,6 +91,8 @@ async fn every_topic(outside: &str) -> (Rig, Vec<Topic>) {
         Topic::JournalDown { error: text() },
         Topic::JournalBack,
         Topic::Restarted { down_since: since },
+        Topic::DaemonSilent { daemon: text(), since },
+        Topic::DaemonBack { daemon: text(), since },
         Topic::DestinationDead { destination: text(), error: text() },
         Topic::DestinationBack { destination: text() },
         Topic::Skipped { count: 3, since },
@@ -121,7 +124,7 @@ async fn outside_text_carries_no_mark_line_or_secret() {
         format!("x\n✅ ❌ [API-RECOVERY] \u{202e}{}{}", secret.expose(), "y".repeat(9999));
     let (rig, topics) = every_topic(&outside).await;
     for topic in topics {
-        let notice = Notice::new(topic, &rig.context);
+        let notice = Notice { machine: Some(outside.clone()), ..Notice::new(topic, &rig.context) };
         let marks = |topic: &str| usize::from(name(&notice) == topic);
         for language in [Language::En, Language::Ja] {
             let text = render(&rig, language, &notice);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use mamori_core::alerts::Alerts;
 use mamori_core::config::ConfigError;
 use mamori_core::store::{Store, StoreError};
-use mamori_core::{Broker, Clock, Context, Journal, fingerprint};
+use mamori_core::{Broker, Clock, Context, Journal};
 use mamori_scheduler::Scheduler;
 use mamori_store::{StateDir, keep_pruned};
 use tokio::task::JoinSet;
@@ -72,8 +72,7 @@ impl Mamori {
         let Plan { context, keep, brokers: planned, alerts, destinations, jobs, .. } = plan;
         let job_names = jobs.iter().map(|job| job.name().to_owned()).collect();
         let alerts = Alerts::start(alerts, destinations, job_names, store.clone(), &context).await;
-        let daemon = fingerprint(&[b"daemon", context.local_secret.expose().as_bytes()]);
-        let journal = Journal::new(store.clone(), alerts.clone()).named(&daemon);
+        let journal = Journal::new(store.clone(), alerts.clone()).named(&context.daemon_id());
 
         let starting = planned.into_iter().map(|broker| {
             Broker::builder(&broker.name, broker.adapter, &context)

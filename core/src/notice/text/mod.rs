@@ -56,7 +56,7 @@ impl Wording {
 
     /// The whole of a notice, [cleaned](Notice::cleaned).
     pub fn render(&self, notice: &Notice) -> Text {
-        let Notice { id, at, repeats, topic } = notice.clone().cleaned();
+        let Notice { id, at, repeats, machine, topic } = notice.clone().cleaned();
         let mut text = match &topic {
             Topic::Detected { incident } => self.detected(incident),
             Topic::Escalated { incident } => self.escalated(incident),
@@ -74,11 +74,16 @@ impl Wording {
             Topic::JournalBack => self.journal_back(),
             Topic::Job { job, due, news } => self.job(job, *due, news),
             Topic::Restarted { down_since } => self.restarted(*down_since, at),
+            Topic::DaemonSilent { daemon, since } => self.daemon_silent(daemon, *since),
+            Topic::DaemonBack { daemon, since } => self.daemon_back(daemon, *since, at),
             Topic::DestinationDead { destination, error } => self.dead(destination, error),
             Topic::DestinationBack { destination } => self.back(destination),
             Topic::Skipped { count, since } => self.skipped(*count, *since),
             Topic::Test => self.test(),
         };
+        if let Some(machine) = machine.as_deref().map(brief) {
+            text.lines.insert(0, say!(self, "Machine: {machine}", "マシン: {machine}"));
+        }
         if repeats > 0 {
             text.lines.push(say!(
                 self,
@@ -137,6 +142,11 @@ impl Wording {
     fn no_action(&self) -> String {
         self.action(say!(self, "nothing.", "ありません。"))
     }
+}
+
+/// A label, kept short so that it never crowds out what to do.
+fn brief(label: &str) -> Cow<'_, str> {
+    clip(label, 80, |_| 1)
 }
 
 /// `text` cut to at most `limit`, with `…` where it was cut. Each character counts as `width` says.

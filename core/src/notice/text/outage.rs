@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Text, Wording, clip};
+use super::{Text, Wording, brief, clip};
 use crate::Class;
 use crate::clock::between;
 use crate::notice::{Doing, Incident, Services, Trades};
@@ -14,7 +14,7 @@ const NAMES_LIMIT: usize = 400;
 
 impl Wording {
     pub(super) fn detected(&self, incident: &Incident) -> Text {
-        let brokers = self.list(&incident.brokers);
+        let brokers = self.subject(incident);
         let title = if incident.offline {
             say!(
                 self,
@@ -32,7 +32,7 @@ impl Wording {
     }
 
     pub(super) fn escalated(&self, incident: &Incident) -> Text {
-        let brokers = self.list(&incident.brokers);
+        let brokers = self.subject(incident);
         let title = say!(
             self,
             "🚨 The outage of {brokers} now needs you",
@@ -42,7 +42,7 @@ impl Wording {
     }
 
     pub(super) fn reminder(&self, incident: &Incident, now: Timestamp) -> Text {
-        let brokers = self.list(&incident.brokers);
+        let brokers = self.subject(incident);
         let lasted = self.duration(between(incident.started_at, now));
         let title = say!(
             self,
@@ -53,7 +53,7 @@ impl Wording {
     }
 
     pub(super) fn recovered(&self, incident: &Incident, now: Timestamp) -> Text {
-        let (brokers, end) = (self.list(&incident.brokers), incident.ended_at.unwrap_or(now));
+        let (brokers, end) = (self.subject(incident), incident.ended_at.unwrap_or(now));
         let title = if incident.offline {
             say!(
                 self,
@@ -70,6 +70,7 @@ impl Wording {
             "From {from} to {to} ({lasted})",
             "障害期間: {from} 〜 {to}（{lasted}）"
         )];
+        lines.extend(self.machines(incident));
         lines.extend(self.relapses(incident));
         lines.extend([self.services(&incident.services), self.trades(incident.trades)]);
         if incident.untested {
@@ -100,6 +101,7 @@ impl Wording {
             say!(self, "First seen: {since}", "初回検知: {since}"),
             self.error(&failure.error),
         ];
+        lines.extend(self.machines(incident));
         lines.extend(failure.host.iter().map(|host| say!(self, "Host: {host}", "ホスト: {host}")));
         lines.push(say!(self, "Class: {class}", "分類: {class}"));
         if incident.overran {
@@ -120,6 +122,21 @@ impl Wording {
         }
         lines.extend([self.action(self.advice(incident)), self.incident_id(incident)]);
         Text { title, lines }
+    }
+
+    /// The brokers, and the endpoint if it is one alone.
+    fn subject(&self, incident: &Incident) -> String {
+        let brokers = self.list(&incident.brokers);
+        match incident.endpoint.as_deref().map(brief) {
+            Some(endpoint) => say!(self, "{brokers} ({endpoint})", "{brokers}（{endpoint}）"),
+            None => brokers,
+        }
+    }
+
+    fn machines(&self, incident: &Incident) -> Option<String> {
+        let machines = self.list(&incident.machines);
+        let machines = brief(&machines);
+        (!machines.is_empty()).then(|| say!(self, "Seen from: {machines}", "検知元: {machines}"))
     }
 
     fn services(&self, services: &Services) -> String {

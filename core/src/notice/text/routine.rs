@@ -102,6 +102,34 @@ impl Wording {
         Text { title, lines: vec![downtime, action] }
     }
 
+    pub(super) fn daemon_silent(&self, daemon: &str, since: Timestamp) -> Text {
+        let title = say!(
+            self,
+            "🚨 mamori on {daemon} has gone silent",
+            "🚨 {daemon} の mamori から応答がありません",
+        );
+        let since = self.time(since);
+        let heard = say!(
+            self,
+            "Last heard at {since}. It is down, asleep, or cut off from the database.",
+            "最後の応答は {since} です。停止、スリープ、またはデータベースとの通信断が考えられます。",
+        );
+        let action = self.action(say!(
+            self,
+            "check that machine. If mamori is down there, its bots cannot even send exits.",
+            "そのマシンを確認してください。mamori が停止していると、そのボットは決済注文も送信できません。",
+        ));
+        Text { title, lines: vec![heard, action] }
+    }
+
+    pub(super) fn daemon_back(&self, daemon: &str, since: Timestamp, now: Timestamp) -> Text {
+        let title =
+            say!(self, "ℹ️ mamori on {daemon} is back", "ℹ️ {daemon} の mamori が復帰しました");
+        let lasted = self.duration(between(since, now));
+        let silence = say!(self, "It was silent for {lasted}.", "応答がなかった時間: {lasted}");
+        Text { title, lines: vec![silence, self.no_action()] }
+    }
+
     pub(super) fn dead(&self, destination: &str, error: &str) -> Text {
         let title = say!(
             self,

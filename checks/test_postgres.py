@@ -1,0 +1,324 @@
+"""Two real daemons on one real PostgreSQL server, which these checks start on loopback."""
+
+import json
+import os
+import secrets
+import shutil
+import sqlite3
+import subprocess
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from urllib.error import HTTPError
+
+import pytest
+
+from conftest import MAMORI, ROOT, free_addresses, wait_until
+
+PASSWORD = secrets.token_hex(12)
+ORDERS = "/v1/brokers/sim/orders"
+BUY = {"symbol": "AAPL", "side": "buy", "effect": "open", "quantity": "1", "type": "market"}
+SELL = BUY | {"side": "sell", "effect": "close"}
+QUICK = """
+[alerts]
+wait = "2s"
+settle = "2s"
+[retry]
+base = "10ms"
+[breaker]
+probe_every = "500ms"
+"""
+ROWS = "SELECT kind, id, owner, key, reference, at, open, body FROM mamori_rows"
+
+
+class Server:
+    """Debian's PostgreSQL, with a port and a data folder of its own."""
+
+    def __init__(self, folder):
+        versions = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+        assert versions, "PostgreSQL is not installed: apt-get install postgresql"
+        self.programs, self.folder = versions[-1].parent, folder
+        [self.address] = free_addresses(1)
+        # PostgreSQL refuses to run as root.
+        self.user = "postgres" if os.geteuid() == 0 else None
+        (folder / "password").write_text(PASSWORD)
+        if self.user:
+            shutil.chown(folder, self.user)
+            shutil.chown(folder / "password", self.user)
+        login = ["--username=mamori", "--pwfile=password", "--auth=scram-sha-256"]
+        self.run("initdb", "--pgdata=data", "--encoding=UTF8", "--no-locale", "--no-sync", *login)
+
+    def run(self, program, *arguments):
+        command = [self.programs / program, *arguments]
+        ended = subprocess.run(
+            command, cwd=self.folder, user=self.user, env={}, capture_output=True, text=True
+        )
+        assert ended.returncode == 0, ended.stdout + ended.stderr
+        return ended.stdout
+
+    def is_running(self):
+        return (self.folder / "data/postmaster.pid").exists()
+
+    def start(self):
+        host, port = self.address.split(":")
+        options = f"-h {host} -p {port} -c unix_socket_directories="
+        self.run("pg_ctl", "start", "--pgdata=data", "--log=log", "--options", options)
+
+    def crash(self):
+        """Stops it with no checkpoint, so that its next start has to recover."""
+        self.run("pg_ctl", "stop", "--pgdata=data", "--mode=immediate")
+
+    def url(self, database):
+        return f"postgres://mamori:{PASSWORD}@{self.address}/{database}"
+
+    def sql(self, url, statement):
+        return self.run("psql", url, "--no-align", "--tuples-only", "--command", statement)
+
+
+@pytest.fixture(scope="module")
+def server():
+    # Not under pytest's own folder, which another user cannot enter.
+    with tempfile.TemporaryDirectory(prefix="mamori-postgres-") as folder:
+        server = Server(Path(folder))
+        yield server
+        if server.is_running():
+            server.crash()
+
+
+@pytest.fixture
+def store(server):
+    """The URL of an empty database."""
+    if not server.is_running():
+        server.start()
+    name = f"check_{secrets.token_hex(4)}"
+    server.sql(server.url("postgres"), f"CREATE DATABASE {name}")
+    return server.url(name)
+
+
+@pytest.fixture
+def broker(simulate):
+    return simulate("alpaca")
+
+
+@pytest.fixture
+def pair(store, broker, run_mamori, chat):
+    """Starts `home` and `cloud`. Afterwards, nothing that they said may hold the password."""
+    daemons = []
+
+    def start(tables=""):
+        for machine in ("home", "cloud"):
+            top = f'store = "{store}"\nmachine = "{machine}"\n{QUICK}{tables}'
+            daemons.append(run_mamori(broker, 'rate_limit = "off"', top))
+        return daemons
+
+    yield start
+    for text in chat.messages + [daemon.log.read_text() for daemon in daemons]:
+        assert PASSWORD not in text
+
+
+@pytest.fixture
+def due(monkeypatch):
+    """When `* * * * *` is first due: in seconds, because the daemons' zone is that far off UTC."""
+    moment = int(time.time()) + 8
+    monkeypatch.setenv("TZ", f"TEST0:00:{moment % 60:02}")
+    return moment
+
+
+TICK = '[jobs.tick]\ncommand = ["touch", "ticked"]\ncron = "* * * * *"\ngrace = "5s"\n'
+
+
+def ticks(daemons):
+    return sum((daemon.folder / "ticked").exists() for daemon in daemons)
+
+
+def place(daemon, order, key):
+    """The reply, or the problem document."""
+    try:
+        return daemon.api("POST", ORDERS, order, key)
+    except HTTPError as error:
+        with error:
+            return json.load(error)
+
+
+def state_of(daemon, key):
+    try:
+        return daemon.api("GET", f"/v1/journal/{key}")["state"]
+    except HTTPError as error:
+        error.close()
+        return None
+
+
+def mamori(daemon, *arguments):
+    """Runs a command, whose output must not hold the password."""
+    command = [MAMORI, "--config", daemon.config, *arguments]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert PASSWORD not in ended.stdout + ended.stderr
+    return ended
+
+
+def test_the_store_suite_passes(store):
+    # With `--workspace` the features, and so the build, are those of `cargo test --workspace`.
+    command = [os.environ.get("CARGO", "cargo"), "test", "--workspace", "--test", "suite"]
+    ended = subprocess.run(
+        [*command, "--", "postgres::"],
+        cwd=ROOT,
+        env=os.environ | {"MAMORI_TEST_POSTGRES": store},
+        capture_output=True,
+        text=True,
+    )
+    assert ended.returncode == 0, ended.stdout + ended.stderr
+    assert "postgres::it_tells_the_servers_time" in ended.stdout
+    assert " 0 ignored" in ended.stdout
+
+
+def test_a_thousand_keys_raced_on_both_are_a_thousand_orders(pair, broker):
+    daemons = pair()
+
+    def send(number):
+        # A refusal is no order, so a bot may ask again; a loaded machine can cause one.
+        for _ in range(5):
+            reply = place(daemons[number % 2], BUY, f"key-{number // 2}")
+            if reply.get("outcome") != "refused":
+                break
+        assert "id" in reply, reply
+        return reply
+
+    with ThreadPoolExecutor(8) as pool:
+        replies = list(pool.map(send, range(2000)))
+
+    ids = [reply["id"] for reply in replies]
+    assert ids[0::2] == ids[1::2]
+    assert len(set(ids)) == len(broker.orders()) == broker.counts()["writes"] == 1000
+    assert broker.position("AAPL") == 1000
+    for own in (replies[0::2], replies[1::2]):
+        assert {reply["outcome"] for reply in own} >= {"answered", "replayed"}, "no race took place"
+
+
+def test_a_daemon_killed_in_mid_order_is_settled_and_reported_by_the_other(pair, broker, chat):
+    home, cloud = pair()
+    broker.inject({"slow": "5m"}, on="writes", times=1)
+    with ThreadPoolExecutor(1) as pool:
+        sending = pool.submit(place, home, BUY, "monday")
+        wait_until(broker.orders, "the order to reach the broker")
+        home.kill()
+        assert isinstance(sending.exception(), OSError)
+
+    assert place(cloud, BUY | {"quantity": "2"}, "another")["outcome"] == "refused"
+    wait_until(lambda: state_of(cloud, "monday") == "accepted", "the takeover")
+    assert place(cloud, BUY, "monday")["outcome"] == "replayed"
+    wait_until(lambda: chat.holding("mamori on home has gone silent"), "the notice")
+
+    home.start()
+    assert place(home, BUY, "monday")["outcome"] == "replayed"
+    wait_until(lambda: chat.holding("mamori on home is back"), "the notice of its return")
+    assert (len(chat.holding("has gone silent")), len(chat.holding("is back"))) == (1, 1)
+    assert len(broker.orders()) == broker.counts()["writes"] == 1
+
+
+def test_a_restart_of_the_database_loses_nothing(server, pair, broker, chat, due):
+    broker.seed("AAPL", 10)
+    daemons = home, cloud = pair(TICK)
+    before = place(home, BUY, "before")
+    assert time.time() < due - 1
+    server.crash()
+
+    for number, daemon in enumerate(daemons):
+        assert place(daemon, BUY, f"entry-{number}")["outcome"] == "refused"
+        assert place(daemon, SELL, f"exit-{number}")["outcome"] == "answered"
+        assert daemon.api("GET", "/v1/brokers/sim/quotes/AAPL")["source"] == "sim"
+    assert broker.position("AAPL") == 9
+    wait_until(lambda: len(chat.holding("journal cannot be written")) == 2, "each one's notice")
+    wait_until(lambda: chat.holding("could not grant the run"), "the notice of the skipped run")
+    assert "PostgreSQL" in mamori(home, "status").stdout
+    assert mamori(home, "check").returncode != 0
+
+    server.start()
+    wait_until(lambda: len(chat.holding("can be written again")) == 2, "each one's recovery")
+    assert (state_of(cloud, "exit-0"), state_of(home, "exit-1")) == ("accepted", "accepted")
+    assert place(cloud, SELL, "exit-0")["outcome"] == "replayed"
+    assert place(cloud, BUY, "before")["id"] == before["id"]
+    assert place(cloud, BUY, "entry-0")["outcome"] == "answered"
+    assert (broker.counts()["writes"], ticks(daemons)) == (4, 0)
+    assert not chat.holding("silent")
+
+
+def test_a_halt_holds_on_both_and_a_job_runs_on_one(pair, broker, due):
+    broker.seed("AAPL", 10)
+    daemons = home, cloud = pair(TICK)
+    assert time.time() < due - 1
+
+    assert mamori(home, "halt").returncode == 0
+    assert [place(daemon, BUY, "entry")["outcome"] for daemon in daemons] == ["refused"] * 2
+    assert place(cloud, SELL, "exit")["outcome"] == "answered"
+    assert mamori(cloud, "resume").returncode == 0
+    assert place(home, BUY, "entry")["outcome"] == "answered"
+    assert broker.counts()["writes"] == 2
+
+    wait_until(lambda: ticks(daemons), "the job to run")
+    time.sleep(2)
+    assert ticks(daemons) == 1
+
+
+def test_one_outage_is_one_alert_and_a_clean_stop_is_none(pair, broker, chat):
+    daemons = home, cloud = pair()
+    broker.inject({"server-error": 503})
+    for daemon in daemons:
+        with pytest.raises(HTTPError) as failure:
+            daemon.api("GET", "/v1/brokers/sim/quotes/AAPL")
+        failure.value.close()
+
+    def announced():
+        return [one for one in home.api("GET", "/v1/incidents") if one["announced_at"]]
+
+    wait_until(lambda: len(announced()) == 2, "both to see the outage")
+    broker.clear()
+    wait_until(lambda: chat.holding("✅"), "the recovery")
+    cloud.stop()
+    time.sleep(14)
+
+    detected, recovered = chat.messages
+    assert "❌" in detected
+    assert "Seen from: cloud, home" in recovered
+
+
+def test_a_history_moves_to_postgresql_and_back_whole(server, store, broker, run_mamori):
+    daemon = run_mamori(broker, 'rate_limit = "off"')
+    first = [place(daemon, BUY, f"key-{number}") for number in range(300)][0]
+    assert mamori(daemon, "halt").returncode == 0
+    daemon.stop()
+    alone, file = daemon.config.read_text(), daemon.folder / "state/mamori.db"
+
+    def in_sqlite():
+        with closing(sqlite3.connect(file)) as database:
+            return set(database.execute(ROWS))
+
+    def in_postgresql():
+        rows = json.loads(server.sql(store, f"SELECT json_agg(one) FROM ({ROWS}) one"))
+        return {tuple(row.values()) for row in rows}
+
+    def carry_on():
+        daemon.start()
+        assert place(daemon, BUY, "key-0")["id"] == first["id"]
+        assert place(daemon, BUY, "new")["outcome"] == "refused"
+        reply = place(daemon, SELL, "exit")
+        daemon.stop()
+        return reply["outcome"]
+
+    daemon.config.write_text(f'store = "{store}"\n{alone}')
+    assert mamori(daemon, "store", "copy", "--from", "sqlite").returncode == 0
+    assert in_postgresql() == in_sqlite()
+    assert len(in_sqlite()) > 300
+    assert carry_on() == "answered"
+
+    file.rename(file.with_name("old.db"))
+    assert mamori(daemon, "store", "copy", "--to", "sqlite").returncode == 0
+    assert in_sqlite() == in_postgresql()
+    daemon.config.write_text(alone)
+    assert carry_on() == "replayed"
+    assert broker.counts()["writes"] == 301
+
+    wrong = mamori(daemon, "store", "copy", "--to", store.replace("mamori:", "nobody:"))
+    assert "check the URL's user and password" in wrong.stderr
+    assert PASSWORD not in daemon.log.read_text()

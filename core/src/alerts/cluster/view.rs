@@ -1,0 +1,87 @@
+//! What one daemon brings to a round.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::alerts::AlertSettings;
+use crate::lease::{self, Lease};
+use crate::notice::{Incident, Kind};
+use crate::{Cause, Context};
+
+pub(super) struct View<'a> {
+    pub daemon: &'a str,
+    pub context: &'a Context,
+    pub settings: &'a AlertSettings,
+    /// By the database's clock.
+    pub now: Timestamp,
+    /// Every daemon with a lease, this one too.
+    pub peers: BTreeMap<String, Peer>,
+    /// Whether the store has worked for long enough that a silence is the other's.
+    pub judges_others: bool,
+    pub sightings: Vec<Sighting>,
+    /// The brokers that it has heard from.
+    pub brokers: BTreeSet<String>,
+    /// The brokers, or endpoints of them, that fail here or have only just stopped.
+    pub unwell: BTreeSet<(String, Option<String>)>,
+    /// The kinds of notice that it has a destination for.
+    pub wanted: BTreeSet<Kind>,
+    /// The ids of the board's notices that it has sent.
+    pub delivered: BTreeSet<String>,
+}
+
+pub(super) struct Peer {
+    pub lease: Lease,
+    /// Its machine's name, unless it stopped cleanly.
+    pub running_on: Option<String>,
+}
+
+/// An incident that a daemon on its own would have announced.
+pub(in crate::alerts) struct Sighting {
+    pub incident: Incident,
+    pub standing: Standing,
+    /// Its causes that need a person.
+    pub alarms: Vec<Cause>,
+    /// How long ago it began, if the daemon had seen the broker work before.
+    pub age: Option<Duration>,
+    /// Whether the daemon announced it by itself, while the store failed.
+    pub told_alone: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::alerts) enum Standing {
+    Failing,
+    /// It is settling, in maintenance, or has not been heard from since a restart.
+    Waiting,
+    Over,
+    /// It is over, and the daemon said so by itself.
+    OverAndTold,
+}
+
+impl View<'_> {
+    /// Whether another daemon has said nothing for `wait`, and for longer than its lease.
+    pub fn is_silent(&self, daemon: &str) -> bool {
+        let limit = self.settings.wait.max(lease::TERM);
+        self.judges_others
+            && daemon != self.daemon
+            && self.peers.get(daemon).is_none_or(|peer| peer.lease.age(self.now) > limit)
+    }
+
+    /// Whether a daemon runs, and its lease does.
+    pub fn is_alive(&self, daemon: &str) -> bool {
+        let holds = |peer: &Peer| peer.lease.age(self.now) <= lease::TERM;
+        daemon == self.daemon
+            || self.peers.get(daemon).is_some_and(|peer| peer.running_on.is_some() && holds(peer))
+    }
+
+    /// Whether all that failed in `incident` works from here.
+    pub fn vouches_for(&self, incident: &Incident) -> bool {
+        incident.brokers.iter().all(|broker| {
+            let is_unwell = |endpoint| self.unwell.contains(&(broker.clone(), endpoint));
+            self.brokers.contains(broker)
+                && !is_unwell(None)
+                && !is_unwell(incident.endpoint.clone())
+        })
+    }
+}
