@@ -213,4 +213,6 @@ def test_a_quote_comes_from_moomoo_while_alpacas_data_is_down(simulate, opend, r
     served = quote()
     assert (served["source"], served["bid"][:3]) == ("moomoo", "321")
     alpaca.clear()
-    wait_until(lambda: quote()["source"] == "sim", "Alpaca to serve again")
+    # Polling for quotes would spend moomoo's rate limit.
+    wait_until(lambda: daemon.status()["entries"] == "allowed", "Alpaca to recover")
+    assert quote()["source"] == "sim"
