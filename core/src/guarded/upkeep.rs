@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Broker, Inner};
@@ -19,23 +20,6 @@ const RETRY_EVERY: Duration = Duration::from_secs(1);
 /// After an outage of a shared store, the others need time to renew before they are judged dead.
 const GRACE_AFTER_OUTAGE: Duration = Duration::from_secs(10);
 
-/// Which of the journal's records to list.
-#[derive(Clone, Debug, Default)]
-pub struct HistoryQuery {
-    /// This one.
-    pub id: Option<String>,
-    /// The one with this `Idempotency-Key`.
-    pub key: Option<String>,
-    /// The one that created the order with this id at the broker.
-    pub order_id: Option<String>,
-    /// Only those that still bear on other orders, or are still searched for.
-    pub open: bool,
-    /// Only those listed after the record with this `at` and `id`: the next page.
-    pub after: Option<(jiff::Timestamp, String)>,
-    /// At most this many.
-    pub limit: Option<usize>,
-}
-
 impl Broker {
     /// Stops entries until [`Self::resume`], across restarts. If the store fails, the halt holds
     /// all the same, and is saved when it can be.
@@ -46,42 +30,6 @@ impl Broker {
     /// Lifts a halt.
     pub async fn resume(&self) -> Result<(), StoreError> {
         self.inner.set_halt(None).await
-    }
-
-    /// Records from the journal, newest first. While the store cannot be read it fails, unless
-    /// memory has the whole answer, as it has for the open records.
-    pub async fn history(&self, query: HistoryQuery) -> Result<Vec<OrderRecord>, StoreError> {
-        let HistoryQuery { id, key, order_id, open, after, limit } = query;
-        let stored = Query {
-            id: id.clone(),
-            key: key.as_deref().map(OrderRecord::claim_of_key),
-            reference: order_id.clone(),
-            open,
-            after: after.clone(),
-            limit,
-            ..Query::owner(self.name())
-        };
-        let (mut records, failure) =
-            match self.inner.journal.store.load::<OrderRecord>(stored).await {
-                Ok(records) => (records, None),
-                Err(error) => (Vec::new(), Some(error)),
-            };
-        let wanted = |record: &&OrderRecord| {
-            id.as_ref().is_none_or(|id| *id == record.id)
-                && (key.is_none() || key == record.key)
-                && (order_id.is_none() || order_id.as_deref() == record.order_id())
-        };
-        records.extend(self.inner.ledger.lock().known().filter(wanted).cloned());
-        records.sort_by(|a, b| (b.at, &b.id, b.revision).cmp(&(a.at, &a.id, a.revision)));
-        records.dedup_by(|older, newer| older.id == newer.id);
-        records.retain(|record| record.open || !open);
-        if let Some((at, id)) = &after {
-            records.retain(|record| (record.at, &record.id) < (*at, id));
-        }
-        records.truncate(limit.unwrap_or(usize::MAX));
-        let whole =
-            Some(records.len()) == limit || (open && self.inner.restored.load(Ordering::Acquire));
-        failure.filter(|_| !whole).map_or(Ok(records), Err)
     }
 }
 
@@ -130,19 +78,17 @@ impl Inner {
 
     /// Reads what memory needs to judge `new`.
     pub(super) async fn catch_up(&self, new: &OrderRecord) -> Result<(), StoreError> {
-        if self.journal.store.is_shared() {
-            self.synchronise().await?;
-        }
-        if let Some(key) = &new.key {
-            let query =
-                Query { key: Some(OrderRecord::claim_of_key(key)), ..Query::owner(&self.name) };
-            self.journal
-                .store
-                .load_one(query)
-                .await?
-                .into_iter()
-                .for_each(|holder| self.take_in(holder));
-        }
+        let store = &self.journal.store;
+        let news = async { if store.is_shared() { self.synchronise().await } else { Ok(()) } };
+        let holder = async {
+            let Some(key) = new.key.as_deref().map(OrderRecord::claim_of_key) else {
+                return Ok(None);
+            };
+            store.load_one(Query { key: Some(key), ..Query::owner(&self.name) }).await
+        };
+        // Asked together, so that they queue for the store once.
+        let ((), holder) = tokio::try_join!(news, holder)?;
+        holder.into_iter().for_each(|holder| self.take_in(holder));
         Ok(())
     }
 
@@ -180,13 +126,8 @@ impl Inner {
                 self.take_in(record);
             }
         }
-        for id in vanished {
-            store
-                .load_one(Query::id(&id))
-                .await?
-                .into_iter()
-                .for_each(|record| self.take_in(record));
-        }
+        let closed = try_join_all(vanished.iter().map(|id| store.load_one(Query::id(id)))).await?;
+        closed.into_iter().flatten().for_each(|record| self.take_in(record));
         Ok(())
     }
 

@@ -141,6 +141,11 @@ impl OrderState {
         }
     }
 
+    /// What the store finds the records in a rare state by, which have no order id to be found by.
+    pub(crate) fn reference(name: &str) -> Option<String> {
+        (!matches!(name, "sending" | "accepted")).then(|| format!("state {name}"))
+    }
+
     /// Why it was refused, why it failed, or how its reply was lost.
     pub fn reason(&self) -> Option<String> {
         match self {
@@ -277,7 +282,8 @@ impl Document for OrderRecord {
             id: self.id.clone(),
             owner: self.broker.clone(),
             key: self.claim().filter(|_| self.may_be_live() || self.state == OrderState::Lapsed),
-            reference: self.order_id().map(str::to_owned),
+            reference: (self.order_id().map(str::to_owned))
+                .or_else(|| OrderState::reference(self.state.name())),
             at: self.at,
             open: self.open,
         }

@@ -63,14 +63,18 @@ impl Network {
         strip_hop_by_hop(&mut start.headers);
 
         let endless = start.header("content-type").is_some_and(|t| t.contains("event-stream"));
-        let mut body = BytesMut::new();
-        while !endless && body.len() < START {
+        while !endless && start.body.len() < START {
             match response.chunk().await.map_err(fault)? {
-                Some(chunk) => body.extend_from_slice(&chunk),
-                None => return Ok(Verbatim { body: body.freeze(), ..start }.into()),
+                // Most bodies come in one piece, which needs no copy.
+                Some(chunk) if start.body.is_empty() => start.body = chunk,
+                Some(chunk) => {
+                    let mut body = BytesMut::from(start.body);
+                    body.extend_from_slice(&chunk);
+                    start.body = body.freeze();
+                }
+                None => return Ok(start.into()),
             }
         }
-        start.body = body.freeze();
         Ok(Reply { start, rest: Some(stream::try_unfold(response, next_chunk).boxed()) })
     }
 }

@@ -106,3 +106,40 @@ async fn without_the_store_entries_stop_exits_and_reads_pass_and_one_notice_says
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_state_is_listed_whole_from_among_hundreds_of_others_in_memory_or_in_the_store() {
+    let mut desk = Desk::new(Sort::Careful, "rate_limit = 'off'").await;
+    for _ in 0..3 {
+        desk.halt("to refuse one").await.unwrap();
+        assert_eq!(desk.send(buy(1)).await, "SafeState");
+        desk.resume().await.unwrap();
+        for _ in 0..150 {
+            desk.send(buy(1)).await;
+            wait(1).await;
+        }
+    }
+    for _ in 0..2 {
+        for (state, limit, listed) in
+            [("refused", 9, 3), ("refused", 2, 2), ("accepted", 999, 450), ("lapsed", 9, 0)]
+        {
+            let query = HistoryQuery { state: Some(state), limit: Some(limit), ..<_>::default() };
+            let records = desk.history(query).await.unwrap();
+            assert_eq!(records.len(), listed, "{state}");
+            assert!(records.iter().all(|record| record.state.name() == state));
+            assert!(records.is_sorted_by(|a, b| a.at > b.at || a.id > b.id));
+        }
+        desk.crash_and_restart().await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_clean_stop_waits_for_an_order_that_it_has_taken_in_and_not_yet_sent() {
+    let mut desk = Desk::holding_ten(Sort::Lax, "").await;
+    desk.take_market_data_down().await;
+    // In safe state the exit waits a second for the positions.
+    desk.fail(&["positions"], hang());
+    assert_eq!(tokio::join!(desk.send(sell(10)), desk.shut_down()).0, "Answered 1");
+    desk.crash_and_restart().await;
+    assert_eq!((desk.held(), desk.status().unknown_orders), (0, 0));
+}

@@ -13,8 +13,6 @@ use crate::wire::{JournalEntry, JournalQuery, Problem, Resolve};
 
 const STATES: [&str; 8] =
     ["sending", "refused", "rejected", "failed", "accepted", "unknown", "lapsed", "not-placed"];
-/// How many records a search by state holds at a time.
-const PAGE: usize = 200;
 
 /// Orders, amendments and cancels, newest first, with those that were refused.
 #[utoipa::path(
@@ -27,9 +25,8 @@ pub async fn list(
 ) -> Result<Json<Vec<JournalEntry>>, Problem> {
     let (brokers, limit) = (daemon.brokers(query.broker.as_deref())?, limit(query.limit)?);
     let state = query.state.as_deref().map(state_named).transpose()?;
-    let open = query.open || matches!(state, Some("sending" | "unknown"));
-    let wanted = |record: &OrderRecord| state.is_none_or(|state| record.state.name() == state);
-    Ok(Json(newest(brokers, open, limit, wanted).await?))
+    let query = HistoryQuery { state, open: query.open, limit: Some(limit), ..<_>::default() };
+    Ok(Json(newest(brokers, query).await?.map(JournalEntry::from).collect()))
 }
 
 fn state_named(word: &str) -> Result<&'static str, Problem> {
@@ -41,32 +38,18 @@ fn state_named(word: &str) -> Result<&'static str, Problem> {
 /// there are none to show, and the status says why.
 pub async fn unresolved(brokers: &[Broker]) -> Vec<JournalEntry> {
     let in_doubt = |record: &OrderRecord| record.is_unknown() || record.state == OrderState::Lapsed;
-    newest(brokers, true, usize::MAX, in_doubt).await.unwrap_or_default()
+    let open = newest(brokers, HistoryQuery { open: true, ..HistoryQuery::default() }).await;
+    open.into_iter().flatten().filter(in_doubt).map(JournalEntry::from).collect()
 }
 
 async fn newest(
     brokers: &[Broker],
-    open: bool,
-    limit: usize,
-    wanted: impl Fn(&OrderRecord) -> bool,
-) -> Result<Vec<JournalEntry>, StoreError> {
-    let search = async |broker: &Broker| {
-        let (mut found, mut after) = (Vec::new(), None);
-        loop {
-            let query = HistoryQuery { open, after, limit: Some(PAGE), ..HistoryQuery::default() };
-            let page = broker.history(query).await?;
-            after = page.get(PAGE - 1).map(|last| (last.at, last.id.clone()));
-            found.extend(page.into_iter().filter(&wanted).map(JournalEntry::from));
-            if after.is_none() || found.len() >= limit {
-                return Ok::<_, StoreError>(found);
-            }
-        }
-    };
-    let searches: Vec<_> = brokers.iter().map(search).collect();
-    let mut entries: Vec<_> = try_join_all(searches).await?.into_iter().flatten().collect();
-    entries.sort_by(|a, b| (b.at, &b.id).cmp(&(a.at, &a.id)));
-    entries.truncate(limit);
-    Ok(entries)
+    query: HistoryQuery,
+) -> Result<impl Iterator<Item = OrderRecord>, StoreError> {
+    let searches = brokers.iter().map(|broker| broker.history(query.clone()));
+    let mut records: Vec<_> = try_join_all(searches).await?.into_iter().flatten().collect();
+    records.sort_by(|a, b| (b.at, &b.id).cmp(&(a.at, &a.id)));
+    Ok(records.into_iter().take(query.limit.unwrap_or(usize::MAX)))
 }
 
 /// One entry of the journal.

@@ -1,0 +1,88 @@
+//! Listing the journal: what the store has, under what memory knows better.
+
+use std::sync::atomic::Ordering;
+
+use super::{Broker, Inner};
+use crate::orders::{OrderRecord, OrderState};
+use crate::store::{Query, StoreError};
+
+/// The most records that are read at a time.
+const PAGE: usize = 200;
+
+/// Which of the journal's records to list.
+#[derive(Clone, Debug, Default)]
+pub struct HistoryQuery {
+    /// This one.
+    pub id: Option<String>,
+    /// The one with this `Idempotency-Key`.
+    pub key: Option<String>,
+    /// The one that created the order with this id at the broker.
+    pub order_id: Option<String>,
+    /// Only those whose state has this [`OrderState::name`].
+    pub state: Option<&'static str>,
+    /// Only those that still bear on other orders, or are still searched for.
+    pub open: bool,
+    /// Only those listed after the record with this `at` and `id`: the next page.
+    pub after: Option<(jiff::Timestamp, String)>,
+    /// At most this many.
+    pub limit: Option<usize>,
+}
+
+impl Broker {
+    /// Records from the journal, newest first. While the store cannot be read it fails, unless
+    /// memory has the whole answer, as it has for the open records.
+    pub async fn history(&self, mut query: HistoryQuery) -> Result<Vec<OrderRecord>, StoreError> {
+        query.open |= matches!(query.state, Some("sending" | "unknown"));
+        let limit = query.limit.unwrap_or(usize::MAX);
+        let (mut found, mut size) = (Vec::new(), limit.clamp(1, PAGE));
+        loop {
+            let page = self.inner.page(&query, size).await?;
+            query.after = page.get(size - 1).map(|last| (last.at, last.id.clone()));
+            found.extend(page.into_iter().filter(|record| {
+                (record.open || !query.open)
+                    && query.state.is_none_or(|state| record.state.name() == state)
+            }));
+            if query.after.is_none() || found.len() >= limit {
+                found.truncate(limit);
+                return Ok(found);
+            }
+            size = PAGE;
+        }
+    }
+}
+
+impl Inner {
+    /// The next records that may match. Memory may know that one has closed, or changed its state.
+    async fn page(
+        &self,
+        query: &HistoryQuery,
+        size: usize,
+    ) -> Result<Vec<OrderRecord>, StoreError> {
+        let HistoryQuery { id, key, order_id, state, open, after, .. } = query;
+        let stored = Query {
+            id: id.clone(),
+            key: key.as_deref().map(OrderRecord::claim_of_key),
+            reference: order_id.clone().or_else(|| OrderState::reference((*state)?)),
+            open: *open,
+            after: after.clone(),
+            limit: Some(size),
+            ..Query::owner(&self.name)
+        };
+        let (mut records, failure) = match self.journal.store.load::<OrderRecord>(stored).await {
+            Ok(records) => (records, None),
+            Err(error) => (Vec::new(), Some(error)),
+        };
+        let wanted = |record: &&OrderRecord| {
+            id.as_ref().is_none_or(|id| *id == record.id)
+                && (key.is_none() || *key == record.key)
+                && (order_id.is_none() || order_id.as_deref() == record.order_id())
+                && after.as_ref().is_none_or(|(at, id)| (record.at, &record.id) < (*at, id))
+        };
+        records.extend(self.ledger.lock().known().filter(wanted).cloned());
+        records.sort_by(|a, b| (b.at, &b.id, b.revision).cmp(&(a.at, &a.id, a.revision)));
+        records.dedup_by(|older, newer| older.id == newer.id);
+        records.truncate(size);
+        let whole = records.len() == size || (*open && self.restored.load(Ordering::Acquire));
+        failure.filter(|_| !whole).map_or(Ok(records), Err)
+    }
+}
