@@ -93,7 +93,9 @@ fn generate(shell: &Shell, name: &str, folder: &Path) -> Result<()> {
         let lines = format!("#[cfg(feature = \"{name}\")]\nuse {} as _;", snake_case(&package));
         insert_sorted(text, "use mamori_broker_", &lines)
     })?;
-    Ok(cmd!(shell, "cargo update --workspace --quiet").quiet().run()?)
+    let locked = cmd!(shell, "cargo update --workspace").ignore_status().output()?;
+    ensure!(locked.status.success(), "cargo update: {}", String::from_utf8_lossy(&locked.stderr));
+    Ok(())
 }
 
 fn copy_renamed(shell: &Shell, from: &Path, to: &Path, name: &str) -> Result<()> {
