@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::sync::futures::Notified;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -125,7 +126,19 @@ impl Write<'_> {
             let mut again = Dispatch { id: id.to_owned(), exit: true, ..self.dispatch() };
             again.stamp.client_id =
                 first.client_id.clone().filter(|_| first.intent.client_id == ClientId::Wanted);
-            self.broker.spawn_send(self.broker.inner.clone().send_again(again, hung_up.clone()));
+            let (sending, ended) = (
+                self.broker.inner.clone().send_again(again, hung_up.clone()),
+                CancellationToken::new(),
+            );
+            let end = ended.clone().drop_guard();
+            self.broker.spawn_send(sending.map(move |()| drop(end)));
+            // Only the broker's answer shows whether it has the overtaken order, or now this one.
+            if (first.cancelled || first.superseded)
+                && timeout_at(deadline, ended.cancelled()).await.is_err()
+            {
+                inner.declare_unknown(id);
+                return unknown();
+            }
         }
         let mut receipt = loop {
             let changed = inner.ledger_changed.notified();
@@ -139,7 +152,10 @@ impl Write<'_> {
                 inner.declare_unknown(id);
                 return unknown();
             }
-            if !inner.journal.is_ours(&first.daemon) {
+            // With no turn free, others are reading the same news.
+            if !inner.journal.is_ours(&first.daemon)
+                && let Ok(_turn) = inner.journal.turns.try_acquire()
+            {
                 let _ = timeout_at(deadline, inner.synchronise()).await;
             }
         };

@@ -8,6 +8,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::dispatch::{Dispatch, Sender};
 use super::outcome::Seat;
+use super::turn::Missed;
 use super::weigh::Weight;
 use super::{Broker, Inner};
 use crate::clock::Stopwatch;
@@ -76,6 +77,8 @@ impl Broker {
         if self.inner.sends.is_closed() {
             return Err(Refusal::Stopping.into());
         }
+        // A clean stop waits for it from here on, or it would be left in the journal and never sent.
+        let _admitted = self.inner.sends.token();
         let waited = self.inner.clock.stopwatch();
         let write = Write {
             broker: self,
@@ -112,11 +115,11 @@ pub(super) struct Write<'a> {
     endpoint: Endpoint,
     send: Sender,
     pub record: OrderRecord,
-    weight: Weight,
+    pub weight: Weight,
     pub waited: Stopwatch,
-    send_by: Instant,
+    pub send_by: Instant,
     /// What is left of an exit's patience with the journal.
-    journal_wait: Duration,
+    pub journal_wait: Duration,
     /// The earlier write whose place it takes.
     succeeds: Option<String>,
 }
@@ -138,12 +141,21 @@ impl Write<'_> {
         let inner = &*self.broker.inner;
         let mut ahead = None;
         loop {
-            self.consult_store().await;
+            let turn = self.take_turn().await;
+            if turn.is_ok() {
+                self.consult_store().await;
+            }
             let changed = inner.ledger_changed.notified();
-            match self.decide(&mut ahead) {
+            let step = self.decide(&mut ahead);
+            let turn = turn.map(|turn| turn.filter(|_| matches!(step, Step::Go)));
+            match step {
                 Step::Go => {
                     let mut seat = Seat::new(self.broker, &self.record.id);
-                    match self.journal().await {
+                    let journalled = match turn {
+                        Ok(_turn) => self.journal().await,
+                        Err(Missed) => Err(Refusal::TooLate),
+                    };
+                    match journalled {
                         Ok(true) => seat.dispatch(self.dispatch()),
                         Ok(false) if Instant::now() > self.send_by => {
                             seat.refuse(self.caller, Refusal::TooLate).await

@@ -5,12 +5,15 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 
 use crate::event::{Event, Observer, Unobserved};
 use crate::lease::{self, Lease};
 use crate::notice::Topic;
 use crate::store::{Document, Index, MemoryStore, Query, Store, StoreError};
+
+/// How many entries use a shared store at once: enough to keep its one connection busy.
+const TURNS: usize = 2;
 
 /// Where every broker of one daemon keeps its orders.
 #[derive(Clone)]
@@ -19,6 +22,8 @@ pub struct Journal {
     pub(crate) daemon: Arc<str>,
     /// Wakes its waiters when the journal stops working.
     pub(crate) broke: Arc<Notify>,
+    /// The entries' turns at a shared store.
+    pub(crate) turns: Arc<Semaphore>,
     observer: Arc<dyn Observer>,
     trouble: Arc<Mutex<Option<StoreError>>>,
 }
@@ -37,6 +42,7 @@ impl Journal {
             store,
             daemon: "local".into(),
             broke: Arc::default(),
+            turns: Arc::new(Semaphore::new(TURNS)),
             observer,
             trouble: Arc::default(),
         }

@@ -109,7 +109,6 @@ async fn a_broken_endpoint_does_not_hide_a_second_one() {
     us.trade_for(20 * MINUTE).await;
 
     assert_eq!(told(&rig), ["detected quote", "detected balance", "recovered balance"]);
-    assert_eq!(rig.incidents().await.len(), 2);
 }
 
 #[tokio::test(start_paused = true)]

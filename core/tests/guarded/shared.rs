@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{OptionFuture, join_all};
 use jiff::Timestamp;
 use mamori_core::store::{MemoryStore, Query, Row, Store, StoreError};
 use tokio::time::{Instant, sleep};
@@ -16,15 +16,18 @@ struct Remote {
     rows: Arc<MemoryStore>,
     shared: bool,
     millis: AtomicU64,
+    /// Held for each answer, if it has one connection.
+    connection: Option<tokio::sync::Mutex<()>>,
 }
 
 impl Remote {
     fn new(desk: &Desk, shared: bool) -> Arc<Self> {
         desk.stop();
-        Arc::new(Self { rows: desk.memory.clone(), shared, millis: 2.into() })
+        Arc::new(Self { rows: desk.memory.clone(), shared, millis: 2.into(), connection: None })
     }
 
     async fn late<T>(&self, answer: T) -> T {
+        let _busy = OptionFuture::from(self.connection.as_ref().map(|one| one.lock())).await;
         sleep(Duration::from_millis(self.millis.load(Relaxed))).await;
         answer
     }
@@ -111,8 +114,34 @@ async fn one_key_is_one_order_everywhere() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_burst_of_entries_neither_crowds_an_exit_out_of_the_journal_nor_stops_it() {
+    let desk = Desk::holding_ten(Sort::Explicit, "").await;
+    desk.stop();
+    let connect = || {
+        let (rows, connection) = (desk.memory.clone(), Some(Default::default()));
+        Arc::new(Remote { rows, shared: true, millis: 10.into(), connection })
+    };
+    let (a, b) = (desk.daemon("a", connect()).await, desk.daemon("b", connect()).await);
+    let entry = async |number| told(a.place(&keyed(&format!("{number}")), buy(1)).await);
+    let exit = async {
+        wait(1).await;
+        let caller = keyed("exit");
+        let (on_a, on_b) = tokio::join!(a.place(&caller, sell(4)), b.place(&caller, sell(4)));
+        assert_eq!(on_a.unwrap().receipt.order_id, on_b.unwrap().receipt.order_id);
+    };
+    let (entries, ()) = tokio::join!(join_all((0..200).map(entry)), exit);
+
+    let sent = entries.iter().filter(|told| told.starts_with("Answered")).count();
+    let late = entries.iter().filter(|told| *told == "TooLate").count();
+    assert!(sent > 0 && sent + late == 200, "{entries:?}");
+    assert_eq!((desk.booked(), desk.notices()), (sent + 1, Vec::new()));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_halt_an_unknown_order_and_the_days_entry_hold_everywhere() {
     let desk = Desk::new(Sort::Explicit, "orders.once_per_day = true").await;
+    // To the last half hour of the trading day.
+    desk.context.clock.step(jiff::SignedDuration::from_mins(8 * 60 + 30));
     let (a, b) = pair(&desk).await;
     a.halt("test").await.unwrap();
     assert_eq!(told(b.place(ANYONE, buy(1)).await), "SafeState");
@@ -126,7 +155,7 @@ async fn a_halt_an_unknown_order_and_the_days_entry_hold_everywhere() {
     wait(1).await;
     assert_eq!(told(a.place(ANYONE, buy(2)).await), "OncePerDay");
 
-    wait(86_400).await;
+    wait(1800).await;
     let (on_a, on_b) = tokio::join!(a.place(ANYONE, buy(1)), b.place(ANYONE, buy(2)));
     let mut outcomes = [told(on_a), told(on_b)];
     outcomes.sort();

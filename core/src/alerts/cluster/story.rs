@@ -65,7 +65,8 @@ impl Story {
     /// story began, the story is one machine's own trouble, and must not hide this.
     pub fn explains(&self, sighting: &Sighting, view: &View) -> bool {
         let leeway = view.settings.window.max(NOTICED_WITHIN);
-        let together = |age: Duration| between(self.opened_at, view.now) <= age + leeway;
+        let together =
+            |age: Duration| between(self.opened_at, view.now) <= age.saturating_add(leeway);
         self.is_open()
             && self.covers(&sighting.incident)
             && (sighting.incident.endpoint.is_some() || sighting.age.is_none_or(together))
