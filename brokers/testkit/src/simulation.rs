@@ -7,6 +7,7 @@ use bytes::Bytes;
 use http::StatusCode;
 use jiff::Timestamp;
 use mamori_core::Clock;
+use mamori_core::clock::between;
 use mamori_core::transport::{Request, Verbatim};
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -138,10 +139,10 @@ impl Simulation {
                 None | Some(Mishap::LateVisibility(_)) => ending = self.act(&message, fate.lag),
                 Some(Mishap::Slow(delay)) => (ending, wait) = (self.act(&message, fate.lag), delay),
                 Some(Mishap::SlowAccept(delay)) => {
-                    let this = self.clone();
+                    let (this, arrived) = (self.clone(), self.now());
                     accepting = Some(tokio::spawn(async move {
                         sleep(delay).await;
-                        this.act_after(delay, &message, fate.lag)
+                        this.act_after(between(arrived, this.now()), &message, fate.lag)
                     }));
                 }
                 Some(Mishap::Refuse) => ending = Ending::Refused,

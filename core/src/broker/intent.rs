@@ -6,10 +6,11 @@ use jiff::Timestamp;
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use tokio_util::sync::CancellationToken;
 
 use crate::clock::Stopwatch;
 use crate::transport::Verbatim;
-use crate::{Cause, Effect, Fault, OrderRequest, OrderStatus, OrderType, Side};
+use crate::{Cause, Effect, Fault, OrderRequest, OrderStatus, OrderType, Refusal, Side};
 
 /// What a write does. It is stored, so it holds no secret.
 ///
@@ -129,8 +130,19 @@ pub struct Stamp {
     pub client_id: Option<String>,
     /// Whether to add the broker's flag that lets it only reduce a position.
     pub reduce_only: bool,
-    /// The time that the write has been with us, and the most that it may.
-    pub patience: Option<(Stopwatch, Duration)>,
+    /// For how long it may still be sent.
+    pub patience: Option<Patience>,
+}
+
+/// For how long a write may be sent.
+#[derive(Clone, Debug)]
+pub struct Patience {
+    /// The time that the write has been with us.
+    pub waited: Stopwatch,
+    /// The most that it may be.
+    pub limit: Duration,
+    /// Cancelled when its caller hangs up.
+    pub hung_up: CancellationToken,
 }
 
 impl Stamp {
@@ -138,8 +150,12 @@ impl Stamp {
     /// this just before it writes.
     pub fn in_time(&self) -> Result<(), Fault> {
         match &self.patience {
-            Some((waited, limit)) if waited.elapsed() > *limit => {
+            Some(Patience { waited, limit, .. }) if waited.elapsed() > *limit => {
                 Err(Fault::not_sent(Cause::Timeout, "the connection was not ready in time"))
+            }
+            // A rejection, because it says nothing of the broker's health.
+            Some(Patience { hung_up, .. }) if hung_up.is_cancelled() => {
+                Err(Fault::not_sent(Cause::Rejected, Refusal::HungUp))
             }
             _ => Ok(()),
         }

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 
 pub use self::capabilities::{Capabilities, Endpoint, Endpoints, Lane, Lapse, Limit, Market};
 pub use self::drop_in::{DropIn, HttpDropIn, Route, StreamDropIn};
-pub use self::intent::{Action, ClientId, Intent, Lost, Receipt, Stamp, fingerprint};
+pub use self::intent::{Action, ClientId, Intent, Lost, Patience, Receipt, Stamp, fingerprint};
 pub use self::window::Window;
 use crate::{Balance, Fault, Order, OrderRequest, Position, Quote};
 

@@ -1,5 +1,6 @@
 //! Sending a write. It runs in a task of its own, so that it ends whatever the caller does.
 
+use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +15,9 @@ use crate::clock::Stopwatch;
 use crate::event::Harm;
 use crate::notice::{Resolution, Topic};
 use crate::orders::{Attendance, KnownBy, OrderRecord, OrderState};
-use crate::{Action, Caller, Cause, Delivery, Endpoint, Fault, Lane, Receipt, Refusal, Stamp};
+use crate::{
+    Action, Caller, Cause, Delivery, Endpoint, Fault, Lane, Patience, Receipt, Refusal, Stamp,
+};
 
 /// An exit waits for its slot for as long as its caller does, and no caller waits this long.
 const EXIT_PATIENCE: Duration = Duration::from_secs(3600);
@@ -67,9 +70,20 @@ impl Inner {
 
     /// Sends again an unknown exit that cannot close too much. Only a success tells us anything.
     pub(super) async fn send_again(self: Arc<Self>, write: Dispatch, hung_up: CancellationToken) {
+        // A cancel or an opposite order that came before this try has not overtaken what it makes.
+        let marks =
+            |exit: &mut OrderRecord| (take(&mut exit.cancelled), take(&mut exit.superseded));
+        let (cancelled, superseded) = self.change(&write.id, marks).unwrap_or_default();
         match self.transmit(&write, &hung_up).await {
             accepted @ OrderState::Accepted { .. } => drop(self.conclude(&write.id, accepted)),
-            _ => self.search_now(&write.id),
+            OrderState::Unknown(_) => self.search_now(&write.id),
+            _ => {
+                self.change(&write.id, |exit| {
+                    exit.cancelled |= cancelled;
+                    exit.superseded |= superseded;
+                });
+                self.search_now(&write.id);
+            }
         }
     }
 
@@ -85,7 +99,9 @@ impl Inner {
                 _ => return OrderState::Refused(Refusal::HungUp),
             };
             let waited = if write.exit { self.clock.stopwatch() } else { write.waited.clone() };
-            let patience = (!self.observes()).then_some((waited, self.settings.orders.send_within));
+            let limit = self.settings.orders.send_within;
+            let patience =
+                (!self.observes()).then(|| Patience { waited, limit, hung_up: hung_up.clone() });
             let call = async { (write.send)(Stamp { patience, ..write.stamp.clone() }).await };
             let until = Instant::now() + self.capabilities.order_timeout;
             let failure = match self.send(pass, attempt, until, call).await {
@@ -97,6 +113,9 @@ impl Inner {
             }
             if failure.fault.delivery == Delivery::MaybeAccepted {
                 return OrderState::Unknown(failure.fault);
+            }
+            if failure.fault.delivery == Delivery::NotSent && hung_up.is_cancelled() {
+                break;
             }
             let wait = failed.insert(failure.fault).wait;
             let worthwhile = failure.verdict.retry && !self.observes();

@@ -64,3 +64,22 @@ async fn a_cancel_is_always_forwarded() {
     }
     assert_eq!(desk.received("cancel"), 7);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_exit_that_is_sent_again_after_an_opposite_order_goes_once() {
+    for fate in [None, Some(Fate::Lost(0)), Some(Fate::Slow(3, false))] {
+        let desk = Desk::holding_ten(Sort::Careful, "").await;
+        desk.next_write(Fate::NeverArrives);
+        assert_eq!([desk.send(sell(4)).await, desk.send(buy(1)).await], ["Unknown", "Answered 1"]);
+        desk.at_broker().fates.extend(fate);
+        assert_eq!((desk.send(sell(4)).await.as_str(), desk.held()), ("Replayed 2", 7));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_exit_that_arrived_before_an_opposite_order_is_not_replayed_by_sending_it_again() {
+    let desk = Desk::holding_ten(Sort::Careful, "").await;
+    desk.next_write(Fate::Lost(10));
+    assert_eq!([desk.send(sell(4)).await, desk.send(buy(4)).await], ["Unknown", "Answered 2"]);
+    assert_eq!((desk.send(sell(4)).await.as_str(), desk.held()), ("Answered 3", 6));
+}

@@ -101,3 +101,38 @@ async fn no_order_waits_out_a_sleep_or_a_halt() {
     assert_eq!(tokio::join!(desk.send(buy(2)), halt).0, "SafeState");
     assert_eq!((desk.booked(), desk.notices()), (1, vec!["ExitFailed".to_owned()]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_rate_limit_that_lets_nothing_through_becomes_an_outage() {
+    let desk = Desk::new(Sort::Explicit, "").await;
+    desk.fail(&["*"], Fault::refused(Cause::RateLimited, "429"));
+    let began = Instant::now();
+    while desk.trouble().is_none() && began.elapsed().as_secs() < 400 {
+        desk.balance(ANYONE).await.unwrap_err();
+        wait(5).await;
+    }
+    assert!((300..330).contains(&began.elapsed().as_secs()));
+    desk.mend();
+    wait(31).await;
+    assert_eq!(desk.trouble(), None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_is_not_sent_if_its_caller_hangs_up_while_the_adapter_logs_in() {
+    let desk = Desk::new(Sort::Explicit, "").await;
+    let fake = desk.fake.clone();
+    let log_in_and_send = move |stamp: Stamp| {
+        let fake = fake.clone();
+        async move {
+            wait(2).await;
+            stamp.in_time()?;
+            fake.place(&buy(1), &stamp).await
+        }
+    };
+    let endpoint = desk.capabilities().endpoints.place;
+    hang_up_after(1, desk.write(ANYONE, endpoint, Intent::of(&buy(1)), log_in_and_send)).await;
+    wait(5).await;
+    assert_eq!((desk.received("place"), desk.trouble()), (0, None));
+    let history = desk.history(HistoryQuery::default()).await.unwrap();
+    assert_eq!(history[0].state, OrderState::Refused(Refusal::HungUp));
+}

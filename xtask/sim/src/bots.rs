@@ -110,6 +110,8 @@ impl Service {
             true => dice.time(&[0.01, 0.1, 1.5]),
             false => Duration::from_secs(dice.pick(&[5, 10, 10, 30, 100])),
         };
+        // A moment apart, so that the record shows what came first.
+        sleep(Duration::from_millis(1)).await;
         for _ in 0..dice.within(1..=8) {
             self.agenda.climate.ambush(&world);
             let told = if self.keyed && dice.percent(15) {

@@ -48,6 +48,8 @@ impl Span {
 #[derive(Clone, Debug, Default)]
 pub struct Terms {
     pub kind: &'static str,
+    /// When the first daemon started.
+    pub began: At,
     pub send_within: Duration,
     pub replay_for: Duration,
     /// `None` if an order lapses only on the next trading day, which no run reaches.
@@ -138,6 +140,16 @@ pub struct Arrival {
 }
 
 impl Arrival {
+    /// For how long a fault in this call keeps its caller from the truth.
+    pub fn trouble(&self) -> Option<Span> {
+        let lasts = match self.mishap? {
+            Mishap::Slow(delay) | Mishap::SlowAccept(delay) => delay,
+            Mishap::Hang | Mishap::RateLimit => Duration::from_secs(30),
+            _ => Duration::ZERO,
+        };
+        Some(Span::new(self.at, self.at + lasts))
+    }
+
     /// Whether the broker's true answer went back, soon or late.
     pub fn was_answered(&self) -> bool {
         matches!(self.mishap, None | Some(Mishap::Slow(_) | Mishap::SlowAccept(_)))

@@ -1,10 +1,12 @@
 //! One run: a position is opened, a storm blows for some minutes, and then all is left to heal.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
+use mamori::notice::Topic;
 use mamori::{BrokerPlan, Decimal, Lapse, OrderRequest, Side};
 use mamori_testkit::{Line, SimulatorPlugin};
 use parking_lot::Mutex;
@@ -94,11 +96,13 @@ async fn prepare(world: &World, broker: &BrokerPlan) -> Result<Agenda> {
         let rest = Some(held - quantity).filter(|rest| !rest.is_zero());
         rest.map_or(Ok(()), |rest| venue.seed(now, symbol, account.as_deref(), rest))
     })?;
-    sleep(Duration::from_secs(2)).await;
+    // A search by likeness would take an order of a moment ago for its own.
+    sleep(Duration::from_secs(10)).await;
 
     let (capabilities, settings) = (broker.adapter.api.capabilities(), &broker.settings.orders);
     world.history.lock().terms = Terms {
         kind: world.plugin.kind,
+        began: world.now(),
         send_within: settings.send_within,
         replay_for: settings.replay_for,
         lapse_after: settings.lapse_after.or(match capabilities.lapse {
@@ -140,4 +144,23 @@ async fn storm_and_calm(world: &Arc<World>, agenda: &Arc<Agenda>, broker: &Broke
         }
     }
     sleep(3 * MINUTE).await;
+    // An endpoint that broke by itself and is not called again is forgotten after an hour.
+    for _ in 0..65 {
+        if !awaits_recovery(&world.history.lock()) {
+            break;
+        }
+        sleep(MINUTE).await;
+    }
+}
+
+fn awaits_recovery(history: &History) -> bool {
+    let mut announced = BTreeSet::new();
+    for (_, notice) in &history.chat {
+        match &notice.topic {
+            Topic::Detected { incident } => announced.insert(&incident.endpoint),
+            Topic::Recovered { incident } => announced.remove(&incident.endpoint),
+            _ => continue,
+        };
+    }
+    announced.iter().any(|endpoint| endpoint.is_some())
 }

@@ -63,7 +63,7 @@ pub fn bite(build_dir: Option<&Path>) -> Result<bool> {
         let (file, promise) = (root.join(&tooth.file), tooth.promise.to_string());
         let whole = fs::read(&file)?;
         fs::write(&file, tooth.applied(root)?)?;
-        let output = Command::new(env!("CARGO"))
+        let output = Command::new("cargo")
             .args(["run", "--quiet", "--package", env!("CARGO_PKG_NAME"), "--target-dir"])
             .arg(&build_dir)
             .args(["--", "--faults", FAULTS, "--promise", &promise])

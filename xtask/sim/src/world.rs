@@ -93,6 +93,7 @@ impl World {
     /// Ends the record with what the broker received.
     pub fn close(&self) -> History {
         let at = |time| between(self.plugin.trading_time, time);
+        let began = self.history.lock().terms.began;
         let arrivals = self.broker.received().into_iter();
         let arrivals =
             arrivals.map(|call| Arrival { at: at(call.at), call: call.call, mishap: call.mishap });
@@ -112,7 +113,7 @@ impl World {
             orders.collect()
         });
         let mut history = History {
-            arrivals: arrivals.filter(|arrival| !arrival.at.is_zero()).collect(),
+            arrivals: arrivals.filter(|arrival| arrival.at >= began).collect(),
             orders,
             end: self.now(),
             ..std::mem::take(&mut self.history.lock())

@@ -84,9 +84,9 @@ impl History {
 
     /// Whether `span` has a stretch this long in which nothing at all went wrong.
     pub fn has_lull(&self, span: Span, length: Duration) -> bool {
-        let faulted = self.arrivals_in(span).iter().filter(|arrival| arrival.mishap.is_some());
-        let mut troubles: Vec<_> = faulted
-            .map(|arrival| Span::new(arrival.at, arrival.at))
+        let calls = self.arrivals_in(span.reaching_back(seconds(30))).iter();
+        let mut troubles: Vec<_> = calls
+            .filter_map(Arrival::trouble)
             .chain(self.blows(|blow| *blow != Blow::Halt).filter(|blow| blow.meets(span)))
             .chain([Span::new(span.to, span.to)])
             .collect();
@@ -125,7 +125,7 @@ impl History {
     /// whose orders need not say whether they open or close.
     pub fn is_bookless(&self, attempt: &Attempt) -> bool {
         let restart = self.restarts(Span::new(At::ZERO, attempt.span.from)).last();
-        let born = restart.map_or(seconds(2), |down| down.to);
+        let born = restart.map_or(self.terms.began, |down| down.to);
         self.terms.nets_positions
             && !self.has_lull(Span::new(born, born + seconds(3)), seconds(2))
             && !self.has_lull(Span::new(born, attempt.span.from), seconds(75))

@@ -35,24 +35,45 @@ impl fmt::Display for Violation {
 /// A stated limit of a promise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Allowance {
+    /// With no key, an order that has been cancelled is not replayed.
     SecondAfterCancel,
+    /// With no key, an outcome waits for its repeat for `replay_for` only.
     SecondAfterReplayFor,
+    /// The broker hid the first order for all of `lapse_after`, and a person was told.
     SecondAfterLapse,
+    /// With no key, an order is not replayed after an opposite one.
     SecondAfterOpposite,
+    /// An exit that cannot be found holds its repeat back for two minutes only.
     SecondExitAfterTwoMinutes,
+    /// A different exit goes unless, with the unknown one, it could cross zero.
     SecondExitAtAnotherPrice,
+    /// An exit went without the journal, and then the daemon restarted.
     SecondExitWithoutJournal,
+    /// It waited for the search for an earlier exit.
     ExitHeldByUnknownExit,
+    /// An identical exit was in flight.
     ExitHeldByTwin,
+    /// The try got no further than the login.
     ExitWithoutSession,
+    /// Its caller gave up before the rate limit had a slot.
     ExitWaitedForRateLimit,
+    /// Its caller hung up within two seconds, or the machine slept.
     ExitAbandoned,
+    /// A person cancelled it at the broker, which could not be read at the replay.
     ReplayOfUnseenCancel,
+    /// A kill came before it was saved that the caller had its answer.
     ReplayAgainAfterKill,
+    /// The positions were never read, so it might have been an exit, and a person was told.
     EntryPassedInDoubt,
+    /// An entry stays unknown until the next trading day, or a person's word.
     EntriesAwaitPerson,
+    /// A kill came before the notice or its incident was saved.
     NoticeLostInKill,
+    /// A kill came before it was saved that the notice had gone.
     NoticeRepeatedAfterKill,
+    /// A restart forgets the quiet time after a recovery.
+    EarlyAlertAfterRestart,
+    /// The store failed between two runs for one due time.
     JobRepeatedWithoutStore,
 }
 

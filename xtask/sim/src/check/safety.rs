@@ -12,7 +12,7 @@ use super::evidence::seconds;
 use crate::history::{At, Attempt, Blow, Deed, History, Span, Told};
 
 /// With no bot's help, an outage is known after the minute's check and five probes that time out.
-pub const NOTICED_WITHIN: Duration = seconds(150);
+const NOTICED_WITHIN: Duration = seconds(150);
 
 impl Court<'_> {
     pub(super) fn safe_state_stops_entries_and_ends(&mut self) {

@@ -32,21 +32,8 @@ impl Court<'_> {
                         self.broken(3, at, format_args!("{id} was called cancelled, and is not"));
                     }
                 }
-                (Deed::Order(_), Told::Unknown(words)) if attempt.typed => {
-                    let names_it = |topic: &Topic| matches!(topic, Topic::OrderUnknown { order, .. } if words.contains(&order.id));
-                    if !self.chat_has(names_it) {
-                        let lost = self
-                            .attempts
-                            .iter()
-                            .any(|it| it.span.to <= at && self.may_be_forgotten(it.span.to))
-                            || self.forgot(Span::new(attempt.span.from, at));
-                        self.excuse(
-                            lost.then_some(NoticeLostInKill),
-                            3,
-                            at,
-                            format_args!("no person heard: {words}"),
-                        );
-                    }
+                (Deed::Order(order), Told::Unknown(words)) if attempt.typed => {
+                    self.a_person_heard(attempt, order, words);
                 }
                 _ => {}
             }
@@ -65,6 +52,21 @@ impl Court<'_> {
         let mut calls = self.history.arrivals_in(read.span).iter();
         if !calls.any(|it| it.call.lane == Some(lane) && it.was_answered()) {
             self.broken(3, read.span.to, format_args!("the broker answered no {}", read.deed));
+        }
+    }
+
+    /// The error for an unknown order holds its id in the journal, and so must a notice.
+    fn a_person_heard(&mut self, attempt: &Attempt, order: &OrderRequest, error: &str) {
+        let names_it = |topic: &Topic| match topic {
+            Topic::OrderUnknown { order, .. } => error.contains(&order.id),
+            _ => false,
+        };
+        if !self.chat_has(names_it) {
+            let first = self.attempts.iter().find(|it| it.asks_for(order.side, order.quantity));
+            let since = Span::new(first.unwrap_or(attempt).span.from, attempt.span.to);
+            let lost = self.forgot(since) || self.may_be_forgotten(since.to);
+            let what = format_args!("no person heard: {error}");
+            self.excuse(lost.then_some(NoticeLostInKill), 3, since.to, what);
         }
     }
 
