@@ -2,6 +2,8 @@
 
 import importlib
 import queue
+import threading
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -192,12 +194,21 @@ def test_the_sdk_works_after_a_30_s_restart_of_opend(opend, run_mamori, connect)
     assert len(opend.orders()) == 2
 
 
-def test_a_bot_that_starts_while_opend_is_away_waits_for_it(opend, run_mamori, connect):
+def test_bots_that_start_while_opend_is_away_wait_for_it(sdk, opend, run_mamori):
     daemon = run_mamori(opend)
-    opend.control("restart", "8s")
-    quotes, _ = connect(daemon.address)
-    assert opend.counts()["endpoints"]["unlock"] == 1
-    ok(quotes.get_market_snapshot(["US.AAPL"]))
+    host, port = daemon.address.split(":")
+    opend.control("restart", "10s")
+    time.sleep(1)
+    contexts = queue.Queue()
+
+    def start():
+        contexts.put(sdk.OpenQuoteContext(host, int(port)))
+
+    for _ in range(4):
+        threading.Thread(target=start, daemon=True).start()
+    for _ in range(4):
+        with contexts.get(timeout=30) as quotes:
+            ok(quotes.get_market_snapshot(["US.AAPL"]))
 
 
 def test_a_quote_comes_from_moomoo_while_alpacas_data_is_down(simulate, opend, run_mamori):

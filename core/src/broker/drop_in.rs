@@ -75,4 +75,10 @@ pub trait HttpDropIn: Send + Sync {
 pub trait StreamDropIn: Send + Sync {
     /// Serves one bot until either side closes. Calls that need guarding go through `broker`.
     async fn serve(&self, stream: Box<dyn Stream>, broker: Broker, caller: Caller);
+
+    /// Whether a new bot could be served now. While it could not, a raw port refuses connections,
+    /// as the broker itself would. It is asked several times a second, so a yes must cost nothing.
+    async fn is_reachable(&self) -> bool {
+        true
+    }
 }

@@ -1,20 +1,29 @@
 //! A broker's drop-in port: a socket around [`Broker::answer`], or around the adapter's own server.
 
 use std::io;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::BytesMut;
+use futures_util::FutureExt;
 use http::{HeaderName, StatusCode};
 use mamori_core::transport::{Reply, Request, Verbatim};
 use mamori_core::{Answer, Broker, Caller, DropIn, StreamDropIn};
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::port::exchange::{Site, converse};
 use crate::port::socket::Socket;
-use crate::port::{self, Hosts, Phase};
+use crate::port::{self, Door, Hosts, Phase};
+
+const LOOK_WHILE_UP: Duration = Duration::from_millis(250);
+const LOOK_WHILE_DOWN: Duration = Duration::from_secs(1);
 
 /// How a request that a web page can cause begins. Any other method is preceded by `OPTIONS`.
 const BROWSER_OPENINGS: [&[u8]; 4] = [b"GET ", b"HEAD ", b"POST ", b"OPTIONS "];
@@ -24,14 +33,26 @@ const NOT_HTTP: &[u8] = b"HTTP/1.1 403 Forbidden\r\ncontent-type: text/plain\r\n
 
 /// Serves `broker`'s own protocol until `stop`, then gives requests under way ten seconds to end.
 ///
-/// On a raw port the bot speaks first.
+/// On a raw port the bot speaks first, and the port is closed while the broker's own is.
 pub async fn serve_drop_in(listener: TcpListener, broker: Broker, stop: CancellationToken) {
     if let Some(DropIn::Stream(server)) = broker.drop_in() {
         let attend = |socket| attend_raw(socket, server.clone(), broker.clone());
-        port::serve(listener, stop, attend).await;
+        let (reachable, wanted) = watch::channel(true);
+        let _watching = AbortOnDropHandle::new(tokio::spawn(mirror(server.clone(), reachable)));
+        port::serve(Door::following(listener, wanted), stop, attend).await;
     } else {
         let hosts = Hosts::of(&listener);
-        port::serve(listener, stop, |socket| attend_http(socket, hosts, broker.clone())).await;
+        port::serve(listener.into(), stop, |socket| attend_http(socket, hosts, broker.clone()))
+            .await;
+    }
+}
+
+/// Keeps `reachable` level with the broker. If the adapter panics, the port is left open.
+async fn mirror(server: Arc<dyn StreamDropIn>, reachable: watch::Sender<bool>) {
+    loop {
+        let now = AssertUnwindSafe(server.is_reachable()).catch_unwind().await.unwrap_or(true);
+        reachable.send_if_modified(|before| std::mem::replace(before, now) != now);
+        sleep(if now { LOOK_WHILE_UP } else { LOOK_WHILE_DOWN }).await;
     }
 }
 

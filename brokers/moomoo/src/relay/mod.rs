@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use futures_util::{SinkExt, StreamExt};
 use mamori_core::transport::Stream;
-use mamori_core::{Broker, Caller, StreamDropIn, async_trait};
+use mamori_core::{Broker, Caller, Cause, StreamDropIn, async_trait};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -46,6 +46,13 @@ impl StreamDropIn for Relay {
         {
             tracing::debug!(%error, "closed a bot's connection to OpenD");
         }
+    }
+
+    /// The SDK waits out a refused connection, but a context that is hung up on while it is being
+    /// created races its own reconnect, and is broken for good.
+    async fn is_reachable(&self) -> bool {
+        // A bot may get through where mamori's own key does not.
+        self.0.connection().await.err().is_none_or(|fault| fault.cause == Cause::Misconfigured)
     }
 }
 

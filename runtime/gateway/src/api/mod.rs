@@ -68,7 +68,7 @@ pub async fn serve_api(listener: TcpListener, api: Api, stop: CancellationToken)
         let router = router.clone();
         async move { converse(socket, hosts, &router).await.0.close().await }
     };
-    port::serve(listener, stop, attend).await;
+    port::serve(listener.into(), stop, attend).await;
 }
 
 /// What the handlers share.

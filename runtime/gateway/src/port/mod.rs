@@ -2,6 +2,7 @@
 
 mod activity;
 mod body;
+mod door;
 pub(crate) mod exchange;
 mod origin;
 pub(crate) mod socket;
@@ -20,6 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::activity::Phase;
 use self::activity::{Activity, Loss};
+pub(crate) use self::door::Door;
 pub(crate) use self::origin::Hosts;
 use self::socket::Socket;
 
@@ -64,11 +66,8 @@ pub async fn bind(address: SocketAddr) -> Result<TcpListener, BindError> {
 }
 
 /// Gives each connection a task of its own, so that a panic ends that connection alone.
-pub(crate) async fn serve<F>(
-    listener: TcpListener,
-    stop: CancellationToken,
-    attend: impl Fn(Socket) -> F,
-) where
+pub(crate) async fn serve<F>(mut door: Door, stop: CancellationToken, attend: impl Fn(Socket) -> F)
+where
     F: Future<Output = ()> + Send + 'static,
 {
     let mut connections = Connections::default();
@@ -83,8 +82,8 @@ pub(crate) async fn serve<F>(
                 let now = Instant::now();
                 connections.cut(|activity| activity.is_overdue(now));
             }
-            accepted = listener.accept() => match accepted {
-                Ok((stream, _)) => {
+            accepted = door.accept() => match accepted {
+                Ok(stream) => {
                     failing = false;
                     if stop.run_until_cancelled(connections.make_room()).await.is_some() {
                         connections.admit(stream, &attend);
@@ -104,7 +103,7 @@ pub(crate) async fn serve<F>(
             }
         }
     }
-    drop(listener);
+    drop(door);
     let _ = timeout(LAST_CALL, connections.drain()).await;
     connections.tasks.shutdown().await;
 }
