@@ -13,7 +13,9 @@ pub use self::secret::{Secret, redact};
 pub use self::section::Section;
 pub use self::source::Variables;
 pub(crate) use self::values::is_loopback;
-pub use self::values::{BaseUrl, SecretUrl, duration, interval, optional_duration, parse_duration};
+pub use self::values::{
+    BaseUrl, SecretUrl, duration, interval, optional_duration, parse_duration, parse_timezone,
+};
 
 /// A setting that cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

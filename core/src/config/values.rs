@@ -29,6 +29,12 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     }
 }
 
+/// Finds a zone such as `Asia/Tokyo`, in any letter case.
+pub fn parse_timezone(name: &str) -> Result<jiff::tz::TimeZone, String> {
+    let fix = r#"write one like "Asia/Tokyo" or "America/New_York""#;
+    jiff::tz::TimeZone::get(name.trim()).map_err(|_| format!("{name:?} is not a time zone; {fix}"))
+}
+
 /// For `#[serde(deserialize_with)]` on a `Duration`.
 pub fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
     let text = String::deserialize(deserializer).map_err(|_| D::Error::custom(DURATION_HELP))?;

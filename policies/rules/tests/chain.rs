@@ -39,7 +39,7 @@ fn every_cause_has_its_class_when_new_and_when_old() {
             Verdict::SEMI_PERSISTENT,
         ),
         (&[Unreadable], Verdict::TRANSIENT, Verdict::PERMANENT),
-        (&[RateLimited], Verdict::THROTTLED, Verdict::THROTTLED),
+        (&[RateLimited], Verdict::THROTTLED, Verdict::SEMI_PERSISTENT),
         (
             &[Maintenance, LoggedOut, Restricted, StaleData],
             Verdict::SEMI_PERSISTENT,

@@ -34,7 +34,10 @@ impl Policy for SemiPersistent {
     fn judge(&self, fault: &Fault, case: &Case) -> Option<Verdict> {
         let lasting = match fault.cause {
             Cause::Maintenance | Cause::LoggedOut | Cause::Restricted | Cause::StaleData => true,
-            cause => cause.is_passing() && case.lasted > case.open_for,
+            // A rate limit that lets nothing through for this long is a lockout.
+            cause => {
+                (cause.is_passing() || cause == Cause::RateLimited) && case.lasted > case.open_for
+            }
         };
         lasting
             .then_some(Verdict { probe_every: Some(self.probe_every), ..Verdict::SEMI_PERSISTENT })

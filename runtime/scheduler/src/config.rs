@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use mamori_core::Context;
 use mamori_core::calendar::Exchange;
-use mamori_core::config::{ConfigError, Section, Variables, check_name, parse_duration};
+use mamori_core::config::{
+    ConfigError, Section, Variables, check_name, parse_duration, parse_timezone,
+};
 use serde::Deserialize;
 
 use crate::job::DEFAULT_TIMEOUT;
@@ -143,10 +144,9 @@ impl Settings {
     ) -> Result<Timetable, ConfigError> {
         let timetable = Timetable::new(match &self.timezone {
             None => context.timezone.clone(),
-            Some(name) => TimeZone::get(name.trim()).map_err(|_| {
-                let fix = r#"write one like "Asia/Tokyo" or "America/New_York""#;
-                section.error("timezone", format!("{name:?} is not a time zone; {fix}"))
-            })?,
+            Some(name) => {
+                parse_timezone(name).map_err(|problem| section.error("timezone", problem))?
+            }
         });
         let exchange =
             match self.calendar.as_ref().map(|name| name.trim().to_lowercase()).as_deref() {

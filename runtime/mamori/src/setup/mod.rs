@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use jiff::tz::TimeZone;
 use mamori_core::Context;
 use mamori_core::calendar::Calendars;
-use mamori_core::config::{ConfigError, Section};
+use mamori_core::config::{ConfigError, Section, parse_timezone};
 use mamori_core::notice::Language;
 
 pub use self::broker::BrokerPlan;
@@ -54,12 +54,9 @@ impl Config {
         let state_dir = rest.take::<PathBuf>("state_dir")?.unwrap_or_else(|| "state".into());
         let timezone = match rest.take::<String>("timezone")? {
             None => TimeZone::system(),
-            Some(name) => TimeZone::get(name.trim()).map_err(|_| {
-                rest.error(
-                    "timezone",
-                    format!("unknown zone \"{name}\"; write one like \"Asia/Tokyo\""),
-                )
-            })?,
+            Some(name) => {
+                parse_timezone(&name).map_err(|problem| rest.error("timezone", problem))?
+            }
         };
         Ok(Self {
             listen: address(&mut rest)?.unwrap_or(DEFAULT_LISTEN.into()),
