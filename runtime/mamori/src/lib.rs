@@ -19,6 +19,7 @@
 
 pub mod cli;
 mod daemon;
+pub mod drill;
 mod plugins;
 mod running;
 mod setup;

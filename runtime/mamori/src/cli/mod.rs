@@ -87,6 +87,12 @@ enum Command {
         #[command(subcommand)]
         command: Option<jobs::Jobs>,
     },
+    /// Test this config against the simulators, and write a report; reaches no broker or chat
+    Drill {
+        /// The folder for report.html and report.json
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
     /// Run a simulated broker on this machine, to try a bot against
     Simulate {
         /// The broker's kind
@@ -159,6 +165,13 @@ impl Cli {
             }
             Command::Jobs { command: None } => jobs::list(&config()?, &times()?, out).await?,
             Command::Jobs { command: Some(command) } => return command.run(client()?, out).await,
+            Command::Drill { out: folder } => {
+                let title = self.config.file_name().unwrap_or_default().to_string_lossy();
+                let report = crate::drill::run(&config()?, &title)?;
+                report.save(&folder)?;
+                out.show(&report, || report.summary(&folder));
+                return Ok(if report.passed { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+            }
             Command::Simulate { kind, listen, control } => {
                 let simulator = Simulate { kind, listen, control, json: self.json };
                 tokio::select! {
@@ -181,6 +194,7 @@ impl Cli {
 
 async fn run(config: &Config, level: tracing::Level, json: bool) -> Result<()> {
     let _log = log::start(level, json);
+    mamori_host::ease_limits();
     let asked_to_stop = shutdown_signal()?;
     let (plan, state) = Plan::with_state(config)?;
     let daemon = Daemon::start(plan, state).await?;

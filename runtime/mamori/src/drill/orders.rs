@@ -1,0 +1,90 @@
+//! Scenarios 5 and 6: what becomes of orders.
+
+use std::time::Duration;
+
+use mamori_core::Effect;
+use mamori_testkit::{Mishap, Script, Target};
+use tokio::time::Instant;
+
+use super::opening::open;
+use super::rig::Rig;
+use super::scenario::Ending;
+use super::{Received, words};
+
+/// How long the late order stays out of the broker's lists.
+const LATE_BY: Duration = Duration::from_secs(20);
+/// The bot orders again this often, and this many times, until it hears of a success.
+const REPEAT_AFTER: Duration = Duration::from_secs(5);
+const REPEATS: usize = 12;
+
+pub async fn lost_reply(rig: &Rig<'_>) -> Ending {
+    lose_the_reply(rig, Duration::ZERO).await
+}
+
+pub async fn listed_late(rig: &Rig<'_>) -> Ending {
+    lose_the_reply(rig, LATE_BY).await
+}
+
+pub async fn safe_state(rig: &Rig<'_>) -> Ending {
+    let (language, lot) = (rig.language, rig.subject.simulator.quantity.normalize());
+    let writes = || rig.simulation.counts().writes;
+    rig.order(Effect::Open, 1).await;
+    rig.expect(say!(language, "Position before the outage", "障害前の建玉"), lot, rig.position());
+    rig.wait(REPEAT_AFTER.max(rig.subject.pace())).await;
+    // With probes off, this is all that tells the guard an entry from an exit at a netting broker.
+    rig.read_positions().await;
+    rig.wait(REPEAT_AFTER.max(rig.subject.pace())).await;
+    open(rig).await?;
+
+    let before = writes();
+    // Of another size, so that it cannot be taken for a repeat of the first.
+    let entry = rig.order(Effect::Open, 2).await;
+    let what = say!(language, "Entries that reached the broker", "ブローカーに届いた新規注文");
+    rig.expect(what, 0, writes() - before);
+    rig.expect(
+        say!(language, "What the entry's caller received", "新規注文の呼び出し元が受け取ったもの"),
+        words::received(language, Received::Refusal),
+        words::received(language, entry),
+    );
+    rig.wait(((rig.open_until() - Instant::now()) / 2).min(REPEAT_AFTER)).await;
+
+    let before = writes();
+    rig.order(Effect::Close, 1).await;
+    let what = say!(language, "Exits that reached the broker", "ブローカーに届いた決済注文");
+    rig.expect(what, 1, writes() - before);
+    rig.expect(say!(language, "Position after the exit", "決済後の建玉"), 0, rig.position());
+    Ok(())
+}
+
+/// The broker takes an order and the connection breaks. The bot repeats it, as bots do.
+async fn lose_the_reply(rig: &Rig<'_>, late_by: Duration) -> Ending {
+    let (language, lot) = (rig.language, rig.subject.simulator.quantity.normalize());
+    rig.script(Some(Script::new(Mishap::Reset).after_accepting().on(Target::Writes).times(1)));
+    rig.simulation.inject(Script::new(Mishap::LateVisibility(late_by)).on(Target::Writes).times(1));
+    let mut received = rig.order(Effect::Open, 1).await;
+    for _ in 0..REPEATS {
+        rig.wait(REPEAT_AFTER).await;
+        if matches!(received, Received::Answer | Received::Traced) {
+            break;
+        }
+        received = rig.order(Effect::Open, 1).await;
+    }
+    let placed = rig.simulation.venue(|venue| venue.placed());
+    rig.expect(say!(language, "Orders at the broker", "ブローカーが受け付けた注文"), 1, placed);
+    rig.expect(say!(language, "Position", "建玉"), lot, rig.position());
+    rig.expect(
+        say!(language, "What the caller received in the end", "呼び出し元が最後に受け取ったもの"),
+        words::received(language, Received::Traced),
+        words::received(language, received),
+    );
+    let unknown = rig.broker.status().unknown_orders;
+    rig.expect(say!(language, "Orders still unknown", "結果不明のままの注文"), 0, unknown);
+    if placed > 1 && !rig.broker.observes() {
+        return Err(say!(
+            language,
+            "The bot's repeat went out as a new order. Look at `lapse_after` and `replay_for`.",
+            "ボットの再送が新しい注文として送信されました。`lapse_after` と `replay_for` を確認してください。"
+        ));
+    }
+    Ok(())
+}

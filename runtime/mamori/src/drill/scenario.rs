@@ -1,0 +1,185 @@
+//! The six scenarios, and how one run of one is played.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::time::{Duration, Instant};
+
+use mamori_core::{Impact, Mode};
+use tokio::time::sleep;
+
+use super::rig::{PATIENCE, Rig};
+use super::subject::Subject;
+use super::{Check, Received, Run, Scenario, opening, orders, recovery, words};
+
+/// Time for the login and the first health check.
+const SETTLING: Duration = Duration::from_secs(5);
+
+/// A run fails on a missed check, or with a reason of its own.
+pub type Ending = Result<(), String>;
+type Play = for<'a> fn(&'a Rig<'a>) -> Pin<Box<dyn Future<Output = Ending> + 'a>>;
+
+pub fn play_all(subject: &Subject, stop_at: Instant) -> Vec<Scenario> {
+    let (language, breaker) = (subject.context.language, &subject.settings.breaker);
+    macro_rules! run {
+        ($play:path, $en:literal, $ja:literal) => {
+            play(subject, say!(language, $en, $ja), |rig| Box::pin($play(rig)), stop_at)
+        };
+    }
+
+    let mut triggers = vec![
+        run!(opening::in_a_row, "A busy API fails", "頻繁に呼ぶ API の障害"),
+        run!(
+            opening::rarely_called,
+            "A rarely called API fails, and its caller waits for no retry",
+            "まれにしか呼ばない API の障害（再試行を待たない）"
+        ),
+    ];
+    if breaker.failure_rate.is_some() {
+        triggers.push(run!(opening::failure_rate, "Some calls fail", "一部の呼び出しが失敗"));
+    }
+    if breaker.slow_rate.is_some() {
+        triggers.push(run!(opening::slow_rate, "Answers are slow", "応答の遅延"));
+    }
+    let scenarios = [
+        (say!(language, "Failures open the breaker", "障害でブレーカーが開く"), triggers),
+        (
+            say!(
+                language,
+                "While it is open, calls are held back",
+                "開いている間は呼び出しを止める"
+            ),
+            vec![run!(recovery::while_open, "Callers keep calling", "障害中も呼び出しが続く")],
+        ),
+        (
+            say!(language, "Limited trials return it to normal", "限られた試行で通常に戻る"),
+            vec![run!(recovery::trials, "The broker recovers", "ブローカーが復旧する")],
+        ),
+        (
+            say!(language, "A failed trial opens it again", "試行に失敗すると再び開く"),
+            vec![run!(recovery::failed_trial, "The outage goes on", "障害が続いている")],
+        ),
+        (
+            say!(
+                language,
+                "An order whose reply is lost is traced, not duplicated",
+                "応答が失われた注文を追跡し、二重に発注しない"
+            ),
+            vec![
+                run!(orders::lost_reply, "The order is listed at once", "注文がすぐ照会に現れる"),
+                run!(orders::listed_late, "The order is listed late", "注文が遅れて照会に現れる"),
+            ],
+        ),
+        (
+            say!(language, "Exits pass and entries stop", "決済は通し、新規は止める"),
+            vec![run!(orders::safe_state, "A position is held in an outage", "建玉の保有中に障害")],
+        ),
+    ];
+    let scenario = |(number, (title, runs)): (u8, (String, Vec<Run>))| Scenario {
+        number,
+        title,
+        passed: runs.iter().all(|run| run.failure.is_none()),
+        runs,
+    };
+    (1..).zip(scenarios).map(scenario).collect()
+}
+
+/// Plays one run on a fresh guard and simulator, in a runtime whose clock is paused.
+fn play(subject: &Subject, title: String, play: Play, stop_at: Instant) -> Run {
+    let (language, mut run) = (subject.context.language, Run { title, ..Run::default() });
+    let out_of_time = say!(
+        language,
+        "The drill's time ran out before this run ended. Drill fewer brokers, or lower `failures`, `trials` or `min_calls`.",
+        "この試験が終わる前に制限時間に達しました。ブローカーの数か、`failures`・`trials`・`min_calls` を減らしてください。"
+    );
+    if Instant::now() >= stop_at {
+        return Run { failure: Some(out_of_time), ..run };
+    }
+    let playing = async {
+        let rig = Rig::start(subject).await.map_err(|error| error.to_string())?;
+        let time_limit = async {
+            while Instant::now() < stop_at {
+                sleep(Duration::from_secs(1)).await;
+            }
+        };
+        let ending = tokio::select! {
+            biased;
+            () = time_limit => Err(out_of_time),
+            ending = async { warm_up(&rig).await?; play(&rig).await } => ending,
+        };
+        let advice = advice(&rig);
+        rig.write_up(&mut run);
+        let missed = run.checks.iter().find(|check| !check.passed);
+        let mut reasons = Vec::from_iter(missed.map(|check| words::missed(language, check)));
+        reasons.extend(ending.err());
+        if reasons.is_empty() {
+            return Ok(());
+        }
+        reasons.extend(advice);
+        Err(reasons.join(" "))
+    };
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+    let ending = runtime.map_err(|error| error.to_string()).and_then(|runtime| {
+        catch_unwind(AssertUnwindSafe(|| runtime.block_on(playing))).unwrap_or_else(|_| {
+            Err(say!(language, "A plugin panicked.", "プラグインが異常終了しました。"))
+        })
+    });
+    Run { failure: ending.err(), ..run }
+}
+
+async fn warm_up(rig: &Rig<'_>) -> Ending {
+    rig.wait(SETTLING.max(rig.subject.pace())).await;
+    rig.begin();
+    let received = rig.read(PATIENCE).await;
+    rig.wait(rig.subject.pace().max(Duration::from_secs(1))).await;
+    (received == Received::Answer).then_some(()).ok_or_else(|| {
+        say!(
+            rig.language,
+            "Even a healthy broker could not be called. Look at `rate_limit` and `deadline`.",
+            "正常なブローカーも呼び出せませんでした。`rate_limit` と `deadline` を確認してください。"
+        )
+    })
+}
+
+/// The setting that is likely to be behind a failure.
+fn advice(rig: &Rig<'_>) -> Option<String> {
+    if rig.subject.settings.mode == Mode::Observe {
+        return Some(say!(
+            rig.language,
+            "`mode = \"observe\"` only watches; set `mode = \"guard\"` to protect.",
+            "`mode = \"observe\"` は監視のみです。保護するには `mode = \"guard\"` にしてください。"
+        ));
+    }
+    let fault = rig.last_fault()?;
+    let (verdict, fault) = (rig.subject.judge(&fault, Duration::ZERO), fault.label());
+    let treatment = words::treatment(rig.language, verdict);
+    matches!(verdict.impact, Impact::None | Impact::Throttle).then(|| {
+        say!(
+            rig.language,
+            "The policies treat {fault} as “{treatment}”; look at `policies` and `[policy.rules]`.",
+            "ポリシーは {fault} を「{treatment}」と扱います。`policies` と `[policy.rules]` を確認してください。"
+        )
+    })
+}
+
+impl Rig<'_> {
+    /// Records whether `found` is what was `expected`.
+    pub fn expect(&self, what: String, expected: impl Display, found: impl Display) {
+        let (expected, found) = (expected.to_string(), found.to_string());
+        self.record(Check { what, passed: expected == found, expected, found });
+    }
+
+    /// Records whether a count is in its `expected` range.
+    pub fn expect_count(&self, what: String, expected: RangeInclusive<u64>, found: u64) {
+        let (passed, (least, most)) = (expected.contains(&found), expected.into_inner());
+        let expected = match (least, most) {
+            _ if least == most => least.to_string(),
+            (_, u64::MAX) => say!(self.language, "at least {least}", "{least} 以上"),
+            (0, _) => say!(self.language, "at most {most}", "{most} 以下"),
+            _ => say!(self.language, "{least} to {most}", "{least}〜{most}"),
+        };
+        self.record(Check { what, expected, found: found.to_string(), passed });
+    }
+}
