@@ -63,7 +63,8 @@ class Server:
 
     def start(self):
         host, port = self.address.split(":")
-        options = f"-h {host} -p {port} -c unix_socket_directories="
+        # Only the server crashes here, never the machine, so a busy disk need not slow it down.
+        options = f"-h {host} -p {port} -c unix_socket_directories= -c fsync=off"
         self.run("pg_ctl", "start", "--pgdata=data", "--log=log", "--options", options)
 
     def crash(self):
@@ -164,7 +165,7 @@ def test_the_store_suite_passes(store):
     ended = subprocess.run(
         [*command, "--", "postgres::"],
         cwd=ROOT,
-        env=os.environ | {"MAMORI_TEST_POSTGRES": store},
+        env=os.environ | {"MAMORI_TEST_POSTGRES": store, "RUST_BACKTRACE": "0"},
         capture_output=True,
         text=True,
     )
