@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use mamori_core::{
-    Balance, BrokerApi, Capabilities, Cause, Fault, Intent, Lane, Lost, Market, Order,
+    Balance, BrokerApi, Capabilities, Cause, Effect, Fault, Intent, Lane, Lost, Market, Order,
     OrderRequest, Position, Quote, Receipt, Stamp, async_trait,
 };
 
@@ -81,9 +81,10 @@ impl BrokerApi for Client {
     }
 
     fn intent(&self, order: &OrderRequest) -> Result<Intent, Fault> {
-        Write::new(id::PLACE, &order::to_wire(order, self.config.sub_account)?)
-            .intent()
-            .map_err(rejected)
+        let write = Write::new(id::PLACE, &order::to_wire(order, self.config.sub_account)?);
+        // The wire enforces no effect. A caller's word that it closes needs proof; that it opens, none.
+        let effect = Some(order.effect).filter(|&said| said == Effect::Open);
+        write.intent().map(|intent| Intent { effect, ..intent }).map_err(rejected)
     }
 
     async fn place(&self, order: &OrderRequest, stamp: &Stamp) -> Result<Receipt, Fault> {

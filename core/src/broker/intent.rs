@@ -32,7 +32,8 @@ pub struct Intent {
     pub price: Option<Decimal>,
     /// Whether it can rest at the broker and fill later, as anything but a market order can.
     pub rests: bool,
-    /// Set only when the wire says so and the broker enforces it: such a close cannot cross zero.
+    /// `Open` if the request says so. `Close` only if the broker also enforces it, so that it
+    /// cannot cross zero.
     pub effect: Option<Effect>,
     /// It closes all of a position, and the broker refuses to close what is not held.
     pub whole_position: bool,

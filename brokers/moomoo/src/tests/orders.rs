@@ -16,7 +16,7 @@ async fn a_stop_limit_order_arrives_whole_and_is_listed_until_cancelled() {
     let options = json!({ "time_in_force": "gtc", "session": "extended" });
     let order = with_options(buy(7).limit(limit).stop(trigger), options);
     let intent = rig.api.intent(&order).unwrap();
-    assert_eq!((intent.effect, intent.client_id), (None, ClientId::Wanted));
+    assert_eq!((intent.effect, intent.client_id), (Some(Effect::Open), ClientId::Wanted));
 
     let stamp = Stamp { client_id: Some("ours".into()), ..Stamp::default() };
     let id = rig.api.place(&order, &stamp).await.unwrap().order_id.unwrap();
