@@ -41,6 +41,11 @@ pub enum Location {
 }
 
 impl Location {
+    /// Whether other machines can use it too.
+    pub fn is_shared(&self) -> bool {
+        !matches!(self, Self::Sqlite(_))
+    }
+
     /// Finds what no waiting would mend, such as a malformed URL. It does no I/O.
     pub fn check(&self) -> Result<()> {
         match self {

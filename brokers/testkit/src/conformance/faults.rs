@@ -190,7 +190,7 @@ async fn at_most_once(desk: &mut Desk, scripts: &[Script], order: OrderRequest) 
         assert!(!is_refusal(&answers[0]), "a live order was called not placed: {answers:?}");
         assert!(succeeded || lost.fault == Hang, "the bot should get its order: {answers:?}");
     }
-    let journal = desk.broker.history(HistoryQuery::default()).await.unwrap();
+    let journal = desk.broker.history(HistoryQuery::default()).await.expect("the journal");
     let accepted = journal.iter().filter(|record| {
         record.intent.action == Action::Place && matches!(record.state, OrderState::Accepted { .. })
     });

@@ -86,7 +86,7 @@ impl Check {
 }
 
 async fn shared_store(plan: &Plan) -> Option<Finding> {
-    if matches!(plan.store, mamori_store::Location::Sqlite(_)) {
+    if !plan.store.is_shared() {
         return None;
     }
     let reached = mamori_store::open(&plan.store).now().await;

@@ -1,7 +1,7 @@
 //! `mamori store copy`.
 
 use anyhow::{Context, Result, anyhow, bail};
-use mamori_store::{Location, StateDir};
+use mamori_store::StateDir;
 use serde_json::json;
 
 use super::output::Output;
@@ -31,16 +31,14 @@ impl Store {
             None => Ok(config.store()?),
         };
         let (from, to) = (locate(from)?, locate(to)?);
-        match (&from, &to) {
-            (Location::Sqlite(_), Location::Sqlite(_)) => {
-                bail!(
-                    "both sides are the same SQLite file; set `store` to a postgres:// URL, or give one"
-                )
-            }
-            (Location::Sqlite(file), _) if !file.exists() => {
-                bail!("there is no history at {}", file.display())
-            }
-            _ => {}
+        if !from.is_shared() && !to.is_shared() {
+            bail!(
+                "both sides are the same SQLite file; set `store` to a postgres:// URL, or give one"
+            );
+        }
+        let file = StateDir::database(&config.state_dir);
+        if !from.is_shared() && !file.exists() {
+            bail!("there is no history at {}", file.display());
         }
         let _no_daemon_here = StateDir::open(&config.state_dir)?;
         let (from, to) = (mamori_store::open(&from), mamori_store::open(&to));
