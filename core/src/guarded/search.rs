@@ -15,6 +15,8 @@ use crate::{Action, Caller, Cause, Lapse, Receipt};
 
 /// How many searches run at once.
 const AT_ONCE: usize = 4;
+/// For this long, an unknown order is searched for every few seconds.
+const FRESH_FOR: Duration = Duration::from_secs(600);
 /// The least fruitless searching before any lapse that the broker's day decides.
 const SHORTEST_LAPSE: Duration = Duration::from_secs(120);
 /// The most that one gap between searches adds towards a lapse, so that a sleep adds little.
@@ -83,11 +85,11 @@ impl Inner {
                 ledger.age(now, ours);
                 let running = ledger.open().iter().filter(|record| record.search.running).count();
                 for record in ledger.open().iter().filter(|record| ours(record)) {
-                    let pressing =
-                        matches!(record.state, OrderState::Sending | OrderState::Unknown(_));
+                    let search = self.search_is_due(record, now);
+                    let pressing = search || is_fresh_doubt(record, now);
                     let own_pace = Duration::from_millis(if pressing { 250 } else { 5000 });
                     pace = pace.or(Some(own_pace)).min(Some(own_pace));
-                    if self.search_is_due(record, now) {
+                    if search {
                         due.push((
                             record.state == OrderState::Lapsed,
                             record.search.last,
@@ -124,7 +126,7 @@ impl Inner {
                 }
                 (age / 4).clamp(seconds(1), seconds(5))
             }
-            OrderState::Unknown(_) if age > seconds(600) => seconds(15),
+            OrderState::Unknown(_) if age > FRESH_FOR => seconds(15),
             OrderState::Unknown(_) => (age / 2).clamp(Duration::from_millis(500), seconds(5)),
             OrderState::Lapsed => (age / 4).clamp(seconds(5), seconds(600)),
             _ => return false,
@@ -257,4 +259,10 @@ impl Inner {
             }
         }
     }
+}
+
+/// Whether a search or an alert can fall due at any moment. An order can stay unknown for days.
+fn is_fresh_doubt(record: &OrderRecord, now: Timestamp) -> bool {
+    matches!(record.state, OrderState::Sending | OrderState::Unknown(_))
+        && (!record.alerted || between(record.since, now) <= FRESH_FOR)
 }
