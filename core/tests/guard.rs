@@ -246,6 +246,27 @@ fn a_lost_trial_holds_its_place_for_its_lease_alone() {
     assert!(breaker.admit(SECOND, now + 6 * SECOND).is_some());
 }
 
+#[test]
+fn the_first_trial_after_the_open_period_holds_its_place_too() {
+    let (mut breaker, start) = (Breaker::new(BreakerSettings::default()), Instant::now());
+    breaker.trip(start);
+    breaker.admit(6 * SECOND, start + 300 * SECOND).unwrap();
+    assert!(breaker.admit(SECOND, start + 305 * SECOND).is_none());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_guard_counts_every_success_towards_a_rate() {
+    let settings = BreakerSettings { failure_rate: Some(0.5), min_calls: 4, ..Default::default() };
+    let guard = Guard::new(once(), settings);
+    for _ in 0..2 {
+        guard.call(|| ready(Ok::<_, ()>(()))).await.unwrap();
+    }
+    for circuit in [Circuit::Closed, Circuit::Open] {
+        fail(&guard).await;
+        assert_eq!(guard.circuit(), circuit);
+    }
+}
+
 proptest! {
     #[test]
     fn no_order_of_results_drops_and_clock_steps_wedges_the_breaker(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mamori_core::config::Section;
-use mamori_core::event::{Event, Observer, Trouble};
+use mamori_core::event::{Event, Harm, Observer, Trouble};
 use mamori_core::notice::Topic;
 use mamori_core::store::{MemoryStore, Store};
 use mamori_core::transport::Network;
@@ -94,6 +94,8 @@ impl Sort {
 #[derive(Default)]
 pub struct Heard {
     pub topics: Mutex<Vec<Topic>>,
+    pub harms: Mutex<Vec<Harm>>,
+    pub placed: Mutex<usize>,
     /// The present trouble, or else whether the recovery was untested.
     pub health: Mutex<Option<Result<bool, Trouble>>>,
 }
@@ -101,7 +103,8 @@ pub struct Heard {
 impl Observer for Heard {
     fn observe(&self, event: Event<'_>) {
         match event {
-            Event::Tell(Topic::OrderPlaced { .. }) => {}
+            Event::Tell(Topic::OrderPlaced { .. }) => *self.placed.lock() += 1,
+            Event::Affected { harm, .. } => self.harms.lock().push(harm),
             Event::Tell(topic) => self.topics.lock().push(topic),
             Event::Troubled { trouble, .. } => *self.health.lock() = Some(Err(trouble.clone())),
             Event::Healthy { untested, .. } => *self.health.lock() = Some(Ok(untested)),
@@ -211,6 +214,12 @@ impl Desk {
 
     pub async fn send_as(&self, caller: Caller, order: OrderRequest) -> String {
         told(self.place(&caller, order).await)
+    }
+
+    /// Makes a write that the fake never sees, and that gets this reply.
+    pub async fn send_native(&self, intent: Intent, reply: Result<Receipt, Fault>) -> String {
+        let send = move |_| std::future::ready(reply.clone());
+        told(self.write(ANYONE, Endpoints::default().place, intent, send).await)
     }
 
     pub fn received(&self, prefix: &str) -> usize {

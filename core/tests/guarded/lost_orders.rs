@@ -130,7 +130,8 @@ async fn two_candidates_are_no_match_and_a_person_settles_it() {
     wait(3600).await;
     assert_eq!(desk.notices(), ["OrderUnknown"]);
 
-    desk.resolve(&id, Manual::Placed { order_id: Some("2".into()) }).await.unwrap();
+    let settled = desk.resolve(&id, Manual::Placed { order_id: Some("2".into()) }).await.unwrap();
+    assert_eq!(settled.order_id(), Some("2"));
     assert_eq!(desk.notices(), ["PlacedByHand"]);
     assert_eq!(desk.send(buy(1)).await, "Unsettled");
     assert_eq!(

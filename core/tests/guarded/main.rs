@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod alarms;
+mod book;
 mod desk;
 mod exits;
 mod fake;
@@ -9,7 +11,11 @@ mod health;
 mod journal;
 mod limits;
 mod lost_orders;
+mod overtaken;
 mod quotes;
+mod records;
 mod repeats;
+mod resends;
 mod safe_state;
+mod search;
 mod shared;

@@ -1,0 +1,126 @@
+//! Which later writes keep an order from being replayed, and which do not.
+
+use crate::desk::*;
+
+/// Ten are held, and `order` has been found since its caller was told "unknown".
+async fn after_finding(sort: Sort, order: &OrderRequest) -> Desk {
+    let desk = Desk::holding_ten(sort, "").await;
+    desk.next_write(Fate::Lost(10));
+    assert_eq!(desk.send(order.clone()).await, "Unknown");
+    wait(10).await;
+    desk
+}
+
+fn cancel_all() -> Intent {
+    Intent { action: Action::Cancel, ..Intent::default() }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_overtakes_only_the_orders_that_it_covers() {
+    let stop = sell(10).stop(90);
+    for (cancel, covers) in [
+        (cancel_all(), true),
+        (Intent { symbol: Some("ACME".into()), ..cancel_all() }, true),
+        (Intent { symbol: Some("OTHER".into()), ..cancel_all() }, false),
+        (Intent { symbols: vec!["OTHER".into(), "ACME".into()], ..cancel_all() }, true),
+        (Intent { symbols: vec!["OTHER".into()], ..cancel_all() }, false),
+        (Intent { effect: Some(Effect::Close), ..cancel_all() }, true),
+        (Intent { effect: Some(Effect::Open), ..cancel_all() }, false),
+        (Intent { side: Some(Side::Sell), ..cancel_all() }, true),
+        (Intent { side: Some(Side::Buy), ..cancel_all() }, false),
+        (Intent::cancel("7"), false),
+    ] {
+        let desk = after_finding(Sort::Explicit, &stop).await;
+        desk.fail(&["find"], server_error());
+        desk.send_native(cancel.clone(), Ok(Receipt::default())).await;
+        let outcome = if covers { "Answered 2" } else { "Replayed 1" };
+        assert_eq!(desk.send(stop.clone()).await, outcome, "{cancel:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_by_client_id_counts_unless_it_provably_failed() {
+    let stop = sell(10).stop(90);
+    for (reply, outcome) in [
+        (Ok(Receipt::default()), "Answered 2"),
+        (Err(server_error()), "Answered 2"),
+        (Err(Fault::refused(Cause::Rejected, "no")), "Replayed 1"),
+    ] {
+        let desk = after_finding(Sort::Lax, &stop).await;
+        desk.fail(&["find"], server_error());
+        let client_id = desk.at_broker().orders[0].client_id.clone().unwrap();
+        desk.send_native(Intent::cancel(&client_id), reply).await;
+        assert_eq!(desk.send(stop.clone()).await, outcome);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_traded_before_its_cancel_is_replayed_and_an_entry_never_goes_twice_on_a_guess() {
+    use OrderStatus::*;
+    let (entry, exit) = (buy(5).limit(90), sell(5).limit(110));
+    for (order, status, outcome) in [
+        (&entry, Some(Filled), "Replayed 1"),
+        (&entry, Some(PartlyFilled), "Replayed 1"),
+        (&entry, Some(Open), "Answered 2"),
+        (&entry, None, "Unknown"),
+        (&exit, Some(Filled), "Replayed 1"),
+        (&exit, Some(PartlyFilled), "Answered 2"),
+    ] {
+        let desk = after_finding(Sort::Careful, order).await;
+        desk.cancel(ANYONE, "1").await.unwrap();
+        match status {
+            Some(status) => desk.at_broker().orders[0].status = status,
+            None => desk.fail(&["find"], server_error()),
+        }
+        assert_eq!(desk.send(order.clone()).await, outcome, "{status:?} {order:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_gets_the_best_known_status_of_its_order() {
+    use OrderStatus::*;
+    for (cancelled, listed, told) in [
+        (false, None, Open),
+        (false, Some(Filled), Filled),
+        (false, Some(Expired), Expired),
+        (true, None, Cancelled),
+        (true, Some(Open), Cancelled),
+    ] {
+        let desk = Desk::new(Sort::Careful, "").await;
+        desk.next_write(Fate::Lost(10));
+        assert_eq!(desk.send_as(keyed("k"), buy(1).limit(90)).await, "Unknown");
+        wait(10).await;
+        if cancelled {
+            desk.cancel(ANYONE, "1").await.unwrap();
+        }
+        match listed {
+            Some(status) => desk.at_broker().orders[0].status = status,
+            None => desk.fail(&["find"], server_error()),
+        }
+        let again = desk.place(&keyed("k"), buy(1).limit(90)).await.unwrap();
+        assert_eq!((again.receipt.status, desk.booked()), (told, 1), "{cancelled} {listed:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_filled_order_outlasts_a_cancel_of_everything_and_orders_that_do_not_reverse_it() {
+    let desk = after_finding(Sort::Explicit, &sell(4)).await;
+    desk.send_native(cancel_all(), Ok(Receipt::default())).await;
+    let elsewhere = OrderRequest { symbol: "OTHER".into(), ..buy(1) };
+    assert_eq!(
+        [desk.send(elsewhere).await, desk.send(sell(1)).await],
+        ["Answered 2", "Answered 3"]
+    );
+    let searches = desk.received("find");
+    assert_eq!((desk.send(sell(4)).await.as_str(), desk.held()), ("Replayed 1", 5));
+    assert_eq!(desk.received("find"), searches);
+}
+
+#[tokio::test(start_paused = true)]
+async fn another_order_is_no_cancel() {
+    let stop = sell(10).stop(90);
+    let desk = after_finding(Sort::Explicit, &stop).await;
+    desk.fail(&["find"], server_error());
+    assert_eq!(desk.send(sell(10).stop(80)).await, "Answered 2");
+    assert_eq!(desk.send(stop).await, "Replayed 1");
+}

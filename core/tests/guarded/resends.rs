@@ -1,0 +1,142 @@
+//! What goes to the broker a second time, and under which client id.
+
+use std::future::ready;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+
+use crate::desk::*;
+
+/// Makes writes that all meet `fault`. Gives their outcomes, and the ids that were stamped on them.
+async fn stamps(
+    desk: &Desk,
+    intents: &[Intent],
+    fault: Fault,
+) -> (Vec<String>, Vec<Option<String>>) {
+    let (mut outcomes, stamps) = (Vec::new(), Arc::new(Mutex::new(Vec::new())));
+    for intent in intents {
+        let (stamps, fault) = (stamps.clone(), fault.clone());
+        let send = move |stamp: Stamp| {
+            stamps.lock().push(stamp.client_id);
+            ready(Err(fault.clone()))
+        };
+        let endpoint = Endpoints::default().place;
+        outcomes.push(told(desk.write(ANYONE, endpoint, intent.clone(), send).await));
+    }
+    (outcomes, stamps.lock().clone())
+}
+
+fn own_id(order: &OrderRequest) -> Intent {
+    Intent { client_id: ClientId::Own("mine".into()), ..Intent::of(order) }
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_the_very_same_exit_is_sent_again_and_only_if_it_cannot_double() {
+    let whole = Intent { whole_position: true, ..Intent::of(&sell(10)) };
+    for (sort, intents, sent) in [
+        (Sort::Explicit, [whole.clone(), whole], 2),
+        (Sort::Careful, [own_id(&sell(4)), own_id(&sell(4))], 2),
+        (Sort::Careful, [own_id(&sell(4)), own_id(&sell(5))], 1),
+        (Sort::Careful, [own_id(&buy(4)), own_id(&buy(4))], 1),
+        (Sort::Careful, [Intent::of(&sell(4)), Intent::of(&sell(4))], 1),
+    ] {
+        let desk = Desk::holding_ten(sort, "").await;
+        let (outcomes, stamps) = stamps(&desk, &intents, server_error()).await;
+        assert_eq!(outcomes, ["Unknown", "Unknown"]);
+        assert_eq!(stamps, vec![None; sent], "{intents:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_id_that_a_bot_reuses_is_the_brokers_to_judge() {
+    let desk = Desk::new(Sort::Careful, "").await;
+    let seen = Fault::refused(Cause::DuplicateId, "seen");
+    assert_eq!(stamps(&desk, &[own_id(&buy(1))], seen).await.0, ["DuplicateId"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lapsed_orders_client_id_goes_to_each_repeat_until_one_is_accepted() {
+    let desk = Desk::new(Sort::Lax, "orders.lapse_after = '10s'").await;
+    desk.next_write(Fate::Lost(600));
+    assert_eq!(desk.send(buy(1)).await, "Unknown");
+    wait(10).await;
+    desk.next_write(Fate::Rejected);
+    for outcome in ["Rejected", "Answered 2", "Answered 3"] {
+        assert_eq!(desk.send(buy(1)).await, outcome);
+    }
+    let ids = Vec::from_iter(desk.at_broker().orders.iter().map(|order| order.client_id.clone()));
+    assert_eq!((ids[1] == ids[0], ids[2] == ids[0]), (true, false));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_exit_that_can_be_waited_for_no_longer_is_succeeded_once() {
+    let desk = Desk::holding_ten(Sort::Explicit, "").await;
+    desk.next_write(Fate::NeverArrives);
+    desk.fail(&["find"], server_error());
+    assert_eq!(desk.send(sell(4)).await, "Unknown");
+    wait(120).await;
+    desk.next_write(Fate::NeverArrives);
+    assert_eq!([desk.send(sell(4)).await, desk.send(sell(4)).await], ["Unknown", "Unknown"]);
+    assert_eq!(desk.received("place"), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_entry_is_not_sent_after_a_sleep_nor_tried_again_after_a_hang_up() {
+    let desk = Desk::new(Sort::Explicit, "retry.base = '2200ms'").await;
+    desk.next_write(Fate::NotSent);
+    hang_up_after(1, desk.send(buy(1))).await;
+    wait(2).await;
+    desk.next_write(Fate::NotSent);
+    let sleep = async {
+        wait(1).await;
+        desk.context.clock.step(jiff::SignedDuration::from_hours(8));
+    };
+    assert_eq!(tokio::join!(desk.send(buy(2)), sleep).0, "Unreachable");
+    wait(10).await;
+    assert_eq!((desk.received("place"), desk.booked()), (2, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn observing_records_a_write_as_it_went_and_tries_it_once() {
+    let desk = Desk::holding_ten(Sort::Careful, "mode = 'observe'").await;
+    desk.next_write(Fate::NotSent);
+    assert_eq!((desk.send(buy(1)).await.as_str(), desk.received("place")), ("Unreachable", 1));
+    let history = desk.history(HistoryQuery::default()).await.unwrap();
+    assert_eq!((&history[0].client_id, history[0].exit), (&None, false));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_exit_is_sent_again_in_safe_state_whatever_the_positions_now_say() {
+    let desk = Desk::holding_ten(Sort::Careful, "").await;
+    desk.next_write(Fate::NeverArrives);
+    desk.fail(&["find"], server_error());
+    assert_eq!(desk.send(sell(4)).await, "Unknown");
+    desk.halt("test").await.unwrap();
+    desk.saw_positions(&[], tokio::time::Instant::now());
+    assert_eq!((desk.send(sell(4)).await.as_str(), desk.held()), ("Replayed 1", 6));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_that_hangs_up_just_after_the_acceptance_is_still_owed_it() {
+    let desk = Desk::new(Sort::Explicit, "").await;
+    let mut call = Box::pin(desk.send(buy(1)));
+    assert_eq!((&mut call).now_or_never(), None);
+    wait(1).await;
+    drop(call);
+    assert_eq!((desk.send(buy(1)).await.as_str(), desk.booked()), ("Replayed 1", 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_adapter_that_is_slow_to_connect_learns_that_it_is_too_late() {
+    for (settings, outcome) in [("", "Timeout"), ("mode = 'observe'", "Answered ")] {
+        let desk = Desk::new(Sort::Explicit, settings).await;
+        let connect_slowly = |stamp: Stamp| async move {
+            wait(4).await;
+            stamp.in_time().map(|()| Receipt::default())
+        };
+        let endpoint = Endpoints::default().place;
+        let write = desk.write(ANYONE, endpoint, Intent::of(&buy(1)), connect_slowly);
+        assert_eq!(told(write.await), outcome);
+    }
+}

@@ -1,0 +1,154 @@
+//! How often the search asks, and which order it may take for the lost one.
+
+use jiff::SignedDuration;
+
+use crate::desk::*;
+
+async fn searches_in(desk: &Desk, seconds: u64) -> usize {
+    let before = desk.received("find");
+    wait(seconds).await;
+    desk.received("find") - before
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_search_slows_down_as_an_order_ages_and_again_once_it_lapses() {
+    let desk = Desk::new(Sort::Explicit, "orders.lapse_after = '20m'").await;
+    desk.next_write(Fate::NeverArrives);
+    assert_eq!(desk.send(buy(1)).await, "Unknown");
+    assert!((4..=7).contains(&desk.received("find")));
+    assert!((11..=13).contains(&searches_in(&desk, 60).await));
+    wait(600).await;
+    assert!((6..=8).contains(&searches_in(&desk, 120).await));
+    wait(1000).await;
+    assert_eq!(desk.notices(), ["OrderUnknown", "Lapsed"]);
+    assert!((1..=3).contains(&searches_in(&desk, 300).await));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_that_hangs_is_searched_for_every_few_seconds() {
+    let desk = Desk::new(Sort::Careful, "").await;
+    desk.next_write(Fate::Slow(50, true));
+    assert_eq!(desk.send(buy(1)).await, "Answered 1");
+    assert!((11..=15).contains(&desk.received("find")), "{}", desk.received("find"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn neither_a_sleep_nor_a_search_that_fails_brings_a_lapse_nearer() {
+    let desk = Desk::new(Sort::Explicit, "").await;
+    desk.next_write(Fate::NeverArrives);
+    assert_eq!(desk.send(buy(1)).await, "Unknown");
+    for _ in 0..8 {
+        desk.context.clock.step(SignedDuration::from_hours(1));
+        wait(6).await;
+        desk.fail(&["find"], Fault::refused(Cause::Rejected, "no"));
+        desk.context.clock.step(SignedDuration::from_hours(1));
+        wait(6).await;
+        desk.mend();
+    }
+    assert_eq!(desk.notices(), ["OrderUnknown"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_trading_day_lapses_an_order_only_after_two_minutes_of_searching() {
+    let mut fake = Sort::Explicit.fake();
+    fake.capabilities.lapse = Lapse::NextTradingDay;
+    let desk = Desk::with("us", fake, "").await;
+    for (symbol, day_ends_after) in [("SOON", 0), ("LATER", 200)] {
+        desk.next_write(Fate::NeverArrives);
+        desk.send(OrderRequest { symbol: symbol.into(), ..buy(1) }).await;
+        wait(day_ends_after).await;
+        assert_eq!(desk.notices(), ["OrderUnknown"]);
+        desk.context.clock.step(SignedDuration::from_hours(24));
+        wait(30).await;
+        assert_eq!(desk.notices().is_empty(), day_ends_after == 0);
+        wait(120).await;
+        assert_eq!((desk.status().unknown_orders, desk.notices().len() < 2), (0, true));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_exit_that_leaves_no_trace_lapses_and_anything_else_waits_for_a_person() {
+    for (effect, unknown) in [(Some(Effect::Close), 0), (None, 1)] {
+        let desk = Desk::new(Sort::Explicit, "").await;
+        desk.send_native(Intent { effect, ..Intent::default() }, Err(server_error())).await;
+        wait(130).await;
+        assert_eq!(desk.status().unknown_orders, unknown);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_order_from_before_a_restart_is_not_taken_for_the_lost_one() {
+    let mut desk = Desk::new(Sort::Explicit, "").await;
+    assert_eq!(desk.send(buy(1)).await, "Answered 1");
+    wait(1).await;
+    desk.crash_and_restart().await;
+    desk.next_write(Fate::NeverArrives);
+    assert_eq!(desk.send(buy(1)).await, "Unknown");
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_the_store_an_entry_is_found_only_by_its_client_id() {
+    for (sort, order, unknown) in
+        [(Sort::Explicit, buy(1), 1), (Sort::Explicit, sell(1), 0), (Sort::Lax, buy(1), 0)]
+    {
+        let desk = Desk::holding_ten(sort, "").await;
+        desk.next_write(Fate::Lost(10));
+        assert_eq!(desk.send(order).await, "Unknown");
+        desk.memory.set_broken(true);
+        wait(20).await;
+        assert_eq!(desk.status().unknown_orders, unknown);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lapsed_order_does_not_take_what_its_successor_placed() {
+    // Whichever of the two searches comes first after the order shows.
+    for (sort, hidden_for) in [Sort::Explicit, Sort::Careful].into_iter().cycle().zip(10..20) {
+        let desk = Desk::new(sort, "orders.lapse_after = '25s'").await;
+        desk.next_write(Fate::NeverArrives);
+        assert_eq!(desk.send(buy(1)).await, "Unknown");
+        wait(23).await;
+        desk.next_write(Fate::Lost(hidden_for));
+        assert_eq!(desk.send(buy(1)).await, "Unknown");
+        wait(20).await;
+        assert_eq!(desk.notices(), ["OrderUnknown", "Lapsed", "OrderUnknown", "Found"]);
+        assert_eq!(
+            [desk.send(buy(1)).await, desk.send(buy(1)).await],
+            ["Replayed 1", "Answered 2"]
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_unknown_exits_do_not_wait_for_each_other() {
+    let desk = Desk::holding_ten(Sort::Explicit, "").await;
+    for quantity in [4, 5] {
+        desk.next_write(Fate::Lost(20));
+        assert_eq!(desk.send(sell(quantity)).await, "Unknown");
+    }
+    wait(20).await;
+    assert_eq!(desk.status().unknown_orders, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_that_is_lost_after_the_deadline_still_gets_a_moment_of_searching() {
+    let desk = Desk::new(Sort::Explicit, "").await;
+    desk.at_broker().book(&buy(1), None, 10);
+    let lose_late = |_| async {
+        tokio::time::sleep(std::time::Duration::from_millis(9900)).await;
+        Err(server_error())
+    };
+    let write = desk.write(ANYONE, Endpoints::default().place, Intent::of(&buy(1)), lose_late);
+    assert_eq!(told(write.await), "Recovered 1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unrelated_order_in_flight_does_not_hold_up_the_search() {
+    for sort in Sort::ALL {
+        let desk = Desk::new(sort, "").await;
+        desk.next_write(Fate::Slow(30, true));
+        desk.next_write(Fate::Lost(0));
+        let other = OrderRequest { symbol: "OTHER".into(), ..buy(1) };
+        assert_eq!(tokio::join!(desk.send(other), desk.send(buy(1))).1, "Recovered 2");
+    }
+}
