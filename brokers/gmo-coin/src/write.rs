@@ -14,7 +14,7 @@ use crate::client::Gmo;
 use crate::wire::{self, OrderRow, WireSide};
 use crate::{Product, envelope};
 
-/// The fields that can hold an order's own price, in the order that they count.
+/// The fields that can amend an order's own price, in the order that they count.
 const PRICES: [&str; 4] = ["price", "firstPrice", "limitPrice", "stopPrice"];
 /// The fields that price only the way out of a position.
 const EXIT_PRICES: [&str; 4] =
@@ -68,7 +68,15 @@ pub(crate) fn intent(product: Product, endpoint: &str, body: &[u8]) -> Intent {
 
 fn placement(product: Product, endpoint: &str, fields: &Value) -> Intent {
     let symbol = fields["symbol"].as_str();
-    let side = side(fields);
+    // A bot that fills in one template sends fields that this kind of order does not use.
+    let (side_field, size_field, price_field) = match (endpoint, product) {
+        ("ifdOrder" | "ifoOrder", _) => ("firstSide", "firstSize", "firstPrice"),
+        (_, Product::Crypto) => ("side", "size", "price"),
+        _ if fields["executionType"] == "STOP" => ("side", "size", "stopPrice"),
+        _ => ("side", "size", "limitPrice"),
+    };
+    let side = side(&fields[side_field]);
+    let settled = settled_size(fields).filter(|_| endpoint == "closeOrder");
     let spot = symbol.is_some_and(|symbol| product.is_spot(symbol));
     let effect = match endpoint {
         "closeOrder" | "closeBulkOrder" => Some(Effect::Close),
@@ -85,9 +93,13 @@ fn placement(product: Product, endpoint: &str, fields: &Value) -> Intent {
     Intent {
         symbol: symbol.map(str::to_owned),
         side,
-        quantity: decimals(fields, &["size", "firstSize"]).next().or_else(|| settled_size(fields)),
-        price: decimals(fields, &PRICES).next(),
-        rests: endpoint != "speedOrder" && fields["executionType"] != "MARKET",
+        quantity: settled.or_else(|| decimal(&fields[size_field])),
+        price: decimal(&fields[price_field]),
+        rests: match endpoint {
+            "speedOrder" => false,
+            "ifdOrder" | "ifoOrder" => true,
+            _ => fields["executionType"] != "MARKET",
+        },
         effect,
         client_id,
         ..Intent::default()
@@ -116,7 +128,7 @@ fn cancellation(fields: &Value, clues: &mut Clues) -> Intent {
     Intent {
         symbol: symbols.first().filter(|_| symbols.len() == 1).cloned(),
         symbols,
-        side: side(fields),
+        side: side(&fields["side"]),
         effect,
         targets: targets(fields, clues),
         ..Intent::default()
@@ -134,8 +146,8 @@ fn targets(fields: &Value, clues: &mut Clues) -> Vec<String> {
     ids.map(|id| id.to_string()).chain(client_ids.map(str::to_owned)).collect()
 }
 
-fn side(fields: &Value) -> Option<Side> {
-    WireSide::deserialize(fields.get("side").or(fields.get("firstSide"))?).ok()
+fn side(field: &Value) -> Option<Side> {
+    WireSide::deserialize(field).ok()
 }
 
 fn decimals(fields: &Value, names: &[&str]) -> impl Iterator<Item = Decimal> {

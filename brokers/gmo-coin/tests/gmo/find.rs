@@ -199,3 +199,25 @@ async fn a_write_that_leaves_no_trace_is_not_reported_missing() {
         assert_eq!(fault.cause, Cause::Unsupported, "{endpoint}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn fields_that_an_order_does_not_use_do_not_hide_it_from_the_search() {
+    let crypto = Rig::unlimited(CRYPTO);
+    send(&crypto, "order", &with(crypto.market("BUY"), json!({ "size": "0.02" }))).await;
+    let close = json!({
+        "clientOrderId": "a", "size": "0.02", "settlePosition": [{ "positionId": 1, "size": "0.01" }],
+    });
+    check(&crypto, "closeOrder", with(crypto.market("SELL"), close)).await;
+
+    let fx = Rig::unlimited(FX);
+    let stop = json!({
+        "clientOrderId": "b", "executionType": "STOP", "stopPrice": "140", "limitPrice": "160",
+    });
+    check(&fx, "order", with(fx.market("SELL"), stop)).await;
+    let bracket = json!({
+        "clientOrderId": "c", "price": "1",
+        "firstSide": "BUY", "firstExecutionType": "LIMIT", "firstSize": "20000", "firstPrice": "140",
+        "secondExecutionType": "LIMIT", "secondSize": "20000", "secondPrice": "160",
+    });
+    check(&fx, "ifdOrder", with(fx.market("SELL"), bracket)).await;
+}
