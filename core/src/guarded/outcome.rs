@@ -1,5 +1,6 @@
 //! A caller's wait for the outcome of its own write, or of the one that it repeats.
 
+use std::mem::replace;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -187,8 +188,12 @@ impl Write<'_> {
             // There is no reply of the broker's to give, and none may be made up.
             return Some(Err(Refusal::Unsettled(id.to_owned()).into()));
         }
-        if first.caller == Attendance::Gone {
-            inner.change(id, |first| first.caller = Attendance::Told);
+        let tell = |first: &mut OrderRecord| replace(&mut first.caller, Attendance::Told);
+        let owed =
+            first.caller == Attendance::Gone && inner.change(id, tell) == Some(Attendance::Gone);
+        // With no key the outcome is given once, and another repeat that waited for it is new.
+        if !(owed || keyed || first.daily) {
+            return None;
         }
         Some(Ok(Accepted { id: id.to_owned(), outcome: Outcome::Replayed, receipt }))
     }

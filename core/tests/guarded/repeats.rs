@@ -150,3 +150,15 @@ async fn once_per_day_lets_an_hourly_job_run_again() {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn of_two_repeats_that_wait_together_only_one_is_given_the_outcome() {
+    for sort in Sort::ALL {
+        let desk = Desk::holding_ten(sort, "").await;
+        desk.next_write(Fate::Lost(10));
+        assert_eq!(desk.send(sell(4)).await, "Unknown");
+        let mut told = <[_; 2]>::from(tokio::join!(desk.send(sell(4)), desk.send(sell(4))));
+        told.sort();
+        assert_eq!((told, desk.held()), (["Answered 2", "Replayed 1"].map(String::from), 2));
+    }
+}
