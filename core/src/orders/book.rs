@@ -36,6 +36,8 @@ struct Move {
     /// [`Decimal::MAX`] if it is not known.
     quantity: Decimal,
     rests: bool,
+    /// It can fill no more, so the next reading after [`LAG`] shows all that it did.
+    finished: bool,
     at: Instant,
 }
 
@@ -58,15 +60,16 @@ impl Book {
             *total = total.saturating_add(position.quantity);
         }
         self.held = Some((held, asked));
-        self.moves.retain(|order| order.rests || order.at + LAG > asked);
+        self.moves.retain(|order| !order.finished || order.at + LAG > asked);
     }
 
     /// Takes the working orders, read just before the positions. One that has left the list is
     /// followed for a little longer, in case it has only just filled.
     pub fn saw_working(&mut self, orders: &[Order], asked: Instant) {
         self.moves.retain(|known| !orders.iter().any(|order| order.id == known.id));
-        for gone in self.moves.iter_mut().filter(|known| known.rests && known.at + LAG <= asked) {
-            (gone.rests, gone.at) = (false, asked);
+        for gone in self.moves.iter_mut().filter(|known| !known.finished && known.at + LAG <= asked)
+        {
+            (gone.finished, gone.at) = (true, asked);
         }
         for order in orders {
             self.follow(Move {
@@ -75,6 +78,7 @@ impl Book {
                 side: order.side,
                 quantity: order.quantity.unwrap_or(Decimal::MAX),
                 rests: true,
+                finished: false,
                 at: asked,
             });
         }
@@ -90,6 +94,7 @@ impl Book {
                 side,
                 quantity,
                 rests: intent.rests,
+                finished: !intent.rests,
                 at: now,
             });
         }
@@ -148,13 +153,20 @@ impl Book {
     ) -> Option<(Decimal, Decimal, Decimal)> {
         let (holding, side) = holding(intent).zip(intent.side)?;
         let held = self.held.as_ref()?.0.get(&holding).copied().unwrap_or_default();
-        let sum = |counts: &dyn Fn(&Move) -> bool| {
-            let moves = self.moves.iter().filter(|order| order.holding == holding && counts(order));
-            moves.fold(Decimal::ZERO, |sum, order| sum.saturating_add(order.quantity))
-        };
-        let adding = sum(&|order| order.side != side);
-        let closing = sum(&|order| order.side == side && !order.rests && !set_aside(&order.id));
-        Some((side.opposite().signed(held), adding, closing))
+        let held = side.opposite().signed(held);
+        let [mut at_market, mut resting, mut closing] = [Decimal::ZERO; 3];
+        for order in self.moves.iter().filter(|order| order.holding == holding) {
+            let add_to = |total: Decimal| total.saturating_add(order.quantity);
+            match (order.side == side, order.rests) {
+                (true, _) if order.finished && !set_aside(&order.id) => closing = add_to(closing),
+                (true, _) => {}
+                (false, false) => at_market = add_to(at_market),
+                // A position's stops and targets, old and new, are for the same shares.
+                (false, true) if held < Decimal::ZERO => resting = resting.max(order.quantity),
+                (false, true) => resting = add_to(resting),
+            }
+        }
+        Some((held, at_market.saturating_add(resting), closing))
     }
 
     fn follow(&mut self, order: Move) {

@@ -83,3 +83,15 @@ async fn an_exit_that_arrived_before_an_opposite_order_is_not_replayed_by_sendin
     assert_eq!([desk.send(sell(4)).await, desk.send(buy(4)).await], ["Unknown", "Answered 2"]);
     assert_eq!((desk.send(sell(4)).await.as_str(), desk.held()), ("Answered 3", 6));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_trail_of_stops_does_not_make_a_buy_look_like_an_exit() {
+    let desk = Desk::holding_ten(Sort::Lax, "").await;
+    for number in 1..=9 {
+        assert_eq!(desk.send(sell(10).stop(80 + number)).await, format!("Answered {number}"));
+        wait(10).await;
+        desk.cancel(ANYONE, &number.to_string()).await.unwrap();
+    }
+    desk.halt("test").await.unwrap();
+    assert_eq!((desk.send(buy(10)).await.as_str(), desk.booked()), ("SafeState", 9));
+}
