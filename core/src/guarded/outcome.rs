@@ -13,7 +13,9 @@ use super::write::Write;
 use super::{Broker, Inner};
 use crate::clock::Stopwatch;
 use crate::orders::{Attendance, KnownBy, OrderRecord, OrderState};
-use crate::{Accepted, CallError, Caller, ClientId, OrderStatus, Outcome, Receipt, Refusal};
+use crate::{
+    Accepted, Action, CallError, Caller, ClientId, OrderStatus, Outcome, Receipt, Refusal,
+};
 
 /// The search gets at least this long, however late the reply was lost.
 const SHORTEST_SEARCH: Duration = Duration::from_secs(1);
@@ -127,6 +129,10 @@ impl Write<'_> {
             let mut again = Dispatch { id: id.to_owned(), exit: true, ..self.dispatch() };
             again.stamp.client_id =
                 first.client_id.clone().filter(|_| first.intent.client_id == ClientId::Wanted);
+            // It may have been let through in doubt, and must not open a position now.
+            again.stamp.reduce_only = inner.capabilities.reduce_only
+                && first.intent.action == Action::Place
+                && first.intent.effect.is_none();
             let (sending, ended) = (
                 self.broker.inner.clone().send_again(again, hung_up.clone()),
                 CancellationToken::new(),

@@ -123,7 +123,19 @@ async fn an_amendment_passes_unless_it_enlarges_or_reprices_an_entry() {
     assert_eq!(amend("1", Some(6), None).await, "SafeState");
     assert_eq!(amend("1", None, Some(91)).await, "SafeState");
     assert_eq!(amend("1", Some(3), Some(90)).await, "Answered 1+");
+    assert_eq!(amend("1+", Some(3), None).await, "Answered 1++");
     assert_eq!(amend("1+", Some(4), None).await, "SafeState");
     assert_eq!(amend("2", None, Some(85)).await, "Answered 2+");
     assert_eq!(amend("unheard-of", Some(99), None).await, "Answered unheard-of+");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_entry_that_passed_in_doubt_opens_nothing_when_it_is_sent_again() {
+    let mut desk = Desk::new(Sort::Careful, "").await;
+    desk.fail(&["positions"], server_error());
+    desk.crash_and_restart().await;
+    desk.halt("a person said so").await.unwrap();
+    desk.next_write(Fate::NeverArrives);
+    assert_eq!([desk.send(buy(1)).await, desk.send(buy(1)).await], ["Unknown", "Unknown"]);
+    assert_eq!((desk.received("place"), desk.booked()), (2, 0));
 }

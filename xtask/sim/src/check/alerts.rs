@@ -94,6 +94,15 @@ impl<'a> Court<'a> {
         if let Some(last) = last.filter(|_| down) {
             let excuse =
                 self.forgot_the_chat(Span::new(last, self.end)).then_some(NoticeLostInKill);
+            let stuck = self.chat_has(|topic| match topic {
+                Topic::Detected { incident } | Topic::Escalated { incident } => {
+                    incident.failure.class == Class::Permanent
+                        && incident.endpoint.is_some()
+                        && words.iter().all(|word| word.incident.endpoint == incident.endpoint)
+                }
+                _ => false,
+            });
+            let excuse = excuse.or(stuck.then_some(EndpointAwaitsCall));
             self.excuse(excuse, 6, self.end, "the recovery was never told");
         }
     }

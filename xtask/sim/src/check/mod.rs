@@ -71,6 +71,8 @@ pub enum Allowance {
     NoticeLostInKill,
     /// A kill came before it was saved that the notice had gone.
     NoticeRepeatedAfterKill,
+    /// An endpoint with a permanent fault is not called recovered until a call shows it.
+    EndpointAwaitsCall,
     /// A restart forgets the quiet time after a recovery.
     EarlyAlertAfterRestart,
     /// The store failed between two runs for one due time.
