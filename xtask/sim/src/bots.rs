@@ -13,9 +13,11 @@ use mamori::{
 };
 use mamori_testkit::{Bot, DropInPort, Line, TypedBot};
 use parking_lot::Mutex;
+use tokio::io::{copy_bidirectional, duplex};
 use tokio::task::yield_now;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::daemon::ADDRESS;
 use crate::faults::Climate;
@@ -188,7 +190,12 @@ impl Service {
             let caller = Caller { key: self.key.lock().clone(), ..caller };
             return Box::new(TypedBot { broker, caller });
         }
-        let port = Headers { port: DropInPort(broker), name: self.name, key: self.key.clone() };
+        let port = Headers {
+            port: DropInPort(broker),
+            name: self.name,
+            key: self.key.clone(),
+            socket: Mutex::default(),
+        };
         let (address, clock) = (ADDRESS.to_owned(), self.world.clock.clone());
         (self.world.plugin.bot)(Line { transport: Arc::new(port), address, clock })
     }
@@ -216,6 +223,8 @@ struct Headers {
     port: DropInPort,
     name: Option<&'static str>,
     key: Arc<Mutex<Option<String>>>,
+    /// Closes when the bot goes, even if a task of its client still holds the connection.
+    socket: Mutex<Option<AbortOnDropHandle<()>>>,
 }
 
 #[async_trait]
@@ -229,6 +238,9 @@ impl Transport for Headers {
     }
 
     async fn connect(&self, address: &str) -> Result<Box<dyn Stream>, Fault> {
-        self.port.connect(address).await
+        let (mut port, (ours, mut theirs)) = (self.port.connect(address).await?, duplex(1 << 16));
+        let carry = async move { drop(copy_bidirectional(&mut port, &mut theirs).await) };
+        *self.socket.lock() = Some(AbortOnDropHandle::new(tokio::spawn(carry)));
+        Ok(Box::new(ours))
     }
 }
