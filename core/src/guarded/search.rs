@@ -234,6 +234,11 @@ impl Inner {
                 },
             }
         }
+        if let [only] = unowned.as_slice()
+            && self.fits_a_lookalike(record, only).await
+        {
+            return Finding::Inconclusive;
+        }
         // A write may have been answered, or begun, while the store was being asked.
         let ledger = self.ledger.lock();
         let taken = |id: &str| ledger.known().any(|other| other.order_id() == Some(id));
@@ -246,6 +251,22 @@ impl Inner {
             Some(only) if unowned.is_empty() && !ledger.has_rival(record) => Finding::Found(only),
             Some(_) => Finding::Inconclusive,
         }
+    }
+
+    /// Whether another lost order fits `candidate` too, as two stops do where no trigger is listed.
+    async fn fits_a_lookalike(&self, record: &OrderRecord, candidate: &Receipt) -> bool {
+        let lookalikes = self.ledger.lock().lookalikes(record);
+        for other in lookalikes {
+            let found =
+                self.peek(self.capabilities.endpoints.find, async { self.api.find(&other).await });
+            if found
+                .await
+                .is_none_or(|found| found.iter().any(|one| one.order_id == candidate.order_id))
+            {
+                return true;
+            }
+        }
+        false
     }
 
     fn has_lapsed(&self, record: &OrderRecord, fruitless: Duration, now: Timestamp) -> bool {

@@ -213,6 +213,14 @@ impl Write<'_> {
         let first = match ledger.kinship(record, ahead, now) {
             Kinship::Stranger => None,
             Kinship::Successor(first) => Some(first),
+            Kinship::Repeat(first) if ledger.may_be_overdue_exit(&first, now) => {
+                match self.weight {
+                    Weight { weighed: false, .. } => return Step::Weigh,
+                    Weight { role: Role::Entry, .. } => return Step::Repeat(first),
+                    _ if !inner.book.lock().has_been_read() => return Step::Repeat(first),
+                    _ => Some(first),
+                }
+            }
             Kinship::Repeat(first) => return Step::Repeat(first),
             Kinship::Twin(_) => return Step::Wait(Refusal::TooLate),
             Kinship::Conflict(other) => return Step::Conflict(other),

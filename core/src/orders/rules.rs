@@ -9,7 +9,7 @@ use super::book::Book;
 use super::ledger::Ledger;
 use super::record::{Attendance, OrderRecord, OrderState};
 use crate::clock::between;
-use crate::{Action, Refusal};
+use crate::{Action, Lost, Refusal};
 
 /// The longest that an unknown exit holds others back, by the clock.
 const EXITS_HELD_FOR: Duration = Duration::from_secs(120);
@@ -39,7 +39,7 @@ impl Ledger {
         }
         let stale = |record: &OrderRecord| {
             record.state == OrderState::Lapsed
-                || (record.exit && record.is_unknown() && !holds_exits(record, now))
+                || (record.exit && record.is_unknown() && !is_awaited(record, now))
         };
         if new.key.is_some() {
             let holds_key = |record: &&OrderRecord| {
@@ -103,13 +103,34 @@ impl Ledger {
         now: Timestamp,
     ) -> Option<String> {
         let holds_back =
-            |other: &&OrderRecord| new.same_holding_and_side(other) && holds_exits(other, now);
+            |other: &&OrderRecord| new.same_holding_and_side(other) && is_awaited(other, now);
         let unknown: Vec<_> = self.open().iter().filter(holds_back).collect();
         let first = unknown.first()?;
         let mut quantities = unknown.iter().chain([&new]).map(|exit| exit.intent.quantity);
         let total = quantities.try_fold(Decimal::ZERO, |sum, quantity| sum.checked_add(quantity?));
         let left = book.left_to_close(&new.intent, |id| unknown.iter().any(|exit| exit.id == id));
         total.zip(left).is_none_or(|(total, left)| total > left).then(|| first.id.clone())
+    }
+
+    /// Whether `id` would no longer hold back its repeat had it been known for an exit. With the
+    /// positions unread, an exit is sent as an entry.
+    pub fn may_be_overdue_exit(&self, id: &str, now: Timestamp) -> bool {
+        self.get(id).is_some_and(|first| {
+            let unmarked = first.intent.action == Action::Place && first.intent.effect.is_none();
+            unmarked && !first.exit && first.is_unknown() && !is_awaited(first, now)
+        })
+    }
+
+    /// The other unknown orders that the adapter might not tell from `lost`, which has no client id.
+    pub fn lookalikes(&self, lost: &OrderRecord) -> Vec<Lost> {
+        let alike = |other: &&OrderRecord| {
+            matches!(other.state, OrderState::Unknown(_))
+                && lost.client_id.is_none()
+                && lost.same_holding_and_side(other)
+                && lost.intent.quantity == other.intent.quantity
+                && lost.intent.fingerprint != other.intent.fingerprint
+        };
+        self.open().iter().filter(alike).map(OrderRecord::lost).collect()
     }
 
     /// Whether another write could own an order that the search for `lost` turns up.
@@ -129,6 +150,7 @@ impl Ledger {
     }
 }
 
-fn holds_exits(record: &OrderRecord, now: Timestamp) -> bool {
-    record.exit && record.is_unknown() && between(record.since, now) < EXITS_HELD_FOR
+/// Whether an exit still waits for the search for `record`.
+fn is_awaited(record: &OrderRecord, now: Timestamp) -> bool {
+    record.is_unknown() && between(record.since, now) < EXITS_HELD_FOR
 }

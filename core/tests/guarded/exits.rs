@@ -95,3 +95,32 @@ async fn a_trail_of_stops_does_not_make_a_buy_look_like_an_exit() {
     desk.halt("test").await.unwrap();
     assert_eq!((desk.send(buy(10)).await.as_str(), desk.booked()), ("SafeState", 9));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_exit_sent_before_positions_were_known_holds_its_repeat_no_longer_than_any() {
+    for (order, outcome) in [(sell(4), "Answered 1"), (buy(4), "Unknown")] {
+        let desk = Desk::holding_ten(Sort::Lax, NO_PROBES).await;
+        desk.next_write(Fate::NeverArrives);
+        desk.fail(&["find"], server_error());
+        assert_eq!(desk.send(order.clone()).await, "Unknown");
+        wait(115).await;
+        assert_eq!(desk.send(order).await, outcome);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lost_stop_is_not_given_an_order_that_could_be_another_lost_stops() {
+    for (triggers_listed, notices) in [(true, &["Found", "Lapsed"][..]), (false, &[])] {
+        let desk = Desk::holding_ten(Sort::Explicit, "").await;
+        desk.at_broker().hides_triggers = !triggers_listed;
+        desk.next_write(Fate::NeverArrives);
+        desk.next_write(Fate::Lost(10));
+        assert_eq!(
+            [desk.send(sell(4).stop(90)).await, desk.send(sell(4).stop(80)).await],
+            ["Unknown"; 2]
+        );
+        assert_eq!(desk.notices(), ["OrderUnknown"; 2]);
+        wait(600).await;
+        assert_eq!(desk.notices(), notices);
+    }
+}

@@ -38,6 +38,7 @@ pub struct State {
     pub held: BTreeMap<String, Decimal>,
     pub price: i64,
     pub frozen: bool,
+    pub hides_triggers: bool,
     pub market_open: Option<bool>,
 }
 
@@ -204,11 +205,12 @@ impl BrokerApi for Fake {
         if lost.intent.action == Action::Other {
             return Err(Fault::not_sent(Cause::Unsupported, "it leaves no trace"));
         }
+        let state = self.state.lock();
         let matches = |order: &Booked| match &lost.client_id {
             Some(_) => order.client_id == lost.client_id,
+            None if state.hides_triggers => Some(order.request.quantity) == lost.intent.quantity,
             None => Intent::of(&order.request).fingerprint == lost.intent.fingerprint,
         };
-        let state = self.state.lock();
         let found = (1..)
             .zip(&state.orders)
             .filter(|(_, order)| order.visible_at <= Instant::now() && matches(order));
