@@ -41,11 +41,6 @@ impl Simulated {
         };
         let target = target.map(|price| Ticket { limit_price: Some(price), ..exit.clone() });
         let stop = stop.map(|price| Ticket { stop_price: Some(price), limit_price, ..exit });
-        for leg in target.iter().chain(&stop) {
-            // Its shares may be yet to buy, so only its prices can be judged.
-            let priced = Ticket { booking: Booking::Net, ..leg.clone() };
-            venue.check(&priced).map_err(|denial| denied(denial, leg))?;
-        }
         match (class, closes, target, stop) {
             ("" | "simple", ..) => Ok(vec![first]),
             ("oco", true, Some(_), Some(stop)) => Ok(vec![first, stop]),

@@ -28,6 +28,8 @@ impl Simulated {
         let mut tickets = self.tickets(now, venue, body)?.into_iter();
         let first = tickets.next().ok_or_else(|| Complaint::invalid("legs are required"))?;
         let first = Ticket { client_id: self.client_id(venue, body)?, ..first };
+        // An order that is denied for one of its legs leaves none of the others behind.
+        let before = (tickets.len() > 0).then(|| venue.clone());
         let first = venue.place(now, first.clone()).map_err(|denial| denied(denial, &first))?;
 
         let mut previous = first.id;
@@ -41,7 +43,13 @@ impl Simulated {
                 }
                 _ => {}
             }
-            previous = venue.place(now, leg.clone()).map_err(|denial| denied(denial, &leg))?.id;
+            match venue.place(now, leg.clone()) {
+                Ok(placed) => previous = placed.id,
+                Err(denial) => {
+                    before.into_iter().for_each(|before| *venue = before);
+                    return Err(denied(denial, &leg));
+                }
+            }
         }
         Ok(first)
     }

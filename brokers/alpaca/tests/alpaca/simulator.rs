@@ -67,3 +67,15 @@ async fn odd_values_get_an_answer_and_a_refused_order_leaves_nothing_behind() {
         assert!(directly(&desk, line, "").await.status.is_client_error(), "{line}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_bracket_whose_target_leaves_nothing_for_its_stop_is_refused_whole() {
+    let desk = desk_holding(&[]).await;
+    let exits = json!({
+        "order_class": "bracket",
+        "take_profit": { "limit_price": 100 },
+        "stop_loss": { "stop_price": 90 },
+    });
+    let reply = directly(&desk, "POST /v2/orders", with(market("buy", 1, "AAPL"), exits)).await;
+    assert_eq!((reply.status.as_u16(), desk.placed()), (403, 0));
+}

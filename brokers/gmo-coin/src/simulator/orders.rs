@@ -223,7 +223,11 @@ impl Desk<'_> {
 
     /// Places the legs of one order, none of which may fill before the others exist.
     fn tied(&mut self, order_type: &str, legs: Vec<Ticket>) -> Result<Vec<Placed>, Error> {
-        legs.iter().try_for_each(|leg| self.admit(leg))?;
+        for leg in &legs {
+            self.admit(leg)?;
+            // Its position may be yet to open, so only its numbers can be judged.
+            self.venue.check(&Ticket { booking: Booking::Open, ..leg.clone() })?;
+        }
         self.without_fills(|desk| {
             let place = |mut leg: Ticket| {
                 leg.details["orderType"] = json!(order_type);

@@ -221,3 +221,15 @@ async fn fields_that_an_order_does_not_use_do_not_hide_it_from_the_search() {
     });
     check(&fx, "ifdOrder", with(fx.market("SELL"), bracket)).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_order_that_is_rejected_for_its_last_leg_leaves_no_other_behind() {
+    let rig = Rig::unlimited(FX);
+    let bracket = json!({
+        "symbol": "USD_JPY", "firstSide": "BUY", "firstExecutionType": "LIMIT",
+        "firstSize": "10000", "firstPrice": "140", "secondSize": "10000",
+        "secondLimitPrice": "160", "secondStopPrice": "79228162514264337593543950335",
+    });
+    let fault = rig.port().submit(&rig.post("ifoOrder", &bracket), &Stamp::default()).await;
+    assert_eq!((fault.unwrap_err().cause, rig.orders()), (Cause::Rejected, Vec::new()));
+}

@@ -38,7 +38,7 @@ impl Holding {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Holdings {
     pub lots: Vec<Holding>,
     last_id: u64,

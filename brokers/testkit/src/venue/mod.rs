@@ -20,7 +20,7 @@ use self::prices::Listing;
 /// Prices, orders and holdings. An order fills whole, as soon as the price allows.
 ///
 /// `visible_…` methods give what the broker's lists show, and the others give the truth.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Venue {
     /// The account's money. Fills move it, and it is the simulator that refuses to overspend.
     pub cash: Decimal,
