@@ -196,7 +196,14 @@ impl OrderRecord {
         )
     }
 
-    pub(crate) fn enter(&mut self, state: OrderState, now: Timestamp) {
+    pub(crate) fn enter(&mut self, mut state: OrderState, now: Timestamp) {
+        match &mut state {
+            OrderState::Accepted { receipt, .. } => receipt.reply.detach(),
+            OrderState::Failed(fault) | OrderState::Unknown(fault) => {
+                fault.reply.iter_mut().for_each(|reply| reply.detach());
+            }
+            _ => {}
+        }
         (self.state, self.since) = (state, now);
     }
 

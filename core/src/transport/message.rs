@@ -52,6 +52,16 @@ impl Verbatim {
         })
     }
 
+    /// Copies it out of the connection's buffer, which is many times its size, so it can be kept.
+    pub(crate) fn detach(&mut self) {
+        self.body = Bytes::copy_from_slice(&self.body);
+        for value in self.headers.values_mut() {
+            if let Ok(copy) = HeaderValue::from_bytes(value.as_bytes()) {
+                *value = copy;
+            }
+        }
+    }
+
     /// A header as text.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()

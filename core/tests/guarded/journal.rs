@@ -143,3 +143,26 @@ async fn a_clean_stop_waits_for_an_order_that_it_has_taken_in_and_not_yet_sent()
     desk.crash_and_restart().await;
     assert_eq!((desk.held(), desk.status().unknown_orders), (0, 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_kept_reply_does_not_hold_the_buffer_that_it_was_read_into() {
+    let desk = Desk::new(Sort::Careful, "").await;
+    let buffer = bytes::Bytes::from(vec![b'x'; 8192]);
+    for accepted in [true, false] {
+        let mut reply = transport::Verbatim { body: buffer.slice(..9), ..Default::default() };
+        let header = http::HeaderValue::from_maybe_shared(buffer.slice(..4)).unwrap();
+        reply.headers.insert("server", header);
+        let send = move |_| {
+            let reply = reply.clone();
+            std::future::ready(match accepted {
+                true => Ok(Receipt { reply, ..Default::default() }),
+                false => Err(Fault::refused(Cause::Rejected, "no").with_reply(reply)),
+            })
+        };
+        let endpoint = desk.capabilities().endpoints.cancel;
+        let told = desk.write(ANYONE, endpoint, Intent::cancel("1"), send).await;
+        assert_eq!(told.is_ok(), accepted);
+        wait(1).await;
+        assert!(buffer.is_unique());
+    }
+}
