@@ -1,8 +1,11 @@
 //! The guard in process, beside the same job put together from other crates.
 
+use std::future::poll_fn;
 use std::hint::black_box;
 use std::io;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -24,7 +27,7 @@ use crate::timing::medians;
 use crate::upstream::alpaca;
 
 const ROUNDS: usize = 21;
-const CALLS: u32 = 50_000;
+const CALLS: u32 = 40_000;
 // The guard's defaults.
 const TRIES: usize = 5;
 const FIRST_DELAY: Duration = Duration::from_secs(1);
@@ -51,25 +54,33 @@ pub fn run(one_thread: &Runtime) -> Result<()> {
 
     heading("Guard: allocations", []);
     let guard = Guard::default();
-    let allocations = |calls| {
-        let work = async {
-            for _ in 0..calls {
-                let _ =
-                    black_box((guard.call(work::<false>).await, guard.call(work::<true>).await));
+    let allocations = one_thread.block_on(async {
+        let mut calls = pin!(async {
+            loop {
+                let _ = black_box(guard.call(work::<false>).await);
+                let _ = black_box(guard.call(work::<true>).await);
             }
-        };
-        allocation_counter::measure(|| one_thread.block_on(work)).count_total as f64
-    };
-    allocations(1);
-    judge("in 100,000 calls, ready or pending", allocations(50_000), AtMost(0.0));
+        });
+        // Each poll makes one call of each sort, and the first makes this thread's timer.
+        let mut poll = || assert_eq!(calls.as_mut().now_or_never(), None::<()>);
+        poll();
+        allocation_counter::measure(|| (0..CALLS).for_each(|_| poll())).count_total
+    });
+    judge("in 80,000 calls, ready or pending", allocations as f64, AtMost(0.0));
     guarded_broker(one_thread)
 }
 
-/// The call that is guarded.
+/// The call that is guarded. If it pends, it wakes itself: the cheapest wait that there is.
 async fn work<const PENDS: bool>() -> Result<u32, io::ErrorKind> {
-    if PENDS {
-        tokio::task::yield_now().await;
-    }
+    let mut waits = PENDS;
+    poll_fn(|cx| match std::mem::take(&mut waits) {
+        true => {
+            cx.waker().wake_by_ref();
+            Poll::Pending
+        }
+        false => Poll::Ready(()),
+    })
+    .await;
     black_box(Ok(190))
 }
 

@@ -26,11 +26,13 @@ const CONFIG: &str = "
     [retry]
     attempts = 1
     [alerts]
+    wait = '100ms'
     settle = '100ms'
     window = '100ms'
     [jobs.report]
     command = ['true']
     cron = '0 0 1 1 *'";
+const MOMENT: Duration = Duration::from_millis(500);
 /// The key of the order that the others are copied from.
 const KEY: &str = "first-order";
 const COMMANDS: [&str; 15] = [
@@ -116,8 +118,9 @@ async fn live_a_little(daemon: &Daemon, network: &Network) -> Result<()> {
     output(&mut daemon.command(["resume"]))?;
     output(&mut daemon.command(["jobs", "run", "report"]))?;
     network.send(read(daemon.ports[0], BROKEN)?).await?;
+    sleep(MOMENT).await;
     fetch(network, read(daemon.ports[0], QUOTE)?).await?;
-    sleep(Duration::from_millis(1500)).await;
+    sleep(MOMENT).await;
     Ok(())
 }
 
@@ -142,7 +145,7 @@ async fn multiply(store: &dyn Store, scale: i32) -> Result<()> {
                     copy
                 }
             });
-            if batch.len() == 10_000 || number == count - 1 {
+            if batch.len() == 1000 || number == count - 1 {
                 store.put(std::mem::take(&mut batch)).await?;
             }
         }

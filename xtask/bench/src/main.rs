@@ -41,8 +41,10 @@ enum Measure {
     Guard,
     /// Reads a second through a drop-in port, and the daemon's memory
     Throughput,
-    /// The time that a drop-in port, the unified API and the relay add to a read
+    /// The time that a drop-in port and the unified API add to a read
     Latency,
+    /// The time that each broker's port adds, in front of its simulator
+    Ports,
     /// The time, syncs and calls that an order costs
     Orders,
     /// How late jobs start
@@ -67,6 +69,7 @@ fn main() -> Result<()> {
             Measure::Guard => guard::run(&runtime),
             Measure::Throughput => runtime.block_on(reads::throughput(binary)),
             Measure::Latency => runtime.block_on(reads::latency(binary)),
+            Measure::Ports => runtime.block_on(reads::every_port(binary)),
             Measure::Orders => runtime.block_on(orders::run(binary)),
             Measure::Jobs => runtime.block_on(jobs::run()),
             Measure::History => runtime.block_on(history::run(binary)),

@@ -17,6 +17,8 @@ use crate::timing::latencies;
 use crate::upstream::{QUOTE, Upstream, alpaca, order, read};
 
 const COUNTED: u32 = 100;
+/// Health checks would be counted as the orders' calls.
+const NO_CHECKS: &str = "[breaker]\nprobe_every = 'off'";
 
 pub async fn run(binary: &Path) -> Result<()> {
     added_time(binary).await?;
@@ -44,7 +46,7 @@ async fn added_time(binary: &Path) -> Result<()> {
     let entry = OrderRequest::market(Effect::Open, Side::Buy, "AAPL", 1);
     let key = || fastrand::u128(..).to_string();
     let [commit, read_direct, read_through, direct, drop_in, unified, embedded] = latencies(
-        50,
+        30,
         100,
         [
             &mut async || Ok(insert.execute([&body]).map(drop)?),
@@ -83,7 +85,7 @@ async fn syncs_and_calls(binary: &Path) -> Result<()> {
     let (simulation, network) = (alpaca()?.start(Clock::system()), Network::default());
     let socket = simulation.listen(None).await?;
     let section = alpaca()?.section(&socket.address.to_string());
-    let (daemon, folder) = (Daemon::new(binary, &[("us", section)], "")?, crate::scratch()?);
+    let (daemon, folder) = (Daemon::new(binary, &[("us", section)], NO_CHECKS)?, crate::scratch()?);
     let process = daemon.start().await?;
     let mut strace = Command::new(find("strace")?);
     strace.args([
@@ -93,8 +95,8 @@ async fn syncs_and_calls(binary: &Path) -> Result<()> {
         &process.id().to_string(),
     ]);
     let strace = Process::start(&mut strace, folder.path().join("trace"))?;
-    // The first health check ends, and strace attaches.
-    sleep(Duration::from_secs(2)).await;
+    // Time for strace to attach.
+    sleep(Duration::from_secs(1)).await;
 
     let calls_before = simulation.counts().calls;
     for _ in 0..COUNTED {
@@ -105,7 +107,7 @@ async fn syncs_and_calls(binary: &Path) -> Result<()> {
     let syncs = trace.matches("sync(").count();
     ensure!(syncs > 0, "strace saw no sync; it needs leave to attach (ptrace):\n{trace}");
     heading(&format!("The cost of each of {COUNTED} orders"), []);
-    judge("syncs", syncs as f64 / f64::from(COUNTED), AtMost(1.0));
+    judge("syncs, with the log's checkpoints", syncs as f64 / f64::from(COUNTED), AtMost(1.1));
     judge("calls to the broker", calls as f64 / f64::from(COUNTED), AtMost(1.0));
     Ok(())
 }

@@ -17,7 +17,7 @@ use crate::process::{OTHER_CORE, Pinned, Process, fetch, find, on_core, output, 
 use crate::report::Target::{AtLeast, AtMost};
 use crate::report::{heading, judge, row};
 use crate::timing::{Samples, latencies};
-use crate::upstream::{BARS, CREDENTIALS, POSITIONS, QUOTE, Upstream, read};
+use crate::upstream::{BARS, CREDENTIALS, POSITIONS, QUOTE, Upstream, read, simulate};
 
 const NAMES: [&str; 4] =
     ["mamori", "Traefik", "Traefik, experimental fastProxy", "nginx, no guard"];
@@ -87,7 +87,8 @@ pub async fn throughput(binary: &Path) -> Result<()> {
         row::<4>(name, memory.as_slice().try_into()?);
     }
     judge("mamori idle", memory[0][0], AtMost(12.0));
-    judge("mamori under load", field.mamori.peak_memory()?, AtMost(20.0));
+    judge("mamori under load, quotes and positions", memory[0][2], AtMost(20.0));
+    judge("mamori under load, 32 replies of 1 MB at once", memory[0][3], AtMost(20.0));
     Ok(())
 }
 
@@ -129,15 +130,16 @@ pub async fn latency(binary: &Path) -> Result<()> {
         let [direct, unified] = latencies(20, 200, [&mut direct, &mut unified]).await?;
         row(reply, unified.beyond(&direct));
     }
-    every_port(binary).await
+    Ok(())
 }
 
 /// Each broker's sample bot, straight to its simulator and through its port.
-async fn every_port(binary: &Path) -> Result<()> {
+pub async fn every_port(binary: &Path) -> Result<()> {
+    let _pinned = Pinned::new()?;
     heading("Added to a simulator's positions, µs", ["median", "p99"]);
     for plugin in SimulatorPlugin::all() {
         // One each, since a login can end another's session.
-        let [alone, guarded] = [(); 2].map(|()| plugin.start(Clock::system()));
+        let [alone, guarded] = [(); 2].map(|()| simulate(plugin));
         let (alone, guarded) = (alone.listen(None).await?, guarded.listen(None).await?);
         let section = plugin.section(&guarded.address.to_string());
         let daemon = Daemon::new(binary, &[("only", section)], "")?;

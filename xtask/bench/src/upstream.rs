@@ -9,7 +9,7 @@ use http::header::CONTENT_TYPE;
 use mamori::Clock;
 use mamori::transport::Request;
 use mamori_broker_alpaca::simulator::{KEY, SECRET};
-use mamori_testkit::SimulatorPlugin;
+use mamori_testkit::{Simulation, SimulatorPlugin};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -86,6 +86,13 @@ impl Upstream {
     pub fn section(&self) -> Result<String> {
         Ok(alpaca()?.section(&self.address.to_string()))
     }
+}
+
+/// A simulator on the real clock, with its rate limits lifted if it has any.
+pub fn simulate(plugin: &SimulatorPlugin) -> Simulation {
+    let simulation = plugin.start(Clock::system());
+    let _ = simulation.control("rate-limits", &false.into());
+    simulation
 }
 
 pub fn alpaca() -> Result<&'static SimulatorPlugin> {

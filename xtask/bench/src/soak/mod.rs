@@ -28,12 +28,14 @@ use crate::process::{Process, fetch, word_after};
 use crate::report::Target::{AtLeast, AtMost};
 use crate::report::{heading, judge, row};
 use crate::timing::Samples;
-use crate::upstream::{BARS, Upstream, read};
+use crate::upstream::{BARS, Upstream, read, simulate};
 
 const SERVICES: usize = 80;
 const KILLS: u32 = 5;
 const LARGE_REPLY: usize = 50_000_000;
 const CUT_OFF_WITHIN: Duration = Duration::from_secs(15);
+/// One lost order would otherwise keep a broker's entries out for much of the soak.
+const SHORT_BLOCKS: &str = "[orders]\nlapse_after = '5s'\nreplay_for = '5s'";
 /// What is watched, and how much it may grow: with the calls in flight, counts come and go.
 const GAUGES: [(&str, f64); 5] = [
     ("memory", 1.05),
@@ -47,7 +49,7 @@ pub async fn run(binary: &Path, minutes: u32) -> Result<()> {
     let (plugins, length) = (SimulatorPlugin::all(), Duration::from_secs(60) * minutes);
     let (mut simulations, mut sockets, mut brokers) = (Vec::new(), Vec::new(), Vec::new());
     for plugin in &plugins {
-        let simulation = plugin.start(Clock::system());
+        let simulation = simulate(plugin);
         let socket = simulation.listen(None).await?;
         let section = plugin.section(&socket.address.to_string());
         brokers.push((plugin.kind, section + "fallback = ['last-known']"));
@@ -58,7 +60,7 @@ pub async fn run(binary: &Path, minutes: u32) -> Result<()> {
     brokers.push(("bulk", upstream.section()?));
     let chat_socket = chat.simulation.listen(None).await?;
     let more = format!(
-        "[notifiers.chat]\nkind = 'webhook'\nurl = 'http://{}/hook'
+        "{SHORT_BLOCKS}\n[notifiers.chat]\nkind = 'webhook'\nurl = 'http://{}/hook'
         [jobs.tick]\ncommand = ['true']\ncron = '* * * * *'",
         chat_socket.address
     );
