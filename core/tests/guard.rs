@@ -1,5 +1,7 @@
 //! The generic guard and its breaker, on a paused clock.
 
+#![allow(clippy::unwrap_used)]
+
 use std::cell::RefCell;
 use std::future::{pending, ready};
 use std::num::NonZeroU32;

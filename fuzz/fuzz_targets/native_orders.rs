@@ -39,7 +39,7 @@ const ODD_VALUES: &str = r#"null true [] {} [{}] "" 0 -1 1.0 2 3 "2" 1e2 "1e2" "
 // Most changes to bytes only break the JSON, so half the time a field's value changes instead.
 libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, limit: usize, seed: u32| {
     let changed = str::from_utf8(&data[..size]).ok().and_then(|text| change_a_field(text, seed));
-    match changed.filter(|changed| seed % 2 == 0 && changed.len() <= limit) {
+    match changed.filter(|changed| seed.is_multiple_of(2) && changed.len() <= limit) {
         Some(changed) => {
             data[..changed.len()].copy_from_slice(changed.as_bytes());
             changed.len()
@@ -111,7 +111,8 @@ impl Stage {
 
         let (before, sent_at) = (self.placed(), self.simulation.now());
         let ours = (intent.client_id == ClientId::Wanted).then(|| format!("fuzz{before}"));
-        let reduce_only = self.api.capabilities().reduce_only && request.body().len() % 4 == 0;
+        let reduce_only =
+            self.api.capabilities().reduce_only && request.body().len().is_multiple_of(4);
         let stamp = Stamp { client_id: ours.clone(), reduce_only, patience: None };
         let receipt = self.port.submit(request, &stamp).await;
 

@@ -113,3 +113,29 @@ async fn a_reading_that_was_asked_for_earlier_does_not_replace_a_later_one() {
     desk.fail(&["positions"], server_error());
     assert_eq!(desk.send(sell(10)).await, "Answered 1");
 }
+
+#[tokio::test(start_paused = true)]
+async fn where_positions_do_not_net_an_unmarked_order_is_an_entry() {
+    let desk = Desk::holding_ten(Sort::Explicit, "").await;
+    desk.halt("test").await.unwrap();
+    let unmarked = Intent { effect: None, ..Intent::of(&sell(1)) };
+    assert_eq!(desk.send_native(unmarked, Ok(Receipt::default())).await, "SafeState");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unsettled_entry_does_not_stop_an_exit_that_only_fresh_positions_reveal() {
+    let desk = Desk::new(Sort::Lax, "").await;
+    desk.next_write(Fate::NeverArrives);
+    assert_eq!(desk.send(sell(1)).await, "Unknown");
+    desk.at_broker().held.insert("ACME".into(), 10.into());
+    assert_eq!((desk.send(sell(5)).await.as_str(), desk.held()), ("Answered 1", 5));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_store_that_fails_does_not_stop_an_exit_that_only_fresh_positions_reveal() {
+    let desk = Desk::holding_ten(Sort::Lax, NO_PROBES).await;
+    desk.memory.set_broken(true);
+    desk.next_write(Fate::Rejected);
+    assert_eq!(desk.send(sell(5)).await, "Rejected");
+    assert_eq!(desk.notices(), ["JournalDown", "ExitFailed"]);
+}

@@ -124,3 +124,13 @@ async fn another_order_is_no_cancel() {
     assert_eq!(desk.send(sell(10).stop(80)).await, "Answered 2");
     assert_eq!(desk.send(stop).await, "Replayed 1");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_that_was_cancelled_while_unknown_is_not_revived_by_a_refused_resend() {
+    let (desk, stop) = (Desk::holding_ten(Sort::Careful, "").await, sell(10).stop(90));
+    desk.next_write(Fate::Lost(10));
+    assert_eq!(desk.send(stop.clone()).await, "Unknown");
+    let client_id = desk.at_broker().orders[0].client_id.clone().unwrap();
+    desk.send_native(Intent::cancel(&client_id), Ok(Receipt::default())).await;
+    assert_eq!(desk.send(stop).await, "Answered 2");
+}

@@ -149,3 +149,11 @@ async fn memory_knows_the_keys_of_recent_exits_while_the_store_is_down() {
         desk.memory.set_broken(true);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_typed_order_that_fails_keeps_none_of_the_brokers_bytes() {
+    let desk = Desk::new(Sort::Explicit, "").await;
+    desk.fail(&["place"], Fault::refused(Cause::Rejected, "no").with_reply(Default::default()));
+    let Err(CallError::Failed(fault)) = desk.place(ANYONE, buy(1)).await else { panic!() };
+    assert_eq!(fault.reply, None);
+}

@@ -19,8 +19,10 @@ async fn the_search_slows_down_as_an_order_ages_and_again_once_it_lapses() {
     assert!((11..=13).contains(&searches_in(&desk, 60).await));
     wait(600).await;
     assert!((6..=8).contains(&searches_in(&desk, 120).await));
-    wait(1000).await;
+    wait(430).await;
     assert_eq!(desk.notices(), ["OrderUnknown", "Lapsed"]);
+    assert!((4..=9).contains(&searches_in(&desk, 60).await));
+    wait(500).await;
     assert!((1..=3).contains(&searches_in(&desk, 300).await));
 }
 
@@ -150,5 +152,16 @@ async fn an_unrelated_order_in_flight_does_not_hold_up_the_search() {
         desk.next_write(Fate::Lost(0));
         let other = OrderRequest { symbol: "OTHER".into(), ..buy(1) };
         assert_eq!(tokio::join!(desk.send(other), desk.send(buy(1))).1, "Recovered 2");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lost_amendment_or_cancel_is_found_in_an_order_that_another_write_placed() {
+    let order = buy(1).limit(90);
+    for (action, target) in [(Action::Amend, "1"), (Action::Cancel, "its client id")] {
+        let desk = Desk::new(Sort::Explicit, "").await;
+        assert_eq!(desk.send(order.clone()).await, "Answered 1");
+        let change = Intent { action, targets: vec![target.into()], ..Intent::of(&order) };
+        assert_eq!(desk.send_native(change, Err(server_error())).await, "Recovered 1");
     }
 }

@@ -110,6 +110,11 @@ async fn one_key_is_one_order_everywhere() {
             join_all((0..10).map(race)).await;
         }
         assert_eq!(desk.booked(), 100);
+        wait(1).await;
+        for daemon in [a, b] {
+            let history = daemon.history(HistoryQuery::default()).await.unwrap();
+            assert_eq!(history.len(), 100, "the loser of a race leaves no record");
+        }
     }
 }
 
@@ -189,4 +194,26 @@ async fn a_survivor_searches_for_a_dead_daemons_order_and_never_sends_it() {
         );
         assert_eq!(desk.received("place"), desk.booked());
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_exit_does_not_wait_for_one_that_another_daemon_has_in_flight() {
+    let desk = Desk::holding_ten(Sort::Explicit, "").await;
+    let (a, b) = pair(&desk).await;
+    desk.next_write(Fate::Slow(20, false));
+    let second = async {
+        wait(1).await;
+        told(b.place(ANYONE, sell(5)).await)
+    };
+    assert_eq!(tokio::join!(a.place(ANYONE, sell(4)), second).1, "Answered 2");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_store_that_is_too_slow_for_one_hasty_entry_is_not_called_down() {
+    let desk = Desk::new(Sort::Explicit, "orders.send_within = '100ms'").await;
+    let store = Remote::new(&desk, false);
+    let broker = desk.daemon("local", store.clone()).await;
+    store.millis.store(500, Relaxed);
+    assert_eq!(told(broker.place(ANYONE, buy(1)).await), "TooLate");
+    assert_eq!((desk.booked(), desk.notices()), (0, vec![]));
 }
