@@ -38,13 +38,13 @@ struct Rest {
 fn main() -> Result<()> {
     let shell = Shell::new()?;
     shell.change_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
-    let release = |package: &str, Rest { arguments }| {
-        cmd!(shell, "cargo run --release --package {package} -- {arguments...}").run()
+    let run = |package: &str, profile: &str, Rest { arguments }| {
+        cmd!(shell, "cargo run --profile {profile} --package {package} -- {arguments...}").run()
     };
     match Task::parse() {
         Task::Ci => ci::run(&shell)?,
-        Task::Bench(rest) => release("mamori-bench", rest)?,
-        Task::Sim(rest) => release("mamori-sim", rest)?,
+        Task::Bench(rest) => run("mamori-bench", "release", rest)?,
+        Task::Sim(rest) => run("mamori-sim", "sim", rest)?,
         Task::Docs => cmd!(shell, "cargo test --package mamori --test docs generated")
             .env("REWRITE_DOCS", "1")
             .run()?,

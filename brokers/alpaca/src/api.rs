@@ -84,13 +84,13 @@ impl BrokerApi for Alpaca {
         self.submit(&order::native(order)?, stamp).await
     }
 
-    async fn cancel(&self, order_id: &str) -> Result<Receipt, Fault> {
+    async fn cancel(&self, order_id: &str, stamp: &Stamp) -> Result<Receipt, Fault> {
         // With an empty id, this would be the call that cancels everything.
         if !symbol::is_uuid(order_id) {
             return Err(Fault::not_sent(Cause::Rejected, "an Alpaca order id is a UUID"));
         }
         let cancel = request(Method::DELETE, &format!("/v2/orders/{order_id}"), "")?;
-        self.submit(&cancel, &Stamp::default()).await
+        self.submit(&cancel, stamp).await
     }
 
     async fn probe(&self, lane: Lane) -> Result<(), Fault> {

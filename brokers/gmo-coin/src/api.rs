@@ -76,7 +76,7 @@ impl BrokerApi for Gmo {
         self.post(endpoint, body, stamp).await
     }
 
-    async fn cancel(&self, order_id: &str) -> Result<Receipt, Fault> {
+    async fn cancel(&self, order_id: &str, stamp: &Stamp) -> Result<Receipt, Fault> {
         let id: u64 = order_id.parse().map_err(|_| {
             Fault::not_sent(Cause::Rejected, "GMO Coin's order ids are whole numbers")
         })?;
@@ -84,7 +84,7 @@ impl BrokerApi for Gmo {
             Product::Crypto => ("cancelOrder", json!({ "orderId": id })),
             Product::Fx => ("cancelOrders", json!({ "rootOrderIds": [id] })),
         };
-        let receipt = self.post(endpoint, body.to_string().into(), &Stamp::default()).await?;
+        let receipt = self.post(endpoint, body.to_string().into(), stamp).await?;
         // FX may answer a success that leaves out the order.
         if self.product == Product::Fx
             && envelope::data::<Value>(&receipt.reply)?["success"][0].is_null()

@@ -108,10 +108,10 @@ impl BrokerApi for Kabustation {
         self.send_order(Call::json(Method::POST, product.path(), &body), stamp).await
     }
 
-    async fn cancel(&self, order_id: &str) -> Result<Receipt, Fault> {
+    async fn cancel(&self, order_id: &str, stamp: &Stamp) -> Result<Receipt, Fault> {
         let body = json!({ "OrderId": order_id });
         let call = Call::json(Method::PUT, "/kabusapi/cancelorder", &body);
-        self.send_cancel(call, &Stamp::default()).await
+        self.send_cancel(call, stamp).await
     }
 
     /// Never `/token`, which would kill the live token, nor `/board`, which would take a slot.

@@ -102,7 +102,7 @@ impl BrokerApi for Client {
         Write::new(id::PLACE, &request).send(self, &desk, stamp, true).await
     }
 
-    async fn cancel(&self, order_id: &str) -> Result<Receipt, Fault> {
+    async fn cancel(&self, order_id: &str, stamp: &Stamp) -> Result<Receipt, Fault> {
         let desk = self.desk().await?;
         let request = Modify {
             header: desk.header(),
@@ -110,7 +110,7 @@ impl BrokerApi for Client {
             id: Some(order_id.to_owned()),
             ..Modify::default()
         };
-        Write::new(id::MODIFY, &request).send(self, &desk, &Stamp::default(), true).await
+        Write::new(id::MODIFY, &request).send(self, &desk, stamp, true).await
     }
 
     async fn probe(&self, lane: Lane) -> Result<(), Fault> {

@@ -42,7 +42,7 @@ pub trait BrokerApi: Send + Sync {
     async fn place(&self, order: &OrderRequest, stamp: &Stamp) -> Result<Receipt, Fault>;
 
     /// Asks once for an order to be cancelled.
-    async fn cancel(&self, order_id: &str) -> Result<Receipt, Fault>;
+    async fn cancel(&self, order_id: &str, stamp: &Stamp) -> Result<Receipt, Fault>;
 
     /// The cheapest read that shows whether `lane` works. For [`Lane::Orders`] it is a read that
     /// fails while the broker would not take an order for reasons of its own, such as maintenance.

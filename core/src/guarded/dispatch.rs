@@ -74,7 +74,16 @@ impl Inner {
         let marks =
             |exit: &mut OrderRecord| (take(&mut exit.cancelled), take(&mut exit.superseded));
         let (cancelled, superseded) = self.change(&write.id, marks).unwrap_or_default();
-        match self.transmit(&write, &hung_up).await {
+        self.progress(&write.id, |search| search.resends += 1);
+        let state = self.transmit(&write, &hung_up).await;
+        self.progress(&write.id, |search| {
+            search.resends = search.resends.saturating_sub(1);
+            // The searches so far say nothing of this try.
+            if matches!(state, OrderState::Unknown(_)) {
+                (search.fruitless, search.last_fruitless) = (Duration::ZERO, None);
+            }
+        });
+        match state {
             accepted @ OrderState::Accepted { .. } => drop(self.conclude(&write.id, accepted)),
             OrderState::Unknown(_) => self.search_now(&write.id),
             _ => {

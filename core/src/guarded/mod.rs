@@ -231,6 +231,9 @@ impl Broker {
     pub async fn shut_down(&self) {
         self.inner.sends.close();
         let _ = timeout(SHUTDOWN_WAIT, self.inner.sends.wait()).await;
+        let open: Vec<_> =
+            self.inner.ledger.lock().open().iter().map(|record| record.id.clone()).collect();
+        open.iter().for_each(|id| self.inner.declare_unknown(id));
         // Lets callers take their outcomes, so that they are saved as told.
         tokio::task::yield_now().await;
         self.inner.flush().await;

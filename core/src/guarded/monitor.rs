@@ -28,7 +28,11 @@ impl Inner {
             let due = |at: Option<Instant>| at.is_some_and(|at| at <= Instant::now());
             let probe = self.health.lock().next_probe();
             if let Some((_, lane)) = probe.filter(|&(at, _)| due(Some(at))) {
-                self.probe(lane).await;
+                let unread =
+                    || self.capabilities.nets_positions && !self.book.lock().has_been_read();
+                if self.probe(lane).await && lane == Lane::Account && unread() {
+                    check_at = Some(Instant::now());
+                }
             } else if due(check_at) {
                 self.check().await;
                 check_at = Some(Instant::now() + CHECK_EVERY);

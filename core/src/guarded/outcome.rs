@@ -118,6 +118,7 @@ impl Write<'_> {
         let inner = &*self.broker.inner;
         let deadline = self.waited.started() + inner.retrier.settings.deadline;
         let unknown = || Some(Err(CallError::Unknown { id: id.to_owned() }));
+
         let hung_up = CancellationToken::new();
         let _hang_up_on_drop = hung_up.drop_guard_ref();
 
@@ -155,10 +156,11 @@ impl Write<'_> {
                 OrderState::Sending | OrderState::Unknown(_) => {}
                 _ => return None,
             }
-            if !inner.await_change(changed, deadline).await {
+            if Instant::now() >= deadline {
                 inner.declare_unknown(id);
                 return unknown();
             }
+            inner.await_change(changed, deadline).await;
             // With no turn free, others are reading the same news.
             if !inner.journal.is_ours(&first.daemon)
                 && let Ok(_turn) = inner.journal.turns.try_acquire()

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::{Broker, Inner};
 use crate::clock::between;
 use crate::event::Harm;
 use crate::notice::Topic;
-use crate::orders::{Attendance, KnownBy, OrderRecord, OrderState};
+use crate::orders::{Attendance, KnownBy, OrderRecord, OrderState, Search};
 use crate::{Action, Caller, Cause, Lapse, Receipt};
 
 /// How many searches run at once.
@@ -19,7 +19,7 @@ const AT_ONCE: usize = 4;
 const FRESH_FOR: Duration = Duration::from_secs(600);
 /// The least fruitless searching before any lapse that the broker's day decides.
 const SHORTEST_LAPSE: Duration = Duration::from_secs(120);
-/// The most that one gap between searches adds towards a lapse, so that a sleep adds little.
+/// The most that one gap between searches adds towards a lapse: some systems' clocks count sleep.
 const LONGEST_GAP: Duration = Duration::from_secs(30);
 
 /// A person's word on an unknown order.
@@ -172,6 +172,12 @@ impl Inner {
         }
     }
 
+    pub(super) fn progress(&self, id: &str, change: impl FnOnce(&mut Search)) {
+        if let Some(record) = self.ledger.lock().search_mut(id) {
+            change(&mut record.search);
+        }
+    }
+
     pub(super) fn search_now(self: &Arc<Self>, id: &str) {
         let record = self.ledger.lock().search_mut(id).and_then(|record| {
             (!std::mem::replace(&mut record.search.running, true)).then(|| record.clone())
@@ -187,20 +193,21 @@ impl Inner {
         let now = self.clock.now();
         let progress = self.ledger.lock().search_mut(&record.id).map(|record| {
             let search = &mut record.search;
-            let fruitless =
-                matches!((&finding, &record.state), (Finding::Nothing, OrderState::Unknown(_)));
-            if let Some(last) = search.last.filter(|_| fruitless && search.last_was_fruitless) {
-                search.fruitless += between(last, now).min(LONGEST_GAP);
+            let fruitless = search.resends == 0
+                && matches!((&finding, &record.state), (Finding::Nothing, OrderState::Unknown(_)));
+            if let Some(last) = search.last_fruitless.filter(|_| fruitless) {
+                search.fruitless += last.elapsed().min(LONGEST_GAP);
             }
-            (search.running, search.last, search.last_was_fruitless) =
-                (false, Some(now), fruitless);
+            (search.running, search.last) = (false, Some(now));
+            search.last_fruitless = fruitless.then(Instant::now);
             *search
         });
         if let Finding::Found(receipt) = finding {
             self.conclude(&record.id, OrderState::Accepted { receipt, known_by: KnownBy::Search });
         } else if progress.is_some_and(|search| {
-            search.last_was_fruitless && self.has_lapsed(&record, search.fruitless, now)
+            search.last_fruitless.is_some() && self.has_lapsed(&record, search.fruitless, now)
         }) {
+            self.declare_unknown(&record.id);
             self.conclude(&record.id, OrderState::Lapsed);
         }
     }

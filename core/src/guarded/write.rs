@@ -47,9 +47,9 @@ impl Broker {
     /// Asks for an order to be cancelled. A cancel is always forwarded.
     pub async fn cancel(&self, caller: &Caller, order_id: &str) -> Result<Accepted, CallError> {
         let (api, id) = (self.inner.api.clone(), Arc::<str>::from(order_id));
-        let send = move |_| {
+        let send = move |stamp: Stamp| {
             let (api, id) = (api.clone(), id.clone());
-            async move { api.cancel(&id).await.map_err(without_reply) }
+            async move { api.cancel(&id, &stamp).await.map_err(without_reply) }
         };
         self.write(caller, self.inner.capabilities.endpoints.cancel, Intent::cancel(order_id), send)
             .await

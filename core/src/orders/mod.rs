@@ -9,6 +9,6 @@ mod settings;
 
 pub use self::journal::Journal;
 pub(crate) use self::journal::{Halt, Takeover};
-pub(crate) use self::record::Attendance;
+pub(crate) use self::record::{Attendance, Search};
 pub use self::record::{KnownBy, OrderRecord, OrderState};
 pub use self::settings::OrderSettings;

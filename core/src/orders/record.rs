@@ -120,10 +120,13 @@ pub(crate) enum Attendance {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Search {
     pub running: bool,
+    /// How many repeats of it are on their way to the broker.
+    pub resends: u32,
     pub last: Option<Timestamp>,
     /// How long searches have succeeded, one after another, and found nothing.
     pub fruitless: Duration,
-    pub last_was_fruitless: bool,
+    /// When the last one ended, if it found nothing. Time asleep is no searching.
+    pub last_fruitless: Option<tokio::time::Instant>,
 }
 
 impl OrderState {

@@ -124,3 +124,15 @@ async fn a_lost_stop_is_not_given_an_order_that_could_be_another_lost_stops() {
         assert_eq!(desk.notices(), notices);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_exit_that_is_sent_again_is_searched_for_afresh() {
+    let desk = Desk::holding_ten(Sort::Careful, "").await;
+    desk.next_write(Fate::NeverArrives);
+    assert_eq!(desk.send(sell(4)).await, "Unknown");
+    wait(108).await;
+    desk.next_write(Fate::Lost(60));
+    assert_eq!(desk.send(sell(4)).await, "Unknown");
+    wait(120).await;
+    assert_eq!(desk.notices(), ["OrderUnknown", "Found"]);
+}

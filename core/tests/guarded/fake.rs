@@ -185,7 +185,7 @@ impl BrokerApi for Fake {
         }
     }
 
-    async fn cancel(&self, order_id: &str) -> Result<Receipt, Fault> {
+    async fn cancel(&self, order_id: &str, _: &Stamp) -> Result<Receipt, Fault> {
         self.call("cancel").await?;
         match &mut self.state.lock().orders[order_id.parse::<usize>().unwrap() - 1].status {
             OrderStatus::Filled => Err(Fault::refused(Cause::Rejected, "already filled")),

@@ -166,3 +166,26 @@ async fn a_kept_reply_does_not_hold_the_buffer_that_it_was_read_into() {
         assert!(buffer.is_unique());
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_clean_stop_tells_a_person_of_the_order_that_it_cannot_wait_for() {
+    let desk = Desk::new(Sort::Explicit, "").await;
+    desk.next_write(Fate::Slow(50, true));
+    let stop = async {
+        wait(1).await;
+        desk.shut_down().await;
+    };
+    assert_eq!(tokio::join!(desk.send(buy(1)), stop).0, "Unknown");
+    assert_eq!(desk.notices(), ["OrderUnknown"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn positions_are_read_as_soon_as_a_broker_that_was_down_at_the_start_is_back() {
+    let mut desk = Desk::holding_ten(Sort::Lax, "").await;
+    desk.fail(&["*"], server_error());
+    desk.crash_and_restart().await;
+    wait(1).await;
+    desk.mend();
+    wait(6).await;
+    assert_eq!(desk.received("positions"), 1);
+}

@@ -177,3 +177,15 @@ async fn a_lost_transfer_is_never_repeated_until_a_person_says() {
     );
     assert_eq!(desk.send(buy(1)).await, "Answered 1");
 }
+
+#[tokio::test(start_paused = true)]
+async fn time_asleep_brings_no_lapse_nearer() {
+    let desk = Desk::new(Sort::Explicit, "").await;
+    desk.next_write(Fate::NeverArrives);
+    assert_eq!(desk.send(buy(1)).await, "Unknown");
+    for _ in 0..10 {
+        desk.context.clock.step(jiff::SignedDuration::from_secs(25));
+        wait(5).await;
+    }
+    assert_eq!(desk.notices(), ["OrderUnknown"]);
+}

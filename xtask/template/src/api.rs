@@ -55,8 +55,8 @@ impl BrokerApi for Client {
         self.submit(&Ticket::of(order)?.request()?, stamp).await
     }
 
-    async fn cancel(&self, order_id: &str) -> Result<Receipt, Fault> {
-        self.submit(&Operation::Cancel(order_id.into()).request()?, &Stamp::default()).await
+    async fn cancel(&self, order_id: &str, stamp: &Stamp) -> Result<Receipt, Fault> {
+        self.submit(&Operation::Cancel(order_id.into()).request()?, stamp).await
     }
 
     async fn probe(&self, lane: Lane) -> Result<(), Fault> {

@@ -68,7 +68,10 @@ async fn what_alpaca_cannot_do_is_refused_unsent() {
         assert_eq!(rig.api.intent(&order).unwrap_err().cause, Cause::Unsupported);
     }
     for id in ["", "/", "../positions"] {
-        assert_eq!(rig.api.cancel(id).await.unwrap_err().cause, Cause::Rejected);
+        assert_eq!(
+            rig.api.cancel(id, &Default::default()).await.unwrap_err().cause,
+            Cause::Rejected
+        );
     }
     assert!(rig.urls().is_empty());
 }

@@ -46,6 +46,6 @@ impl Bot for Naive {
     }
 
     async fn cancel(&mut self, order_id: &str) -> Result<(), Fault> {
-        self.client()?.cancel(order_id).await.map(drop)
+        self.client()?.cancel(order_id, &Default::default()).await.map(drop)
     }
 }

@@ -159,7 +159,7 @@ async fn a_cancel_that_cancelled_nothing_is_a_rejection() {
         place(&rig, OrderRequest::market(Open, Buy, rig.plugin.symbol, rig.plugin.quantity)).await;
         for id in ["1", "99", "1,2"] {
             assert_eq!(
-                rig.api().cancel(id).await.unwrap_err().cause,
+                rig.api().cancel(id, &Default::default()).await.unwrap_err().cause,
                 Cause::Rejected,
                 "{kind} {id}"
             );

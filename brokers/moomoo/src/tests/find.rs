@@ -130,7 +130,7 @@ async fn a_cancel_or_an_amendment_is_found_once_it_shows() {
     rig.opend
         .venue(|venue| venue.amend(now, 1, |ticket| ticket.limit_price = Some(151.into())))
         .unwrap();
-    rig.api.cancel(&id).await.unwrap();
+    rig.api.cancel(&id, &Default::default()).await.unwrap();
     for lost in [&amend, &cancel, &cancel_all] {
         assert_eq!(rig.found(lost).await.len(), 1);
     }

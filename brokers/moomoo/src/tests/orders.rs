@@ -29,9 +29,9 @@ async fn a_stop_limit_order_arrives_whole_and_is_listed_until_cancelled() {
         (&listed.id, listed.status, listed.stop_price),
         (&id, OrderStatus::Open, Some(trigger))
     );
-    rig.api.cancel(&id).await.unwrap();
+    rig.api.cancel(&id, &Default::default()).await.unwrap();
     assert_eq!(rig.api.orders().await.unwrap(), []);
-    assert_eq!(rig.api.cancel(&id).await.unwrap_err().cause, Cause::Rejected);
+    assert_eq!(rig.api.cancel(&id, &Default::default()).await.unwrap_err().cause, Cause::Rejected);
 }
 
 #[tokio::test(start_paused = true)]

@@ -91,7 +91,7 @@ impl BrokerApi for Fake {
         self.take(call).await.map(|()| self.receipt())
     }
 
-    async fn cancel(&self, order_id: &str) -> Result<Receipt, Fault> {
+    async fn cancel(&self, order_id: &str, _: &Stamp) -> Result<Receipt, Fault> {
         self.take(format!("cancel {order_id}")).await.map(|()| Receipt::default())
     }
 

@@ -65,6 +65,8 @@ pub enum Allowance {
     ReplayAgainAfterKill,
     /// The positions were never read, so it might have been an exit, and a person was told.
     EntryPassedInDoubt,
+    /// Nobody has asked for a quote since the start, and the adapter probes quotes only after that.
+    QuotesNeverAsked,
     /// An entry stays unknown until the next trading day, or a person's word.
     EntriesAwaitPerson,
     /// A kill came before the notice or its incident was saved.

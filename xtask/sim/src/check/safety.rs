@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use mamori::OrderStatus;
-use mamori_testkit::Mishap;
+use mamori::{Lane, OrderStatus};
+use mamori_testkit::{Mishap, Target};
 
 use super::Allowance::*;
-use super::Court;
 use super::evidence::seconds;
+use super::{Court, first_of};
 use crate::history::{At, Attempt, Blow, Deed, History, Span, Told};
 
 /// With no bot's help, an outage is known after the minute's check and five probes that time out.
@@ -22,8 +22,13 @@ impl Court<'_> {
             let barred = |it: &Attempt| history.is_unsafe(Span::new(it.span.from, order.arrived));
             let carriers = || history.carriers(order);
             if !order.is_exit() && carriers().count() > 0 && carriers().all(barred) {
-                let excuse =
-                    carriers().any(|it| history.in_doubt(it)).then_some(EntryPassedInDoubt);
+                let excuse = first_of([
+                    (EntryPassedInDoubt, carriers().any(|it| history.in_doubt(it))),
+                    (
+                        QuotesNeverAsked,
+                        carriers().any(|it| history.only_unasked_quotes_are_down(it)),
+                    ),
+                ]);
                 self.excuse(
                     excuse,
                     5,
@@ -90,7 +95,21 @@ impl Court<'_> {
 impl History {
     /// Whether the daemon must have been in safe state throughout `span`.
     fn is_unsafe(&self, span: Span) -> bool {
-        self.blows.iter().any(|(during, blow)| match blow {
+        self.hazards(span).next().is_some()
+    }
+
+    fn only_unasked_quotes_are_down(&self, entry: &Attempt) -> bool {
+        let at = entry.span.from;
+        let restart = self.restarts(Span::new(At::ZERO, at)).last();
+        let born = restart.map_or(self.terms.began, |down| down.to);
+        let early = self.arrivals_in(Span::new(born, at.saturating_sub(NOTICED_WITHIN)));
+        let of_quotes = |blow: &Blow| matches!(blow, Blow::Outage(Target::Lane(Lane::Quotes), _));
+        self.hazards(Span::new(at, at)).all(of_quotes)
+            && early.iter().all(|it| it.call.lane != Some(Lane::Quotes))
+    }
+
+    fn hazards(&self, span: Span) -> impl Iterator<Item = &Blow> {
+        let hazards = self.blows.iter().filter(move |(during, blow)| match blow {
             Blow::Halt | Blow::StoreDown => during.covers(span) && during.from < span.from,
             Blow::Outage(_, mishap) => {
                 *mishap != Mishap::RateLimit
@@ -98,7 +117,8 @@ impl History {
                     && self.had_time_to_notice(*during, span.from)
             }
             _ => false,
-        })
+        });
+        hazards.map(|(_, blow)| blow)
     }
 
     /// Whether one daemon has been awake for long enough of `outage`, just before `at`.
