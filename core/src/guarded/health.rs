@@ -174,9 +174,10 @@ impl Health {
                 lane.note(failure.clone(), &self.settings, now);
                 let (opened, limit) =
                     (lane.breaker.circuit(now) == Circuit::Open, self.settings.failures);
+                let lane_answers = !opened && !lane.probe_failed;
                 let broken = self.blame(endpoint, failure, now);
                 let alone = on_trial || broken.in_a_row >= limit;
-                broken.apart = alone && !opened;
+                broken.apart = alone && lane_answers;
                 if opened {
                     self.opened_by(endpoint, alone, now);
                 }
@@ -233,6 +234,15 @@ impl Health {
             (Impact::None, _) | (_, Scope::Endpoint) => self.probe_succeeded(which, now),
             (impact, _) => {
                 (lane.suspect, lane.probe_failed) = (None, true);
+                // An endpoint that seemed to fail alone was only the first to meet this.
+                self.endpoints.retain(|_, broken| {
+                    let since_then =
+                        lane.failing_since.is_some_and(|since| broken.failing_since >= since);
+                    !(broken.apart
+                        && broken.lane == which
+                        && since_then
+                        && broken.failure.verdict.class != Class::Permanent)
+                });
                 // A lane that is open already cannot pull down those that have recovered.
                 if impact == Impact::Trip && lane.breaker.circuit(now) == Circuit::Closed {
                     self.trip(which, &failure, now);

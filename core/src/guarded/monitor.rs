@@ -24,18 +24,20 @@ impl Inner {
         let mut check_at = probing.then(Instant::now);
         let mut canary_at = check_at.filter(|_| self.settings.canary.is_some());
         let mut canary = Canary::default();
+        // Until positions have been read, no exit can be told from an entry.
+        let unread = || self.capabilities.nets_positions && !self.book.lock().has_been_read();
+        let eager_until = Instant::now() + CHECK_EVERY;
         loop {
             let due = |at: Option<Instant>| at.is_some_and(|at| at <= Instant::now());
             let probe = self.health.lock().next_probe();
             if let Some((_, lane)) = probe.filter(|&(at, _)| due(Some(at))) {
-                let unread =
-                    || self.capabilities.nets_positions && !self.book.lock().has_been_read();
                 if self.probe(lane).await && lane == Lane::Account && unread() {
                     check_at = Some(Instant::now());
                 }
             } else if due(check_at) {
                 self.check().await;
-                check_at = Some(Instant::now() + CHECK_EVERY);
+                let eager = unread() && Instant::now() < eager_until;
+                check_at = Some(Instant::now() + if eager { REVIEW_EVERY } else { CHECK_EVERY });
             } else if let Some(symbol) = self.settings.canary.as_deref().filter(|_| due(canary_at))
             {
                 let rest = self.watch(&mut canary, symbol).await;

@@ -118,35 +118,19 @@ impl Write<'_> {
         let inner = &*self.broker.inner;
         let deadline = self.waited.started() + inner.retrier.settings.deadline;
         let unknown = || Some(Err(CallError::Unknown { id: id.to_owned() }));
-
         let hung_up = CancellationToken::new();
         let _hang_up_on_drop = hung_up.drop_guard_ref();
 
         let mut first = inner.record(id)?;
         let known_already = first.receipt().is_some();
-        if inner.may_send_again(&first)
-            && first.intent.fingerprint == self.record.intent.fingerprint
+        let overtaken = first.cancelled || first.superseded;
+        let resent = self.resend(&first, &hung_up);
+        // Only the broker's answer shows whether it has the overtaken order, or now this one.
+        if let Some(ended) = resent.as_ref().filter(|_| overtaken)
+            && timeout_at(deadline, ended.cancelled()).await.is_err()
         {
-            let mut again = Dispatch { id: id.to_owned(), exit: true, ..self.dispatch() };
-            again.stamp.client_id =
-                first.client_id.clone().filter(|_| first.intent.client_id == ClientId::Wanted);
-            // It may have been let through in doubt, and must not open a position now.
-            again.stamp.reduce_only = inner.capabilities.reduce_only
-                && first.intent.action == Action::Place
-                && first.intent.effect.is_none();
-            let (sending, ended) = (
-                self.broker.inner.clone().send_again(again, hung_up.clone()),
-                CancellationToken::new(),
-            );
-            let end = ended.clone().drop_guard();
-            self.broker.spawn_send(sending.map(move |()| drop(end)));
-            // Only the broker's answer shows whether it has the overtaken order, or now this one.
-            if (first.cancelled || first.superseded)
-                && timeout_at(deadline, ended.cancelled()).await.is_err()
-            {
-                inner.declare_unknown(id);
-                return unknown();
-            }
+            inner.declare_unknown(id);
+            return unknown();
         }
         let mut receipt = loop {
             let changed = inner.ledger_changed.notified();
@@ -169,6 +153,9 @@ impl Write<'_> {
             }
         };
 
+        // What this request has itself just sent is its own order, whatever has come since.
+        let answered = matches!(first.state, OrderState::Accepted { known_by: KnownBy::Reply, .. });
+        let own = resent.is_some() && (answered || !overtaken);
         let keyed = self.record.key.is_some();
         let ask = first.cancelled
             || (known_already && first.intent.rests && receipt.status == OrderStatus::Open);
@@ -187,9 +174,9 @@ impl Write<'_> {
                     true => receipt.status,
                     false => OrderStatus::Cancelled,
                 });
-        } else if first.superseded {
+        } else if first.superseded && !own {
             return None;
-        } else if !stands {
+        } else if !(stands || (own && answered)) {
             inner.change(id, |first| (first.caller, first.superseded) = (Attendance::Told, true));
             return None;
         } else if matches!(first.state, OrderState::Accepted { known_by: KnownBy::Hand, .. }) {
@@ -204,6 +191,30 @@ impl Write<'_> {
             return None;
         }
         Some(Ok(Accepted { id: id.to_owned(), outcome: Outcome::Replayed, receipt }))
+    }
+
+    /// Sends an unknown exit again, if that is safe. The token is cancelled when the try has ended.
+    fn resend(
+        &self,
+        first: &OrderRecord,
+        hung_up: &CancellationToken,
+    ) -> Option<CancellationToken> {
+        let (inner, intent) = (&self.broker.inner, &first.intent);
+        if !inner.may_send_again(first) || intent.fingerprint != self.record.intent.fingerprint {
+            return None;
+        }
+        let mut again = Dispatch { id: first.id.clone(), exit: true, ..self.dispatch() };
+        again.stamp.client_id =
+            first.client_id.clone().filter(|_| intent.client_id == ClientId::Wanted);
+        // It may have been let through in doubt, and must not open a position now.
+        again.stamp.reduce_only = inner.capabilities.reduce_only
+            && intent.action == Action::Place
+            && intent.effect.is_none();
+        let ended = CancellationToken::new();
+        let end = ended.clone().drop_guard();
+        self.broker
+            .spawn_send(inner.clone().send_again(again, hung_up.clone()).map(move |()| drop(end)));
+        Some(ended)
     }
 }
 

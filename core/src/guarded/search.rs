@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
 use super::{Broker, Inner};
-use crate::clock::between;
+use crate::clock::{after, between};
 use crate::event::Harm;
 use crate::notice::Topic;
 use crate::orders::{Attendance, KnownBy, OrderRecord, OrderState, Search};
@@ -133,7 +133,10 @@ impl Inner {
         };
         // The distance either way, so that a clock set back does not stall the search.
         let rested = |last: Timestamp| last.duration_until(now).unsigned_abs() >= every;
-        !record.search.running && record.search.last.is_none_or(rested)
+        // One more just before the caller would be told "unknown", and a person woken.
+        let last_call = after(record.at, self.retrier.settings.deadline.saturating_sub(seconds(1)));
+        let due = |last| rested(last) || (last < last_call && last_call <= now);
+        !record.search.running && record.search.last.is_none_or(due)
     }
 
     /// With no caller left to be told, a person is, once the search has had its usual time.

@@ -49,8 +49,10 @@ impl Ledger {
             let same = |first: &OrderRecord| {
                 new.same_party(first) && new.intent.fingerprint == first.intent.fingerprint
             };
-            return match self.known().filter(holds_key).max_by_key(|record| (record.at, &record.id))
-            {
+            // Not simply the newest, since the clock may have been set back between two of them.
+            let standing =
+                |record: &&OrderRecord| (record.receipt().is_some(), !stale(record), record.at);
+            return match self.known().filter(holds_key).max_by_key(standing) {
                 None => Kinship::Stranger,
                 Some(first) if !same(first) => Kinship::Conflict(first.id.clone()),
                 Some(first) if stale(first) => Kinship::Successor(first.id.clone()),

@@ -136,3 +136,29 @@ async fn an_exit_that_is_sent_again_is_searched_for_afresh() {
     wait(120).await;
     assert_eq!(desk.notices(), ["OrderUnknown", "Found"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_opposite_order_during_a_resend_does_not_send_it_a_third_time() {
+    let desk = Desk::holding_ten(Sort::Careful, "").await;
+    desk.next_write(Fate::NeverArrives);
+    assert_eq!(desk.send(sell(4)).await, "Unknown");
+    desk.next_write(Fate::Slow(3, true));
+    let meanwhile = async {
+        wait(1).await;
+        desk.send(buy(1)).await
+    };
+    let outcomes = tokio::join!(desk.send(sell(4)), meanwhile);
+    assert_eq!((outcomes, desk.held()), (("Replayed 1".into(), "Answered 2".into()), 7));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_stays_with_the_order_that_landed_when_the_clock_was_set_back() {
+    let desk = Desk::holding_ten(Sort::Explicit, "").await;
+    desk.next_write(Fate::NeverArrives);
+    assert_eq!(desk.send_as(keyed("k"), sell(4)).await, "Unknown");
+    wait(130).await;
+    desk.context.clock.step(jiff::SignedDuration::from_mins(-10));
+    for outcome in ["Answered 1", "Replayed 1"] {
+        assert_eq!(desk.send_as(keyed("k"), sell(4)).await, outcome);
+    }
+}

@@ -206,3 +206,19 @@ async fn observe_mode_forwards_everything_once_and_unchanged() {
     assert_eq!(desk.notices(), ["OrderUnknown", "Found"]);
     assert_eq!(desk.send(buy(1)).await, "Answered 3");
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_first_endpoint_to_meet_an_outage_is_not_an_outage_of_its_own() {
+    let desk = Desk::new(Sort::Explicit, "retry.attempts = 1").await;
+    desk.fail(&["positions"], server_error());
+    for _ in 0..4 {
+        desk.positions(ANYONE).await.unwrap_err();
+    }
+    wait(10).await;
+    desk.fail(&["*"], server_error());
+    for _ in 0..10 {
+        desk.positions(ANYONE).await.unwrap_err();
+        wait(1).await;
+    }
+    assert_eq!((desk.status().entries, desk.status().broken_endpoints), (Entries::Blocked, vec![]));
+}

@@ -35,7 +35,7 @@ async fn a_lost_reply_is_recovered_within_the_deadline_and_nobody_is_woken() {
     for sort in Sort::ALL {
         let desk = Desk::new(sort, "").await;
         assert_eq!(desk.send(buy(1)).await, "Answered 1");
-        desk.next_write(Fate::Lost(4));
+        desk.next_write(Fate::Lost(6));
         assert_eq!(desk.send(buy(1)).await, "Recovered 2", "and not its answered twin");
         assert_eq!((desk.received("place"), desk.notices()), (2, vec![]));
     }

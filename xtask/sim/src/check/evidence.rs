@@ -126,8 +126,11 @@ impl History {
     pub fn is_bookless(&self, attempt: &Attempt) -> bool {
         let restart = self.restarts(Span::new(At::ZERO, attempt.span.from)).last();
         let born = restart.map_or(self.terms.began, |down| down.to);
+        let mut calls = self.arrivals_in(Span::new(born, attempt.span.from)).iter();
+        let read = calls
+            .any(|it| it.call.endpoint.to_lowercase().contains("position") && it.mishap.is_none());
         self.terms.nets_positions
-            && !self.has_lull(Span::new(born, born + seconds(3)), seconds(2))
+            && !read
             && !self.has_lull(Span::new(born, attempt.span.from), seconds(75))
     }
 

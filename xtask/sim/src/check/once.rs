@@ -68,7 +68,9 @@ impl History {
                 matches!(topic, Topic::OrderResolved { resolution: Resolution::Lapsed, .. })
             });
         let lapsed = terms.lapse_after.is_some_and(|limit| {
-            since(asked.span.from) >= limit && (hidden_for >= limit || blind) && told_of_lapse
+            // Some brokers list no cancelled order.
+            let unseen = hidden_for >= limit || blind || first.is_void_at(now);
+            since(asked.span.from) >= limit && unseen && told_of_lapse
         });
 
         // An entry's block is lifted only by its own service's order at the market.
@@ -106,10 +108,15 @@ impl History {
         .or_else(|| (as_exit.is_some() && in_doubt()).then_some(EntryPassedInDoubt))
     }
 
-    /// Whether another wish for the same left its bot without an answer too.
+    /// Whether another request for the same, or for a stop that differs only in its trigger, left its
+    /// bot without an answer too.
     fn is_ambiguous(&self, order: &Booked) -> bool {
         let alike = self.attempts.iter().filter(|it| it.asks_for(order.side, order.quantity));
         let alike = alike.filter(|attempt| attempt.is_unanswered());
-        alike.map(|attempt| attempt.wish).collect::<BTreeSet<_>>().len() > 1
+        alike
+            .map(|it| (it.wish, it.order().and_then(|order| order.stop_price)))
+            .collect::<BTreeSet<_>>()
+            .len()
+            > 1
     }
 }
