@@ -18,8 +18,8 @@ pub fn run(shell: &Shell) -> Result<()> {
 
     let python = python(shell)?;
     let _in_checks = shell.push_dir("checks");
-    cmd!(shell, "{python} -m ruff check").run()?;
-    cmd!(shell, "{python} -m ruff format --check").run()?;
+    cmd!(shell, "{python} -m ruff check --config pyproject.toml . ../xtask").run()?;
+    cmd!(shell, "{python} -m ruff format --check --config pyproject.toml . ../xtask").run()?;
     cmd!(shell, "{python} -m mypy").run()?;
     cmd!(shell, "{python} -m pytest --numprocesses {CHECKS_AT_ONCE} --durations 10").run()?;
     Ok(())
