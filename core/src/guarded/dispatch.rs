@@ -1,6 +1,6 @@
 //! Sending a write. It runs in a task of its own, so that it ends whatever the caller does.
 
-use std::mem::take;
+use std::mem::{swap, take};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -74,7 +74,11 @@ impl Inner {
         let marks =
             |exit: &mut OrderRecord| (take(&mut exit.cancelled), take(&mut exit.superseded));
         let (cancelled, superseded) = self.change(&write.id, marks).unwrap_or_default();
-        self.progress(&write.id, |search| search.resends += 1);
+        let mut resent_at = Some(self.clock.now());
+        self.progress(&write.id, |search| {
+            search.resends += 1;
+            swap(&mut search.resent_at, &mut resent_at);
+        });
         let state = self.transmit(&write, &hung_up).await;
         self.progress(&write.id, |search| {
             search.resends = search.resends.saturating_sub(1);
@@ -90,6 +94,7 @@ impl Inner {
                 self.change(&write.id, |exit| {
                     exit.cancelled |= cancelled;
                     exit.superseded |= superseded;
+                    exit.search.resent_at = resent_at;
                 });
                 self.search_now(&write.id);
             }

@@ -84,11 +84,20 @@ impl Inner {
             let Some(key) = new.key.as_deref().map(OrderRecord::claim_of_key) else {
                 return Ok(None);
             };
-            store.load_one(Query { key: Some(key), ..Query::owner(&self.name) }).await
+            store
+                .load_one::<OrderRecord>(Query { key: Some(key), ..Query::owner(&self.name) })
+                .await
         };
         // Asked together, so that they queue for the store once.
-        let ((), holder) = tokio::try_join!(news, holder)?;
-        holder.into_iter().for_each(|holder| self.take_in(holder));
+        let ((), mut holder) = tokio::try_join!(news, holder)?;
+        while let Some(record) = holder.take() {
+            // The order may have turned up under a write that had already given up the key.
+            let earlier = record.succeeds.clone().filter(|_| record.receipt().is_none());
+            self.take_in(record);
+            if let Some(earlier) = earlier {
+                holder = store.load_one(Query::id(&earlier)).await?;
+            }
+        }
         Ok(())
     }
 

@@ -89,7 +89,6 @@ impl Broker {
             record: self.inner.draft(caller, intent),
             send_by: waited.started() + self.inner.settings.orders.send_within,
             journal_wait: EXIT_JOURNAL_WAIT,
-            succeeds: None,
             waited,
         };
         if self.observes() { write.observe().await } else { write.guard().await }
@@ -120,8 +119,6 @@ pub(super) struct Write<'a> {
     pub send_by: Instant,
     /// What is left of an exit's patience with the journal.
     pub journal_wait: Duration,
-    /// The earlier write whose place it takes.
-    succeeds: Option<String>,
 }
 
 enum Step {
@@ -255,7 +252,7 @@ impl Write<'_> {
             if record.intent.client_id == ClientId::Wanted && client_id.is_some() {
                 record.client_id = client_id;
             }
-            self.succeeds = Some(first);
+            record.succeeds = Some(first);
         }
         (record.at, record.since) = (now, now);
         ledger.enter(record.clone());
@@ -274,7 +271,7 @@ impl Write<'_> {
     /// Puts the intent on disk. `Ok(false)` means that another write got to its key first.
     async fn journal(&mut self) -> Result<bool, Refusal> {
         let inner = &*self.broker.inner;
-        let (record, first) = (self.record.clone(), self.succeeds.clone());
+        let (record, first) = (self.record.clone(), self.record.succeeds.clone());
         match self.with_store(inner.claim(&record, first)).await {
             Some(won) => Ok(won),
             None if self.weight.role == Role::Entry => Err(Refusal::SafeState(Hazard::Journal)),
@@ -325,7 +322,7 @@ impl Write<'_> {
             caller: self.caller.clone(),
             endpoint: self.endpoint,
             exit: role != Role::Entry,
-            succeeds: self.succeeds.clone(),
+            succeeds: self.record.succeeds.clone(),
             stamp: Stamp {
                 client_id: self.record.client_id.clone().filter(|_| ours),
                 reduce_only,
@@ -371,6 +368,7 @@ impl Inner {
             since: now,
             open: true,
             daemon: self.journal.daemon.to_string(),
+            succeeds: None,
             caller: Attendance::Waiting,
             cancelled: false,
             superseded: false,

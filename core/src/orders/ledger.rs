@@ -162,7 +162,9 @@ impl Ledger {
         };
         let is_cancel = by.intent.action == Action::Cancel;
         let overtaken = |record: &&OrderRecord| {
-            let opposed = by.same_holding(record) && by.intent.side != record.intent.side;
+            let opposed = by.same_holding(record)
+                && by.intent.side != record.intent.side
+                && record.search.resent_at.is_none_or(|resent_at| resent_at <= by.at);
             let cancelled = is_cancel && record.intent.rests && covers(record);
             record.id != by.id
                 && record.at <= by.at

@@ -52,6 +52,8 @@ pub struct OrderRecord {
     pub open: bool,
     /// The daemon that answers for it.
     pub daemon: String,
+    /// The earlier write whose place it took.
+    pub(crate) succeeds: Option<String>,
     pub(crate) caller: Attendance,
     /// `once_per_day` applies to it.
     pub(crate) daily: bool,
@@ -122,6 +124,8 @@ pub(crate) struct Search {
     pub running: bool,
     /// How many repeats of it are on their way to the broker.
     pub resends: u32,
+    /// When the latest of those that may have arrived set out.
+    pub resent_at: Option<Timestamp>,
     pub last: Option<Timestamp>,
     /// How long searches have succeeded, one after another, and found nothing.
     pub fruitless: Duration,

@@ -140,3 +140,35 @@ async fn an_adapter_that_is_slow_to_connect_learns_that_it_is_too_late() {
         assert_eq!(told(write.await), outcome);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_key_still_finds_an_order_that_turned_up_after_its_place_was_taken() {
+    let mut desk = Desk::holding_ten(Sort::Explicit, "").await;
+    desk.next_write(Fate::Lost(0));
+    desk.fail(&["find"], server_error());
+    assert_eq!(desk.send_as(keyed("k"), sell(4)).await, "Unknown");
+    wait(120).await;
+    desk.next_write(Fate::NeverArrives);
+    assert_eq!(desk.send_as(keyed("k"), sell(4)).await, "Unknown");
+    desk.mend();
+    wait(600).await;
+    desk.crash_and_restart().await;
+    let repeat = desk.send_as(keyed("k"), sell(4)).await;
+    assert_eq!((repeat.as_str(), desk.booked()), ("Replayed 1", 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_opposite_order_that_came_before_a_resend_does_not_overtake_it() {
+    let desk = Desk::holding_ten(Sort::Careful, "").await;
+    desk.next_write(Fate::NeverArrives);
+    assert_eq!(desk.send(sell(4)).await, "Unknown");
+    desk.next_write(Fate::Slow(3, true));
+    desk.next_write(Fate::Slow(6, true));
+    let resend = async {
+        wait(1).await;
+        hang_up_after(4, desk.send(sell(4))).await;
+    };
+    assert_eq!(tokio::join!(desk.send(buy(1)), resend).0, "Answered 1");
+    wait(10).await;
+    assert_eq!((desk.send(sell(4)).await.as_str(), desk.held()), ("Replayed 2", 7));
+}
