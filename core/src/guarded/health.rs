@@ -409,7 +409,11 @@ impl LaneHealth {
         match self.breaker.circuit(now) {
             Circuit::Closed => false,
             Circuit::Open => true,
-            Circuit::HalfOpen => self.probe_failed,
+            // A probe that is due may be under way, and about to fail.
+            Circuit::HalfOpen => {
+                self.probe_failed
+                    || (self.failure.is_some() && self.probe_at.is_some_and(|at| at <= now))
+            }
         }
     }
 

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::sync::futures::Notified;
-use tokio::time::{Instant, timeout_at};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::dispatch::Dispatch;
-use super::write::Write;
+use super::write::{EXIT_JOURNAL_WAIT, Write};
 use super::{Broker, Inner};
 use crate::clock::Stopwatch;
 use crate::orders::{Attendance, KnownBy, OrderRecord, OrderState};
@@ -31,15 +32,17 @@ pub(super) struct Seat<'a> {
     hung_up: CancellationToken,
     /// Until it is dispatched or refused, nobody else will bring the record to an end.
     undecided: bool,
+    dispatched: bool,
 }
 
 impl<'a> Seat<'a> {
     pub fn new(broker: &'a Broker, id: &str) -> Self {
-        Self { broker, id: id.to_owned(), hung_up: CancellationToken::new(), undecided: true }
+        let hung_up = CancellationToken::new();
+        Self { broker, id: id.to_owned(), hung_up, undecided: true, dispatched: false }
     }
 
     pub fn dispatch(&mut self, write: Dispatch) {
-        self.undecided = false;
+        (self.undecided, self.dispatched) = (false, true);
         self.broker.spawn_send(self.broker.inner.clone().carry_out(write, self.hung_up.clone()));
     }
 
@@ -93,8 +96,27 @@ impl<'a> Seat<'a> {
                 Some(OrderState::Lapsed | OrderState::NotPlaced) | None => return Err(unknown()),
             }
         };
+        let usual = matches!(outcome, Ok(Accepted { outcome: Outcome::Answered, .. }));
+        if self.dispatched && !usual && !inner.observes() {
+            self.save().await;
+        }
         inner.change(&self.id, |record| record.caller = Attendance::Told);
         outcome
+    }
+
+    /// Gives the journal a moment to take the outcome. After a crash without it, the order would be
+    /// unknown, and would hold back the caller's next try.
+    async fn save(&self) {
+        let inner = self.broker.inner.clone();
+        if inner.journal.trouble().is_none() {
+            let (saved, done) = oneshot::channel();
+            // A task of its own, since a save that is dropped half-way could land on a newer one.
+            self.broker.inner.spawn(async move {
+                inner.flush().await;
+                let _ = saved.send(());
+            });
+            let _ = timeout(EXIT_JOURNAL_WAIT, done).await;
+        }
     }
 }
 

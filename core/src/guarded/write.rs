@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// How long an exit waits for the journal before it goes without.
-const EXIT_JOURNAL_WAIT: Duration = Duration::from_millis(250);
+pub(super) const EXIT_JOURNAL_WAIT: Duration = Duration::from_millis(250);
 /// A store is given this long before it is called down, however little time an entry has left.
 const STORE_PATIENCE: Duration = Duration::from_secs(1);
 const LONGEST_KEY: usize = 255;

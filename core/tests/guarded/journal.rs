@@ -189,3 +189,14 @@ async fn positions_are_read_as_soon_as_a_broker_that_was_down_at_the_start_is_ba
     wait(6).await;
     assert_eq!(desk.received("positions"), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_crash_just_after_a_rejection_does_not_hold_back_the_next_try() {
+    for order in [sell(10), buy(1)] {
+        let mut desk = Desk::holding_ten(Sort::Explicit, "").await;
+        desk.next_write(Fate::Rejected);
+        assert_eq!(desk.send(order.clone()).await, "Rejected");
+        desk.crash_and_restart().await;
+        assert_eq!((desk.send(order).await.as_str(), desk.booked()), ("Answered 1", 1));
+    }
+}

@@ -139,3 +139,17 @@ async fn an_entry_that_passed_in_doubt_opens_nothing_when_it_is_sent_again() {
     assert_eq!([desk.send(buy(1)).await, desk.send(buy(1)).await], ["Unknown", "Unknown"]);
     assert_eq!((desk.received("place"), desk.booked()), (2, 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn no_entry_slips_through_while_the_first_probe_after_a_bad_key_is_out() {
+    let desk = Desk::new(Sort::Explicit, "").await;
+    desk.fail(&["place"], Fault::refused(Cause::BadCredentials, "bad key"));
+    assert_eq!(desk.send(buy(1)).await, "BadCredentials");
+    desk.mend();
+    desk.fail(&["probe orders"], hang());
+    for _ in 0..400 {
+        wait(1).await;
+        desk.send(buy(1)).await;
+    }
+    assert_eq!(desk.booked(), 0);
+}
