@@ -47,6 +47,34 @@ pub enum Mishap {
     Garbage,
 }
 
+impl Mishap {
+    /// The faults that leave a call undone.
+    pub const OUTAGES: [Self; 11] = [
+        Self::Refuse,
+        Self::Reset,
+        Self::Hang,
+        Self::NeverArrives,
+        Self::ServerError(500),
+        Self::ServerError(503),
+        Self::ErrorPage(502),
+        Self::RateLimit,
+        Self::Maintenance,
+        Self::BadKey,
+        Self::Garbage,
+    ];
+
+    /// The ways to lose the reply to a write that was accepted.
+    pub const LOSSES: [Self; 7] = [
+        Self::Reset,
+        Self::Hang,
+        Self::Garbage,
+        Self::ServerError(500),
+        Self::ServerError(504),
+        Self::ErrorPage(502),
+        Self::ErrorPage(504),
+    ];
+}
+
 /// The calls that a script hits.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -13,22 +13,6 @@ use crate::disk::Ailment;
 use crate::history::{Blow, Span};
 use crate::world::World;
 
-const OUTAGES: [Mishap; 11] = [
-    Refuse,
-    Reset,
-    Hang,
-    NeverArrives,
-    ServerError(500),
-    ServerError(503),
-    ErrorPage(502),
-    RateLimit,
-    Maintenance,
-    BadKey,
-    Garbage,
-];
-/// The ways to lose the reply to a write that was accepted.
-const LOSSES: [Mishap; 7] =
-    [Reset, Hang, Garbage, ServerError(500), ServerError(504), ErrorPage(502), ErrorPage(504)];
 const AILMENTS: [Ailment; 4] =
     [Ailment::Failing, Ailment::Unanswered, Ailment::Slow, Ailment::Locked];
 
@@ -76,20 +60,20 @@ impl Climate {
         let next_write = |mishap| Script::new(mishap).on(Target::Writes).times(1);
         let delay = || dice.time(&[1.0, 5.0, 15.0, 60.0, 200.0]);
         world.broker.inject(match dice.within(1..=12) {
-            1..=5 => next_write(dice.pick(&LOSSES)).after_accepting(),
-            6 | 7 => next_write(dice.pick(&OUTAGES)),
+            1..=5 => next_write(dice.pick(&Mishap::LOSSES)).after_accepting(),
+            6 | 7 => next_write(dice.pick(&Mishap::OUTAGES)),
             8 => next_write(Slow(delay())),
             9 => next_write(SlowAccept(delay())),
             10 => next_write(Rejection),
             // Whatever comes next, which may be the login that the write needs.
             11 => Script::new(Slow(dice.time(&[5.0]))).times(dice.within(1..=3) as u32),
-            _ => Script::new(dice.pick(&LOSSES)).times(1),
+            _ => Script::new(dice.pick(&Mishap::LOSSES)).times(1),
         });
         if dice.percent(45) {
             world.broker.inject(next_write(LateVisibility(delay())));
         }
         if dice.percent(15) {
-            let reads = Script::new(dice.pick(&LOSSES)).on(Target::Lane(Lane::Account));
+            let reads = Script::new(dice.pick(&Mishap::LOSSES)).on(Target::Lane(Lane::Account));
             world.broker.inject(reads.times(dice.within(1..=8) as u32));
         }
 
@@ -129,7 +113,7 @@ pub async fn weather(world: Arc<World>, sort: Sort) {
                 let [quotes, account, orders] = Lane::ALL.map(Target::Lane);
                 let target =
                     dice.pick(&[Target::Everything, Target::Everything, quotes, account, orders]);
-                let mishap = dice.pick(&OUTAGES);
+                let mishap = dice.pick(&Mishap::OUTAGES);
                 world.broker.clear();
                 world.broker.inject(Script::new(mishap).on(target.clone()));
                 world.pause(dice.time(&[20.0, 90.0, 500.0])).await;

@@ -11,25 +11,6 @@ use super::{Desk, Door, for_each};
 use crate::Mishap::{self, *};
 use crate::{Script, Target};
 
-/// The faults that leave a call undone.
-pub(super) const OUTAGES: [Mishap; 11] = [
-    Refuse,
-    Reset,
-    Hang,
-    NeverArrives,
-    ServerError(500),
-    ServerError(503),
-    ErrorPage(502),
-    RateLimit,
-    Maintenance,
-    BadKey,
-    Garbage,
-];
-
-/// The ways to lose the reply to a write that was accepted.
-const LOSSES: [Mishap; 7] =
-    [Reset, Hang, Garbage, ServerError(500), ServerError(504), ErrorPage(502), ErrorPage(504)];
-
 pub(super) fn next_write(mishap: Mishap) -> Script {
     Script::new(mishap).on(Target::Writes).times(1)
 }
@@ -41,8 +22,8 @@ pub(super) fn lost_and_unlisted() -> Vec<Script> {
 fn write_faults() -> Vec<Vec<Script>> {
     let delays = [1, 20].map(Duration::from_secs).into_iter();
     let delays = delays.flat_map(|delay| [Slow(delay), SlowAccept(delay), LateVisibility(delay)]);
-    let undone = OUTAGES.into_iter().chain(delays).chain([Rejection]).map(next_write);
-    let lost = LOSSES.map(|loss| next_write(loss).after_accepting());
+    let undone = Mishap::OUTAGES.into_iter().chain(delays).chain([Rejection]).map(next_write);
+    let lost = Mishap::LOSSES.map(|loss| next_write(loss).after_accepting());
     undone.chain(lost).map(|script| vec![script]).chain([lost_and_unlisted()]).collect()
 }
 
@@ -79,7 +60,7 @@ pub fn a_healthy_broker_gets_each_write_once(kind: &str) {
 
 /// Promise 3: no fault turns into an empty list or an old price. Promise 5: none needs a restart.
 pub fn a_failed_read_is_an_error_and_the_broker_comes_back(kind: &str) {
-    for_each(kind, OUTAGES, async |desk, &mishap| {
+    for_each(kind, Mishap::OUTAGES, async |desk, &mishap| {
         desk.hold(1).await;
         desk.attempt(&Deed::Quote).await.expect("a quote before the outage");
         desk.simulation.inject(Script::new(mishap));

@@ -8,9 +8,9 @@ use mamori_core::{Caller, Decimal, Entries, Lane};
 use tokio::time::sleep;
 
 use super::desk::Deed;
-use super::faults::{OUTAGES, is_refusal, lost_and_unlisted, next_write};
+use super::faults::{is_refusal, lost_and_unlisted, next_write};
 use super::for_each;
-use crate::Mishap::*;
+use crate::Mishap::{self, *};
 use crate::{Script, Target};
 
 /// Promise 1, when the guard is killed with an order on its way and the bot then sends it again.
@@ -94,7 +94,7 @@ pub fn exits_pass_and_entries_stop_while_a_lane_is_down(kind: &str) {
 
 /// Promise 2: the guard may believe that the broker is down, and an exit still gets a real try.
 pub fn an_exit_is_tried_while_every_circuit_is_open(kind: &str) {
-    let outages = OUTAGES.into_iter().filter(|&mishap| mishap != RateLimit);
+    let outages = Mishap::OUTAGES.into_iter().filter(|&mishap| mishap != RateLimit);
     for_each(kind, outages, async |desk, &mishap| {
         desk.hold(1).await;
         desk.simulation.inject(Script::new(mishap));
@@ -110,7 +110,7 @@ pub fn an_exit_is_tried_while_every_circuit_is_open(kind: &str) {
 
 /// Promise 4: what could not be sent during an outage is not sent after it.
 pub fn no_order_outlives_an_outage(kind: &str) {
-    for_each(kind, OUTAGES, async |desk, &mishap| {
+    for_each(kind, Mishap::OUTAGES, async |desk, &mishap| {
         desk.hold(1).await;
         desk.simulation.inject(Script::new(mishap));
         for order in [desk.entry(), desk.exit()] {
