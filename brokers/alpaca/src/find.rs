@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use http::StatusCode;
 use jiff::Timestamp;
-use mamori_core::clock::{after, before};
 use mamori_core::transport::Verbatim;
 use mamori_core::{
     Action, BrokerApi, Cause, ClientId, Decimal, Fault, Intent, Lost, OrderStatus, Receipt,
@@ -18,8 +17,6 @@ use crate::intent::{Clue, text};
 use crate::symbol;
 use crate::wire::{self, Order, escaped};
 
-/// How far Alpaca's clock may be behind ours.
-const SKEW: Duration = Duration::from_secs(5);
 /// How long a request may have been on its way. An order made later is somebody else's.
 const LONGEST_WAY: Duration = Duration::from_secs(600);
 const PAGE: usize = 500;
@@ -34,16 +31,17 @@ pub struct Listed {
 impl Alpaca {
     pub async fn search(&self, lost: &Lost) -> Result<Vec<Receipt>, Fault> {
         let intent = &lost.intent;
-        let window = before(lost.sent_at, SKEW)..after(lost.sent_at, LONGEST_WAY);
+        let (window, sent_by) =
+            (lost.earliest()..lost.latest(LONGEST_WAY), lost.latest(Duration::ZERO));
         let found = match (Clue::deserialize(&intent.clues), &lost.client_id) {
             _ if intent.action == Action::Cancel => match intent.targets.first() {
                 Some(id) => self.find_cancel(id).await?,
-                None => self.find_cancel_all(lost.sent_at, window.start).await?,
+                None => self.find_cancel_all(sent_by, window.start).await?,
             },
             (Ok(Clue::ClientId), Some(id)) => self.find_order(intent, id).await?,
             (Ok(Clue::Close(name)), _) => return self.find_close(intent, &name, window).await,
             (Ok(Clue::CloseAll { cancel_orders }), _) => {
-                self.find_close_all(cancel_orders.then_some(lost.sent_at), window).await?
+                self.find_close_all(cancel_orders.then_some(sent_by), window).await?
             }
             (Ok(Clue::Transfer { asset, address }), _) => {
                 return self.find_transfer(intent, (&asset, &address), window).await;
@@ -75,10 +73,10 @@ impl Alpaca {
 
     async fn find_cancel_all(
         &self,
-        sent_at: Timestamp,
+        sent_by: Timestamp,
         since: Timestamp,
     ) -> Result<Option<Receipt>, Fault> {
-        if !self.all_cancelled(sent_at, &[]).await? {
+        if !self.all_cancelled(sent_by, &[]).await? {
             return Ok(None);
         }
         let latest: Vec<Order> = self.get(&format!("/v2/orders?status=all&limit={PAGE}")).await?;
@@ -121,7 +119,7 @@ impl Alpaca {
             })
         });
         let cancelled = match cancelled_at {
-            Some(sent_at) => self.all_cancelled(sent_at, &closes).await?,
+            Some(sent_by) => self.all_cancelled(sent_by, &closes).await?,
             None => true,
         };
         let row = |close: &Listed| json!({ "symbol": close.order.symbol(), "status": 200, "body": close.json });
@@ -169,12 +167,12 @@ impl Alpaca {
         Ok(listed)
     }
 
-    /// Whether every order from before `sent_at`, other than `spared`, has ended or is about to.
-    async fn all_cancelled(&self, sent_at: Timestamp, spared: &[Listed]) -> Result<bool, Fault> {
+    /// Whether every order from before `sent_by`, other than `spared`, has ended or is about to.
+    async fn all_cancelled(&self, sent_by: Timestamp, spared: &[Listed]) -> Result<bool, Fault> {
         let open = self.list_orders("status=open", None).await?;
         Ok(open.iter().all(|Listed { order, .. }| {
             order.is_cancelled()
-                || order.submitted_at > Some(after(sent_at, SKEW))
+                || order.submitted_at > Some(sent_by)
                 || spared.iter().any(|close| close.order.id == order.id)
         }))
     }

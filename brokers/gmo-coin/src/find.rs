@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use mamori_core::clock::{before, between};
+use mamori_core::clock::between;
 use mamori_core::{Action, Cause, ClientId, Effect, Fault, Lost, OrderStatus, Receipt, decimal};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -18,8 +18,6 @@ use crate::{Product, envelope};
 const FILLS: &str = "/private/v1/latestExecutions";
 /// How far back the list of fills goes.
 const FILLS_KEPT: Duration = Duration::from_hours(24);
-/// How far our clock may be ahead of GMO's.
-const SKEW: Duration = Duration::from_secs(5);
 
 impl Gmo {
     pub async fn search(&self, lost: &Lost) -> Result<Vec<Receipt>, Fault> {
@@ -176,7 +174,7 @@ struct Wanted<'a> {
 
 impl<'a> Wanted<'a> {
     fn new(lost: &'a Lost, product: Product) -> Self {
-        Self { lost, product, since: before(lost.sent_at, SKEW) }
+        Self { lost, product, since: lost.earliest() }
     }
 
     /// Our ids are never used twice. A bot's may be, so the time must fit too.

@@ -1,6 +1,7 @@
 //! The typed API.
 
 use http::Method;
+use jiff::Timestamp;
 use mamori_core::transport::Verbatim;
 use mamori_core::{
     Balance, BrokerApi, Capabilities, Cause, Fault, Intent, Lane, Lost, Order, OrderRequest,
@@ -11,6 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::capabilities::capabilities;
+use crate::clock::Taken;
 use crate::config::Config;
 use crate::rows::{Board, OrderRow, PositionRow, Wallet};
 use crate::session::Call;
@@ -39,12 +41,15 @@ impl Kabustation {
     }
 
     pub(crate) async fn send_order(&self, call: Call<'_>, stamp: &Stamp) -> Result<Receipt, Fault> {
+        let sent = self.clock.now();
         let reply = self.session.write(&call, stamp).await?;
         let order_id = acknowledged(&reply)?.filter(|id| !id.is_empty());
         if order_id.is_none() && !self.config.url.is_test_port() {
             let why = "the app took the order but gave it no id, as only its test port should";
             return Err(Fault::maybe_accepted(Cause::Unreadable, why).with_reply(reply));
         }
+        *self.last_taken.lock() =
+            order_id.clone().map(|id| Taken::new(id, sent..=self.clock.now()));
         Ok(Receipt { order_id, status: OrderStatus::Open, reply })
     }
 
@@ -124,6 +129,12 @@ impl BrokerApi for Kabustation {
     }
 
     async fn find(&self, lost: &Lost) -> Result<Vec<Receipt>, Fault> {
-        find::find(&self.session, lost).await
+        find::find(&self.session, lost, self.clock.now()).await
+    }
+
+    async fn time(&self) -> Result<Option<Timestamp>, Fault> {
+        let Some(taken) = self.last_taken.lock().clone() else { return Ok(None) };
+        let received = find::received(&self.session, &taken.id).await?;
+        Ok(received.and_then(|received| taken.brokers_time(received, self.clock.now())))
     }
 }

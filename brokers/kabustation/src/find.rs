@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use http::StatusCode;
-use mamori_core::clock::{after, before};
+use jiff::Timestamp;
+use mamori_core::clock::after;
 use mamori_core::transport::Verbatim;
 use mamori_core::{Action, Cause, Decimal, Fault, Lost, OrderStatus, Receipt};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -15,10 +16,10 @@ use crate::intent::{Product, STOP};
 use crate::rows::OrderRow;
 use crate::session::{Call, Session};
 
-/// How far the broker's clock may be behind ours.
-const SKEW: Duration = Duration::from_secs(5);
 /// How long an order may sit in the app, which sends one at a time and waits a minute for each.
 const LONGEST_QUEUE: Duration = Duration::from_secs(300);
+/// How long after it was asked for a list can have been drawn up.
+const LONGEST_REPLY: Duration = Duration::from_secs(30);
 
 /// What the order's row in `/orders` will say. `None` is what cannot be foretold.
 #[derive(Default, Serialize, Deserialize)]
@@ -87,30 +88,42 @@ fn agree<T: PartialEq>(sent: Option<T>, listed: Option<T>) -> bool {
     sent.zip(listed).is_none_or(|(sent, listed)| sent == listed)
 }
 
-pub async fn find(session: &Session, lost: &Lost) -> Result<Vec<Receipt>, Fault> {
+pub async fn find(session: &Session, lost: &Lost, now: Timestamp) -> Result<Vec<Receipt>, Fault> {
     let intent = &lost.intent;
     match (intent.action, &lost.order_id, &intent.symbol, intent.targets.first()) {
         (Action::Place, Some(id), ..) => {
             Ok(list(session, 0, "id", id).await?.iter().map(receipt).collect())
         }
-        (Action::Place, None, Some(symbol), _) => find_alike(session, symbol, lost).await,
+        (Action::Place, None, Some(symbol), _) => find_alike(session, symbol, lost, now).await,
         (Action::Cancel, .., Some(id)) => find_cancel(session, id).await,
         _ => Err(Fault::not_sent(Cause::Unsupported, "this write leaves no trace to look for")),
     }
 }
 
-async fn find_alike(session: &Session, symbol: &str, lost: &Lost) -> Result<Vec<Receipt>, Fault> {
+async fn find_alike(
+    session: &Session,
+    symbol: &str,
+    lost: &Lost,
+    now: Timestamp,
+) -> Result<Vec<Receipt>, Fault> {
     let clues = Clues::deserialize(&lost.intent.clues).unwrap_or_default();
-    let received = before(lost.sent_at, SKEW)..=after(lost.sent_at, LONGEST_QUEUE);
+    // A time that is yet to come shows that our clock is slow, and not that the order is a later one.
+    let in_time = |time| time <= lost.latest(LONGEST_QUEUE) || time > after(now, LONGEST_REPLY);
     let rows = list(session, clues.product, "symbol", symbol).await?;
     let alike = rows.iter().filter(|row| {
         row.symbol == symbol
-            && received.contains(&row.recv_time)
+            && row.recv_time >= lost.earliest()
+            && in_time(row.recv_time)
             && agree(lost.intent.side, Some(row.side))
             && agree(lost.intent.quantity, Some(row.original_quantity()))
             && clues.fit(row)
     });
     Ok(alike.map(receipt).collect())
+}
+
+/// When the broker received the order `id`, by its own clock.
+pub async fn received(session: &Session, id: &str) -> Result<Option<Timestamp>, Fault> {
+    Ok(list(session, 0, "id", id).await?.iter().find(|row| row.id == id).map(|row| row.recv_time))
 }
 
 fn receipt(row: &OrderRow) -> Receipt {

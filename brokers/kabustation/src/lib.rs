@@ -6,6 +6,7 @@
 mod api;
 mod capabilities;
 mod classify;
+mod clock;
 mod codes;
 mod config;
 mod drop_in;
@@ -49,6 +50,7 @@ struct Kabustation {
     session: Arc<Session>,
     symbols: Symbols,
     push: Arc<Push>,
+    last_taken: parking_lot::Mutex<Option<clock::Taken>>,
 }
 
 fn build(section: &Section, context: &Context) -> Result<Adapter, ConfigError> {
@@ -65,6 +67,7 @@ fn build(section: &Section, context: &Context) -> Result<Adapter, ConfigError> {
         local_token,
         session,
         push,
+        last_taken: Default::default(),
     });
     Ok(Adapter { api: adapter.clone(), drop_in: Some(DropIn::Http(adapter)) })
 }

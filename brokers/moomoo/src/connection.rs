@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use mamori_core::transport::Stream;
 use mamori_core::{Cause, Clock, Fault, Lane, Scope, Stamp};
 use parking_lot::Mutex;
@@ -45,8 +45,6 @@ pub struct Connection {
 struct Report {
     state: State,
     notices: u64,
-    /// How far the broker's clock is ahead of ours.
-    lead: SignedDuration,
 }
 
 impl Connection {
@@ -125,9 +123,7 @@ impl Connection {
     pub async fn state(&self) -> Result<State, Fault> {
         let notices = self.notices.load(Relaxed);
         let state: State = self.ask(id::STATE, &GetState::default()).await?;
-        let lead = broker_time(&state).map(|time| time.duration_since(self.clock.now()));
-        *self.report.lock() =
-            Some(Report { state: state.clone(), notices, lead: lead.unwrap_or_default() });
+        *self.report.lock() = Some(Report { state: state.clone(), notices });
         Ok(state)
     }
 
@@ -139,12 +135,6 @@ impl Connection {
                 && health::check(&report.state, lane).is_ok()
         });
         if known_well { Ok(()) } else { health::check(&self.state().await?, lane) }
-    }
-
-    /// What the broker's clock showed when ours showed `time`, to within a second.
-    pub fn by_broker_clock(&self, time: Timestamp) -> Timestamp {
-        let lead = self.report.lock().as_ref().map(|report| report.lead);
-        time.checked_add(lead.unwrap_or_default()).unwrap_or(time)
     }
 
     /// The account with this id. OpenD wants the list fetched before any other trading call.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use mamori_core::clock::{after, before, between};
+use mamori_core::clock::{before, between};
 use mamori_core::{Action, Cause, Decimal, Fault, Lost, OrderStatus, Receipt, Scope};
 use serde::Deserialize;
 
@@ -20,8 +20,6 @@ use crate::wire::order::{GetOrders, Order, Orders, Taken, status};
 use crate::wire::{self, id};
 use crate::write::{Clues, limit_of, side_of};
 
-/// Both the broker's clock and an order's time can be cut to whole seconds.
-const SKEW: Duration = Duration::from_secs(2);
 /// A finished order stays in the ordinary list for a day.
 const LISTED_FOR: Duration = Duration::from_secs(23 * 3600);
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -32,8 +30,6 @@ struct Search<'a> {
     lost: &'a Lost,
     clues: Clues,
     header: Header,
-    /// When it was sent, by the broker's clock.
-    sent_at: Timestamp,
     zone: TimeZone,
 }
 
@@ -47,8 +43,7 @@ pub async fn find(client: &Client, lost: &Lost) -> Result<Vec<Receipt>, Fault> {
     if clues.market != 0 {
         header.market = clues.market;
     }
-    let sent_at = desk.connection.by_broker_clock(lost.sent_at);
-    let search = Search { lost, clues, header, sent_at, zone: client.calendar.timezone() };
+    let search = Search { lost, clues, header, zone: client.calendar.timezone() };
 
     let mut orders = match search.list(&desk, true).await {
         // Another program has spent the ration. The cache can show an order, but not its absence.
@@ -58,7 +53,7 @@ pub async fn find(client: &Client, lost: &Lost) -> Result<Vec<Receipt>, Fault> {
         }
         orders => orders?,
     };
-    if between(lost.sent_at, client.clock.now()) > LISTED_FOR {
+    if between(lost.earliest(), client.clock.now()) > LISTED_FOR {
         let mut older = search.history(&desk).await?;
         older.retain(|old| orders.iter().all(|order| order.id != old.id));
         orders.append(&mut older);
@@ -76,8 +71,8 @@ impl Search<'_> {
     async fn history(&self, desk: &Desk) -> Result<Vec<Order>, Fault> {
         // A day either way covers the zone of any market.
         let filter = Filter {
-            from: Some(wire::time_text(before(self.sent_at, DAY), &self.zone)),
-            until: Some(wire::time_text(after(self.sent_at, DAY), &self.zone)),
+            from: Some(wire::time_text(before(self.lost.earliest(), DAY), &self.zone)),
+            until: Some(wire::time_text(self.lost.latest(DAY), &self.zone)),
             ..Filter::default()
         };
         let request =
@@ -91,7 +86,7 @@ impl Search<'_> {
             let spared = |order: &Order| {
                 is_working(order)
                     && !is_cancelled(order)
-                    && self.created(order).is_none_or(|time| time <= self.sent_at)
+                    && self.created(order).is_none_or(|time| time <= *self.lost.sent.end())
             };
             let done = !orders.iter().any(spared);
             return Ok(done.then(|| self.receipt(None)).into_iter().collect());
@@ -127,7 +122,7 @@ impl Search<'_> {
                 || intent.account == sub_account::name(order.sub_account))
             && (quantity == intent.quantity || quantity == intent.quantity.map(|all| all.trunc()))
             && (self.clues.adjustable || is_near(intent.price, price))
-            && self.created(order).is_none_or(|time| time >= before(self.sent_at, SKEW))
+            && self.created(order).is_none_or(|time| time >= self.lost.earliest())
     }
 
     fn is_target(&self, order: &Order) -> bool {

@@ -1,5 +1,6 @@
 //! A write as the journal sees it, whatever the broker and whichever way it came in.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -8,9 +9,12 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
-use crate::clock::Stopwatch;
+use crate::clock::{Stopwatch, after, before};
 use crate::transport::Verbatim;
 use crate::{Cause, Effect, Fault, OrderRequest, OrderStatus, OrderType, Refusal, Side};
+
+/// How far the clocks may differ unnoticed.
+const SKEW: Duration = Duration::from_secs(5);
 
 /// What a write does. It is stored, so it holds no secret.
 ///
@@ -182,8 +186,21 @@ pub struct Lost {
     pub intent: Intent,
     /// The client id that it went out with, the bot's or ours.
     pub client_id: Option<String>,
-    /// When it was journalled, by our clock: just before it was sent.
-    pub sent_at: Timestamp,
+    /// When it was sent, by the broker's clock. It is one moment unless the clocks disagree, or
+    /// the machine's was set or slept.
+    pub sent: RangeInclusive<Timestamp>,
     /// The broker's id, if it has been found before and only its present status is wanted.
     pub order_id: Option<String>,
+}
+
+impl Lost {
+    /// The earliest time that the broker can have put on it. An older order is somebody else's.
+    pub fn earliest(&self) -> Timestamp {
+        before(*self.sent.start(), SKEW)
+    }
+
+    /// The latest, if a request spends `way` at most in getting there.
+    pub fn latest(&self, way: Duration) -> Timestamp {
+        after(*self.sent.end(), way + SKEW)
+    }
 }

@@ -60,7 +60,7 @@ pub trait BrokerApi: Send + Sync {
         Ok(None)
     }
 
-    /// The broker's own clock, if it tells.
+    /// The broker's own clock, if it tells. The search for an order with no client id goes by it.
     async fn time(&self) -> Result<Option<Timestamp>, Fault> {
         Ok(None)
     }

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 #[derive(Debug)]
 pub struct Quota {
     pub calls: u32,
-    per: Duration,
+    pub per: Duration,
     used: VecDeque<Instant>,
 }
 

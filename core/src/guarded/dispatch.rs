@@ -74,10 +74,10 @@ impl Inner {
         let marks =
             |exit: &mut OrderRecord| (take(&mut exit.cancelled), take(&mut exit.superseded));
         let (cancelled, superseded) = self.change(&write.id, marks).unwrap_or_default();
-        let mut resent_at = Some(self.clock.now());
+        let mut resent_as = Some(self.ledger.lock().next_serial(self.clock.now()));
         self.progress(&write.id, |search| {
             search.resends += 1;
-            swap(&mut search.resent_at, &mut resent_at);
+            swap(&mut search.resent_as, &mut resent_as);
         });
         let state = self.transmit(&write, &hung_up).await;
         self.progress(&write.id, |search| {
@@ -94,7 +94,7 @@ impl Inner {
                 self.change(&write.id, |exit| {
                     exit.cancelled |= cancelled;
                     exit.superseded |= superseded;
-                    exit.search.resent_at = resent_at;
+                    exit.search.resent_as = resent_as;
                 });
                 self.search_now(&write.id);
             }
@@ -186,6 +186,11 @@ impl Inner {
             };
             if counts {
                 ledger.overtake(&record, now);
+            }
+            if let Some(found) = record.order_id().filter(|_| before != OrderState::Sending) {
+                ledger.overtake_late(now, |cancel| {
+                    cancel.intent.targets.iter().any(|id| id == found)
+                });
             }
             (before, record)
         };

@@ -79,6 +79,11 @@ impl Limiter {
         self.pauses.insert(whose, Pause { from: now, until });
     }
 
+    pub fn spacing(&mut self, endpoint: &Endpoint) -> Duration {
+        let spacing = |quota: &mut Quota| quota.per * endpoint.cost / quota.calls.max(1);
+        self.quotas_of(endpoint).map(spacing).max().unwrap_or_default()
+    }
+
     fn quotas_of(&mut self, endpoint: &Endpoint) -> impl Iterator<Item = &mut Quota> {
         let quotas = self.quotas.iter_mut().filter(|(name, _)| *name == endpoint.allowance);
         quotas.map(|(_, quota)| quota)

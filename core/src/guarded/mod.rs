@@ -6,12 +6,14 @@
 //! ```
 
 mod canary;
+mod dating;
 mod dispatch;
 mod gate;
 mod health;
 mod history;
 mod http;
 mod limiter;
+mod lookup;
 mod metrics;
 mod monitor;
 mod outcome;
@@ -38,6 +40,7 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
+use self::dating::BrokerClock;
 use self::health::Health;
 pub use self::history::HistoryQuery;
 pub use self::http::{Answer, KEY_HEADER, OUTCOME_HEADER, SERVICE_HEADER};
@@ -80,6 +83,7 @@ struct Inner {
     policies: Policies,
     observer: Arc<dyn Observer>,
     clock: Clock,
+    started: jiff::Timestamp,
     random: Random,
 
     retrier: Retrier,
@@ -102,6 +106,7 @@ struct Inner {
     restored: AtomicBool,
     halt: Mutex<HeldHalt>,
     book: Mutex<Book>,
+    broker_clock: Mutex<BrokerClock>,
 
     stopped: CancellationToken,
     sends: TaskTracker,
@@ -162,6 +167,7 @@ impl BrokerBuilder {
             settings,
             policies,
             observer,
+            started: context.clock.now(),
             clock: context.clock,
             random: context.random,
             journal,
@@ -176,6 +182,7 @@ impl BrokerBuilder {
             saving: tokio::sync::Mutex::default(),
             restored: AtomicBool::new(false),
             book: Mutex::default(),
+            broker_clock: Mutex::default(),
             stopped: CancellationToken::new(),
             sends: TaskTracker::new(),
         });

@@ -1,4 +1,4 @@
-//! The search for lost orders. Not finding one proves nothing, and two candidates are no match.
+//! The search for lost orders: when each is looked for, when a person is told, and when it lapses.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,12 +6,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
+use super::lookup::Finding;
 use super::{Broker, Inner};
 use crate::clock::{after, between};
 use crate::event::Harm;
 use crate::notice::Topic;
 use crate::orders::{Attendance, KnownBy, OrderRecord, OrderState, Search};
-use crate::{Action, Caller, Cause, Lapse, Receipt};
+use crate::{Action, Caller, Lapse, Receipt};
 
 /// How many searches run at once.
 const AT_ONCE: usize = 4;
@@ -45,13 +46,6 @@ pub enum ResolveError {
     NotInDoubt(&'static str),
 }
 
-enum Finding {
-    Found(Receipt),
-    Nothing,
-    /// The search failed, or cannot tell which order is ours.
-    Inconclusive,
-}
-
 impl Broker {
     /// Settles an unknown or lapsed order by hand.
     pub async fn resolve(&self, id: &str, word: Manual) -> Result<OrderRecord, ResolveError> {
@@ -76,6 +70,9 @@ impl Broker {
 impl Inner {
     /// Starts the searches that are due, raises the alerts, and lets old records go.
     pub(super) async fn sweep(self: Arc<Self>) {
+        // Old searches take turns, and leave a third of the rate limit to those that cannot wait.
+        let turn = self.throttle.spacing(&self.capabilities.endpoints.find) * 3 / 2;
+        let mut next_turn = Instant::now();
         loop {
             let now = self.clock.now();
             let ours = |record: &OrderRecord| self.journal.is_ours(&record.daemon);
@@ -90,11 +87,8 @@ impl Inner {
                     let own_pace = Duration::from_millis(if pressing { 250 } else { 5000 });
                     pace = pace.or(Some(own_pace)).min(Some(own_pace));
                     if search {
-                        due.push((
-                            record.state == OrderState::Lapsed,
-                            record.search.last,
-                            record.id.clone(),
-                        ));
+                        let lapsed = record.state == OrderState::Lapsed;
+                        due.push((record.alerted, lapsed, record.search.last, record.id.clone()));
                     }
                     if self.alert_is_due(record, now) {
                         overdue.push(record.id.clone());
@@ -103,7 +97,12 @@ impl Inner {
                 due.sort();
                 due.truncate(AT_ONCE.saturating_sub(running));
             }
-            due.iter().for_each(|(.., id)| self.search_now(id));
+            for (old, .., id) in due {
+                if !old || next_turn <= Instant::now() {
+                    self.search_now(&id);
+                    next_turn = Instant::now() + turn;
+                }
+            }
             overdue.iter().for_each(|id| self.declare_unknown(id));
             if self.ledger.lock().unsaved().next().is_some() {
                 self.flush_wanted.notify_one();
@@ -191,8 +190,13 @@ impl Inner {
         }
     }
 
-    async fn search(&self, record: OrderRecord) {
+    async fn search(&self, mut record: OrderRecord) {
+        self.date(&mut record).await;
         let finding = self.look_for(&record).await;
+        if matches!(finding, Finding::NoSlot) && record.alerted {
+            // It keeps its place in the queue, or the same orders could miss their turn each time.
+            return self.progress(&record.id, |search| search.running = false);
+        }
         let now = self.clock.now();
         let progress = self.ledger.lock().search_mut(&record.id).map(|record| {
             let search = &mut record.search;
@@ -213,70 +217,6 @@ impl Inner {
             self.declare_unknown(&record.id);
             self.conclude(&record.id, OrderState::Lapsed);
         }
-    }
-
-    async fn look_for(&self, record: &OrderRecord) -> Finding {
-        let (endpoint, lost) = (self.capabilities.endpoints.find, record.lost());
-        let found =
-            self.look(endpoint, self.timeout(&endpoint), async { self.api.find(&lost).await });
-        let candidates = match found.await {
-            Ok(Ok(candidates)) => candidates,
-            // An exit that leaves no trace lapses by the clock. Anything else waits for a person.
-            Ok(Err(failure)) if failure.fault.cause == Cause::Unsupported && record.exit => {
-                Vec::new()
-            }
-            _ => return Finding::Inconclusive,
-        };
-        let mut unowned = Vec::new();
-        for candidate in candidates {
-            let created = candidate.order_id.as_ref().filter(|id| {
-                record.intent.action != Action::Cancel && !record.intent.targets.contains(id)
-            });
-            match created {
-                None => unowned.push(candidate),
-                Some(order_id) => match self.owner_of(order_id).await {
-                    Ok(Some(_)) => {}
-                    // Without the store, only a client id shows that an order is not another's.
-                    Err(_) if record.client_id.is_none() && !record.exit => {
-                        return Finding::Inconclusive;
-                    }
-                    Ok(None) | Err(_) => unowned.push(candidate),
-                },
-            }
-        }
-        if let [only] = unowned.as_slice()
-            && self.fits_a_lookalike(record, only).await
-        {
-            return Finding::Inconclusive;
-        }
-        // A write may have been answered, or begun, while the store was being asked.
-        let ledger = self.ledger.lock();
-        let taken = |id: &str| ledger.known().any(|other| other.order_id() == Some(id));
-        unowned.retain(|candidate| {
-            record.intent.action != Action::Place
-                || !candidate.order_id.as_deref().is_some_and(taken)
-        });
-        match unowned.pop() {
-            None => Finding::Nothing,
-            Some(only) if unowned.is_empty() && !ledger.has_rival(record) => Finding::Found(only),
-            Some(_) => Finding::Inconclusive,
-        }
-    }
-
-    /// Whether another lost order fits `candidate` too, as two stops do where no trigger is listed.
-    async fn fits_a_lookalike(&self, record: &OrderRecord, candidate: &Receipt) -> bool {
-        let lookalikes = self.ledger.lock().lookalikes(record);
-        for other in lookalikes {
-            let found =
-                self.peek(self.capabilities.endpoints.find, async { self.api.find(&other).await });
-            if found
-                .await
-                .is_none_or(|found| found.iter().any(|one| one.order_id == candidate.order_id))
-            {
-                return true;
-            }
-        }
-        false
     }
 
     fn has_lapsed(&self, record: &OrderRecord, fruitless: Duration, now: Timestamp) -> bool {

@@ -1,6 +1,7 @@
 //! Where calls wait for the rate limit and the bulkhead. Exits go first in both.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{Mutex as Queue, Semaphore, SemaphorePermit};
@@ -68,6 +69,11 @@ impl Throttle {
         slot.ok().flatten().ok_or(Refusal::RateLimit)?;
         let place = timeout_at(start_by, room.in_flight.acquire()).await;
         place.ok().and_then(Result::ok).ok_or(Refusal::Busy)
+    }
+
+    /// The gap between calls to `endpoint` that its limits can keep up.
+    pub fn spacing(&self, endpoint: &Endpoint) -> Duration {
+        self.limiter.lock().spacing(endpoint)
     }
 
     pub fn pause(&self, endpoint: &Endpoint, fault: &Fault) {

@@ -145,7 +145,7 @@ impl Inner {
         let (id, ours) = (stored.id.clone(), self.journal.is_ours(&stored.daemon));
         let mut ledger = self.ledger.lock();
         if ledger.merge(stored) && ours {
-            ledger.inherit(&id, &self.journal.daemon, self.clock.now());
+            ledger.inherit(&id, &self.journal.daemon, self.clock.now(), Instant::now());
             self.sweep_wanted.notify_one();
         }
     }
@@ -251,7 +251,7 @@ impl Inner {
             if free {
                 tracing::warn!(broker = %self.name, id = record.id, from = record.daemon, "taking over an order");
                 self.change(&record.id, |record| record.inherited = true);
-                self.ledger.lock().inherit(&record.id, &takeover.by, at);
+                self.ledger.lock().inherit(&record.id, &takeover.by, at, Instant::now());
             }
         }
         Ok(())

@@ -254,7 +254,8 @@ impl Write<'_> {
             }
             record.succeeds = Some(first);
         }
-        (record.at, record.since) = (now, now);
+        (record.at, record.since, record.sent) = (now, now, now..=now);
+        (record.serial, record.search.on_its_way) = (ledger.next_serial(now), Some(Instant::now()));
         ledger.enter(record.clone());
         Step::Go
     }
@@ -368,6 +369,8 @@ impl Inner {
             since: now,
             open: true,
             daemon: self.journal.daemon.to_string(),
+            serial: now.as_microsecond(),
+            sent: now..=now,
             succeeds: None,
             caller: Attendance::Waiting,
             cancelled: false,

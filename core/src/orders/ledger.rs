@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use tokio::time::Instant;
 
 use super::record::{Attendance, OrderRecord, OrderState};
 use crate::{Action, Cause, Fault, Market};
@@ -24,6 +25,7 @@ pub struct Ledger {
     open: Vec<OrderRecord>,
     recent: VecDeque<OrderRecord>,
     unsaved: BTreeMap<String, OrderRecord>,
+    serial: i64,
 }
 
 impl Ledger {
@@ -34,6 +36,7 @@ impl Ledger {
             open: Vec::new(),
             recent: VecDeque::new(),
             unsaved: BTreeMap::new(),
+            serial: 0,
         }
     }
 
@@ -48,6 +51,13 @@ impl Ledger {
 
     pub fn get(&self, id: &str) -> Option<&OrderRecord> {
         self.known().find(|record| record.id == id)
+    }
+
+    /// A number above that of every record seen. It follows the clock where it can, so that it
+    /// also compares with those of other daemons.
+    pub fn next_serial(&mut self, now: Timestamp) -> i64 {
+        self.serial = self.serial.saturating_add(1).max(now.as_microsecond());
+        self.serial
     }
 
     /// Adds a record that is about to be claimed in the store.
@@ -114,10 +124,11 @@ impl Ledger {
         if known.is_some_and(|known| known >= stored.revision) {
             return false;
         }
+        self.serial = self.serial.max(stored.serial);
         self.withdraw(&stored.id);
         self.recent.retain(|record| record.id != stored.id);
         if stored.open {
-            let place = self.open.partition_point(|record| record.at <= stored.at);
+            let place = self.open.partition_point(|record| record.serial <= stored.serial);
             self.open.insert(place, stored);
         } else {
             self.remember(stored);
@@ -127,7 +138,7 @@ impl Ledger {
 
     /// Makes `daemon` answer for a record whose own daemon died: its caller is gone, and a send
     /// that was under way may have arrived.
-    pub fn inherit(&mut self, id: &str, daemon: &str, now: Timestamp) {
+    pub fn inherit(&mut self, id: &str, daemon: &str, now: Timestamp, steady: Instant) {
         self.change(id, now, |record| {
             daemon.clone_into(&mut record.daemon);
             if record.caller == Attendance::Waiting {
@@ -141,8 +152,11 @@ impl Ledger {
                     "mamori stopped while it was being sent",
                 );
                 record.enter(OrderState::Unknown(fault), now);
+                record.search.on_its_way = Some(steady);
             }
         });
+        // Of a cancel that was on its way and the order that it covers, either can be read first.
+        self.overtake_late(now, |cancel| cancel.receipt().is_none() && cancel.daemon == daemon);
     }
 
     /// Marks what a write that reached the broker has overtaken: a bot must not be left believing
@@ -164,10 +178,10 @@ impl Ledger {
         let overtaken = |record: &&OrderRecord| {
             let opposed = by.same_holding(record)
                 && by.intent.side != record.intent.side
-                && record.search.resent_at.is_none_or(|resent_at| resent_at <= by.at);
+                && record.search.resent_as.is_none_or(|resent| resent <= by.serial);
             let cancelled = is_cancel && record.intent.rests && covers(record);
             record.id != by.id
-                && record.at <= by.at
+                && record.serial <= by.serial
                 && record.caller != Attendance::Waiting
                 && (opposed || cancelled)
         };
@@ -186,6 +200,16 @@ impl Ledger {
                     record.caller = Attendance::Told;
                 }
             });
+        }
+    }
+
+    /// [`Self::overtake`] for the cancels that `missed` picks, which could not be matched when they went.
+    pub fn overtake_late(&mut self, now: Timestamp, missed: impl Fn(&OrderRecord) -> bool) {
+        let counts = |by: &&OrderRecord| {
+            by.intent.action == Action::Cancel && by.may_be_live() && missed(by)
+        };
+        for cancel in self.known().filter(counts).cloned().collect::<Vec<_>>() {
+            self.overtake(&cancel, now);
         }
     }
 

@@ -9,11 +9,13 @@
 //!                      └─ Lapsed ─ Accepted, if it shows up within a day
 //! ```
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
 use crate::clock::between;
 use crate::notice::OrderNote;
@@ -52,6 +54,10 @@ pub struct OrderRecord {
     pub open: bool,
     /// The daemon that answers for it.
     pub daemon: String,
+    /// Its place among the broker's writes, which no setting of the clock upsets.
+    pub(crate) serial: i64,
+    /// When it can have been sent, by the broker's clock.
+    pub(crate) sent: RangeInclusive<Timestamp>,
     /// The earlier write whose place it took.
     pub(crate) succeeds: Option<String>,
     pub(crate) caller: Attendance,
@@ -124,13 +130,15 @@ pub(crate) struct Search {
     pub running: bool,
     /// How many repeats of it are on their way to the broker.
     pub resends: u32,
-    /// When the latest of those that may have arrived set out.
-    pub resent_at: Option<Timestamp>,
+    /// The serial of the latest of those that may have arrived.
+    pub resent_as: Option<i64>,
+    /// When it was last known to be on its way, on the clock that cannot be set.
+    pub on_its_way: Option<Instant>,
     pub last: Option<Timestamp>,
     /// How long searches have succeeded, one after another, and found nothing.
     pub fruitless: Duration,
     /// When the last one ended, if it found nothing. Time asleep is no searching.
-    pub last_fruitless: Option<tokio::time::Instant>,
+    pub last_fruitless: Option<Instant>,
 }
 
 impl OrderState {
@@ -257,7 +265,7 @@ impl OrderRecord {
         Lost {
             intent: self.intent.clone(),
             client_id: self.client_id.clone(),
-            sent_at: self.at,
+            sent: self.sent.clone(),
             order_id: self.order_id().map(str::to_owned),
         }
     }

@@ -49,9 +49,9 @@ impl Ledger {
             let same = |first: &OrderRecord| {
                 new.same_party(first) && new.intent.fingerprint == first.intent.fingerprint
             };
-            // Not simply the newest, since the clock may have been set back between two of them.
+            // Not simply the newest, since an earlier one can turn up after it gave up the key.
             let standing =
-                |record: &&OrderRecord| (record.receipt().is_some(), !stale(record), record.at);
+                |record: &&OrderRecord| (record.receipt().is_some(), !stale(record), record.serial);
             return match self.known().filter(holds_key).max_by_key(standing) {
                 None => Kinship::Stranger,
                 Some(first) if !same(first) => Kinship::Conflict(first.id.clone()),
@@ -145,7 +145,12 @@ impl Ledger {
             };
             let confusable = match lost.client_id {
                 Some(_) => lost.client_id == other.client_id,
-                None => lost.same_holding_and_side(other),
+                None => {
+                    // Some brokers drop a fraction of a share.
+                    let sizes = lost.intent.quantity.zip(other.intent.quantity);
+                    lost.same_holding_and_side(other)
+                        && sizes.is_none_or(|(ours, theirs)| ours.trunc() == theirs.trunc())
+                }
             };
             other.id != lost.id && pending && confusable
         })

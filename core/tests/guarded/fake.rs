@@ -40,6 +40,10 @@ pub struct State {
     pub frozen: bool,
     pub hides_triggers: bool,
     pub market_open: Option<bool>,
+    /// If it has a clock, it tells the time and lists only the orders in a search's window.
+    pub clock: Option<Clock>,
+    /// How many seconds a list takes to come back.
+    pub lists_in: u64,
 }
 
 pub struct Fake {
@@ -89,6 +93,23 @@ impl Fake {
             Some(fault) => Err(fault),
             None => Ok(()),
         }
+    }
+
+    fn listed(&self, lost: &Lost) -> Vec<Receipt> {
+        let state = self.state.lock();
+        let matches = |order: &Booked| match &lost.client_id {
+            Some(_) => order.client_id == lost.client_id,
+            None if state.hides_triggers => Some(order.request.quantity) == lost.intent.quantity,
+            None => Intent::of(&order.request).fingerprint == lost.intent.fingerprint,
+        };
+        let in_time = |order: &Booked| {
+            let placed = state.clock.as_ref().map(|clock| clock.now() - order.at.elapsed());
+            placed.is_none_or(|at| (lost.earliest()..=lost.latest(Duration::ZERO)).contains(&at))
+        };
+        let found = (1..).zip(&state.orders).filter(|(_, order)| {
+            order.visible_at <= Instant::now() && matches(order) && in_time(order)
+        });
+        found.map(|(number, order)| receipt(number, order.status)).collect()
     }
 
     fn accept(&self, order: &OrderRequest, stamp: &Stamp, hidden: u64) -> Result<Receipt, Fault> {
@@ -205,16 +226,15 @@ impl BrokerApi for Fake {
         if lost.intent.action == Action::Other {
             return Err(Fault::not_sent(Cause::Unsupported, "it leaves no trace"));
         }
-        let state = self.state.lock();
-        let matches = |order: &Booked| match &lost.client_id {
-            Some(_) => order.client_id == lost.client_id,
-            None if state.hides_triggers => Some(order.request.quantity) == lost.intent.quantity,
-            None => Intent::of(&order.request).fingerprint == lost.intent.fingerprint,
-        };
-        let found = (1..)
-            .zip(&state.orders)
-            .filter(|(_, order)| order.visible_at <= Instant::now() && matches(order));
-        Ok(found.map(|(number, order)| receipt(number, order.status)).collect())
+        let (found, lists_in) = (self.listed(lost), self.state.lock().lists_in);
+        if lists_in > 0 {
+            sleep(Duration::from_secs(lists_in)).await;
+        }
+        Ok(found)
+    }
+
+    async fn time(&self) -> Result<Option<jiff::Timestamp>, Fault> {
+        Ok(self.state.lock().clock.as_ref().map(Clock::now))
     }
 
     async fn market_open(&self, _: &str) -> Result<Option<bool>, Fault> {

@@ -200,3 +200,17 @@ async fn a_crash_just_after_a_rejection_does_not_hold_back_the_next_try() {
         assert_eq!((desk.send(order).await.as_str(), desk.booked()), ("Answered 1", 1));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_failing_store_does_not_give_an_exit_the_order_of_an_earlier_run() {
+    let mut desk = Desk::holding_ten(Sort::Explicit, "").await;
+    assert_eq!(desk.send(sell(1)).await, "Answered 1");
+    desk.next_write(Fate::NeverArrives);
+    hang_up_after(1, desk.send(sell(1))).await;
+    desk.fail(&["find"], server_error());
+    desk.crash_and_restart().await;
+    wait(1).await;
+    desk.memory.set_broken(true);
+    desk.mend();
+    assert_eq!(desk.send(sell(1)).await, "Unknown");
+}

@@ -4,6 +4,7 @@
 
 mod alarms;
 mod book;
+mod clocks;
 mod desk;
 mod exits;
 mod fake;

@@ -134,3 +134,26 @@ async fn a_stop_that_was_cancelled_while_unknown_is_not_revived_by_a_refused_res
     desk.send_native(Intent::cancel(&client_id), Ok(Receipt::default())).await;
     assert_eq!(desk.send(stop).await, "Answered 2");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_that_was_on_its_way_at_a_crash_overtakes() {
+    let stop = sell(10).stop(90);
+    let mut desk = after_finding(Sort::Explicit, &stop).await;
+    desk.fail(&["find"], server_error());
+    desk.fail(&["cancel"], hang());
+    hang_up_after(1, desk.cancel(ANYONE, "1")).await;
+    desk.at_broker().orders[0].status = OrderStatus::Cancelled;
+    desk.crash_and_restart().await;
+    assert_eq!(desk.send(stop).await, "Answered 2");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_overtakes_an_order_that_a_slow_list_then_shows_as_working() {
+    let (desk, stop) = (Desk::holding_ten(Sort::Explicit, "").await, sell(10).stop(90));
+    desk.at_broker().lists_in = 4;
+    desk.next_write(Fate::Lost(0));
+    hang_up_after(1, desk.send(stop.clone())).await;
+    desk.cancel(ANYONE, "1").await.unwrap();
+    desk.at_broker().lists_in = 0;
+    assert_eq!(desk.send(stop).await, "Answered 2");
+}

@@ -94,6 +94,7 @@ async fn without_the_store_an_entry_is_found_only_by_its_client_id() {
         [(Sort::Explicit, buy(1), 1), (Sort::Explicit, sell(1), 0), (Sort::Lax, buy(1), 0)]
     {
         let desk = Desk::holding_ten(sort, "").await;
+        wait(10).await;
         desk.next_write(Fate::Lost(10));
         assert_eq!(desk.send(order).await, "Unknown");
         desk.memory.set_broken(true);
@@ -164,4 +165,45 @@ async fn a_lost_amendment_or_cancel_is_found_in_an_order_that_another_write_plac
         let change = Intent { action, targets: vec![target.into()], ..Intent::of(&order) };
         assert_eq!(desk.send_native(change, Err(server_error())).await, "Recovered 1");
     }
+}
+
+/// A broker that allows ten searches in thirty seconds, with `count` orders that it never got.
+async fn rationed_with_unknown(count: i32) -> Desk {
+    let mut fake = Sort::Lax.fake();
+    fake.capabilities.endpoints.find.allowance = "lists";
+    let per = std::time::Duration::from_secs(30);
+    fake.capabilities.limits = vec![Limit { allowance: "lists", calls: 10, per }];
+    let desk = Desk::with("us", fake, "orders.lapse_after = '10m'").await;
+    for number in 0..count {
+        desk.next_write(Fate::NeverArrives);
+        desk.send(OrderRequest { symbol: format!("S{number}"), ..buy(1) }).await;
+    }
+    desk
+}
+
+#[tokio::test(start_paused = true)]
+async fn lost_orders_take_turns_at_a_tight_rate_limit() {
+    let desk = rationed_with_unknown(5).await;
+    wait(700).await;
+    assert_eq!(desk.notices().iter().filter(|notice| *notice == "Lapsed").count(), 5);
+}
+
+#[tokio::test(start_paused = true)]
+async fn old_searches_leave_room_for_one_whose_caller_waits() {
+    for pause in 60..66 {
+        let desk = rationed_with_unknown(5).await;
+        wait(pause * 2).await;
+        desk.next_write(Fate::Lost(0));
+        let began = tokio::time::Instant::now();
+        assert_eq!((desk.send(buy(1)).await, began.elapsed().as_secs()), ("Recovered 1".into(), 0));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_order_of_another_size_on_its_way_does_not_hold_up_the_search() {
+    let desk = Desk::holding_ten(Sort::Explicit, "").await;
+    desk.next_write(Fate::Slow(50, false));
+    desk.next_write(Fate::Lost(0));
+    let (_, lost) = tokio::join!(desk.send(sell(1)), desk.send(sell(2)));
+    assert_eq!(lost, "Recovered 2");
 }

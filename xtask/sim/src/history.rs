@@ -57,6 +57,10 @@ pub struct Terms {
     pub order_timeout: Duration,
     pub refuses_repeated_id: bool,
     pub nets_positions: bool,
+    /// Whether the adapter can read the broker's clock before it has placed any order.
+    pub tells_time: bool,
+    /// The size of the purchase that was made by hand, ten seconds before the start.
+    pub by_hand: Decimal,
     /// What is held at the start.
     pub held: Decimal,
     /// The exits add up to exactly that, so one too many goes through zero.

@@ -50,9 +50,13 @@ pub fn play(seed: u64, logged: bool) -> Result<History> {
             tracing::subscriber::set_default(log.with_writer(world.clone()).finish())
         });
         let config = daemon::config(&world)?;
-        let plan = daemon::plan(&world, &config, &Default::default())?;
-        let broker = plan.brokers.first().context("no broker")?;
-        let agenda = Arc::new(prepare(&world, broker).await?);
+        let plan = || {
+            daemon::plan(&world, &config, &Default::default())?.brokers.pop().context("no broker")
+        };
+        // An adapter of its own, whose connection closes with it.
+        let tells_time = plan()?.adapter.api.time().await?.is_some();
+        let broker = &plan()?;
+        let agenda = Arc::new(prepare(&world, broker, tells_time).await?);
         tokio::select! {
             biased;
             failed = daemon::supervise(world.clone(), config) => failed?,
@@ -65,7 +69,7 @@ pub fn play(seed: u64, logged: bool) -> Result<History> {
 }
 
 /// Draws the orders, and opens the position that the exits will close.
-async fn prepare(world: &World, broker: &BrokerPlan) -> Result<Agenda> {
+async fn prepare(world: &World, broker: &BrokerPlan, tells_time: bool) -> Result<Agenda> {
     let dice = &world.dice;
     let tight = dice.percent(15);
     let sides: &[Side] = match tight {
@@ -112,6 +116,8 @@ async fn prepare(world: &World, broker: &BrokerPlan) -> Result<Agenda> {
         order_timeout: capabilities.order_timeout,
         refuses_repeated_id: capabilities.refuses_repeated_id,
         nets_positions: capabilities.nets_positions,
+        tells_time,
+        by_hand: *quantity,
         held,
         tight,
     };

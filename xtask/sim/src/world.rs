@@ -120,6 +120,13 @@ impl World {
         };
         history.blows.sort_by_key(|(span, _)| span.from);
         history.attempts.sort_by_key(|attempt| attempt.span.from);
+        // A slow call to the store outlasts a sleep that falls within it.
+        history.blows = Vec::from_iter(history.blows.iter().map(|(span, blow)| match blow {
+            Blow::StoreFault => {
+                (Span::new(span.from, history.awake_after(span.from, span.length())), blow.clone())
+            }
+            _ => (*span, blow.clone()),
+        }));
         history
     }
 }

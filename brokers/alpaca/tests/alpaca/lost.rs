@@ -176,7 +176,7 @@ async fn only_order_not_found_means_that_nothing_was_found() {
     let lost = Lost {
         intent,
         client_id: Some("m1".to_owned()),
-        sent_at: Default::default(),
+        sent: Default::default()..=Default::default(),
         order_id: None,
     };
     assert_eq!(rig.api.find(&lost).await, Ok(Vec::new()));

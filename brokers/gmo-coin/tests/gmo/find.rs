@@ -18,7 +18,7 @@ fn journal(rig: &Rig, endpoint: &str, fields: &Value) -> Lost {
         ClientId::Own(id) => Some(id.clone()),
         ClientId::Unavailable => None,
     };
-    Lost { intent: *intent, client_id, sent_at: rig.gmo.now(), order_id: None }
+    Lost { intent: *intent, client_id, sent: rig.gmo.now()..=rig.gmo.now(), order_id: None }
 }
 
 /// Sends a write, and gives its journal entry with the receipt that was then "lost".
@@ -177,7 +177,7 @@ async fn a_fill_whose_order_is_not_listed_yet_is_not_nothing() {
     let rig = Rig::new(FX);
     let lost = journal(&rig, "order", &rig.market("BUY"));
     let fill = json!({
-        "executionId": 1, "orderId": 1, "clientOrderId": lost.client_id, "timestamp": lost.sent_at,
+        "executionId": 1, "orderId": 1, "clientOrderId": lost.client_id, "timestamp": lost.sent.start(),
     });
     let list =
         |rows| Verbatim::json(StatusCode::OK, &json!({ "status": 0, "data": { "list": rows } }));

@@ -1,6 +1,5 @@
 //! The search for lost writes.
 
-use jiff::SignedDuration;
 use mamori_core::{Cause, Delivery, Intent, OrderStatus};
 
 use super::*;
@@ -42,29 +41,26 @@ async fn every_kind_of_timeout_may_be_accepted_and_is_found_by_our_remark() {
 
 #[tokio::test(start_paused = true)]
 async fn a_bots_own_remark_must_come_with_the_same_order_at_the_right_time() {
-    for skew in [0, 3600, -3600] {
-        let rig = Rig::new();
-        rig.context.clock.step(SignedDuration::from_secs(skew));
-        let order = buy(5).limit(150);
-        rig.place_marked(&order, "momentum").await;
-        wait(3).await;
-        let lost = rig.lost(with_own_remark(&order), None);
-        rig.place_marked(&order, "reversal").await;
-        for other in [
-            buy(6).limit(150),
-            buy(5).limit(151),
-            buy(5),
-            OrderRequest { side: Side::Sell, ..order.clone() },
-            OrderRequest { symbol: "MSFT".into(), ..order.clone() },
-        ] {
-            rig.place_marked(&other, "momentum").await;
-        }
-        assert_eq!(rig.found(&lost).await, [""; 0]);
-
-        let first = rig.place_marked(&order, "momentum").await;
-        let second = rig.place_marked(&order, "momentum").await;
-        assert_eq!(rig.found(&lost).await, [first, second]);
+    let rig = Rig::new();
+    let order = buy(5).limit(150);
+    rig.place_marked(&order, "momentum").await;
+    wait(6).await;
+    let lost = rig.lost(with_own_remark(&order), None);
+    rig.place_marked(&order, "reversal").await;
+    for other in [
+        buy(6).limit(150),
+        buy(5).limit(151),
+        buy(5),
+        OrderRequest { side: Side::Sell, ..order.clone() },
+        OrderRequest { symbol: "MSFT".into(), ..order.clone() },
+    ] {
+        rig.place_marked(&other, "momentum").await;
     }
+    assert_eq!(rig.found(&lost).await, [""; 0]);
+
+    let first = rig.place_marked(&order, "momentum").await;
+    let second = rig.place_marked(&order, "momentum").await;
+    assert_eq!(rig.found(&lost).await, [first, second]);
 }
 
 #[tokio::test(start_paused = true)]

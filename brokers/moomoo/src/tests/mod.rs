@@ -105,7 +105,12 @@ impl Rig {
 
     fn lost(&self, intent: mamori_core::Intent, client_id: Option<&str>) -> Lost {
         let sent_at = self.context.clock.now();
-        Lost { intent, client_id: client_id.map(Into::into), sent_at, order_id: None }
+        Lost {
+            intent,
+            client_id: client_id.map(Into::into),
+            sent: sent_at..=sent_at,
+            order_id: None,
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::SignedDuration;
 use mamori_core::config::Section;
 use mamori_core::event::Unobserved;
 use mamori_core::store::MemoryStore;
@@ -75,6 +76,12 @@ impl Desk {
         self.broker.stop();
         self.bot = None;
         self.broker = guard(self.plugin, &self.context, self.store.clone()).await;
+    }
+
+    /// Starts another guard, on a machine whose clock is this far ahead of the broker's.
+    pub async fn restart_with_clock_off_by(&mut self, error: SignedDuration) {
+        self.context.clock = Clock::starting_at(self.simulation.now() + error);
+        self.crash_and_restart().await;
     }
 
     /// A new bot at this desk's door.

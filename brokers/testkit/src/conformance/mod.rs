@@ -33,6 +33,7 @@ macro_rules! conformance {
             no_fault_fakes_a_cancel
             rejections_trip_nothing
             a_crash_does_not_double_an_order
+            a_wrong_clock_hides_no_lost_order
             an_unknown_order_blocks_its_retry_at_another_price
             a_cancelled_order_is_never_replayed
             exits_pass_and_entries_stop_while_a_lane_is_down

@@ -32,6 +32,19 @@ pub fn a_crash_does_not_double_an_order(kind: &str) {
     });
 }
 
+/// Promise 1, when the broker dates an order well before or after the machine says that it was sent.
+pub fn a_wrong_clock_hides_no_lost_order(kind: &str) {
+    for_each(kind, [30, 480, -480].map(SignedDuration::from_secs), async |desk, &error| {
+        desk.restart_with_clock_off_by(error).await;
+        // Some brokers take no order at all from such a machine.
+        if desk.attempt(&Deed::Order(desk.entry())).await.is_ok() {
+            desk.simulation.inject(next_write(Reset).after_accepting());
+            desk.place(desk.exit()).await;
+        }
+        assert_eq!(desk.lots_held(), Decimal::ZERO);
+    });
+}
+
 /// Promise 1, for a bot that retries at a fresh price. Promise 2: its exits pass meanwhile.
 pub fn an_unknown_order_blocks_its_retry_at_another_price(kind: &str) {
     for_each(kind, [()], async |desk, ()| {

@@ -168,7 +168,7 @@ fn imaginary_order(broker: &BrokerPlan, api: &dyn BrokerApi, context: &Context) 
         .ok()?;
     let sent_at = context.clock.now();
     let client_id = (intent.client_id == ClientId::Wanted).then(|| context.random.id(sent_at));
-    Some(Lost { intent, client_id, sent_at, order_id: None })
+    Some(Lost { intent, client_id, sent: sent_at..=sent_at, order_id: None })
 }
 
 async fn attempt<T>(call: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {

@@ -39,8 +39,9 @@ impl<'a> Court<'a> {
         let of_the_whole = subjects.remove(&None).unwrap_or_default();
         for outage in history.blows(total) {
             let said = of_the_whole.iter().rfind(|word| word.at <= outage.to);
-            let excused =
-                said.is_some_and(|word| word.down || word.at + WINDOW + QUEUED > outage.to);
+            let excused = said.is_some_and(|word| {
+                word.down || history.awake_after(word.at, WINDOW + QUEUED) > outage.to
+            });
             if history.had_time_to_notice(outage, outage.to) && !excused {
                 self.broken(6, outage.to, "a long outage was never announced");
             }

@@ -28,6 +28,26 @@ impl History {
         &self.arrivals[from..to.max(from)]
     }
 
+    /// When the machine has been awake for `time` since `at`. Its timers stand still in a sleep.
+    pub fn awake_after(&self, at: At, time: Duration) -> At {
+        let sleeps = self.blows(|blow| *blow == Blow::Sleep).filter(|sleep| sleep.from >= at);
+        sleeps.fold(
+            at + time,
+            |end, sleep| if sleep.from <= end { end + sleep.length() } else { end },
+        )
+    }
+
+    /// `span`, begun earlier by `time` of the machine's being awake.
+    pub fn and_awake_before(&self, span: Span, time: Duration) -> Span {
+        let sleeps = self.blows.iter().rev().filter(|(_, blow)| *blow == Blow::Sleep);
+        sleeps.filter(|(sleep, _)| sleep.to <= span.from).fold(
+            span.reaching_back(time),
+            |span, (sleep, _)| {
+                if span.holds(sleep.to) { span.reaching_back(sleep.length()) } else { span }
+            },
+        )
+    }
+
     /// The restarts that began within `span`.
     pub fn restarts(&self, span: Span) -> impl Iterator<Item = Span> {
         self.blows(|blow| matches!(blow, Blow::Down { .. })).filter(move |down| down.meets(span))
@@ -41,18 +61,18 @@ impl History {
 
     /// Whether what happened at `at` may never have been saved.
     pub fn may_be_forgotten(&self, at: At) -> bool {
-        let mut saved = at + seconds(1);
+        let mut saved = self.awake_after(at, seconds(1));
         for fault in self.blows(|blow| matches!(blow, Blow::StoreFault | Blow::StoreDown)) {
             // The outbox tries a failed store less often than the journal does.
             if fault.from <= saved {
-                saved = saved.max(fault.to + seconds(6));
+                saved = saved.max(self.awake_after(fault.to, seconds(6)));
             }
         }
         self.forgot(Span::new(at, saved))
     }
 
     pub fn store_faltered(&self, span: Span) -> bool {
-        let span = span.reaching_back(STORE_DOUBTED_FOR);
+        let span = self.and_awake_before(span, STORE_DOUBTED_FOR);
         self.blows(|blow| *blow == Blow::StoreFault).any(|fault| fault.meets(span))
     }
 
@@ -76,7 +96,12 @@ impl History {
         (least, most)
     }
 
-    /// Whether the clock was too far ahead for an order sent in `span` to be found by its time.
+    /// Whether the clock was set forward so far within `span` that the daemon must take it for a sleep.
+    pub fn clock_jumped(&self, span: Span) -> bool {
+        self.by_the_clock(span).1 > span.length() + seconds(5)
+    }
+
+    /// Whether the clock was more than a few seconds fast at some time in `span`.
     pub fn clock_was_ahead(&self, span: Span) -> bool {
         let ahead = |blow: &Blow| matches!(blow, Blow::WrongClock(by) if *by > SignedDuration::from_secs(4));
         self.blows(ahead).any(|wrong| wrong.meets(span))
@@ -127,11 +152,20 @@ impl History {
         let restart = self.restarts(Span::new(At::ZERO, attempt.span.from)).last();
         let born = restart.map_or(self.terms.began, |down| down.to);
         let mut calls = self.arrivals_in(Span::new(born, attempt.span.from)).iter();
-        let read = calls
-            .any(|it| it.call.endpoint.to_lowercase().contains("position") && it.mishap.is_none());
-        self.terms.nets_positions
-            && !read
-            && !self.has_lull(Span::new(born, attempt.span.from), seconds(75))
+        let read = calls.any(|it| {
+            it.call.endpoint.to_lowercase().contains("position")
+                && it.mishap.is_none()
+                && !self.is_over_ration(it)
+        });
+        let since_born = Span::new(born, attempt.span.from);
+        self.terms.nets_positions && !read && !self.has_lull(since_born, seconds(75))
+    }
+
+    /// Whether the strictest broker would have turned this call away as one too many. A restart
+    /// forgets what has been spent.
+    fn is_over_ration(&self, call: &Arrival) -> bool {
+        let lately = self.arrivals_in(Span::new(call.at, call.at).reaching_back(seconds(30)));
+        lately.iter().filter(|it| it.call.endpoint == call.call.endpoint).count() > 10
     }
 
     /// Whether the daemon could not tell this entry from an exit, and said so.

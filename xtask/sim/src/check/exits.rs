@@ -53,25 +53,28 @@ impl History {
         let competes = |other: &Attempt| alike(other) || self.terms.tight || self.is_bookless(exit);
         let held = earlier().any(|other| {
             let waited = self.by_the_clock(Span::new(self.unknown_by(other), from)).0;
-            other.is_unanswered() && competes(other) && waited < EXITS_HELD_FOR
+            // A kill can make an exit unknown again whose caller had its answer.
+            let unknown = other.is_unanswered() || self.may_be_forgotten(other.span.to);
+            unknown && competes(other) && waited < EXITS_HELD_FOR
         });
         let twin = earlier().any(|other| alike(other) && other.span.meets(exit.span));
 
         // A login can hang for a while, and calls queue behind it.
-        let lately = exit.span.reaching_back(seconds(15));
+        let lately = self.and_awake_before(exit.span, seconds(15));
         let no_session = self.blows(|blow| *blow == Blow::Panic).any(|panic| panic.meets(lately))
             || self
                 .arrivals_in(lately)
                 .iter()
                 .any(|it| it.call.lane.is_none() && it.mishap.is_some());
 
-        let last_minute = self.arrivals_in(exit.span.reaching_back(seconds(65)));
+        let last_minute = self.arrivals_in(self.and_awake_before(exit.span, seconds(65)));
         let limited = last_minute.iter().any(|it| it.mishap == Some(Mishap::RateLimit))
             || last_minute.iter().filter(|it| it.call.write).count() >= 15;
         // The journal may take 250 ms of it, and the positions a second.
         let brief = exit.told == Told::HungUp && exit.span.length() < seconds(2);
         first_of([
             (ExitAbandoned, brief || self.slept(exit.span)),
+            (ExitAcrossClockJump, exit.is_refused() && self.clock_jumped(exit.span)),
             (ExitHeldByUnknownExit, held),
             (ExitHeldByTwin, twin),
             (ExitWithoutSession, no_session),

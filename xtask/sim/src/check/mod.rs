@@ -59,8 +59,12 @@ pub enum Allowance {
     ExitWaitedForRateLimit,
     /// Its caller hung up within two seconds, or the machine slept.
     ExitAbandoned,
+    /// The clock jumped forward while it waited, which cannot be told from a sleep.
+    ExitAcrossClockJump,
     /// A person cancelled it at the broker, which could not be read at the replay.
     ReplayOfUnseenCancel,
+    /// The clock was set, so the search reached back to an identical order placed by hand.
+    HandOrderAcrossClockStep,
     /// A kill came before it was saved that the caller had its answer.
     ReplayAgainAfterKill,
     /// The positions were never read, so it might have been an exit, and a person was told.

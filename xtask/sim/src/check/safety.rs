@@ -53,6 +53,8 @@ impl Court<'_> {
             .map(|it| &it.told)
         {
             Some(Told::Done(_)) => {}
+            // An exit that went twice has left a short, which the broker will not let a buy open.
+            Some(Told::No(_)) if history.reached_the_broker_last() => {}
             last => {
                 let unsettled = matches!(last, Some(Told::No(why)) if why.contains("unsettled"));
                 let excuse =
@@ -93,6 +95,11 @@ impl Court<'_> {
 }
 
 impl History {
+    fn reached_the_broker_last(&self) -> bool {
+        let calls = self.attempts.last().map(|last| self.arrivals_in(last.span));
+        calls.unwrap_or_default().iter().any(|it| it.call.write)
+    }
+
     /// Whether the daemon must have been in safe state throughout `span`.
     fn is_unsafe(&self, span: Span) -> bool {
         self.hazards(span).next().is_some()
@@ -129,17 +136,22 @@ impl History {
     }
 
     /// Whether an entry was lost that no search can settle: the broker's lists are not trusted to
-    /// show that an order is absent, or two wishes for the same were lost.
+    /// show that an order is absent, or two alike were lost.
     fn may_stay_unknown(&self) -> bool {
         let lost: Vec<_> =
             self.attempts.iter().filter(|it| it.is_unanswered() && !it.closes()).collect();
         let twins = |a: &Attempt, b: &Attempt| {
             b.order().is_some_and(|it| a.asks_for(it.side, it.quantity)) && !std::ptr::eq(a, b)
         };
+        let booked_twice = |a: &Attempt| {
+            self.orders.iter().filter(|it| a.asks_for(it.side, it.quantity)).count() > 1
+        };
         let lists_untrusted = self.terms.lapse_after.is_none();
         // An entry that a failing store left on disk as "sending" is lost too, after a restart.
         let restarted = self.forgot(Span::new(At::ZERO, self.end));
         (lists_untrusted && (restarted || !lost.is_empty()))
-            || lost.iter().any(|a| lost.iter().any(|b| twins(a, b) && a.wish != b.wish))
+            || lost
+                .iter()
+                .any(|a| lost.iter().any(|b| twins(a, b) && (a.wish != b.wish || booked_twice(a))))
     }
 }

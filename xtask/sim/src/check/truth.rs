@@ -1,14 +1,18 @@
 //! Promise 3: nothing is invented. Promise 4: no late orders.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use mamori::notice::Topic;
-use mamori::{Lane, OrderRequest};
+use mamori::{Lane, OrderRequest, Side};
 
 use super::Allowance::*;
 use super::Court;
 use super::evidence::seconds;
-use crate::history::{Attempt, Blow, Booked, Deed, Span, Told};
+use crate::history::{Arrival, At, Attempt, Blow, Booked, Deed, History, Span, Told};
+
+/// The longest that a sound call to the broker takes.
+const LATENCY: Duration = Duration::from_millis(80);
 
 impl Court<'_> {
     pub(super) fn nothing_is_invented(&mut self) {
@@ -82,15 +86,19 @@ impl Court<'_> {
             _ => None,
         });
         if told.collect::<BTreeSet<_>>().len() > booked.len() {
-            self.broken(3, to, format_args!("{} was called placed, and is not", attempt.deed));
+            let (least, most) = history.by_the_clock(Span::new(At::ZERO, to));
+            let by_hand = attempt.asks_for(Side::Buy, history.terms.by_hand) && least < most;
+            let what = format_args!("{} was called placed, and is not", attempt.deed);
+            self.excuse(by_hand.then_some(HandOrderAcrossClockStep), 3, to, what);
         } else if !attempt.keyed && booked.iter().all(|it| it.is_void_at(from)) {
             let by_hand = |it: &&Booked| {
                 history.blows(|blow| *blow == Blow::CancelByHand(it.number)).count() > 0
             };
-            let unreadable = !history.has_lull(
-                attempt.span.reaching_back(seconds(35)),
-                seconds(35) + attempt.span.length(),
-            );
+            let lately = attempt.span.reaching_back(seconds(35));
+            let unreadable = !history.has_lull(lately, lately.length())
+                || history
+                    .blows(|blow| *blow == Blow::Panic)
+                    .any(|panic| panic.meets(attempt.span));
             let excuse = (booked.iter().any(by_hand) && unreadable).then_some(ReplayOfUnseenCancel);
             self.excuse(
                 excuse,
@@ -125,7 +133,8 @@ impl Court<'_> {
     pub(super) fn no_order_is_late(&mut self) {
         let history = self.history;
         let fresh = |attempt: &Attempt, at| {
-            attempt.span.holds(at) && !history.slept(Span::new(attempt.span.from, at))
+            attempt.span.holds(at)
+                && !history.slept(Span::new(history.handed_over(attempt, at), at))
         };
         for write in history.arrivals.iter().filter(|arrival| arrival.call.write) {
             if !history.attempts.iter().any(|it| it.is_write() && fresh(it, write.at)) {
@@ -138,13 +147,9 @@ impl Court<'_> {
         }
         for order in &history.orders {
             let carriers = || history.carriers(order).filter(|it| fresh(it, order.arrived));
-            // The clock starts when the daemon has the request, which may be after the bot's login.
             let prompt = |it: &Attempt| {
-                let session = history.arrivals_in(Span::new(it.span.from, order.arrived));
-                order.is_exit()
-                    || order.arrived - it.span.from <= history.terms.send_within
-                    || (!it.typed
-                        && session.iter().any(|it| it.call.lane.is_none() && it.mishap.is_some()))
+                let waited = order.arrived - history.handed_over(it, order.arrived);
+                order.is_exit() || waited <= history.terms.send_within
             };
             if !carriers().any(prompt) {
                 let excuse =
@@ -157,5 +162,19 @@ impl Court<'_> {
                 );
             }
         }
+    }
+}
+
+impl History {
+    /// The latest that the daemon can have got the write that it sent at `sent`. A bot at a drop-in
+    /// port may have been held up in its own login first.
+    fn handed_over(&self, attempt: &Attempt, sent: At) -> At {
+        let calls = self.arrivals_in(Span::new(attempt.span.from, sent)).iter();
+        let logins = calls.filter(|it| !attempt.typed && it.call.lane.is_none());
+        let delays = logins.filter_map(Arrival::trouble);
+        delays
+            .map(|delay| self.awake_after(delay.from, delay.length() + LATENCY).min(sent))
+            .max()
+            .unwrap_or(attempt.span.from)
     }
 }

@@ -1,0 +1,65 @@
+//! Lost orders on a machine whose clock is wrong, or is set.
+
+use jiff::SignedDuration;
+
+use crate::desk::*;
+
+const ERRORS: [SignedDuration; 2] = [SignedDuration::from_mins(8), SignedDuration::from_mins(-8)];
+
+/// The broker keeps true time, and its orders have no client id.
+async fn with_clock_off_by(error: SignedDuration) -> Desk {
+    let desk = Desk::holding_ten(Sort::Explicit, "").await;
+    desk.at_broker().clock = Some(Clock::starting_at(desk.context.clock.now()));
+    desk.context.clock.step(error);
+    desk
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_search_goes_by_the_brokers_clock() {
+    for error in ERRORS {
+        let desk = with_clock_off_by(error).await;
+        desk.next_write(Fate::Lost(0));
+        assert_eq!(desk.send(sell(1)).await, "Recovered 1", "{error}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_clock_that_is_put_right_during_the_search_hides_nothing() {
+    for error in ERRORS {
+        let mut desk = with_clock_off_by(error).await;
+        desk.fail(&["find"], server_error());
+        desk.next_write(Fate::Lost(0));
+        assert_eq!(desk.send(buy(1)).await, "Unknown");
+        desk.context.clock.step(-error);
+        wait(10).await;
+        desk.crash_and_restart().await;
+        desk.mend();
+        assert_eq!((desk.send(buy(1)).await, desk.booked()), ("Replayed 1".into(), 1), "{error}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn whatever_our_clock_says_an_earlier_order_is_not_taken_for_the_lost_one() {
+    for error in ERRORS.into_iter().chain([SignedDuration::ZERO]) {
+        let desk = with_clock_off_by(error).await;
+        desk.at_broker().book(&buy(1), None, 0);
+        wait(10).await;
+        desk.next_write(Fate::NeverArrives);
+        assert_eq!(desk.send(buy(1)).await, "Unknown", "{error}");
+        wait(130).await;
+        assert_eq!(desk.notices(), ["OrderUnknown", "Lapsed"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_order_from_before_the_clock_was_set_back_overtakes_no_later_one() {
+    let desk = Desk::holding_ten(Sort::Lax, "").await;
+    desk.next_write(Fate::Lost(60));
+    assert_eq!(desk.send(buy(1).limit(90)).await, "Unknown");
+    desk.context.clock.step(SignedDuration::from_mins(-8));
+    desk.next_write(Fate::Lost(10));
+    let stop = sell(10).stop(90);
+    assert_eq!(desk.send(stop.clone()).await, "Unknown");
+    wait(60).await;
+    assert_eq!((desk.send(stop).await, desk.booked()), ("Replayed 2".into(), 2));
+}
