@@ -74,9 +74,12 @@ impl HttpDropIn for Alpaca {
         self.context.transport.send(passed).await
     }
 
-    fn positions_in(&self, request: &Request, reply: &Verbatim) -> Option<Vec<Position>> {
-        let all = request.method() == Method::GET && request.uri().path() == "/v2/positions";
-        all.then(|| self.read_positions(reply).ok()).flatten()
+    fn lists_positions(&self, request: &Request) -> bool {
+        request.method() == Method::GET && request.uri().path() == "/v2/positions"
+    }
+
+    fn positions_in(&self, reply: &Verbatim) -> Option<Vec<Position>> {
+        self.read_positions(reply).ok()
     }
 
     fn word(&self, error: &CallError, status: StatusCode) -> Verbatim {

@@ -85,11 +85,13 @@ impl HttpDropIn for Gmo {
         Verbatim { status, ..self.error(code, error) }
     }
 
-    /// Only FX lists every symbol's positions in one reply, and only if they fit on a page.
-    fn positions_in(&self, request: &Request, reply: &Verbatim) -> Option<Vec<Position>> {
-        if self.product != Product::Fx || target(request) != "/private/v1/openPositions" {
-            return None;
-        }
+    /// Only FX lists every symbol's positions in one reply.
+    fn lists_positions(&self, request: &Request) -> bool {
+        self.product == Product::Fx && target(request) == "/private/v1/openPositions"
+    }
+
+    /// A full page may not be the last.
+    fn positions_in(&self, reply: &Verbatim) -> Option<Vec<Position>> {
         let rows = envelope::data::<List<OpenPosition>>(reply).ok()?.rows();
         (rows.len() < PAGE).then(|| rows.into_iter().map(OpenPosition::typed).collect())
     }

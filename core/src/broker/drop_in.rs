@@ -59,8 +59,13 @@ pub trait HttpDropIn: Send + Sync {
     /// `status` is what it would be in plain HTTP.
     fn word(&self, error: &CallError, status: http::StatusCode) -> Verbatim;
 
-    /// The whole list of positions, if that is what this read's reply is. It feeds the position book.
-    fn positions_in(&self, _request: &Request, _reply: &Verbatim) -> Option<Vec<crate::Position>> {
+    /// Whether this read asks for every position.
+    fn lists_positions(&self, _request: &Request) -> bool {
+        false
+    }
+
+    /// The positions in the reply to such a read, if it holds them all. They feed the position book.
+    fn positions_in(&self, _reply: &Verbatim) -> Option<Vec<crate::Position>> {
         None
     }
 

@@ -55,6 +55,10 @@ impl Broker {
             };
         };
         let caller = tidy(&mut request);
+        if !request.method().is_safe() {
+            // The adapter too may go by the positions in reading a write.
+            self.inner.read_overheard();
+        }
         let route = match unpanicked(|| port.route(&request)) {
             Ok(route) => route,
             Err(fault) => {
@@ -110,10 +114,9 @@ impl Broker {
         match self.call(caller, endpoint, may_retry, send).await {
             Ok(reply) => {
                 if reply.rest.is_none()
-                    && let Ok(Some(positions)) =
-                        unpanicked(|| port.positions_in(&request, &reply.start))
+                    && unpanicked(|| port.lists_positions(&request)).unwrap_or(false)
                 {
-                    self.saw_positions(&positions, asked);
+                    self.inner.overheard.keep(&reply.start, asked);
                 }
                 reply
             }

@@ -17,6 +17,7 @@ mod lookup;
 mod metrics;
 mod monitor;
 mod outcome;
+mod overheard;
 mod quotes;
 mod read;
 mod search;
@@ -45,6 +46,7 @@ use self::health::Health;
 pub use self::history::HistoryQuery;
 pub use self::http::{Answer, KEY_HEADER, OUTCOME_HEADER, SERVICE_HEADER};
 pub use self::metrics::{LATENCY_BUCKETS, LaneMetrics, Metrics};
+use self::overheard::Overheard;
 use self::quotes::Fallback;
 pub use self::quotes::SourcedQuote;
 pub use self::search::{Manual, ResolveError};
@@ -73,7 +75,7 @@ pub struct Broker {
     _life: Option<Arc<DropGuard>>,
 }
 
-/// Locks are taken in this order, and none is held across an `await`: `reported`, `ledger`, the rest.
+/// Locks are taken in this order, and none is held across an `await`: `reported`, `ledger`, `overheard`, the rest.
 struct Inner {
     name: Arc<str>,
     api: Arc<dyn BrokerApi>,
@@ -106,6 +108,7 @@ struct Inner {
     restored: AtomicBool,
     halt: Mutex<HeldHalt>,
     book: Mutex<Book>,
+    overheard: Overheard,
     broker_clock: Mutex<BrokerClock>,
 
     stopped: CancellationToken,
@@ -182,6 +185,7 @@ impl BrokerBuilder {
             saving: tokio::sync::Mutex::default(),
             restored: AtomicBool::new(false),
             book: Mutex::default(),
+            overheard: Overheard::default(),
             broker_clock: Mutex::default(),
             stopped: CancellationToken::new(),
             sends: TaskTracker::new(),

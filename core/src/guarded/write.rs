@@ -80,6 +80,7 @@ impl Broker {
         // A clean stop waits for it from here on, or it would be left in the journal and never sent.
         let _admitted = self.inner.sends.token();
         let waited = self.inner.clock.stopwatch();
+        self.inner.read_overheard();
         let write = Write {
             broker: self,
             caller,
@@ -198,6 +199,7 @@ impl Write<'_> {
     /// Decides under the ledger's lock, so that of two requests at one moment one sees the other.
     fn decide(&mut self, ahead: &mut Option<Vec<String>>) -> Step {
         let inner = &*self.broker.inner;
+        inner.read_overheard();
         let (hazard, now) = (inner.hazard(), inner.clock.now());
         let mut ledger = inner.ledger.lock();
         let record = &mut self.record;

@@ -50,7 +50,7 @@ pub struct Book {
 
 impl Book {
     pub fn saw_positions(&mut self, positions: &[Position], asked: Instant) {
-        if self.held.as_ref().is_some_and(|(_, newer)| *newer > asked) {
+        if self.is_newer_than(asked) {
             return;
         }
         let mut held = BTreeMap::<Holding, Decimal>::new();
@@ -110,6 +110,10 @@ impl Book {
     /// The order was provably not accepted.
     pub fn not_accepted(&mut self, id: &str) {
         self.moves.retain(|order| order.id != id);
+    }
+
+    pub fn is_newer_than(&self, asked: Instant) -> bool {
+        self.held.as_ref().is_some_and(|(_, read)| *read > asked)
     }
 
     pub fn has_been_read(&self) -> bool {

@@ -63,8 +63,11 @@ impl HttpDropIn for Client {
         Verbatim::json(status, &json!(complaint))
     }
 
-    fn positions_in(&self, request: &Request, reply: &Verbatim) -> Option<Vec<Position>> {
-        let Operation::Positions = Operation::of(request)? else { return None };
+    fn lists_positions(&self, request: &Request) -> bool {
+        matches!(Operation::of(request), Some(Operation::Positions))
+    }
+
+    fn positions_in(&self, reply: &Verbatim) -> Option<Vec<Position>> {
         Some(reply.parse::<Vec<wire::Position>>().ok()?.into_iter().map(Position::from).collect())
     }
 }

@@ -11,7 +11,7 @@ use crate::cipher::RsaKey;
 
 const CONTROLS: &str = "`restart` (a duration), `rsa-key` (PEM text), `status` (a number), \
     `order-status` (a number or null), and `quotes-down`, `trading-down`, `unlocked`, `gui`, \
-    `no-quote-right` and `chinese` (true or false)";
+    `no-quote-right`, `chinese` and `rate-limits` (true or false)";
 
 impl OpenD {
     pub(super) fn work(&mut self, now: Timestamp, name: &str, value: &Value) -> Result<(), String> {
@@ -33,6 +33,7 @@ impl OpenD {
             "unlocked" => self.unlocked = read(value)?,
             "gui" => self.gui = read(value)?,
             "chinese" => self.chinese = read(value)?,
+            "rate-limits" => self.unlimited = !read::<bool>(value)?,
             _ => return Err(format!("unknown control \"{name}\"; use {CONTROLS}")),
         }
         self.notices += u64::from(matches!(name, "status" | "quotes-down" | "trading-down"));

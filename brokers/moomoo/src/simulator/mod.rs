@@ -56,6 +56,7 @@ struct OpenD {
     /// Whether it is the build with a window, which takes no password.
     gui: bool,
     chinese: bool,
+    unlimited: bool,
     /// The `orderStatus` that every order is listed with, in place of its own.
     listed_status: Option<i32>,
     /// When the latest rationed calls were made, by account and protocol id.

@@ -150,6 +150,9 @@ impl OpenD {
         call: u32,
         ration: usize,
     ) -> Result<(), Words> {
+        if self.unlimited {
+            return Ok(());
+        }
         let times = self.spent.entry((account, call)).or_default();
         times.retain(|&time| between(time, now) < WINDOW);
         if times.len() >= ration {

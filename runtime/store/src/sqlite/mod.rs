@@ -27,6 +27,8 @@ const APPLICATION_ID: i64 = 0x6d61_6d6f;
 const LOCK_WAIT: Duration = Duration::from_secs(1);
 /// The pages that the log may gather: 4 MiB.
 const LOG_PAGES: i64 = 1000;
+/// The log is measured once in this many transactions, since an order waits while it is.
+const MEASURE_EVERY: u32 = 8;
 /// `fullfsync` is for macOS, where a plain sync stops at the drive's cache.
 const SETTINGS: &str = "
     PRAGMA fullfsync = ON;
@@ -60,8 +62,10 @@ struct Session {
     sqlite: rusqlite::Connection,
     file: Arc<DatabaseFile>,
     usable: bool,
-    /// Whether a transaction has begun since the log was last measured.
-    wrote: bool,
+    /// What `synchronous` is set for, once it has been.
+    durability: Option<Durability>,
+    /// How many transactions have begun since the log was last measured.
+    unmeasured: u32,
 }
 
 impl Session {
@@ -70,7 +74,7 @@ impl Session {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let sqlite = rusqlite::Connection::open_with_flags(&file.path, flags)
             .map_err(|error| file.explain(&error))?;
-        let mut session = Self { sqlite, file, usable: true, wrote: false };
+        let mut session = Self { sqlite, file, usable: true, durability: None, unmeasured: 0 };
         let prepared = session.prepare(migrations);
         session.usable = prepared.is_ok();
         prepared.map(|()| session)
@@ -162,11 +166,15 @@ impl Connection for Session {
     }
 
     fn begin(&mut self, durability: Durability) -> Result<()> {
-        self.wrote = true;
-        self.batch(match durability {
-            Durability::Crash => "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE",
-            Durability::PowerCut => "PRAGMA synchronous = FULL; BEGIN IMMEDIATE",
-        })
+        self.unmeasured += 1;
+        if self.durability != Some(durability) {
+            self.batch(match durability {
+                Durability::Crash => "PRAGMA synchronous = NORMAL",
+                Durability::PowerCut => "PRAGMA synchronous = FULL",
+            })?;
+            self.durability = Some(durability);
+        }
+        self.execute("BEGIN IMMEDIATE", &[vec![]]).map(drop)
     }
 
     fn roll_back(&mut self) {
@@ -185,8 +193,11 @@ impl Connection for Session {
     }
 
     fn tidy(&mut self) {
-        if std::mem::take(&mut self.wrote)
-            && self.checkpoint("NOOP").is_ok_and(|(pages, _)| pages >= LOG_PAGES)
+        if self.unmeasured < MEASURE_EVERY {
+            return;
+        }
+        self.unmeasured = 0;
+        if self.checkpoint("NOOP").is_ok_and(|(pages, _)| pages >= LOG_PAGES)
             && self.checkpoint("PASSIVE").is_ok_and(|(pages, moved)| pages == moved)
         {
             self.start_log();
