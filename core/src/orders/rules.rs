@@ -140,7 +140,11 @@ impl Ledger {
         self.open().iter().any(|other| {
             let pending = match other.state {
                 OrderState::Sending => true,
-                OrderState::Unknown(_) => lost.state == OrderState::Lapsed,
+                // The one whose caller is still owed an outcome has first pick.
+                OrderState::Unknown(_) => {
+                    lost.state == OrderState::Lapsed
+                        || (lost.caller == Attendance::Told && other.caller != Attendance::Told)
+                }
                 _ => false,
             };
             let confusable = match lost.client_id {

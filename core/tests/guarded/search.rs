@@ -207,3 +207,20 @@ async fn an_order_of_another_size_on_its_way_does_not_hold_up_the_search() {
     let (_, lost) = tokio::join!(desk.send(sell(1)), desk.send(sell(2)));
     assert_eq!(lost, "Recovered 2");
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_exit_that_never_arrived_does_not_take_the_order_of_its_repeat() {
+    for (sort, hidden) in [Sort::Explicit, Sort::Lax]
+        .into_iter()
+        .flat_map(|sort| (10..20).map(move |hidden| (sort, hidden)))
+    {
+        let desk = Desk::holding_ten(sort, "orders.lapse_after = '3m'").await;
+        desk.next_write(Fate::NeverArrives);
+        assert_eq!(desk.send(sell(1)).await, "Unknown");
+        wait(120).await;
+        desk.next_write(Fate::Lost(hidden));
+        assert_eq!(desk.send(sell(1)).await, "Unknown");
+        wait(200).await;
+        assert_eq!((desk.send(sell(1)).await, desk.held()), ("Replayed 1".into(), 9), "{sort:?}");
+    }
+}

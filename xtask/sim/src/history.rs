@@ -57,6 +57,8 @@ pub struct Terms {
     pub order_timeout: Duration,
     pub refuses_repeated_id: bool,
     pub nets_positions: bool,
+    /// Whether all calls share one connection.
+    pub one_connection: bool,
     /// Whether the adapter can read the broker's clock before it has placed any order.
     pub tells_time: bool,
     /// The size of the purchase that was made by hand, ten seconds before the start.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use mamori::notice::Topic;
-use mamori::{BrokerPlan, Decimal, Lapse, OrderRequest, Side};
+use mamori::{BrokerPlan, Decimal, DropIn, Lapse, OrderRequest, Side};
 use mamori_testkit::{Line, SimulatorPlugin};
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
@@ -116,6 +116,7 @@ async fn prepare(world: &World, broker: &BrokerPlan, tells_time: bool) -> Result
         order_timeout: capabilities.order_timeout,
         refuses_repeated_id: capabilities.refuses_repeated_id,
         nets_positions: capabilities.nets_positions,
+        one_connection: matches!(broker.adapter.drop_in, Some(DropIn::Stream(_))),
         tells_time,
         by_hand: *quantity,
         held,

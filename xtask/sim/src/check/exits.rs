@@ -72,6 +72,8 @@ impl History {
             || last_minute.iter().filter(|it| it.call.write).count() >= 15;
         // The journal may take 250 ms of it, and the positions a second.
         let brief = exit.told == Told::HungUp && exit.span.length() < seconds(2);
+        let repeats_unknown = earlier().any(|other| alike(other) && other.is_unanswered());
+        let reset = self.arrivals_in(exit.span).iter().any(|it| it.mishap == Some(Mishap::Reset));
         first_of([
             (ExitAbandoned, brief || self.slept(exit.span)),
             (ExitAcrossClockJump, exit.is_refused() && self.clock_jumped(exit.span)),
@@ -79,6 +81,8 @@ impl History {
             (ExitHeldByTwin, twin),
             (ExitWithoutSession, no_session),
             (ExitWaitedForRateLimit, limited && exit.is_unanswered()),
+            (ExitNotKnownForOne, repeats_unknown && self.is_bookless(exit)),
+            (ExitLostWithConnection, reset && self.terms.one_connection && exit.is_unanswered()),
         ])
     }
 

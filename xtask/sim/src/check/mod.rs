@@ -53,6 +53,10 @@ pub enum Allowance {
     ExitHeldByUnknownExit,
     /// An identical exit was in flight.
     ExitHeldByTwin,
+    /// It repeated an unknown order, and with the positions never read it might have been an entry.
+    ExitNotKnownForOne,
+    /// It was written to the one connection to the broker, which another call's fault had broken.
+    ExitLostWithConnection,
     /// The try got no further than the login.
     ExitWithoutSession,
     /// Its caller gave up before the rate limit had a slot.

@@ -45,7 +45,10 @@ impl Court<'_> {
         self.each_id_has_one_owner();
         for order in &history.orders {
             let mut carriers = history.carriers(order).peekable();
-            if carriers.peek().is_some() && carriers.all(Attempt::is_refused) {
+            // A key whose order has been cancelled gets a conflict at a drop-in port.
+            let misled =
+                |it: &Attempt| it.is_refused() && !(it.keyed && order.is_void_at(it.span.to));
+            if carriers.peek().is_some() && carriers.all(misled) {
                 let what = format_args!("order #{} was called not placed", order.number);
                 self.broken(3, order.arrived, what);
             }
@@ -96,6 +99,7 @@ impl Court<'_> {
             };
             let lately = attempt.span.reaching_back(seconds(35));
             let unreadable = !history.has_lull(lately, lately.length())
+                || history.arrivals_in(attempt.span).iter().any(|it| !it.was_answered())
                 || history
                     .blows(|blow| *blow == Blow::Panic)
                     .any(|panic| panic.meets(attempt.span));
