@@ -8,7 +8,6 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
 use super::Inner;
-use crate::ClientId;
 use crate::clock::{after, before};
 use crate::orders::{OrderRecord, OrderState};
 
@@ -31,8 +30,8 @@ pub(super) struct BrokerClock {
 impl Inner {
     /// Corrects the time of the send, or stretches it over what each clock now says of it.
     pub(super) async fn date(&self, record: &mut OrderRecord) {
-        let marked = record.client_id.is_some() && record.intent.client_id == ClientId::Wanted;
-        if marked || !record.intent.targets.is_empty() || record.state == OrderState::Lapsed {
+        let known_by_id = record.bears_our_id() || !record.intent.targets.is_empty();
+        if known_by_id || record.state == OrderState::Lapsed {
             return;
         }
         let lead = self.brokers_lead().await;

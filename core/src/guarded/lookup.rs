@@ -60,9 +60,11 @@ impl Inner {
             record.intent.action != Action::Place
                 || !candidate.order_id.as_deref().is_some_and(taken)
         });
-        match unowned.pop() {
+        // All that bear our id are this order, sent again after it could be waited for no longer.
+        let certain = unowned.len() == 1 || record.bears_our_id();
+        match unowned.into_iter().max_by_key(|candidate| !candidate.status.is_void()) {
             None => Finding::Nothing,
-            Some(only) if unowned.is_empty() && !ledger.has_rival(record) => Finding::Found(only),
+            Some(found) if certain && !ledger.has_rival(record) => Finding::Found(found),
             Some(_) => Finding::Inconclusive,
         }
     }

@@ -11,6 +11,7 @@ use super::{Broker, Inner};
 use crate::clock::{after, between};
 use crate::event::Harm;
 use crate::notice::Topic;
+use crate::orders::rules::EXITS_HELD_FOR;
 use crate::orders::{Attendance, KnownBy, OrderRecord, OrderState, Search};
 use crate::{Action, Caller, Lapse, Receipt};
 
@@ -79,7 +80,7 @@ impl Inner {
             let (mut due, mut overdue, mut pace) = (Vec::new(), Vec::new(), None);
             {
                 let mut ledger = self.ledger.lock();
-                ledger.age(now, ours);
+                ledger.age(now, Instant::now(), ours);
                 let running = ledger.open().iter().filter(|record| record.search.running).count();
                 for record in ledger.open().iter().filter(|record| ours(record)) {
                     let search = self.search_is_due(record, now);
@@ -118,9 +119,15 @@ impl Inner {
     fn search_is_due(&self, record: &OrderRecord, now: Timestamp) -> bool {
         let (age, seconds) = (between(record.since, now), Duration::from_secs);
         let every = match record.state {
-            // A reply that hangs is as good as lost, and a client id cannot match the wrong order.
-            OrderState::Sending if record.client_id.is_some() && !self.observes() => {
-                if age < self.retrier.settings.deadline / 2 {
+            // A reply that hangs is as good as lost. A client id cannot match the wrong order, and
+            // without one the search waits longer, but not until the order's repeat may go.
+            OrderState::Sending if !self.observes() => {
+                let patience = match record.client_id {
+                    Some(_) => self.retrier.settings.deadline,
+                    None if record.is_unknown() => EXITS_HELD_FOR,
+                    None => return false,
+                };
+                if age < patience / 2 {
                     return false;
                 }
                 (age / 4).clamp(seconds(1), seconds(5))
@@ -145,7 +152,7 @@ impl Inner {
             && record.caller != Attendance::Waiting
             && record.search.last.is_some()
             && !record.search.running
-            && between(record.at, now) >= self.retrier.settings.deadline
+            && record.at.duration_until(now).unsigned_abs() >= self.retrier.settings.deadline
     }
 
     /// Tells a person, once, that an order may be live.

@@ -10,6 +10,8 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::record::{Attendance, OrderRecord, OrderState};
+use super::rules::EXITS_HELD_FOR;
+use crate::clock::{before, between};
 use crate::{Action, Cause, Fault, Market};
 
 /// How many closed records are kept, to know a key or an order id without the store.
@@ -105,7 +107,15 @@ impl Ledger {
     }
 
     /// Closes the records that time has made moot, among those that `ours` picks.
-    pub fn age(&mut self, now: Timestamp, ours: impl Fn(&OrderRecord) -> bool) {
+    pub fn age(&mut self, now: Timestamp, steady: Instant, ours: impl Fn(&OrderRecord) -> bool) {
+        // A clock that is set back must not hold exits, or bar entries, for as much longer.
+        for record in &mut self.open {
+            let lasted = steady - *record.search.entered.get_or_insert(steady);
+            let limit = if record.is_unknown() { EXITS_HELD_FOR } else { self.replay_for };
+            if lasted >= limit && between(record.since, now) < limit {
+                record.since = before(now, lasted);
+            }
+        }
         let today = self.market.trading_day(now);
         let ripe = |record: &&OrderRecord| {
             let mut aged = (*record).clone();

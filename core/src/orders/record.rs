@@ -134,6 +134,8 @@ pub(crate) struct Search {
     pub resent_as: Option<i64>,
     /// When it was last known to be on its way, on the clock that cannot be set.
     pub on_its_way: Option<Instant>,
+    /// When it was first seen in its present state, on that clock.
+    pub entered: Option<Instant>,
     pub last: Option<Timestamp>,
     /// How long searches have succeeded, one after another, and found nothing.
     pub fruitless: Duration,
@@ -219,7 +221,12 @@ impl OrderRecord {
             }
             _ => {}
         }
-        (self.state, self.since) = (state, now);
+        (self.state, self.since, self.search.entered) = (state, now, None);
+    }
+
+    /// Whether mamori gave it a client id, which no other order has.
+    pub(crate) fn bears_our_id(&self) -> bool {
+        self.client_id.is_some() && self.intent.client_id == ClientId::Wanted
     }
 
     /// Two named services never share an order.

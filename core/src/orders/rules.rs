@@ -12,7 +12,7 @@ use crate::clock::between;
 use crate::{Action, Lost, Refusal};
 
 /// The longest that an unknown exit holds others back, by the clock.
-const EXITS_HELD_FOR: Duration = Duration::from_secs(120);
+pub const EXITS_HELD_FOR: Duration = Duration::from_secs(120);
 /// The most open records. Beyond it entries are refused, and exits still go.
 const MOST_OPEN: usize = 10_000;
 

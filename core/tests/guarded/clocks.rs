@@ -63,3 +63,43 @@ async fn an_order_from_before_the_clock_was_set_back_overtakes_no_later_one() {
     wait(60).await;
     assert_eq!((desk.send(stop).await, desk.booked()), ("Replayed 2".into(), 2));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_clock_set_back_holds_neither_an_alert_nor_entries_for_longer() {
+    let desk = Desk::holding_ten(Sort::Explicit, "").await;
+    desk.next_write(Fate::Lost(2));
+    hang_up_after(1, desk.send(buy(1))).await;
+    wait(5).await;
+    desk.fail(&["find"], server_error());
+    desk.next_write(Fate::NeverArrives);
+    hang_up_after(1, desk.send(sell(1))).await;
+    desk.context.clock.step(SignedDuration::from_hours(-9));
+    wait(10).await;
+    assert_eq!(desk.notices(), ["OrderUnknown"]);
+
+    wait(270).await;
+    assert_eq!(desk.send_as(Caller::named("other"), buy(2)).await, "Unsettled");
+    wait(25).await;
+    assert_eq!(desk.send_as(Caller::named("other"), buy(2)).await, "Answered 2");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_clock_set_back_does_not_hold_the_repeat_of_an_exit_past_two_minutes() {
+    let desk = Desk::holding_ten(Sort::Explicit, "").await;
+    desk.fail(&["find"], server_error());
+    desk.next_write(Fate::NeverArrives);
+    assert_eq!(desk.send(sell(1)).await, "Unknown");
+    desk.context.clock.step(SignedDuration::from_hours(-9));
+    wait(113).await;
+    assert_eq!(desk.send(sell(1)).await, "Answered 1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_exit_whose_reply_hangs_across_a_sleep_is_found_before_its_repeat_may_go() {
+    let desk = Desk::holding_ten(Sort::Explicit, "").await;
+    desk.next_write(Fate::Slow(59, false));
+    hang_up_after(5, desk.send(sell(1))).await;
+    desk.context.clock.step(SignedDuration::from_secs(90));
+    wait(30).await;
+    assert_eq!((desk.send(sell(1)).await, desk.held()), ("Replayed 1".into(), 9));
+}

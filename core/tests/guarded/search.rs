@@ -224,3 +224,15 @@ async fn an_exit_that_never_arrived_does_not_take_the_order_of_its_repeat() {
         assert_eq!((desk.send(sell(1)).await, desk.held()), ("Replayed 1".into(), 9), "{sort:?}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_exit_that_is_at_the_broker_twice_under_our_id_does_not_go_a_third_time() {
+    let desk = Desk::holding_ten(Sort::Lax, "orders.lapse_after = '1h'").await;
+    for hidden in [150, 22] {
+        desk.next_write(Fate::Lost(hidden));
+        assert_eq!(desk.send(sell(1)).await, "Unknown");
+        wait(120).await;
+    }
+    assert_eq!((desk.send(sell(1)).await, desk.held()), ("Replayed 2".into(), 8));
+    assert_eq!(desk.status().unknown_orders, 0);
+}

@@ -55,6 +55,7 @@ pub struct Terms {
     /// `None` if an order lapses only on the next trading day, which no run reaches.
     pub lapse_after: Option<Duration>,
     pub order_timeout: Duration,
+    pub has_client_ids: bool,
     pub refuses_repeated_id: bool,
     pub nets_positions: bool,
     /// Whether all calls share one connection.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use mamori::notice::Topic;
-use mamori::{BrokerPlan, Decimal, DropIn, Lapse, OrderRequest, Side};
+use mamori::{BrokerPlan, ClientId, Decimal, DropIn, Lapse, OrderRequest, Side};
 use mamori_testkit::{Line, SimulatorPlugin};
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
@@ -104,6 +104,7 @@ async fn prepare(world: &World, broker: &BrokerPlan, tells_time: bool) -> Result
     sleep(Duration::from_secs(10)).await;
 
     let (capabilities, settings) = (broker.adapter.api.capabilities(), &broker.settings.orders);
+    let client_id = broker.adapter.api.intent(&order(world, Side::Buy, 1))?.client_id;
     world.history.lock().terms = Terms {
         kind: world.plugin.kind,
         began: world.now(),
@@ -114,6 +115,7 @@ async fn prepare(world: &World, broker: &BrokerPlan, tells_time: bool) -> Result
             Lapse::NextTradingDay => None,
         }),
         order_timeout: capabilities.order_timeout,
+        has_client_ids: client_id != ClientId::Unavailable,
         refuses_repeated_id: capabilities.refuses_repeated_id,
         nets_positions: capabilities.nets_positions,
         one_connection: matches!(broker.adapter.drop_in, Some(DropIn::Stream(_))),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 use mamori::notice::Topic;
-use mamori::{Decimal, OrderStatus};
+use mamori::{Decimal, OrderStatus, Side};
 
 use crate::history::{Arrival, At, Attempt, Blow, Booked, History, Span};
 
@@ -105,6 +105,18 @@ impl History {
     pub fn clock_was_ahead(&self, span: Span) -> bool {
         let ahead = |blow: &Blow| matches!(blow, Blow::WrongClock(by) if *by > SignedDuration::from_secs(4));
         self.blows(ahead).any(|wrong| wrong.meets(span))
+    }
+
+    /// Whether a step of the clock can have brought the order placed by hand into its search.
+    pub fn looks_like_the_hand_order(&self, attempt: &Attempt) -> bool {
+        let (least, most) = self.by_the_clock(Span::new(At::ZERO, self.end));
+        attempt.asks_for(Side::Buy, self.terms.by_hand) && least < most
+    }
+
+    /// Whether the broker took more than one order of this side and size by `at`.
+    pub fn booked_twice(&self, side: Side, quantity: Decimal, at: At) -> bool {
+        let alike = |it: &&Booked| (it.side, it.quantity) == (side, quantity) && it.arrived < at;
+        self.orders.iter().filter(alike).count() > 1
     }
 
     /// Whether `span` has a stretch this long in which nothing at all went wrong.

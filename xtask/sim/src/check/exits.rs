@@ -54,7 +54,9 @@ impl History {
         let held = earlier().any(|other| {
             let waited = self.by_the_clock(Span::new(self.unknown_by(other), from)).0;
             // A kill can make an exit unknown again whose caller had its answer.
-            let unknown = other.is_unanswered() || self.may_be_forgotten(other.span.to);
+            let unknown = other.is_unanswered()
+                || self.may_be_forgotten(other.span.to)
+                || (other.span.meets(exit.span) && self.lost_a_reply(other.span));
             unknown && competes(other) && waited < EXITS_HELD_FOR
         });
         let twin = earlier().any(|other| alike(other) && other.span.meets(exit.span));
@@ -84,6 +86,10 @@ impl History {
             (ExitNotKnownForOne, repeats_unknown && self.is_bookless(exit)),
             (ExitLostWithConnection, reset && self.terms.one_connection && exit.is_unanswered()),
         ])
+    }
+
+    fn lost_a_reply(&self, span: Span) -> bool {
+        self.arrivals_in(span).iter().any(|it| it.call.write && !it.was_answered())
     }
 
     /// When an exit's two minutes begin at the latest: when the wait for its reply is given up, or

@@ -85,6 +85,7 @@ impl History {
 
         let unfound = blind
             || self.is_ambiguous(first)
+            || (!terms.has_client_ids && self.booked_twice(first.side, first.quantity, now))
             || !self.has_lull(Span::new(first.listed, again.span.from), seconds(45));
         let overdue = since(asked.span.from) >= EXITS_HELD_FOR && unfound && !undoubled;
         let unjournalled = self.restarts(between).any(|down| {

@@ -144,12 +144,13 @@ impl History {
             b.order().is_some_and(|it| a.asks_for(it.side, it.quantity)) && !std::ptr::eq(a, b)
         };
         let booked_twice = |a: &Attempt| {
-            self.orders.iter().filter(|it| a.asks_for(it.side, it.quantity)).count() > 1
+            a.order().is_some_and(|it| self.booked_twice(it.side, it.quantity, self.end))
         };
         let lists_untrusted = self.terms.lapse_after.is_none();
         // An entry that a failing store left on disk as "sending" is lost too, after a restart.
         let restarted = self.forgot(Span::new(At::ZERO, self.end));
         (lists_untrusted && (restarted || !lost.is_empty()))
+            || lost.iter().any(|it| self.looks_like_the_hand_order(it))
             || lost
                 .iter()
                 .any(|a| lost.iter().any(|b| twins(a, b) && (a.wish != b.wish || booked_twice(a))))

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use mamori::notice::Topic;
-use mamori::{Lane, OrderRequest, Side};
+use mamori::{Lane, OrderRequest};
 
 use super::Allowance::*;
 use super::Court;
@@ -89,8 +89,7 @@ impl Court<'_> {
             _ => None,
         });
         if told.collect::<BTreeSet<_>>().len() > booked.len() {
-            let (least, most) = history.by_the_clock(Span::new(At::ZERO, to));
-            let by_hand = attempt.asks_for(Side::Buy, history.terms.by_hand) && least < most;
+            let by_hand = history.looks_like_the_hand_order(attempt);
             let what = format_args!("{} was called placed, and is not", attempt.deed);
             self.excuse(by_hand.then_some(HandOrderAcrossClockStep), 3, to, what);
         } else if !attempt.keyed && booked.iter().all(|it| it.is_void_at(from)) {
