@@ -53,6 +53,8 @@ impl SampleBot {
             }
             _ => patiently(connection.call(call, content)).await,
         };
+        // As the SDK does, it closes the socket of a connection that it has given up.
+        self.connection.take_if(|connection| !connection.is_open());
         reply.map_err(believed)
     }
 }
