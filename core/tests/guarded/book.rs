@@ -139,3 +139,14 @@ async fn a_store_that_fails_does_not_stop_an_exit_that_only_fresh_positions_reve
     assert_eq!(desk.send(sell(5)).await, "Rejected");
     assert_eq!(desk.notices(), ["JournalDown", "ExitFailed"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn resting_entries_add_up() {
+    let desk = halted(async |desk| {
+        desk.send(buy(4).limit(90)).await;
+        desk.send(buy(6).limit(89)).await;
+    })
+    .await;
+    assert_eq!(desk.send(sell(11)).await, "SafeState");
+    assert_eq!(desk.send(sell(10)).await, "Answered 3");
+}

@@ -103,3 +103,30 @@ async fn an_exit_whose_reply_hangs_across_a_sleep_is_found_before_its_repeat_may
     wait(30).await;
     assert_eq!((desk.send(sell(1)).await, desk.held()), ("Replayed 1".into(), 9));
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_brokers_clock_is_read_now_and_then_and_only_for_an_order_with_no_id() {
+    for (sort, reads) in [(Sort::Explicit, 7..=9), (Sort::Lax, 0..=0)] {
+        let desk = Desk::new(sort, "").await;
+        desk.next_write(Fate::NeverArrives);
+        desk.send(buy(1)).await;
+        wait(600).await;
+        assert!(reads.contains(&desk.at_broker().times_told), "{sort:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_clock_that_goes_wrong_during_the_search_hides_nothing() {
+    for error in ERRORS {
+        let desk = Desk::new(Sort::Explicit, "").await;
+        desk.fail(&["find"], server_error());
+        let truth = Clock::starting_at(desk.context.clock.now());
+        desk.next_write(Fate::Lost(0));
+        assert_eq!(desk.send_as(keyed("k"), buy(1)).await, "Unknown");
+        desk.context.clock.step(error);
+        wait(20).await;
+        desk.at_broker().clock = Some(truth);
+        desk.mend();
+        assert_eq!(desk.send_as(keyed("k"), buy(1)).await, "Replayed 1", "{error}");
+    }
+}

@@ -42,6 +42,7 @@ pub struct State {
     pub market_open: Option<bool>,
     /// If it has a clock, it tells the time and lists only the orders in a search's window.
     pub clock: Option<Clock>,
+    pub times_told: usize,
     /// How many seconds a list takes to come back.
     pub lists_in: u64,
 }
@@ -234,7 +235,9 @@ impl BrokerApi for Fake {
     }
 
     async fn time(&self) -> Result<Option<jiff::Timestamp>, Fault> {
-        Ok(self.state.lock().clock.as_ref().map(Clock::now))
+        let mut state = self.state.lock();
+        state.times_told += 1;
+        Ok(state.clock.as_ref().map(Clock::now))
     }
 
     async fn market_open(&self, _: &str) -> Result<Option<bool>, Fault> {

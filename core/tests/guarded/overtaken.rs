@@ -157,3 +157,29 @@ async fn a_cancel_overtakes_an_order_that_a_slow_list_then_shows_as_working() {
     desk.at_broker().lists_in = 0;
     assert_eq!(desk.send(stop).await, "Answered 2");
 }
+
+#[tokio::test(start_paused = true)]
+async fn neither_a_rejected_cancel_nor_an_unknown_opposite_order_overtakes_later_on() {
+    let (mut desk, stop) = (Desk::holding_ten(Sort::Explicit, "").await, sell(10).stop(90));
+    desk.next_write(Fate::Lost(20));
+    assert_eq!(desk.send(stop.clone()).await, "Unknown");
+    desk.send_native(Intent::cancel("1"), Err(Fault::refused(Cause::Rejected, "no"))).await;
+    desk.next_write(Fate::NeverArrives);
+    assert_eq!(desk.send(buy(1)).await, "Unknown");
+    wait(20).await;
+    desk.crash_and_restart().await;
+    assert_eq!(desk.send(stop).await, "Replayed 1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_of_everything_from_before_an_order_arrived_does_not_overtake_it_once_found() {
+    let (desk, stop) = (Desk::holding_ten(Sort::Explicit, "").await, sell(10).stop(90));
+    desk.next_write(Fate::Lost(20));
+    let cancel = async {
+        wait(1).await;
+        desk.send_native(cancel_all(), Ok(Receipt::default())).await
+    };
+    assert_eq!(tokio::join!(desk.send(stop.clone()), cancel).0, "Unknown");
+    wait(20).await;
+    assert_eq!(desk.send(stop).await, "Replayed 1");
+}

@@ -172,3 +172,76 @@ async fn an_opposite_order_that_came_before_a_resend_does_not_overtake_it() {
     wait(10).await;
     assert_eq!((desk.send(sell(4)).await.as_str(), desk.held()), ("Replayed 2", 7));
 }
+
+#[tokio::test(start_paused = true)]
+async fn two_orders_under_a_bots_own_id_are_no_match() {
+    let desk = Desk::new(Sort::Lax, "").await;
+    for _ in 0..2 {
+        desk.at_broker().book(&buy(1), Some("mine".into()), 0);
+    }
+    assert_eq!(desk.send_native(own_id(&buy(1)), Err(server_error())).await, "Unknown");
+}
+
+#[tokio::test(start_paused = true)]
+async fn of_two_orders_under_our_id_the_one_that_stands_is_replayed() {
+    for cancelled in 0..2 {
+        let (desk, stop) = (Desk::holding_ten(Sort::Lax, "").await, sell(10).stop(90));
+        desk.next_write(Fate::Lost(10));
+        assert_eq!(desk.send(stop.clone()).await, "Unknown");
+        let id = desk.at_broker().orders[0].client_id.clone();
+        desk.at_broker().book(&stop, id, 0);
+        desk.at_broker().orders[cancelled].status = OrderStatus::Cancelled;
+        desk.fail(&["find"], server_error());
+        wait(5).await;
+        desk.mend();
+        assert_eq!(desk.send(stop).await, format!("Replayed {}", 2 - cancelled));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_goes_by_its_unknown_repeat_and_not_by_the_order_that_lapsed_before_it() {
+    let desk = Desk::new(Sort::Explicit, "").await;
+    for _ in 0..2 {
+        wait(130).await;
+        desk.next_write(Fate::NeverArrives);
+        assert_eq!(desk.send_as(keyed("k"), buy(1)).await, "Unknown");
+    }
+    assert_eq!(desk.send_as(keyed("k"), buy(1)).await, "Unknown");
+    assert_eq!(desk.received("place"), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_order_that_may_be_an_entry_is_not_sent_again_while_no_position_has_been_read() {
+    let mut fake = Sort::Lax.fake();
+    for call in ["positions", "find"] {
+        fake.state.get_mut().faults.insert(call.into(), server_error());
+    }
+    let desk = Desk::with("us", fake, "").await;
+    desk.next_write(Fate::Lost(0));
+    for _ in 0..2 {
+        assert_eq!(desk.send(buy(1)).await, "Unknown");
+        wait(130).await;
+    }
+    assert_eq!(desk.booked(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_resent_order_that_does_not_say_that_it_closes_gets_the_flag() {
+    let close = Intent { whole_position: true, ..Intent::of(&sell(10)) };
+    let amendment = Intent { action: Action::Amend, effect: None, ..close.clone() };
+    for (intent, flagged) in
+        [(Intent { effect: None, ..close.clone() }, true), (close, false), (amendment, false)]
+    {
+        let (desk, flags) =
+            (Desk::holding_ten(Sort::Careful, "").await, Arc::new(Mutex::new(Vec::new())));
+        for _ in 0..2 {
+            let flags = flags.clone();
+            let send = move |stamp: Stamp| {
+                flags.lock().push(stamp.reduce_only);
+                ready(Err(server_error()))
+            };
+            let _ = desk.write(ANYONE, Endpoints::default().place, intent.clone(), send).await;
+        }
+        assert_eq!(*flags.lock(), [false, flagged], "{intent:?}");
+    }
+}

@@ -53,7 +53,7 @@ impl SampleBot {
             }
             _ => patiently(connection.call(call, content)).await,
         };
-        // As the SDK does, it closes the socket of a connection that it has given up.
+        // Left open, a connection that it has given up would seem to take the answer.
         self.connection.take_if(|connection| !connection.is_open());
         reply.map_err(believed)
     }
