@@ -33,8 +33,6 @@ pub(super) struct Dispatch {
     pub caller: Caller,
     pub endpoint: Endpoint,
     pub exit: bool,
-    /// The earlier write whose place it takes, and whose client id it bears.
-    pub succeeds: Option<String>,
     pub stamp: Stamp,
     pub waited: Stopwatch,
     pub send: Sender,
@@ -43,20 +41,20 @@ pub(super) struct Dispatch {
 impl Inner {
     /// Sends a new write, and records how it ended.
     pub(super) async fn carry_out(self: Arc<Self>, write: Dispatch, hung_up: CancellationToken) {
-        let Some(intent) = self.record(&write.id).map(|record| record.intent) else { return };
+        let Some(OrderRecord { intent, succeeds, .. }) = self.record(&write.id) else { return };
         if self.capabilities.nets_positions && intent.action == Action::Place {
             self.book.lock().sending(&write.id, &intent, Instant::now());
         }
         let state = match self.transmit(&write, &hung_up).await {
             // The broker has the earlier one after all, so that is the order to look for.
             OrderState::Failed(fault)
-                if fault.cause == Cause::DuplicateId && write.succeeds.is_some() =>
+                if fault.cause == Cause::DuplicateId && succeeds.is_some() =>
             {
                 OrderState::Unknown(fault)
             }
             state => state,
         };
-        if let Some(first) = &write.succeeds
+        if let Some(first) = &succeeds
             && matches!(state, OrderState::Accepted { .. } | OrderState::Unknown(_))
         {
             self.change(first, |first| first.caller = Attendance::Told);

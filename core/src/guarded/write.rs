@@ -325,7 +325,6 @@ impl Write<'_> {
             caller: self.caller.clone(),
             endpoint: self.endpoint,
             exit: role != Role::Entry,
-            succeeds: self.record.succeeds.clone(),
             stamp: Stamp {
                 client_id: self.record.client_id.clone().filter(|_| ours),
                 reduce_only,

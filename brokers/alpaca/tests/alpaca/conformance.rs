@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 use mamori_core::transport::{Reply, Stream};
-use mamori_core::{Context, Delivery, Fault, async_trait, inventory};
-use mamori_testkit::{SimulatorPlugin, conformance};
+use mamori_core::{Context, Delivery, Fault, Lane, async_trait, inventory};
+use mamori_testkit::{Mishap, Script, SimulatorPlugin, Target, conformance};
 
 use crate::*;
 
@@ -68,4 +68,20 @@ fn the_suite_catches_a_live_order_that_is_called_not_sent() {
 #[should_panic(expected = "these cases:\nTyped, Refuse\nDropIn, Refuse")]
 fn the_suite_catches_an_invented_list() {
     conformance::a_failed_read_is_an_error_and_the_broker_comes_back("careless");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_short_that_only_a_bot_has_read_can_be_covered_in_an_outage() {
+    for bot_reads in [true, false] {
+        let desk = conformance::Desk::open("alpaca", conformance::Door::DropIn).await;
+        let (mut bot, now) = (desk.new_bot(), desk.simulation.now());
+        desk.simulation.venue(|venue| venue.seed(now, "AAPL", None, (-10).into())).unwrap();
+        if bot_reads {
+            assert_eq!(bot.positions().await.unwrap(), 1);
+        }
+        desk.simulation.inject(Script::new(Mishap::Reset).on(Target::Lane(Lane::Account)));
+        desk.broker.halt("a test").await.unwrap();
+        assert_eq!(bot.order(&desk.entry()).await.is_ok(), bot_reads);
+        assert_eq!(desk.lots_held().is_zero(), bot_reads);
+    }
 }

@@ -86,6 +86,10 @@ async fn with_the_ration_spent_the_cache_can_show_an_order_but_not_its_absence()
     assert_eq!(rig.api.find(&lost).await.unwrap_err().cause, Cause::RateLimited);
     let id = rig.place_marked(&buy(1), "ours").await;
     assert_eq!(rig.found(&lost).await, [id]);
+
+    rig.set("rate-limits", false);
+    let other = rig.lost(rig.api.intent(&buy(1)).unwrap(), Some("other"));
+    assert_eq!(rig.found(&other).await, [""; 0]);
 }
 
 #[tokio::test(start_paused = true)]
