@@ -37,8 +37,9 @@ pub struct Clues {
 impl Clues {
     pub fn of(product: Product, order: Fields) -> Self {
         let order_type = order.integer("FrontOrderType");
-        // What `Price` a stop shows is not documented.
-        let price = order.number("Price").filter(|_| order_type != Some(STOP));
+        // A market order shows no price, whatever it was sent with. What a stop shows is not documented.
+        let unpriced = matches!(order_type, Some(10..=18 | 120 | STOP));
+        let price = order.number("Price").filter(|_| !unpriced);
         let stock = Self {
             price,
             account_type: order.integer("AccountType"),
@@ -150,4 +151,24 @@ async fn list(
 
 fn success(order_id: &str) -> Verbatim {
     Verbatim::json(StatusCode::OK, &json!({ "Result": 0, "OrderId": order_id }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_limit_order_is_matched_by_its_price() {
+        for (product, order_type, matched) in [
+            (Product::Stock, 10, false),
+            (Product::Stock, 20, true),
+            (Product::Stock, 30, false),
+            (Product::Future, 18, false),
+            (Product::Future, 28, true),
+            (Product::Future, 120, false),
+        ] {
+            let order = json!({ "FrontOrderType": order_type, "Price": 2500 });
+            assert_eq!(Clues::of(product, Fields::of(&order)).price.is_some(), matched, "{order}");
+        }
+    }
 }

@@ -162,7 +162,9 @@ impl Inner {
         let Some(record) = self.record(id).filter(first_time) else { return };
         let error = match &record.state {
             OrderState::Unknown(fault) => fault.label(),
-            OrderState::Sending => "the broker has not answered yet".to_owned(),
+            state if *state == OrderState::Sending || record.search.resends > 0 => {
+                "the broker has not answered yet".to_owned()
+            }
             _ => return,
         };
         if self.change(id, |record| std::mem::replace(&mut record.alerted, true)) == Some(false) {

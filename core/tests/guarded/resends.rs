@@ -245,3 +245,18 @@ async fn only_a_resent_order_that_does_not_say_that_it_closes_gets_the_flag() {
         assert_eq!(*flags.lock(), [false, flagged], "{intent:?}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_person_hears_of_a_resend_that_hangs_though_its_overtaken_first_try_is_found() {
+    let (desk, stop) = (Desk::holding_ten(Sort::Careful, "").await, sell(10).stop(90));
+    desk.next_write(Fate::Lost(3));
+    hang_up_after(1, desk.send(stop.clone())).await;
+    desk.send_native(
+        Intent { action: Action::Cancel, ..Intent::default() },
+        Ok(Receipt::default()),
+    )
+    .await;
+    desk.fail(&["place"], hang());
+    assert_eq!(desk.send(stop).await, "Unknown");
+    assert_eq!(desk.notices(), ["OrderUnknown"]);
+}

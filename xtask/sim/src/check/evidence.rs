@@ -107,6 +107,12 @@ impl History {
         self.blows(ahead).any(|wrong| wrong.meets(span))
     }
 
+    /// Whether the clock was slower, at some time in `span`, than an order can take to arrive.
+    pub fn clock_was_far_behind(&self, span: Span) -> bool {
+        let behind = |blow: &Blow| matches!(blow, Blow::WrongClock(by) if by.as_mins() <= -5);
+        self.blows(behind).any(|wrong| wrong.meets(span))
+    }
+
     /// Whether a step of the clock can have brought the order placed by hand into its search.
     pub fn looks_like_the_hand_order(&self, attempt: &Attempt) -> bool {
         let (least, most) = self.by_the_clock(Span::new(At::ZERO, self.end));

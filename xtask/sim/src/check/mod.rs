@@ -65,7 +65,7 @@ pub enum Allowance {
     ExitAbandoned,
     /// The clock jumped forward while it waited, which cannot be told from a sleep.
     ExitAcrossClockJump,
-    /// A person cancelled it at the broker, which could not be read at the replay.
+    /// It was cancelled by hand or without the journal, and the broker could not be read at the replay.
     ReplayOfUnseenCancel,
     /// The clock was set, so the search reached back to an identical order placed by hand.
     HandOrderAcrossClockStep,

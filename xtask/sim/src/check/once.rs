@@ -62,8 +62,9 @@ impl History {
         let undoubled = terms.refuses_repeated_id && identical && asked.wish == again.wish;
 
         // The broker's clock shows the error, unless it is not told, or a restart hides the correction.
-        let blind = self.clock_was_ahead(asked.span)
-            && (!terms.tells_time || self.restarts(between).next().is_some());
+        let restarted = self.restarts(between).next().is_some();
+        let blind = (self.clock_was_ahead(asked.span) && (!terms.tells_time || restarted))
+            || (self.clock_was_far_behind(asked.span) && !terms.tells_time && restarted);
         let hidden_for = self.by_the_clock(Span::new(asked.span.from, first.listed)).1;
         let told_of_lapse = self.forgot(between)
             || self.chat_has(|topic| {

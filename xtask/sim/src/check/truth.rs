@@ -93,8 +93,10 @@ impl Court<'_> {
             let what = format_args!("{} was called placed, and is not", attempt.deed);
             self.excuse(by_hand.then_some(HandOrderAcrossClockStep), 3, to, what);
         } else if !attempt.keyed && booked.iter().all(|it| it.is_void_at(from)) {
-            let by_hand = |it: &&Booked| {
+            let unseen = |it: &&Booked| {
+                let unjournalled = history.store_faltered(Span::new(it.changed, it.changed));
                 history.blows(|blow| *blow == Blow::CancelByHand(it.number)).count() > 0
+                    || (unjournalled && history.may_be_forgotten(it.changed))
             };
             let lately = attempt.span.reaching_back(seconds(35));
             let unreadable = !history.has_lull(lately, lately.length())
@@ -102,7 +104,7 @@ impl Court<'_> {
                 || history
                     .blows(|blow| *blow == Blow::Panic)
                     .any(|panic| panic.meets(attempt.span));
-            let excuse = (booked.iter().any(by_hand) && unreadable).then_some(ReplayOfUnseenCancel);
+            let excuse = (booked.iter().any(unseen) && unreadable).then_some(ReplayOfUnseenCancel);
             self.excuse(
                 excuse,
                 3,
