@@ -172,8 +172,10 @@ impl Stage {
 fn agrees(Lost { intent, client_id, .. }: &Lost, Placed { ticket, .. }: &Placed) {
     // An order of several legs counts spreads, and each leg has a multiple of that.
     let size = mamori_core::decimal(&ticket.details["spread_qty"]).unwrap_or(ticket.quantity);
+    // One that nets is split into a close and an entry, and the close comes first.
+    let split = intent.effect.is_none() && matches!(ticket.booking, Booking::Close(_));
     let same = intent.side.is_none_or(|side| side == ticket.side)
-        && intent.quantity.is_none_or(|quantity| quantity == size)
+        && intent.quantity.is_none_or(|quantity| quantity == size || (split && quantity > size))
         && (client_id.is_none() || *client_id == ticket.client_id)
         && (intent.effect != Some(Effect::Close) || ticket.booking != Booking::Open);
     assert!(same, "the guard saw {intent:?}, and the broker {ticket:?}");

@@ -37,9 +37,13 @@ pub struct Clues {
 impl Clues {
     pub fn of(product: Product, order: Fields) -> Self {
         let order_type = order.integer("FrontOrderType");
-        // A market order shows no price, whatever it was sent with. What a stop shows is not documented.
-        let unpriced = matches!(order_type, Some(10..=18 | 120 | STOP));
-        let price = order.number("Price").filter(|_| !unpriced);
+        let price = match order_type {
+            // What `Price` a stop shows is not documented.
+            Some(STOP) => None,
+            // A market order shows zero, whatever it was sent with.
+            Some(10..=18 | 120) => Some(Decimal::ZERO),
+            _ => order.number("Price"),
+        };
         let stock = Self {
             price,
             account_type: order.integer("AccountType"),
@@ -158,17 +162,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_limit_order_is_matched_by_its_price() {
-        for (product, order_type, matched) in [
-            (Product::Stock, 10, false),
-            (Product::Stock, 20, true),
-            (Product::Stock, 30, false),
-            (Product::Future, 18, false),
-            (Product::Future, 28, true),
-            (Product::Future, 120, false),
+    fn a_market_order_is_listed_at_zero_and_a_stop_at_any_price() {
+        for (product, order_type, listed) in [
+            (Product::Stock, 10, Some(0)),
+            (Product::Stock, 20, Some(2500)),
+            (Product::Stock, 30, None),
+            (Product::Future, 18, Some(0)),
+            (Product::Future, 28, Some(2500)),
+            (Product::Future, 120, Some(0)),
         ] {
             let order = json!({ "FrontOrderType": order_type, "Price": 2500 });
-            assert_eq!(Clues::of(product, Fields::of(&order)).price.is_some(), matched, "{order}");
+            let price = Clues::of(product, Fields::of(&order)).price;
+            assert_eq!(price, listed.map(Decimal::from), "{order}");
         }
     }
 }
