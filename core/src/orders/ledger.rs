@@ -154,7 +154,7 @@ impl Ledger {
             if record.caller == Attendance::Waiting {
                 record.caller = Attendance::Gone;
                 // The time that mamori was down does not use up the caller's chance to ask again.
-                record.since = now;
+                (record.since, record.search.entered) = (now, None);
             }
             if record.state == OrderState::Sending {
                 let fault = Fault::maybe_accepted(
@@ -216,7 +216,9 @@ impl Ledger {
     /// [`Self::overtake`] for the cancels that `missed` picks, which could not be matched when they went.
     pub fn overtake_late(&mut self, now: Timestamp, missed: impl Fn(&OrderRecord) -> bool) {
         let counts = |by: &&OrderRecord| {
-            by.intent.action == Action::Cancel && by.may_be_live() && missed(by)
+            // One that is still on its way may yet fail, and overtakes when it ends.
+            let ended = matches!(by.state, OrderState::Accepted { .. } | OrderState::Unknown(_));
+            by.intent.action == Action::Cancel && ended && missed(by)
         };
         for cancel in self.known().filter(counts).cloned().collect::<Vec<_>>() {
             self.overtake(&cancel, now);

@@ -183,3 +183,18 @@ async fn a_cancel_of_everything_from_before_an_order_arrived_does_not_overtake_i
     wait(20).await;
     assert_eq!(desk.send(stop).await, "Replayed 1");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_that_is_on_its_way_when_the_order_is_found_and_then_fails_does_not_overtake() {
+    let (desk, stop) = (Desk::holding_ten(Sort::Explicit, "").await, sell(10).stop(90));
+    desk.next_write(Fate::Lost(10));
+    assert_eq!(desk.send(stop.clone()).await, "Unknown");
+    let rejected_slowly = async |_| {
+        wait(20).await;
+        Err(Fault::refused(Cause::Rejected, "no"))
+    };
+    let cancel =
+        desk.write(ANYONE, Endpoints::default().cancel, Intent::cancel("1"), rejected_slowly);
+    assert_eq!(told(cancel.await), "Rejected");
+    assert_eq!((desk.send(stop).await, desk.booked()), ("Replayed 1".into(), 1));
+}

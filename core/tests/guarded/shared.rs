@@ -217,3 +217,20 @@ async fn a_store_that_is_too_slow_for_one_hasty_entry_is_not_called_down() {
     assert_eq!(told(broker.place(ANYONE, buy(1)).await), "TooLate");
     assert_eq!((desk.booked(), desk.notices()), (0, vec![]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_wait_for_a_takeover_does_not_use_up_the_time_to_ask_again() {
+    let desk = Desk::new(Sort::Lax, "orders.replay_for = '5s'").await;
+    let (a, b) = pair(&desk).await;
+    desk.next_write(Fate::Lost(0));
+    // It dies with the outcome saved, and before it is saved that the caller has it.
+    let id = a.place(ANYONE, buy(1)).await.unwrap().id;
+    a.stop();
+    b.place(ANYONE, OrderRequest { symbol: "OTHER".into(), ..buy(1) }).await.unwrap();
+    let query = HistoryQuery { id: Some(id), ..HistoryQuery::default() };
+    while b.history(query.clone()).await.unwrap()[0].daemon != "b" {
+        wait(1).await;
+    }
+    wait(1).await;
+    assert_eq!(told(b.place(ANYONE, buy(1)).await), "Replayed 1");
+}
