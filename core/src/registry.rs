@@ -34,6 +34,8 @@ pub struct Context {
     pub local_secret: Secret,
     /// What people call this machine. Notices name it when several share a store.
     pub machine: String,
+    /// Where a phone finds the status page, such as `https://pc.example.ts.net`, with no path.
+    pub public_url: Option<String>,
 }
 
 impl Context {
@@ -50,6 +52,7 @@ impl Context {
             brokers: Vec::new(),
             local_secret: Secret::generate()?,
             machine: whoami::hostname().unwrap_or_else(|_| "localhost".to_owned()),
+            public_url: None,
         })
     }
 
@@ -65,6 +68,7 @@ impl Context {
             brokers: Vec::new(),
             local_secret: Secret::new("simulated-local-secret"),
             machine: "simulated".to_owned(),
+            public_url: None,
         }
     }
 

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use jiff::tz::TimeZone;
 use mamori_core::Context;
 use mamori_core::calendar::Calendars;
-use mamori_core::config::{ConfigError, Section, parse_timezone};
+use mamori_core::config::{BaseUrl, ConfigError, Section, parse_timezone};
 use mamori_core::notice::Language;
 
 pub use self::broker::BrokerPlan;
@@ -31,6 +31,8 @@ pub struct Config {
     pub language: Language,
     /// What notices call this machine, in place of its host name.
     pub machine: Option<String>,
+    /// Where a phone finds the status page, with no path.
+    pub public_url: Option<String>,
     closures: Calendars,
     rest: Section,
 }
@@ -64,16 +66,18 @@ impl Config {
             timezone,
             language: rest.take("language")?.unwrap_or_default(),
             machine: machine(&mut rest)?,
+            public_url: public_url(&mut rest)?,
             closures: rest.take_section("closures")?.extract()?,
             rest,
         })
     }
 
-    /// `context`, with this config's zone, language, closures and name for the machine.
+    /// `context`, with this config's zone, language, closures, `public_url` and name for the machine.
     pub fn adapt(&self, context: Context) -> Context {
         let (timezone, calendars) = (self.timezone.clone(), self.closures.clone());
         let machine = self.machine.clone().unwrap_or(context.machine);
-        Context { timezone, calendars, machine, language: self.language, ..context }
+        let public_url = self.public_url.clone();
+        Context { timezone, calendars, machine, public_url, language: self.language, ..context }
     }
 
     /// The keys that are still to be read.
@@ -87,6 +91,17 @@ fn machine(root: &mut Section) -> Result<Option<String>, ConfigError> {
         Some("") => Err(root.error("machine", "it is empty; write a name like \"home-pc\"")),
         name => Ok(name.map(str::to_owned)),
     }
+}
+
+/// A path is refused: whatever else is served under that name could read the page's login.
+fn public_url(root: &mut Section) -> Result<Option<String>, ConfigError> {
+    let Some(base) = root.take::<BaseUrl>("public_url")? else { return Ok(None) };
+    let origin = base.url().origin().ascii_serialization();
+    if base.url().path() != "/" {
+        let problem = format!("the page needs a name or a port of its own; write \"{origin}\"");
+        return Err(root.error("public_url", problem));
+    }
+    Ok(Some(origin))
 }
 
 /// Takes a section's `listen`.
