@@ -2,7 +2,21 @@
 //!
 //! Adapters ([`BrokerApi`]) say what happened, policies ([`Policy`]) say what it means, the guard
 //! acts, and notifiers ([`Notifier`]) tell.
+//!
+//! The root has the three traits and the types that they are written in. The rest is by audience:
+//!
+//! | To | See |
+//! |---|---|
+//! | guard any async call | [`guard`] |
+//! | trade through a [`Broker`] | [`trading`], [`settings`] |
+//! | watch a broker | [`status`], [`event`] |
+//! | write an adapter | [`adapter`], [`transport`] |
+//! | write a notifier | [`notice`] |
+//! | write a policy | [`policy`] |
+//! | configure and register any plugin | [`config`], [`registry`] |
+//! | write a store | [`store`] |
 
+pub mod adapter;
 mod broker;
 pub mod clock;
 pub mod config;
@@ -11,26 +25,28 @@ mod guarded;
 mod journal;
 pub mod lease;
 pub mod notice;
-mod policy;
-mod registry;
+pub mod policy;
+pub mod registry;
+pub mod settings;
+pub mod status;
 pub mod store;
+pub mod trading;
 pub mod transport;
 
 pub use async_trait::async_trait;
 pub use inventory;
-pub use mamori_machine::orders::{
-    KnownBy, Manual, OrderRecord, OrderState, Owed, ResolveError, StoredOrder,
+pub use mamori_model::{
+    Action, Balance, CallError, Caller, Capabilities, Cause, ClientId, Decimal, Delivery, Effect,
+    Endpoint, Endpoints, Fault, Intent, Lane, Limit, Lost, Order, OrderRequest, OrderStatus,
+    OrderType, Position, Quote, Receipt, Scope, Side, Verdict, calendar, event, fingerprint,
 };
-pub use mamori_model::types::*;
-pub use mamori_model::{calendar, event};
 
-pub use self::broker::*;
-pub use self::clock::{Clock, Random};
-pub use self::guard::{Guard, GuardError};
-pub use self::guarded::*;
-pub use self::journal::Journal;
-#[cfg(feature = "mock")]
-pub use self::notice::MockNotifier;
+pub use self::broker::{Adapter, BrokerApi, DropIn, HttpDropIn, Route, Stamp, StreamDropIn};
+pub use self::clock::Clock;
+pub use self::guard::Guard;
+pub use self::guarded::Broker;
 pub use self::notice::{Notice, Notifier};
-pub use self::policy::*;
-pub use self::registry::*;
+pub use self::policy::{Case, Policy};
+pub use self::registry::{BrokerPlugin, Context, NotifierPlugin, PolicyPlugin};
+#[cfg(feature = "mock")]
+pub use self::{broker::MockBrokerApi, notice::MockNotifier, policy::MockPolicy};

@@ -5,6 +5,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use mamori_model::{Class, Impact};
+
 use crate::{Fault, Verdict};
 
 /// Gives a fault its class and response. It does no I/O.

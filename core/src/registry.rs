@@ -8,10 +8,11 @@ use std::sync::Arc;
 use jiff::tz::TimeZone;
 
 use crate::calendar::Calendars;
+use crate::clock::Random;
 use crate::config::{ConfigError, Secret, Section, suggest};
 use crate::notice::Language;
 use crate::transport::Transport;
-use crate::{Adapter, Clock, Notifier, Policy, Random, fingerprint};
+use crate::{Adapter, Clock, Notifier, Policy, fingerprint};
 
 /// What a plugin is given in place of reaching for the outside world itself.
 #[derive(Clone)]

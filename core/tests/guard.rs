@@ -8,8 +8,10 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use mamori_core::guard::{Breaker, BreakerSettings, Circuit, RateWindow, RetrySettings};
-use mamori_core::{Guard, GuardError, Verdict};
+use mamori_core::guard::{
+    Breaker, BreakerSettings, Circuit, GuardError, RateWindow, RetrySettings,
+};
+use mamori_core::{Guard, Verdict};
 use proptest::prelude::*;
 use tokio::runtime::Builder;
 use tokio::task::coop::unconstrained;

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use hmac::{Hmac, KeyInit, Mac};
+use mamori_core::clock::Random;
 use mamori_core::transport::Request;
 use mamori_core::*;
 use mamori_testkit::{Booking, Placed, Simulation, SimulatorPlugin};
@@ -113,7 +114,7 @@ impl Stage {
         let ours = (intent.client_id == ClientId::Wanted).then(|| format!("fuzz{before}"));
         let reduce_only =
             self.api.capabilities().reduce_only && request.body().len().is_multiple_of(4);
-        let stamp = Stamp { client_id: ours.clone(), reduce_only, patience: None };
+        let stamp = Stamp { client_id: ours.clone(), reduce_only, deadline: None };
         let receipt = self.port.submit(request, &stamp).await;
 
         let client_id = match &intent.client_id {
@@ -171,7 +172,8 @@ impl Stage {
 
 fn agrees(Lost { intent, client_id, .. }: &Lost, Placed { ticket, .. }: &Placed) {
     // An order of several legs counts spreads, and each leg has a multiple of that.
-    let size = mamori_core::decimal(&ticket.details["spread_qty"]).unwrap_or(ticket.quantity);
+    let size =
+        mamori_core::adapter::decimal(&ticket.details["spread_qty"]).unwrap_or(ticket.quantity);
     // One that nets is split into a close and an entry, and the close comes first.
     let split = intent.effect.is_none() && matches!(ticket.booking, Booking::Close(_));
     let same = intent.side.is_none_or(|side| side == ticket.side)

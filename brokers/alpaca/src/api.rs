@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use http::Method;
 use jiff::Timestamp;
+use mamori_core::adapter::Market;
 use mamori_core::calendar::Exchange;
 use mamori_core::{
-    Balance, BrokerApi, Capabilities, Cause, Fault, HttpDropIn, Intent, Lane, Limit, Lost, Market,
-    Order, OrderRequest, Position, Quote, Receipt, Stamp, async_trait,
+    Balance, BrokerApi, Capabilities, Cause, Fault, HttpDropIn, Intent, Lane, Limit, Lost, Order,
+    OrderRequest, Position, Quote, Receipt, Stamp, async_trait,
 };
 use serde::Deserialize;
 

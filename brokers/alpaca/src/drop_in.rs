@@ -2,11 +2,11 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, Method, StatusCode, header};
+use mamori_core::adapter::Coverage;
 use mamori_core::config::Secret;
 use mamori_core::transport::{Reply, Request, Verbatim};
 use mamori_core::{
-    CallError, Caller, Cause, Coverage, Fault, HttpDropIn, Lane, Position, Receipt, Route, Stamp,
-    async_trait,
+    CallError, Caller, Cause, Fault, HttpDropIn, Lane, Position, Receipt, Route, Stamp, async_trait,
 };
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;

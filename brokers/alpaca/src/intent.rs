@@ -1,10 +1,8 @@
 //! What a native write would do.
 
+use mamori_core::adapter::{Leg, decimal, exact_json, spread_name};
 use mamori_core::transport::Request;
-use mamori_core::{
-    Action, ClientId, Decimal, Effect, Intent, Leg, Side, decimal, exact_json, fingerprint,
-    spread_name,
-};
+use mamori_core::{Action, ClientId, Decimal, Effect, Intent, Side, fingerprint};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

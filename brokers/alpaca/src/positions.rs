@@ -1,8 +1,9 @@
 //! What the account holds, from our own reads and from bots'.
 
 use http::{Method, StatusCode};
+use mamori_core::adapter::Coverage;
 use mamori_core::transport::{Request, Verbatim};
-use mamori_core::{Coverage, Fault, Position};
+use mamori_core::{Fault, Position};
 use serde_json::Value;
 
 use crate::client::Alpaca;

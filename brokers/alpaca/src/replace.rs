@@ -4,8 +4,9 @@
 //! the error loses track of the new order, and places another.
 
 use jiff::Timestamp;
+use mamori_core::adapter::Price;
 use mamori_core::transport::Request;
-use mamori_core::{Cause, ClientId, Delivery, Fault, Intent, Lost, Price, Receipt, Scope, Stamp};
+use mamori_core::{Cause, ClientId, Delivery, Fault, Intent, Lost, Receipt, Scope, Stamp};
 
 use crate::client::Alpaca;
 use crate::find::{agree, is_same_size, window};

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use mamori_core::{Stamp, with_json_field};
+use mamori_core::Stamp;
+use mamori_core::adapter::with_json_field;
 use serde_json::value::RawValue;
 
 use crate::{symbol, wire};

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 
 use jiff::Timestamp;
+use mamori_core::adapter::{Price, spread_name};
 use mamori_core::transport::{Request, Verbatim};
-use mamori_core::{Decimal, Fault, OrderStatus, Price, Receipt, Side, spread_name};
+use mamori_core::{Decimal, Fault, OrderStatus, Receipt, Side};
 use percent_encoding::{NON_ALPHANUMERIC, PercentEncode, percent_decode_str, utf8_percent_encode};
 use serde::Deserialize;
 

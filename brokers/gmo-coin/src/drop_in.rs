@@ -1,10 +1,12 @@
 //! The drop-in port: GMO's own paths, for a bot that changes only its base URL.
 
 use http::{Method, StatusCode, header};
+use mamori_core::adapter::Coverage;
+use mamori_core::trading::Refusal;
 use mamori_core::transport::{Reply, Request, Verbatim};
 use mamori_core::{
-    Action, CallError, Caller, Coverage, Delivery, Fault, HttpDropIn, Position, Receipt, Refusal,
-    Route, Stamp, async_trait,
+    Action, CallError, Caller, Delivery, Fault, HttpDropIn, Position, Receipt, Route, Stamp,
+    async_trait,
 };
 
 use crate::client::Gmo;

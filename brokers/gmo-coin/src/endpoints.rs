@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use jiff::civil::time;
 use jiff::tz::{self, TimeZone};
+use mamori_core::adapter::Market;
 use mamori_core::transport::Request;
-use mamori_core::{Capabilities, Endpoint, Endpoints, Lane, Limit, Market};
+use mamori_core::{Capabilities, Endpoint, Endpoints, Lane, Limit};
 
 use crate::Product;
 

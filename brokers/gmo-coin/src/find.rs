@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use mamori_core::adapter::decimal;
 use mamori_core::clock::between;
-use mamori_core::{Action, Cause, ClientId, Effect, Fault, Lost, OrderStatus, Receipt, decimal};
+use mamori_core::{Action, Cause, ClientId, Effect, Fault, Lost, OrderStatus, Receipt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

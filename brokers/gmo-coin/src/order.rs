@@ -1,7 +1,8 @@
 //! A typed order as the native request that places it.
 
 use bytes::Bytes;
-use mamori_core::{Cause, Decimal, Effect, Fault, OrderRequest, OrderType, Side, decimal};
+use mamori_core::adapter::decimal;
+use mamori_core::{Cause, Decimal, Effect, Fault, OrderRequest, OrderType, Side};
 use serde_json::{Value, json};
 
 use crate::{Product, wire};

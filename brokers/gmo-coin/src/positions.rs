@@ -1,7 +1,8 @@
 //! What is held: for the typed API, and as the replies to a bot's own reads show it.
 
+use mamori_core::adapter::Coverage;
 use mamori_core::transport::{Request, Verbatim};
-use mamori_core::{Coverage, Fault, Position};
+use mamori_core::{Fault, Position};
 
 use crate::client::Gmo;
 use crate::lists::PAGE;

@@ -1,7 +1,8 @@
 //! The shapes of GMO's data, as far as mamori reads them.
 
 use jiff::Timestamp;
-use mamori_core::{Decimal, Order, OrderStatus, Position, Price, Receipt, Side};
+use mamori_core::adapter::Price;
+use mamori_core::{Decimal, Order, OrderStatus, Position, Receipt, Side};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 

@@ -2,10 +2,11 @@
 
 use bytes::Bytes;
 use http::Method;
+use mamori_core::adapter::{decimal, exact_json, with_json_field};
 use mamori_core::transport::Verbatim;
 use mamori_core::{
     Action, Cause, ClientId, Decimal, Effect, Fault, Intent, OrderStatus, Receipt, Side, Stamp,
-    decimal, exact_json, fingerprint, with_json_field,
+    fingerprint,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

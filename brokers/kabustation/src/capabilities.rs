@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use jiff::civil::time;
+use mamori_core::adapter::{Lapse, Market};
 use mamori_core::calendar::Calendar;
-use mamori_core::{Capabilities, Endpoint, Endpoints, Lane, Lapse, Limit, Market};
+use mamori_core::{Capabilities, Endpoint, Endpoints, Lane, Limit};
 
 /// The app waits up to five seconds for the first prices of a symbol.
 const FIRST_PRICES: Duration = Duration::from_secs(5);

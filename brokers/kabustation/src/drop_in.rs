@@ -3,11 +3,12 @@
 use hmac::digest::InvalidLength;
 use hmac::{Hmac, KeyInit, Mac};
 use http::StatusCode;
+use mamori_core::adapter::{Coverage, exact_json};
 use mamori_core::config::Secret;
 use mamori_core::transport::{Reply, Request, Verbatim};
 use mamori_core::{
-    Action, CallError, Caller, Coverage, Fault, HttpDropIn, Intent, Position, Receipt, Route,
-    Stamp, async_trait, exact_json, fingerprint,
+    Action, CallError, Caller, Fault, HttpDropIn, Intent, Position, Receipt, Route, Stamp,
+    async_trait, fingerprint,
 };
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};

@@ -3,7 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use mamori_core::{Decimal, Side, decimal, exact_json};
+use mamori_core::adapter::{decimal, exact_json};
+use mamori_core::{Decimal, Side};
 use serde_json::{Map, Value};
 
 /// A JSON object. Anything else reads as an object with no fields.

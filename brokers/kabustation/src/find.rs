@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use http::StatusCode;
 use jiff::Timestamp;
+use mamori_core::adapter::Price;
 use mamori_core::clock::after;
 use mamori_core::transport::Verbatim;
-use mamori_core::{Action, Cause, Decimal, Fault, Lost, OrderStatus, Price, Receipt};
+use mamori_core::{Action, Cause, Decimal, Fault, Lost, OrderStatus, Receipt};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use serde_json::json;

@@ -1,7 +1,8 @@
 //! What the reply to a bot's `GET /positions` shows, whatever its filters.
 
+use mamori_core::Position;
+use mamori_core::adapter::Coverage;
 use mamori_core::transport::{Request, Verbatim};
-use mamori_core::{Coverage, Position};
 
 use crate::account;
 use crate::rows::PositionRow;

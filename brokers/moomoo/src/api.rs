@@ -4,8 +4,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use mamori_core::adapter::Market;
 use mamori_core::{
-    Balance, BrokerApi, Capabilities, Cause, Effect, Fault, Intent, Lane, Lost, Market, Order,
+    Balance, BrokerApi, Capabilities, Cause, Effect, Fault, Intent, Lane, Lost, Order,
     OrderRequest, Position, Quote, Receipt, Stamp, async_trait,
 };
 

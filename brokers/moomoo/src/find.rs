@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use mamori_core::{Action, Cause, Decimal, Fault, Lost, OrderStatus, Price, Receipt, Scope};
+use mamori_core::adapter::Price;
+use mamori_core::{Action, Cause, Decimal, Fault, Lost, OrderStatus, Receipt, Scope};
 use serde::Deserialize;
 
 use crate::client::Client;

@@ -1,7 +1,8 @@
 //! What the account holds, from our own reads and from bots'.
 
 use bytes::Bytes;
-use mamori_core::{Coverage, Fault, Position};
+use mamori_core::adapter::Coverage;
+use mamori_core::{Fault, Position};
 use prost::Message;
 
 use crate::client::{Client, Desk};

@@ -1,9 +1,9 @@
 //! A write in OpenD's own terms, and what it means to the guard. Typed orders and bots' orders
 //! both take this form.
 
+use mamori_core::adapter::{Leg, spread_name};
 use mamori_core::{
-    Action, ClientId, Decimal, Effect, Fault, Intent, Leg, Receipt, Side, Stamp, fingerprint,
-    spread_name,
+    Action, ClientId, Decimal, Effect, Fault, Intent, Receipt, Side, Stamp, fingerprint,
 };
 use prost::{DecodeError, Message};
 use serde::{Deserialize, Serialize};

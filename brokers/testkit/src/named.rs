@@ -1,8 +1,8 @@
 //! A way for a sample bot to name itself.
 
 use http::HeaderValue;
-use mamori_core::transport::{Network, Reply, Request, Stream, Transport};
-use mamori_core::{Fault, SERVICE_HEADER, async_trait};
+use mamori_core::transport::{Network, Reply, Request, SERVICE_HEADER, Stream, Transport};
+use mamori_core::{Fault, async_trait};
 
 /// The network, as one named service uses it. A raw connection carries no name.
 #[derive(Debug)]

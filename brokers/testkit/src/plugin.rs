@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use mamori_core::config::{ConfigError, Section};
+use mamori_core::registry::RegistryError;
 use mamori_core::transport::Transport;
 use mamori_core::{
     Adapter, BrokerPlugin, Cause, Clock, Context, Decimal, Fault, Order, OrderRequest, Position,
-    RegistryError, async_trait,
+    async_trait,
 };
 
 use crate::{Simulation, Simulator, Venue};

@@ -21,22 +21,21 @@ mod verbatim;
 mod verdict;
 mod window;
 
-pub use self::types::*;
+pub use rust_decimal::Decimal;
 
-/// The names at the root of this crate without its modules, for `mamori-core` to re-export.
-pub mod types {
-    pub use rust_decimal::Decimal;
-
-    pub use crate::call::*;
-    pub use crate::call_http::*;
-    pub use crate::capabilities::*;
-    pub use crate::domain::*;
-    pub use crate::fault::*;
-    pub use crate::intent::*;
-    pub use crate::json::*;
-    pub use crate::json_field::*;
-    pub use crate::order_settings::*;
-    pub use crate::verbatim::*;
-    pub use crate::verdict::*;
-    pub use crate::window::*;
-}
+pub use self::call::{Accepted, CallError, Caller, Hazard, Outcome, Refusal};
+pub use self::call_http::{KEY_HEADER, OUTCOME_HEADER, SERVICE_HEADER};
+pub use self::capabilities::{Capabilities, Endpoint, Endpoints, Lane, Lapse, Limit, Market};
+pub use self::domain::{
+    Balance, Coverage, Effect, Order, OrderRequest, OrderStatus, OrderType, Position, Quote, Side,
+};
+pub use self::fault::{Cause, Delivery, Fault, Scope};
+pub use self::intent::{
+    Action, ClientId, Intent, Leg, Lost, Price, Receipt, fingerprint, spread_name,
+};
+pub use self::json::{decimal, exact_json, quote_long_numbers};
+pub use self::json_field::with_json_field;
+pub use self::order_settings::OrderSettings;
+pub use self::verbatim::Verbatim;
+pub use self::verdict::{Class, Impact, Verdict};
+pub use self::window::Window;

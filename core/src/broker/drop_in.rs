@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use mamori_model::Coverage;
 
 use crate::transport::{Reply, Request, Stream, Verbatim};
-use crate::{
-    Broker, CallError, Caller, Coverage, Endpoint, Fault, Intent, Position, Receipt, Stamp,
-};
+use crate::{Broker, CallError, Caller, Endpoint, Fault, Intent, Position, Receipt, Stamp};
 
 /// How an adapter serves its drop-in port.
 #[derive(Clone)]

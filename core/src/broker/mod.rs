@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 
 pub use self::drop_in::{DropIn, HttpDropIn, Route, StreamDropIn};
-pub use self::stamp::{Patience, Stamp};
+pub use self::stamp::{SendDeadline, Stamp};
 use crate::{
     Balance, Capabilities, Fault, Intent, Lane, Limit, Lost, Order, OrderRequest, Position, Quote,
     Receipt,

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use mamori_model::Refusal;
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::Stopwatch;
-use crate::{Cause, Fault, Refusal};
+use crate::{Cause, Fault};
 
 /// What the guard adds to a write as it goes out.
 #[derive(Clone, Debug, Default)]
@@ -15,12 +16,12 @@ pub struct Stamp {
     /// Whether to add the broker's flag that lets it only reduce a position.
     pub reduce_only: bool,
     /// For how long it may still be sent.
-    pub patience: Option<Patience>,
+    pub deadline: Option<SendDeadline>,
 }
 
 /// For how long a write may be sent.
 #[derive(Clone, Debug)]
-pub struct Patience {
+pub struct SendDeadline {
     /// The time that the write has been with us.
     pub waited: Stopwatch,
     /// The most that it may be.
@@ -33,12 +34,12 @@ impl Stamp {
     /// Fails once it is too late to send. An adapter that had to connect or log in first asks
     /// this just before it writes.
     pub fn in_time(&self) -> Result<(), Fault> {
-        match &self.patience {
-            Some(Patience { waited, limit, .. }) if waited.elapsed() > *limit => {
+        match &self.deadline {
+            Some(SendDeadline { waited, limit, .. }) if waited.elapsed() > *limit => {
                 Err(Fault::not_sent(Cause::Timeout, "the connection was not ready in time"))
             }
             // A rejection, because it says nothing of the broker's health.
-            Some(Patience { hung_up, .. }) if hung_up.is_cancelled() => {
+            Some(SendDeadline { hung_up, .. }) if hung_up.is_cancelled() => {
                 Err(Fault::not_sent(Cause::Rejected, Refusal::HungUp))
             }
             _ => Ok(()),

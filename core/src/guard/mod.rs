@@ -22,12 +22,14 @@ use std::time::Duration;
 
 pub use mamori_machine::breaker::{Breaker, BreakerSettings, Circuit, Permit, RateWindow};
 pub use mamori_machine::retry::RetrySettings;
+use mamori_model::Impact;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
 use self::alarm::Alarm;
 use self::retry::Retrier;
-use crate::{Impact, Random, Verdict};
+use crate::Verdict;
+use crate::clock::Random;
 
 /// A try dropped after this long counts as a failure, so impatient callers cannot hide a hang.
 const DROPPED_TRY_COUNTS_AFTER: Duration = Duration::from_secs(1);

@@ -6,7 +6,7 @@ use mamori_machine::retry::{Backoff, RetrySettings};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::Random;
+use crate::clock::Random;
 
 /// A [`Backoff`] behind a lock, with its source of jitter.
 #[derive(Debug)]

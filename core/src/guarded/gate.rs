@@ -7,13 +7,14 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use mamori_machine::health::{Denied, EndpointPermit, Failure};
 use mamori_machine::queue::{Demand, Priority};
+use mamori_model::{Impact, Refusal};
 use tokio::time::{Instant, timeout_at};
 
 use super::queue::InFlight;
 use super::{Inner, unpanicked};
 use crate::event::{Event, Harm};
 use crate::notice::{Doing, Shortage, Topic};
-use crate::{CallError, Caller, Case, Cause, Delivery, Endpoint, Fault, Impact, Lane, Refusal};
+use crate::{CallError, Caller, Case, Cause, Delivery, Endpoint, Fault, Lane};
 
 /// How long a call waits for a half-open lane's trial, which decides its own fate too.
 const TRIAL_WAIT: Duration = Duration::from_secs(1);
@@ -71,6 +72,11 @@ impl Inner {
             permit.place = Some(self.enter_queue(&endpoint, demand, start_by).await?);
         }
         Ok(permit)
+    }
+
+    /// A permit for a try that goes even though the queue has refused it.
+    pub(super) fn force(&self, endpoint: Endpoint) -> TryPermit<'_> {
+        TryPermit { inner: self, admitted: EndpointPermit { endpoint, permit: None }, place: None }
     }
 
     /// Makes try number `attempt`, and records what it says about the broker's health.
@@ -175,7 +181,8 @@ impl Inner {
             // Calls pile up in an outage, and that has an alert of its own.
             && !(matches!(shortage, Shortage::Concurrency { .. }) && self.has_reported_trouble())
         {
-            self.tell(Topic::LimitReached { broker: self.name.to_string(), shortage });
+            let plain_api = self.capabilities.plain_api;
+            self.tell(Topic::LimitReached { broker: self.name.to_string(), shortage, plain_api });
         }
         entered
     }

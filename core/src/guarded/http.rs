@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use http::header::{self, HeaderValue};
 use http::{StatusCode, Uri};
+use mamori_model::{Accepted, OUTCOME_HEADER, Outcome, Refusal, SERVICE_HEADER};
 use percent_encoding::percent_decode_str;
 use tokio::time::{Instant, timeout};
 
 use super::{Broker, unpanicked};
 use crate::transport::{Reply, Request, Verbatim, strip_hop_by_hop};
 use crate::{
-    Accepted, Action, CallError, Caller, Cause, DropIn, Effect, Endpoint, Fault, HttpDropIn,
-    Intent, Lane, OUTCOME_HEADER, Outcome, Refusal, Route, SERVICE_HEADER, StreamDropIn,
+    Action, CallError, Caller, Cause, Delivery, DropIn, Effect, Endpoint, Fault, HttpDropIn,
+    Intent, Lane, Route, StreamDropIn,
 };
 
 /// How many tries brokers' own clients give a write that gets a 504.
@@ -40,7 +41,8 @@ impl Broker {
                 upgrade: None,
             };
         };
-        let caller = tidy(&mut request);
+        let plain_api = self.capabilities().plain_api;
+        let caller = tidy(&mut request, plain_api);
         if !request.method().is_safe() {
             // The adapter too may go by the positions in reading a write.
             self.inner.read_cached_positions();
@@ -64,6 +66,13 @@ impl Broker {
                 return Answer { reply: reply.into(), upgrade: Some((server, caller)) };
             }
             Route::Read(endpoint) => self.forward(port, request, &caller, endpoint, true).await,
+            Route::Once(endpoint) if plain_api => {
+                let sent = self.send_unrefused(&caller, endpoint, port.forward(&request, &caller));
+                sent.await.unwrap_or_else(|fault| {
+                    let in_doubt = fault.delivery == Delivery::MaybeAccepted;
+                    worded(&**port, fault.into(), in_doubt).into()
+                })
+            }
             Route::Once(endpoint) => self.forward(port, request, &caller, endpoint, false).await,
             Route::Write(endpoint, intent) => {
                 self.submit(port, request, &caller, endpoint, *intent).await.into()
@@ -195,8 +204,9 @@ impl Broker {
     }
 }
 
-/// Takes the caller's name and key off a request, and all else that is not for the broker.
-fn tidy(request: &mut Request) -> Caller {
+/// Takes the caller's name and key off a request, and all else that is not for the broker. With
+/// `keep_slashes`, a doubled or final slash stays, since an unknown API may give it a meaning.
+fn tidy(request: &mut Request, keep_slashes: bool) -> Caller {
     let mut caller = Caller::from_headers(request.headers());
     let headers = request.headers_mut();
     strip_hop_by_hop(headers);
@@ -206,12 +216,18 @@ fn tidy(request: &mut Request) -> Caller {
     }
     let uri = request.uri();
     if uri.path().starts_with("/~") || uri.path().contains("//") || uri.authority().is_some() {
-        let mut segments = uri.path().split('/').filter(|segment| !segment.is_empty()).peekable();
-        if let Some(name) = segments.next_if(|first| first.starts_with('~')) {
-            let named = Caller::named(&percent_decode_str(&name[1..]).decode_utf8_lossy());
+        let mut path = uri.path();
+        if let Some(named) = path.trim_start_matches('/').strip_prefix('~') {
+            let (name, rest) = named.split_at(named.find('/').unwrap_or(named.len()));
+            let named = Caller::named(&percent_decode_str(name).decode_utf8_lossy());
             caller.service = caller.service.or(named.service);
+            path = rest;
         }
-        let path = segments.collect::<Vec<_>>().join("/");
+        let path = if keep_slashes {
+            path.trim_start_matches('/').to_owned()
+        } else {
+            path.split('/').filter(|segment| !segment.is_empty()).collect::<Vec<_>>().join("/")
+        };
         let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
         if let Ok(tidied) = Uri::try_from(format!("/{path}{query}")) {
             *request.uri_mut() = tidied;

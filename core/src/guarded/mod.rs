@@ -10,6 +10,7 @@ mod http;
 mod metrics;
 mod monitor;
 mod orders;
+mod plain_api;
 mod queue;
 mod quotes;
 mod read;
@@ -27,6 +28,7 @@ use std::time::Duration;
 use mamori_machine::health::Health;
 use mamori_machine::orders::{Event as OrderEvent, Rules};
 use mamori_machine::queue::Queue;
+use mamori_model::Hazard;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
@@ -43,13 +45,13 @@ pub use self::quotes::SourcedQuote;
 use self::report::Reports;
 pub use self::settings::{BrokerSettings, Defaults, LAST_KNOWN, Mode, Rate, RateLimit};
 pub use self::status::{BrokenEndpoint, BrokerStatus, Entries, LaneStatus};
+use crate::clock::Random;
 use crate::event::{Event, Observer, Unobserved};
 use crate::guard::retry::Retrier;
+use crate::journal::Journal;
 use crate::notice::Topic;
-use crate::{
-    Adapter, BrokerApi, Capabilities, Cause, Clock, Context, DropIn, Fault, Hazard, Journal,
-    Policies, Random,
-};
+use crate::policy::Policies;
+use crate::{Adapter, BrokerApi, Capabilities, Cause, Clock, Context, DropIn, Fault};
 
 /// How long a shutdown waits for orders on their way. What is left is searched for at the next start.
 const SHUTDOWN_WAIT: Duration = Duration::from_secs(10);
@@ -125,8 +127,10 @@ impl BrokerBuilder {
     /// Takes up the orders that the last run left open, and starts the probes. If the journal
     /// cannot be read, it starts all the same and refuses entries until it can.
     pub async fn start(self) -> Broker {
-        let Self { name, adapter, context, settings, policies, journal, observer } = self;
+        let Self { name, adapter, context, mut settings, policies, journal, observer } = self;
         let capabilities = adapter.api.capabilities();
+        let caller_probes = settings.breaker.probe_every.take_if(|_| !capabilities.has_probe);
+        let health = Health::new(settings.breaker.clone()).probed_by_callers(caller_probes);
         let limits = settings.rate_limit.applied_to(&capabilities.limits);
         let rules = Rules {
             broker: name.to_string(),
@@ -142,7 +146,7 @@ impl BrokerBuilder {
         let inner = Arc::new(Inner {
             retrier: Retrier::new(settings.retry.clone(), context.random.clone()),
             queue: CallQueue::new(Queue::new(&limits, &capabilities, settings.concurrency.into())),
-            health: Mutex::new(Health::new(settings.breaker.clone())),
+            health: Mutex::new(health),
             orders: OrderDriver::new(rules, &journal.store, &context.clock),
             name,
             api: adapter.api,

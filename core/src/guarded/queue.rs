@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use mamori_machine::queue::{Arrival, Demand, Place, Queue, Step, Ticket};
+use mamori_model::Refusal;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, timeout_at};
 
 use crate::notice::Shortage;
-use crate::{Endpoint, Fault, Limit, Refusal};
+use crate::{Endpoint, Fault, Limit};
 
 pub(super) struct CallQueue {
     state: Mutex<State>,

@@ -5,13 +5,14 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use mamori_model::Refusal;
 use parking_lot::Mutex;
 
 use super::settings::LAST_KNOWN;
 use super::{Broker, Inner};
 use crate::clock::between;
 use crate::event::Harm;
-use crate::{CallError, Caller, Quote, Refusal};
+use crate::{CallError, Caller, Quote};
 
 /// The most symbols whose last quote is kept.
 const REMEMBERED: usize = 4096;

@@ -4,12 +4,13 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use mamori_model::{Coverage, Refusal};
 use tokio::time::Instant;
 
 use super::tries::{Progress, Tries};
 use super::{Broker, Inner};
 use crate::event::Event;
-use crate::{Balance, CallError, Caller, Coverage, Endpoint, Fault, Order, Position, Refusal};
+use crate::{Balance, CallError, Caller, Endpoint, Fault, Order, Position};
 
 impl Broker {
     /// The account's money.

@@ -3,16 +3,19 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use mamori_model::{OrderSettings, Window};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::OrderSettings;
+use crate::Limit;
 use crate::config::{ConfigError, Section, duration, parse_duration, suggest};
 use crate::guard::{BreakerSettings, RetrySettings};
-use crate::{Limit, Window};
 
 /// The name in `fallback` for the last quote that was seen.
 pub const LAST_KNOWN: &str = "last-known";
+
+/// The allowance that `rate_limit` sets for a broker with no limits of its own.
+const ALL_CALLS: &str = "all";
 
 /// How one broker is guarded.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -181,6 +184,9 @@ impl RateLimit {
         let Self::Each(rates) = self else { return None };
         let mut known: Vec<_> = own.iter().map(|limit| limit.allowance).collect();
         known.dedup();
+        if known.is_empty() {
+            known.push(ALL_CALLS);
+        }
         let wrong = rates.keys().find(|name| !known.contains(&name.as_str()))?;
         Some(format!("this broker has no allowance \"{wrong}\"; {}", suggest(wrong, &known)))
     }
@@ -195,6 +201,9 @@ impl RateLimit {
 
     /// The broker's own limits, with these changes.
     pub fn applied_to(&self, own: &[Limit]) -> Vec<Limit> {
+        if let ([], Some(Rate::Calls(calls, per))) = (own, self.of(ALL_CALLS)) {
+            return vec![Limit::new(ALL_CALLS, calls, per)];
+        }
         let changed = |limit: &Limit| match self.of(limit.allowance) {
             None => Some(*limit),
             Some(Rate::Off) => None,

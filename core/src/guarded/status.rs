@@ -1,11 +1,12 @@
 //! How a broker is, at a glance.
 
+use mamori_model::Class;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::{Broker, Metrics, Mode};
+use crate::Lane;
 use crate::guard::Circuit;
-use crate::{Class, Lane};
 
 /// How a broker is now.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +30,9 @@ pub struct BrokerStatus {
     pub fallback: Option<String>,
     /// How many of its orders are unknown.
     pub unknown_orders: usize,
+    /// Whether it is an API that takes no orders. It has one lane, and `entries` means nothing.
+    #[serde(default)]
+    pub plain_api: bool,
 }
 
 /// Whether a broker may take entries.
@@ -68,7 +72,8 @@ impl Broker {
     /// How it is now.
     pub fn status(&self) -> BrokerStatus {
         let (inner, now) = (&*self.inner, Instant::now().into_std());
-        let hazard = inner.hazard();
+        let plain_api = inner.capabilities.plain_api;
+        let hazard = inner.hazard().filter(|_| !plain_api);
         let halted = inner.orders.halt_reason().is_some();
         let unknown_orders = inner.orders.ask(|orders| orders.unknown_orders());
         let health = inner.health.lock();
@@ -92,10 +97,11 @@ impl Broker {
             reason: hazard.map(|hazard| hazard.to_string()),
             halted,
             class,
-            lanes: Lane::ALL.map(lane).into(),
+            lanes: if plain_api { vec![lane(Lane::Account)] } else { Lane::ALL.map(lane).into() },
             broken_endpoints: broken_endpoints.collect(),
             fallback: inner.fallback.serving().filter(|_| class.is_some()),
             unknown_orders,
+            plain_api,
         }
     }
 

@@ -8,13 +8,14 @@ use std::time::Duration;
 use futures_util::future::{Either, select};
 use mamori_machine::health::Failure;
 use mamori_machine::queue::{Demand, Priority};
+use mamori_model::Refusal;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::Inner;
 use super::gate::{TryPermit, caught, timed_out};
 use crate::event::Harm;
 use crate::guard::RetrySettings;
-use crate::{CallError, Caller, Endpoint, Fault, Refusal};
+use crate::{CallError, Caller, Endpoint, Fault};
 
 /// In observe mode the bot's own timeout rules. This only ends a try that nobody waits for.
 const OBSERVED_TIMEOUT: Duration = Duration::from_secs(120);

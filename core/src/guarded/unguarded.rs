@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use mamori_machine::unguarded::{adds_exposure, is_entry};
+use mamori_model::{Hazard, Refusal};
 use tokio::time::timeout;
 
 use super::Broker;
 use crate::notice::Topic;
-use crate::{CallError, Caller, Hazard, Intent, Lane, Position, Refusal};
+use crate::{CallError, Caller, Intent, Lane, Position};
 
 /// How long a write that might be an exit waits for the positions of its account.
 const POSITIONS_TIMEOUT: Duration = Duration::from_secs(2);

@@ -7,7 +7,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-pub use mamori_model::notice::*;
+pub use mamori_model::notice::{
+    Doing, Failure, Incident, JobNews, Kind, Language, Notice, NoticeContext, OrderNote,
+    Resolution, Services, Shortage, Text, Topic, Trades, Wording, clip, inert,
+};
 
 pub use self::hook::Hook;
 use crate::Context;

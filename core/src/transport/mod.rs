@@ -7,7 +7,7 @@ mod message;
 mod network;
 
 use async_trait::async_trait;
-pub use mamori_model::Verbatim;
+pub use mamori_model::{KEY_HEADER, OUTCOME_HEADER, SERVICE_HEADER, Verbatim};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 #[cfg(feature = "network")]

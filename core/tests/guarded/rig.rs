@@ -4,10 +4,15 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use mamori_core::adapter::*;
 use mamori_core::config::Section;
 use mamori_core::event::{Event, Harm, Observer, Trouble};
 use mamori_core::notice::Topic;
+pub use mamori_core::policy::*;
+pub use mamori_core::settings::*;
+pub use mamori_core::status::*;
 use mamori_core::store::{MemoryStore, Store};
+pub use mamori_core::trading::*;
 use mamori_core::transport::Network;
 pub use mamori_core::*;
 use parking_lot::{Mutex, MutexGuard};

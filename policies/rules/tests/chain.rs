@@ -4,7 +4,8 @@
 use std::time::Duration;
 
 use mamori_core::config::{ConfigError, Section};
-use mamori_core::{Case, Cause, Context, Fault, Policies, PolicyPlugin, Verdict};
+use mamori_core::policy::Policies;
+use mamori_core::{Case, Cause, Context, Fault, PolicyPlugin, Verdict};
 use {
     mamori_policy_permanent as _, mamori_policy_rules as _, mamori_policy_semi_persistent as _,
     mamori_policy_transient as _,

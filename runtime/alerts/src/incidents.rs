@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::iter::once;
 use std::time::Duration;
 
+use mamori_core::Cause;
+use mamori_core::clock::Random;
 use mamori_core::event::{Harm, Trouble};
 use mamori_core::notice::{Incident, Topic};
-use mamori_core::{Cause, Random};
 use tokio::time::Instant;
 
 use crate::AlertSettings;

@@ -1,8 +1,9 @@
 //! One broker's part in an incident.
 
+use mamori_core::Cause;
 use mamori_core::event::Trouble;
 use mamori_core::notice::Failure;
-use mamori_core::{Cause, Class};
+use mamori_core::policy::Class;
 
 /// A broker's condition.
 #[derive(Clone)]
@@ -50,12 +51,14 @@ impl Down {
             doing: doing.clone(),
             fallback: fallback.clone(),
             expected: *expected,
+            plain_api: trouble.plain_api,
         };
         Self { failure, at_once: *alert_at_once }
     }
 
-    pub fn severity(&self) -> (bool, bool, Class) {
-        (self.at_once, !self.failure.expected, self.failure.class)
+    pub fn severity(&self) -> (bool, bool, bool, Class) {
+        // When a broker and a plain API fail together, the notice gives the broker's advice.
+        (self.at_once, !self.failure.expected, !self.failure.plain_api, self.failure.class)
     }
 
     /// Whether this is what the broker would look like from a machine with no network. A gateway

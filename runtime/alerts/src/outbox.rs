@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use mamori_core::Random;
-use mamori_core::clock::between;
+use mamori_core::clock::{Random, between};
 use mamori_core::notice::{Notice, Topic, Undelivered, inert};
 use tokio::time::Instant;
 

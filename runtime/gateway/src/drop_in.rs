@@ -8,8 +8,9 @@ use std::time::Duration;
 use bytes::BytesMut;
 use futures_util::FutureExt;
 use http::{HeaderName, StatusCode};
+use mamori_core::trading::Answer;
 use mamori_core::transport::{Reply, Request, Verbatim};
-use mamori_core::{Answer, Broker, Caller, DropIn, StreamDropIn};
+use mamori_core::{Broker, Caller, DropIn, StreamDropIn};
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
@@ -76,7 +77,10 @@ struct Native {
 }
 
 impl Handler for Native {
-    const BODY_LIMIT: usize = 1 << 20;
+    fn body_limit(&self) -> usize {
+        // An order is small, but a plain API may take uploads.
+        if self.broker.capabilities().plain_api { 64 << 20 } else { 1 << 20 }
+    }
 
     async fn answer(&self, request: Request) -> Reply {
         let Answer { mut reply, upgrade } = self.broker.answer(request).await;

@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use mamori_alerts::DestinationStatus;
 use mamori_core::notice::Language;
-use mamori_core::{Action, BrokerStatus, Decimal, OrderStatus, Outcome, Quote, Side};
+use mamori_core::status::BrokerStatus;
+use mamori_core::trading::Outcome;
+use mamori_core::{Action, Decimal, OrderStatus, Quote, Side};
 use mamori_scheduler::JobStatus;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -142,7 +144,7 @@ pub struct JournalEntry {
     pub reason: Option<String>,
     /// How an acceptance is known: by `reply`, by `search` or by `hand`.
     #[schema(value_type = Option<String>)]
-    pub known_by: Option<mamori_core::KnownBy>,
+    pub known_by: Option<mamori_core::status::KnownBy>,
     /// Whether it may be live while its caller lacks the outcome, which holds up other entries.
     pub unsettled: bool,
     /// What it holds up, while its caller lacks the outcome.

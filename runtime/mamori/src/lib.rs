@@ -27,7 +27,17 @@ mod running;
 mod setup;
 
 pub use mamori_alerts as alerts;
-pub use mamori_core::*;
+pub use mamori_core::{
+    Action, Adapter, Balance, Broker, BrokerApi, BrokerPlugin, CallError, Caller, Capabilities,
+    Case, Cause, ClientId, Clock, Context, Decimal, Delivery, DropIn, Effect, Endpoint, Endpoints,
+    Fault, Guard, HttpDropIn, Intent, Lane, Limit, Lost, Notice, Notifier, NotifierPlugin, Order,
+    OrderRequest, OrderStatus, OrderType, Policy, PolicyPlugin, Position, Quote, Receipt, Route,
+    Scope, Side, Stamp, StreamDropIn, Verdict, adapter, async_trait, calendar, clock, config,
+    event, fingerprint, guard, inventory, lease, notice, policy, registry, settings, status, store,
+    trading, transport,
+};
+#[cfg(feature = "mock")]
+pub use mamori_core::{MockBrokerApi, MockNotifier, MockPolicy};
 pub use mamori_scheduler as scheduler;
 
 pub use self::daemon::Daemon;

@@ -6,7 +6,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use mamori::config::{ConfigError, Section, Variables};
-use mamori::{Case, Cause, Class, Config, Context, Fault, Plan};
+use mamori::policy::Class;
+use mamori::{Case, Cause, Config, Context, Fault, Plan};
 
 const US: &str = "[brokers.us]\nkind = 'alpaca'\nkey = 'the-key'\nsecret = 'the-secret'\n";
 

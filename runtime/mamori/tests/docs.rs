@@ -12,7 +12,9 @@ use mamori::alerts::AlertSettings;
 use mamori::cli::Cli;
 use mamori::config::{Section, Variables};
 use mamori::guard::{BreakerSettings, RetrySettings};
-use mamori::{BrokerSettings, Case, Config, Context, Fault, Impact, OrderSettings, Plan};
+use mamori::policy::Impact;
+use mamori::settings::{BrokerSettings, OrderSettings};
+use mamori::{Case, Config, Context, Fault, Plan};
 
 fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")

@@ -7,8 +7,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
-use mamori::KEY_HEADER;
-use mamori::transport::Request;
+use mamori::transport::{KEY_HEADER, Request};
 use mamori_store::StateDir;
 use tempfile::TempDir;
 

@@ -122,7 +122,10 @@ fn guarded_broker(runtime: &Runtime) -> Result<()> {
     let context = Context::simulated(Arc::new(simulation), mamori::Clock::system(), 0);
     let adapter = alpaca()?.adapter("127.0.0.1:1", &context)?;
     let mut section = mamori::config::Section::from_toml("rate_limit = 'off'")?;
-    let settings = mamori::BrokerSettings::take(&mut section, &mamori::Defaults::default())?;
+    let settings = mamori::settings::BrokerSettings::take(
+        &mut section,
+        &mamori::settings::Defaults::default(),
+    )?;
     let broker =
         runtime.block_on(Broker::builder("us", adapter, &context).settings(settings).start());
     let (caller, endpoint) = (Caller::named("bench"), broker.capabilities().endpoints.quote);

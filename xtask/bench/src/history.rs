@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
-use mamori::StoredOrder;
+use mamori::status::StoredOrder;
 use mamori::store::{Document, Query, Row, Store};
 use mamori::transport::{Network, Transport};
 use mamori_store::SqliteStore;

@@ -1,10 +1,11 @@
 //! The drop-in port: the broker's own protocol, for bots that change only a URL.
 
 use http::StatusCode;
+use mamori_core::adapter::{Coverage, exact_json, with_json_field};
 use mamori_core::transport::{Reply, Request, Verbatim};
 use mamori_core::{
-    CallError, Caller, Coverage, Endpoint, Endpoints, Fault, HttpDropIn, Intent, Lane, Position,
-    Receipt, Route, Stamp, async_trait, exact_json, fingerprint, with_json_field,
+    CallError, Caller, Endpoint, Endpoints, Fault, HttpDropIn, Intent, Lane, Position, Receipt,
+    Route, Stamp, async_trait, fingerprint,
 };
 use serde_json::json;
 

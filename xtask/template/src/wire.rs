@@ -17,10 +17,10 @@ use std::borrow::Cow;
 
 use http::Method;
 use jiff::Timestamp;
+use mamori_core::adapter::Price;
 use mamori_core::transport::{Request, Verbatim};
 use mamori_core::{
-    Cause, ClientId, Decimal, Effect, Fault, Intent, OrderRequest, OrderStatus, Price, Receipt,
-    Side,
+    Cause, ClientId, Decimal, Effect, Fault, Intent, OrderRequest, OrderStatus, Receipt, Side,
 };
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};

@@ -25,9 +25,10 @@ use std::collections::{BTreeMap, VecDeque};
 
 use http::{HeaderValue, Method, StatusCode};
 use jiff::Timestamp;
+use mamori_core::adapter::exact_json;
 use mamori_core::config::Secret;
 use mamori_core::transport::{Request, Verbatim};
-use mamori_core::{Decimal, Lane, exact_json, inventory};
+use mamori_core::{Decimal, Lane, inventory};
 use mamori_testkit::{Call, HttpFace, Simulator, SimulatorPlugin, Trouble, Venue};
 use serde::Deserialize;
 use serde_json::{Value, json};

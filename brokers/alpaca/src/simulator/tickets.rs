@@ -1,7 +1,8 @@
 //! Reads the body of an order, and checks it as Alpaca does.
 
 use jiff::Timestamp;
-use mamori_core::{Decimal, Side, decimal};
+use mamori_core::adapter::decimal;
+use mamori_core::{Decimal, Side};
 use mamori_testkit::{Booking, Denial, Ticket, Venue};
 use serde_json::{Value, json};
 

@@ -2,8 +2,9 @@
 
 use http::StatusCode;
 use jiff::Timestamp;
+use mamori_core::adapter::decimal;
 use mamori_core::transport::{Request, Verbatim};
-use mamori_core::{Decimal, OrderStatus, Side, decimal};
+use mamori_core::{Decimal, OrderStatus, Side};
 use mamori_testkit::{Denial, Placed, Ticket, Venue};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};

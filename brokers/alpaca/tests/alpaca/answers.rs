@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use mamori_core::{
-    Caller, Cause, Effect, Entries, Lost, OrderRequest, OrderStatus, Price, Receipt, Route, Side,
-};
+use mamori_core::adapter::Price;
+use mamori_core::status::Entries;
+use mamori_core::{Caller, Cause, Effect, Lost, OrderRequest, OrderStatus, Receipt, Route, Side};
 use mamori_testkit::PartialFill;
 use tokio::time::sleep;
 

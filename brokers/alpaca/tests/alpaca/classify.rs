@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use mamori_core::Cause::*;
 use mamori_core::Delivery::*;
-use mamori_core::{Caller, Entries, Fault, Lane, Scope};
+use mamori_core::status::Entries;
+use mamori_core::{Caller, Fault, Lane, Scope};
 use tokio::time::sleep;
 
 use crate::*;

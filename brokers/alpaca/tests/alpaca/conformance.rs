@@ -1,8 +1,9 @@
 //! The suite that every adapter passes, and proof that a careless one does not.
 
 use jiff::Timestamp;
+use mamori_core::adapter::with_json_field;
 use mamori_core::transport::{Reply, Stream};
-use mamori_core::{Context, Delivery, Fault, Lane, async_trait, inventory, with_json_field};
+use mamori_core::{Context, Delivery, Fault, Lane, async_trait, inventory};
 use mamori_testkit::{SimulatorPlugin, conformance};
 
 use crate::*;

@@ -4,7 +4,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use mamori_core::Action::{Amend, Cancel, Other, Place};
 use mamori_core::Effect::{Close, Open};
 use mamori_core::Side::{Buy, Sell};
-use mamori_core::{Caller, Cause, ClientId, Coverage, Intent, Route, Stamp};
+use mamori_core::adapter::Coverage;
+use mamori_core::{Caller, Cause, ClientId, Intent, Route, Stamp};
 
 use crate::*;
 
@@ -220,7 +221,7 @@ fn a_repeat_is_known_whatever_the_order_of_its_keys() {
 
 #[tokio::test]
 async fn a_stamp_changes_no_other_byte() {
-    let stamp = Stamp { client_id: Some("m1".to_owned()), reduce_only: true, patience: None };
+    let stamp = Stamp { client_id: Some("m1".to_owned()), reduce_only: true, deadline: None };
     for (body, sent) in [
         (
             "{ \"qty\": 1.10e0,\n \"side\":\"sell\", \"x\":{\"client_order_id\":null} }\n",

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use mamori_core::{Broker, BrokerSettings, Defaults, Policies, PolicyPlugin};
+use mamori_core::policy::Policies;
+use mamori_core::settings::{BrokerSettings, Defaults};
+use mamori_core::{Broker, PolicyPlugin};
 use mamori_testkit::PartialFill;
 use tokio::time::{Instant, sleep, timeout};
 

@@ -7,11 +7,12 @@ use std::time::Duration;
 use mamori_alerts::{AlertSettings, Alerts, Destination};
 use mamori_core::config::Section;
 use mamori_core::notice::Undelivered;
+use mamori_core::policy::Policies;
+use mamori_core::settings::{BrokerSettings, Defaults};
 use mamori_core::store::MemoryStore;
+use mamori_core::trading::Journal;
 use mamori_core::transport::{Request, Verbatim};
-use mamori_core::{
-    Broker, BrokerSettings, Defaults, Journal, Notice, Notifier, Policies, async_trait,
-};
+use mamori_core::{Broker, Notice, Notifier, async_trait};
 use mamori_policy_permanent::Permanent;
 use mamori_policy_semi_persistent::SemiPersistent;
 use mamori_policy_transient::Transient;

@@ -1,8 +1,9 @@
 //! What the drop-in port makes of a request, and whose credentials it then travels with.
 
 use jiff::SignedDuration;
+use mamori_core::adapter::Coverage;
 use mamori_core::transport::Request;
-use mamori_core::{Caller, Coverage, Lane, Route, Stamp};
+use mamori_core::{Caller, Lane, Route, Stamp};
 use serde_json::json;
 
 use crate::rig::{CRYPTO, FX, KEY, Rig, SECRET, body, code, signed, with};

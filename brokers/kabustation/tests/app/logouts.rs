@@ -1,4 +1,5 @@
-use mamori_core::{Class, Entries};
+use mamori_core::policy::Class;
+use mamori_core::status::Entries;
 
 use crate::rig::*;
 

@@ -1,8 +1,10 @@
 use std::time::Duration;
 
 use mamori_broker_kabustation::simulator::{FUTURE, OPTION, PASSWORD};
+use mamori_core::status::HistoryQuery;
 use mamori_core::store::Query;
-use mamori_core::{Caller, Effect, HistoryQuery, OrderRequest, Outcome, Side};
+use mamori_core::trading::Outcome;
+use mamori_core::{Caller, Effect, OrderRequest, Side};
 use mamori_testkit::{Mishap, Script, Target};
 use serde_json::json;
 

@@ -1,9 +1,8 @@
 //! Sub-accounts, and the lists that the adapter reads for the guard.
 
 use mamori_broker_kabustation::simulator::FUTURE;
-use mamori_core::{
-    Adapter, Caller, Coverage, DropIn, Effect, Lost, OrderRequest, OrderStatus, Side, Stamp,
-};
+use mamori_core::adapter::Coverage;
+use mamori_core::{Adapter, Caller, DropIn, Effect, Lost, OrderRequest, OrderStatus, Side, Stamp};
 use serde_json::{Value, json};
 
 use crate::rig::*;

@@ -1,6 +1,7 @@
 use futures_util::future::join_all;
 use mamori_broker_kabustation::simulator::PASSWORD;
-use mamori_core::{Class, Entries};
+use mamori_core::policy::Class;
+use mamori_core::status::Entries;
 use mamori_testkit::{Mishap, Script, Target};
 use serde_json::json;
 

@@ -1,7 +1,8 @@
 use mamori_broker_kabustation::simulator::{FUTURE, PASSWORD};
 use mamori_core::Effect::{Close, Open};
 use mamori_core::Side::{Buy, Sell};
-use mamori_core::{Accepted, CallError, Caller, Decimal, OrderRequest};
+use mamori_core::trading::Accepted;
+use mamori_core::{CallError, Caller, Decimal, OrderRequest};
 use serde_json::{Value, json};
 
 use crate::rig::*;
@@ -20,7 +21,7 @@ async fn bid_and_ask_are_swapped_in_the_typed_api_alone() {
 
     assert_eq!(rig.broker.quote(&Caller::default(), " 520a").await.unwrap().quote, truth);
     let board = rig.bot("bot").await.get(&rig, "board/520A%401").await.ok();
-    assert_eq!(mamori_core::decimal(&board["BidPrice"]), truth.ask);
+    assert_eq!(mamori_core::adapter::decimal(&board["BidPrice"]), truth.ask);
     assert_eq!(board["BidPrice"], board["Sell1"]["Price"]);
     rig.broker.quote(&Caller::default(), FUTURE).await.unwrap();
 }

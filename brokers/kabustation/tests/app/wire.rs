@@ -2,8 +2,9 @@ use std::time::Duration;
 
 use mamori_broker_kabustation::simulator::{FUTURE, OPTION, PASSWORD};
 use mamori_core::config::Section;
+use mamori_core::status::Entries;
 use mamori_core::transport::Transport;
-use mamori_core::{BrokerPlugin, Delivery, Effect, Entries, OrderRequest, Side, Stamp};
+use mamori_core::{BrokerPlugin, Delivery, Effect, OrderRequest, Side, Stamp};
 use mamori_testkit::{Canned, Mishap, Script, Target};
 use serde_json::{Value, json};
 

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use mamori_core::{Broker, CallError, Caller, Delivery, Endpoint, Fault, Intent, Refusal, Stamp};
+use mamori_core::trading::Refusal;
+use mamori_core::{Broker, CallError, Caller, Delivery, Endpoint, Fault, Intent, Stamp};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 

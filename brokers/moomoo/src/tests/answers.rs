@@ -1,6 +1,7 @@
 //! What OpenD really answers, through the guard and against the simulator.
 
-use mamori_core::{Cause, Decimal, DropIn, Entries, Lane};
+use mamori_core::status::Entries;
+use mamori_core::{Cause, Decimal, DropIn, Lane};
 use prost::Message;
 use tokio::time::Instant;
 

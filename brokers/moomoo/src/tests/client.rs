@@ -61,8 +61,9 @@ async fn an_order_is_held_back_if_connecting_made_it_late() {
     let rig = Rig::new();
     rig.opend.inject(Script::new(Mishap::Slow(Duration::from_secs(2))).on(at("handshake")));
     let (waited, limit) = (rig.context.clock.stopwatch(), Duration::from_secs(1));
-    let patience = Some(mamori_core::Patience { waited, limit, hung_up: Default::default() });
-    let fault = rig.api.place(&buy(1), &Stamp { patience, ..Stamp::default() }).await.unwrap_err();
+    let deadline =
+        Some(mamori_core::adapter::SendDeadline { waited, limit, hung_up: Default::default() });
+    let fault = rig.api.place(&buy(1), &Stamp { deadline, ..Stamp::default() }).await.unwrap_err();
     assert_eq!((fault.delivery, rig.opend.counts().writes), (Delivery::NotSent, 0));
 }
 

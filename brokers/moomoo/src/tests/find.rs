@@ -1,6 +1,7 @@
 //! The search for lost writes.
 
-use mamori_core::{Cause, Decimal, Delivery, Intent, OrderStatus, Price};
+use mamori_core::adapter::Price;
+use mamori_core::{Cause, Decimal, Delivery, Intent, OrderStatus};
 use mamori_testkit::PartialFill;
 
 use super::*;

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use mamori_core::adapter::Price;
 use mamori_core::transport::{Reply, Request, Stream, Transport};
 use mamori_core::{
     Adapter, Caller, Cause, ClientId, Decimal, DropIn, Fault, HttpDropIn, Intent, Lost,
-    OrderRequest, OrderStatus, Position, Price, Route, Side, Stamp, async_trait,
+    OrderRequest, OrderStatus, Position, Route, Side, Stamp, async_trait,
 };
 use parking_lot::Mutex;
 use tokio::time::sleep;

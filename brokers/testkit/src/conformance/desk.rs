@@ -7,10 +7,13 @@ use jiff::SignedDuration;
 use mamori_core::config::Section;
 use mamori_core::event::{Event, Observer};
 use mamori_core::notice::Topic;
+use mamori_core::policy::Policies;
+use mamori_core::status::Entries;
 use mamori_core::store::MemoryStore;
+use mamori_core::trading::Journal;
 use mamori_core::{
-    Adapter, Broker, Caller, Capabilities, Cause, Clock, Context, Decimal, Effect, Entries, Fault,
-    Journal, OrderRequest, Policies, PolicyPlugin, Side,
+    Adapter, Broker, Caller, Capabilities, Cause, Clock, Context, Decimal, Effect, Fault,
+    OrderRequest, PolicyPlugin, Side,
 };
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};

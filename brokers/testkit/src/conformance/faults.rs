@@ -3,10 +3,8 @@
 use std::time::Duration;
 
 use mamori_core::notice::{Resolution, Topic};
-use mamori_core::{
-    Action, Caller, Capabilities, Decimal, Delivery, Entries, Fault, HistoryQuery, Lane,
-    OrderRequest, OrderState,
-};
+use mamori_core::status::{Entries, HistoryQuery, OrderState};
+use mamori_core::{Action, Caller, Capabilities, Decimal, Delivery, Fault, Lane, OrderRequest};
 
 use super::desk::{BOT_TIMEOUT, Operation};
 use super::{Desk, Door, for_each};

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use jiff::SignedDuration;
-use mamori_core::{Caller, Decimal, Effect, Entries, Lane, OrderRequest};
+use mamori_core::status::Entries;
+use mamori_core::{Caller, Decimal, Effect, Lane, OrderRequest};
 use tokio::time::sleep;
 
 use super::desk::Operation;

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use mamori_core::notice::{Resolution, Topic};
-use mamori_core::{Decimal, Entries, Lane};
+use mamori_core::status::Entries;
+use mamori_core::{Decimal, Lane};
 use tokio::time::sleep;
 
 use super::desk::Operation;

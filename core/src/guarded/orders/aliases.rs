@@ -3,12 +3,12 @@
 use std::sync::atomic::Ordering;
 
 use http::Uri;
+use mamori_model::with_json_field;
 use serde_json::Value;
 use url::form_urlencoded;
 
 use crate::guarded::Inner;
 use crate::transport::Request;
-use crate::with_json_field;
 
 impl Inner {
     pub(in crate::guarded) fn has_aliases(&self) -> bool {

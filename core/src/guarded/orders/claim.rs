@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mamori_machine::orders::{Claimed, Event, RequestId, StoredOrder};
+use mamori_model::{Hazard, Refusal};
 use tokio::sync::SemaphorePermit;
 use tokio::time::{Instant, timeout_at};
 
@@ -11,7 +12,6 @@ use super::rows::{by_key, by_order_id, key_column};
 use super::send::Outgoing;
 use crate::guarded::Inner;
 use crate::store::{Claim, Document, Query, Row, StoreError, bounded, readable};
-use crate::{Hazard, Refusal};
 
 /// A store is given this long before it is called down, however little time an entry has left.
 const SHORTEST_STORE_TIMEOUT: Duration = Duration::from_secs(1);

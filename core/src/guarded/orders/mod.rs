@@ -17,6 +17,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 
 use mamori_machine::orders::{Effect, Event, Moment, Orders, RequestId, Rules, Tick};
+use mamori_model::Accepted;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, timeout_at};
@@ -29,7 +30,7 @@ use self::shown::CachedPositions;
 use super::Inner;
 use crate::event::Event as Observed;
 use crate::store::{Store, WriteBehind};
-use crate::{Accepted, CallError, Clock, Lane};
+use crate::{CallError, Clock, Lane};
 
 /// The most changes that wait for a store that is down.
 const MOST_UNSAVED: usize = 10_000;

@@ -5,14 +5,16 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use mamori_machine::orders::{ASLEEP, Event, Send as Order, Sent};
+use mamori_model::Refusal;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::broker::SendDeadline;
 use crate::clock::Stopwatch;
 use crate::event::Harm;
 use crate::guarded::Inner;
 use crate::guarded::gate::TryPermit;
-use crate::{Caller, Delivery, Endpoint, Fault, Patience, Receipt, Refusal, Stamp};
+use crate::{Caller, Delivery, Endpoint, Fault, Receipt, Stamp};
 
 /// An exit waits for its slot for as long as its caller does, and no caller waits this long.
 const LONGEST_QUEUE: Duration = Duration::from_secs(3600);
@@ -56,11 +58,11 @@ impl Inner {
                     _ => break,
                 };
             let waited = if order.adds { write.waited.clone() } else { self.clock.stopwatch() };
-            let patience = Patience { waited, limit, hung_up: write.over.clone() };
+            let deadline = SendDeadline { waited, limit, hung_up: write.over.clone() };
             let stamp = Stamp {
                 client_id: order.client_id.clone(),
                 reduce_only: order.reduce_only,
-                patience: Some(patience).filter(|_| !self.observes()),
+                deadline: Some(deadline).filter(|_| !self.observes()),
             };
             self.feed([Event::Departed(order.attempt)]);
             let began = Instant::now();

@@ -7,13 +7,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use mamori_machine::orders::{Event, Reading};
 use mamori_machine::queue::Priority;
+use mamori_model::Coverage;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::guard::Circuit;
 use crate::guarded::{Broker, Inner, unpanicked};
 use crate::transport::{Request, Verbatim};
-use crate::{Caller, Coverage, DropIn, Lane, Position};
+use crate::{Caller, DropIn, Lane, Position};
 
 /// How long a write waits for the positions.
 const POSITIONS_TIMEOUT: Duration = Duration::from_secs(1);

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use mamori_machine::orders::{Event, Manual, OrderRecord, Orders, RequestId, ResolveError, Write};
+use mamori_model::{Accepted, Refusal};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
@@ -12,9 +13,7 @@ use super::Waiter;
 use super::send::Outgoing;
 use crate::event::Event as Observed;
 use crate::guarded::{Broker, Inner, unpanicked};
-use crate::{
-    Accepted, CallError, Caller, Endpoint, Fault, Intent, OrderRequest, Receipt, Refusal, Stamp,
-};
+use crate::{CallError, Caller, Endpoint, Fault, Intent, OrderRequest, Receipt, Stamp};
 
 const LONGEST_KEY: usize = 255;
 

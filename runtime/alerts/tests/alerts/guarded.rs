@@ -3,6 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use mamori_core::policy::Policies;
+use mamori_core::settings::{BrokerSettings, Defaults};
+use mamori_core::trading::Journal;
 use mamori_core::*;
 
 use crate::fake::Fake;

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use mamori_core::event::{Event, Observer};
+use mamori_core::status::Entries;
 use mamori_core::*;
 use parking_lot::Mutex;
 

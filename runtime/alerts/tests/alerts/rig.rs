@@ -13,6 +13,7 @@ use mamori_core::clock::between;
 use mamori_core::config::Section;
 use mamori_core::event::{Event, Harm, Observer, Trouble};
 use mamori_core::notice::{Doing, Incident, OrderNote, Topic, Undelivered};
+use mamori_core::policy::Class;
 use mamori_core::store::{Claim, Claimed, MemoryStore, Query, Row, Store, StoreError, Swap};
 use mamori_core::transport::{Reply, Request, Stream, Transport, Verbatim};
 use mamori_core::*;
@@ -143,6 +144,7 @@ pub fn trouble(cause: Cause, host: &str) -> Trouble {
         fallback: None,
         alert_at_once: false,
         expected: false,
+        plain_api: false,
         endpoint: None,
         others: Vec::new(),
     }

@@ -3,7 +3,7 @@
 use axum::extract::{self, FromRequest, FromRequestParts, Request};
 use bytes::Bytes;
 use http::request::Parts;
-use mamori_core::quote_long_numbers;
+use mamori_core::adapter::quote_long_numbers;
 use serde::de::DeserializeOwned;
 
 use crate::wire::Problem;

@@ -3,7 +3,8 @@
 use axum::Json;
 use futures_util::future::{join_all, try_join_all};
 use http::StatusCode;
-use mamori_core::{Action, Broker, HistoryQuery, Manual, OrderRecord, OrderState, ResolveError};
+use mamori_core::status::{HistoryQuery, Manual, OrderRecord, OrderState, ResolveError};
+use mamori_core::{Action, Broker};
 
 use super::extract::{Body, Path, Query, limit, name};
 use super::problem::redacted;

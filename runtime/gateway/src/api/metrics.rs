@@ -6,7 +6,8 @@ use axum::response::IntoResponse;
 use http::header::CONTENT_TYPE;
 use mamori_alerts::DestinationState;
 use mamori_core::guard::Circuit;
-use mamori_core::{Broker, BrokerStatus, Entries, LATENCY_BUCKETS, Lane, LaneMetrics};
+use mamori_core::status::{BrokerStatus, Entries, LATENCY_BUCKETS, LaneMetrics};
+use mamori_core::{Broker, Lane};
 
 use super::{Api, State};
 

@@ -26,8 +26,9 @@ use http::{HeaderValue, Method, StatusCode};
 use jiff::Timestamp;
 use mamori_alerts::Alerts;
 use mamori_core::config::Secret;
+use mamori_core::trading::Journal;
 use mamori_core::transport::{Reply, Request, Verbatim};
-use mamori_core::{Broker, Context, Journal};
+use mamori_core::{Broker, Context};
 use mamori_scheduler::Scheduler;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
@@ -141,7 +142,9 @@ fn routes(daemon: Arc<Daemon>) -> Router {
 }
 
 impl Handler for Router {
-    const BODY_LIMIT: usize = 64 << 10;
+    fn body_limit(&self) -> usize {
+        64 << 10
+    }
 
     async fn answer(&self, request: Request) -> Reply {
         let Ok(response): Result<Response, _> = self.clone().call(request.map(Body::from)).await;

@@ -5,9 +5,11 @@ use std::fmt::Display;
 use axum::response::{IntoResponse, Response};
 use http::header::WWW_AUTHENTICATE;
 use http::{HeaderValue, StatusCode};
+use mamori_core::CallError;
 use mamori_core::config::redact;
-use mamori_core::transport::Verbatim;
-use mamori_core::{CallError, OUTCOME_HEADER, Refusal, ResolveError};
+use mamori_core::status::ResolveError;
+use mamori_core::trading::Refusal;
+use mamori_core::transport::{OUTCOME_HEADER, Verbatim};
 use mamori_scheduler::JobError;
 
 use crate::wire::Problem;

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use axum::Json;
 use futures_util::future::join_all;
 use mamori_alerts::{DestinationStatus, Incident};
+use mamori_core::Broker;
 use mamori_core::config::redact;
+use mamori_core::status::BrokerStatus;
 use mamori_core::store::StoreError;
-use mamori_core::{Broker, BrokerStatus};
 
 use super::extract::{Body, Query, limit, line};
 use super::problem::redacted;

@@ -3,9 +3,9 @@
 use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::{HeaderMap, HeaderValue};
-use mamori_core::{
-    Accepted, Balance, Caller, OUTCOME_HEADER, Order, OrderRequest, Outcome, Position, SourcedQuote,
-};
+use mamori_core::trading::{Accepted, Outcome, SourcedQuote};
+use mamori_core::transport::OUTCOME_HEADER;
+use mamori_core::{Balance, Caller, Order, OrderRequest, Position};
 
 use super::State;
 use super::extract::{Body, Path, name};

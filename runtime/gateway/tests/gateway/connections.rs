@@ -1,7 +1,7 @@
 //! Callers that hang up, dawdle or idle, and the start and end of a port.
 
 use futures_util::future::try_join_all;
-use mamori_core::HistoryQuery;
+use mamori_core::status::HistoryQuery;
 use mamori_gateway::bind;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::SignedDuration;
-use mamori_core::Mode;
+use mamori_core::settings::Mode;
 use mamori_core::store::MemoryStore;
 use mamori_gateway::wire::{JournalEntry, Status};
 use serde_json::json;

@@ -7,11 +7,11 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use mamori_alerts::{AlertSettings, Alerts, Destination};
 use mamori_core::config::Secret;
+use mamori_core::settings::{BrokerSettings, Mode};
 use mamori_core::store::{MemoryStore, Store};
+use mamori_core::trading::Journal;
 use mamori_core::transport::Network;
-use mamori_core::{
-    Adapter, Broker, BrokerSettings, Clock, Context, DropIn, Journal, MockNotifier, Mode,
-};
+use mamori_core::{Adapter, Broker, Clock, Context, DropIn, MockNotifier};
 use mamori_gateway::{Api, bind, serve_api, serve_drop_in};
 use mamori_scheduler::{Job, Scheduler, Timetable};
 use serde_json::{Value, json};

@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use jiff::Timestamp;
+use mamori_core::settings::Mode;
+use mamori_core::status::Entries;
 use mamori_core::store::{Claim, Claimed, Query, Row, Store, StoreError, Swap};
-use mamori_core::{Caller, Effect, Entries, Mode, OrderRequest, Side, async_trait};
+use mamori_core::{Caller, Effect, OrderRequest, Side, async_trait};
 use mamori_gateway::wire::{JournalEntry, Status};
 use serde_json::{Value, json};
 

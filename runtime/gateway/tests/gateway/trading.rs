@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use mamori_core::Mode;
+use mamori_core::settings::Mode;
 use mamori_core::store::MemoryStore;
 use serde_json::json;
 

@@ -1,7 +1,8 @@
 //! `mamori orders`.
 
 use anyhow::Result;
-use mamori_core::{Action, KnownBy};
+use mamori_core::Action;
+use mamori_core::status::KnownBy;
 use mamori_gateway::wire::{JournalEntry, Owed, Resolve, Status};
 
 use super::client::{Client, escaped};

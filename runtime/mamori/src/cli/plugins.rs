@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use mamori_core::inventory::Collect;
-use mamori_core::{BrokerPlugin, NotifierPlugin, Plugin, PolicyPlugin};
+use mamori_core::registry::Plugin;
+use mamori_core::{BrokerPlugin, NotifierPlugin, PolicyPlugin};
 use serde::Serialize;
 
 use super::output::{Output, table};

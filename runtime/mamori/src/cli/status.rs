@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 use mamori_core::guard::Circuit;
-use mamori_core::{BrokerStatus, Entries, Mode};
+use mamori_core::settings::Mode;
+use mamori_core::status::{BrokerStatus, Entries};
 use mamori_gateway::wire::{Halt, Resume, Status, Steered};
 use serde::Serialize;
 

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use mamori_core::guard::RateWindow;
-use mamori_core::{Cause, Fault, Mode};
+use mamori_core::settings::Mode;
+use mamori_core::{Cause, Fault};
 
 use super::subject::Subject;
 use super::{Row, words};

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use mamori_core::guard::{Circuit, RateWindow};
-use mamori_core::{Class, Entries};
+use mamori_core::policy::Class;
+use mamori_core::status::Entries;
 use mamori_testkit::{Mishap, Script, Target};
 use tokio::time::Instant;
 

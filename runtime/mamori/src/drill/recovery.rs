@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use mamori_core::Entries;
 use mamori_core::guard::Circuit;
 use mamori_core::notice::Topic;
+use mamori_core::status::Entries;
 use mamori_testkit::{Mishap, Script, Target};
 use tokio::time::{Instant, sleep};
 

@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use mamori_alerts::{Alerts, Destination};
-use mamori_core::clock::between;
+use mamori_core::clock::{Random, between};
 use mamori_core::config::ConfigError;
 use mamori_core::guard::Circuit;
 use mamori_core::notice::{Language, Topic, Wording};
+use mamori_core::policy::Class;
 use mamori_core::store::MemoryStore;
+use mamori_core::trading::{Journal, Outcome};
 use mamori_core::{
-    Broker, CallError, Caller, Class, Clock, Context, Decimal, Effect, Fault, Journal, Lane,
-    OrderRequest, Outcome, Random, Side,
+    Broker, CallError, Caller, Clock, Context, Decimal, Effect, Fault, Lane, OrderRequest, Side,
 };
 use mamori_testkit::{Mishap, Script, Simulation};
 use tokio::sync::Notify;

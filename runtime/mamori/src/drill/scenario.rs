@@ -6,7 +6,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::time::{Duration, Instant};
 
-use mamori_core::{Impact, Mode};
+use mamori_core::policy::Impact;
+use mamori_core::settings::Mode;
 use tokio::time::sleep;
 
 use super::rig::{CALLER_TIMEOUT, Rig};

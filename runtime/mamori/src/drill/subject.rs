@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use mamori_alerts::AlertSettings;
 use mamori_core::config::{ConfigError, Section, check_name};
+use mamori_core::policy::Policies;
+use mamori_core::settings::{BrokerSettings, Defaults};
 use mamori_core::{
-    BrokerPlugin, BrokerSettings, Capabilities, Case, Clock, Context, Defaults, Effect, Fault,
-    OrderRequest, Policies, Side,
+    BrokerPlugin, Capabilities, Case, Clock, Context, Effect, Fault, OrderRequest, Side,
 };
 use mamori_testkit::{SimulatorPlugin, Switchboard};
 

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use mamori_core::guard::Circuit;
 use mamori_core::notice::Language;
-use mamori_core::{Class, Entries, Impact};
+use mamori_core::policy::{Class, Impact};
+use mamori_core::status::Entries;
 
 use super::{CallKind, Check, Received, Verdict};
 

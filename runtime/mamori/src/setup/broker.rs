@@ -3,9 +3,9 @@
 use std::net::SocketAddr;
 
 use mamori_core::config::{ConfigError, Section, check_name};
-use mamori_core::{
-    Adapter, BrokerPlugin, BrokerSettings, Context, Defaults, DropIn, LAST_KNOWN, Policies,
-};
+use mamori_core::policy::Policies;
+use mamori_core::settings::{BrokerSettings, Defaults, LAST_KNOWN};
+use mamori_core::{Adapter, BrokerPlugin, Context, DropIn};
 
 use super::policies::Catalogue;
 

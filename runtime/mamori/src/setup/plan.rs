@@ -4,8 +4,9 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use mamori_alerts::{AlertSettings, Destination};
+use mamori_core::Context;
 use mamori_core::config::{ConfigError, Secret, Section, check_name, parse_duration, suggest};
-use mamori_core::{Context, Defaults, LAST_KNOWN};
+use mamori_core::settings::{Defaults, LAST_KNOWN};
 use mamori_scheduler::Job;
 use mamori_store::{Location, StateDir};
 

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use mamori_core::config::{ConfigError, Section};
-use mamori_core::{Context, Policies, Policy, PolicyPlugin};
+use mamori_core::policy::Policies;
+use mamori_core::{Context, Policy, PolicyPlugin};
 
 const USUAL: [&str; 4] = ["rules", "permanent", "semi-persistent", "transient"];
 

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use mamori_core::notice::{Shortage, Topic};
-use mamori_core::{CallError, Caller, Entries, Lane, OrderRequest};
+use mamori_core::status::Entries;
+use mamori_core::{CallError, Caller, Lane, OrderRequest};
 use mamori_testkit::{Mishap, Script, Target};
 use serde_json::json;
 use tokio::time::{Instant, sleep};

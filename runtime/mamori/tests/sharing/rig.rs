@@ -7,10 +7,11 @@ use jiff::Timestamp;
 use mamori_core::config::Section;
 use mamori_core::event::{Event, Observer};
 use mamori_core::notice::Topic;
+use mamori_core::policy::Policies;
+use mamori_core::settings::{BrokerSettings, Defaults};
 use mamori_core::transport::{Reply, Request, Stream, Transport};
 use mamori_core::{
-    Broker, BrokerSettings, Clock, Context, Defaults, Effect, Fault, OrderRequest, Policies,
-    PolicyPlugin, Side, async_trait,
+    Broker, Clock, Context, Effect, Fault, OrderRequest, PolicyPlugin, Side, async_trait,
 };
 use mamori_testkit::{Bot, DropInPort, Line, Simulation, SimulatorPlugin};
 use parking_lot::Mutex;

@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::Result;
-use mamori::transport::{Network, Transport};
-use mamori::{Clock, Effect, OrderRequest, SERVICE_HEADER, Side};
+use mamori::transport::{Network, SERVICE_HEADER, Transport};
+use mamori::{Clock, Effect, OrderRequest, Side};
 use mamori_testkit::{Line, Mishap, Named, Script, Simulation, SimulatorPlugin, Target};
 use tokio::time::{sleep, timeout};
 

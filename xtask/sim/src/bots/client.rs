@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mamori::transport::{Reply, Request, Stream, Transport};
-use mamori::{Broker, Caller, Delivery, Fault, KEY_HEADER, SERVICE_HEADER, async_trait};
+use mamori::transport::{KEY_HEADER, Reply, Request, SERVICE_HEADER, Stream, Transport};
+use mamori::{Broker, Caller, Delivery, Fault, async_trait};
 use mamori_testkit::{Bot, DropInPort, Line, TypedBot};
 use parking_lot::Mutex;
 use tokio::io::{copy_bidirectional, duplex};

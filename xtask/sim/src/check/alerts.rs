@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use mamori::Class;
 use mamori::clock::between;
 use mamori::notice::{Incident, Topic};
+use mamori::policy::Class;
 use mamori_testkit::{Mishap, Target};
 
 use super::Checker;

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use mamori::{Lane, OrderSettings, Side};
+use mamori::settings::OrderSettings;
+use mamori::{Lane, Side};
 
 use super::Limit::{self, *};
 use super::evidence::seconds;

@@ -6,9 +6,10 @@ mod timeline;
 use std::path::Path;
 use std::{fs, io};
 
+use mamori_core::Decimal;
 use mamori_core::guard::Circuit;
 use mamori_core::notice::Language;
-use mamori_core::{Decimal, Entries};
+use mamori_core::status::Entries;
 use serde::Serialize;
 
 use super::words;

@@ -1,0 +1,5 @@
+//! The settings of a [`Broker`](crate::Broker), as `[brokers.NAME]` in the config gives them.
+
+pub use mamori_model::OrderSettings;
+
+pub use crate::guarded::{BrokerSettings, Defaults, LAST_KNOWN, Mode, Rate, RateLimit};

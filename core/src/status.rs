@@ -1,0 +1,10 @@
+//! For a program that watches a [`Broker`](crate::Broker): its health, metrics and orders.
+
+pub use mamori_machine::orders::{
+    KnownBy, Manual, OrderRecord, OrderState, Owed, ResolveError, StoredOrder,
+};
+
+pub use crate::guarded::{
+    BrokenEndpoint, BrokerStatus, Entries, HistoryQuery, LATENCY_BUCKETS, LaneMetrics, LaneStatus,
+    Metrics,
+};

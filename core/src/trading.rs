@@ -1,0 +1,6 @@
+//! For a program that builds a [`Broker`](crate::Broker) and trades through it.
+
+pub use mamori_model::{Accepted, Hazard, Outcome, Refusal};
+
+pub use crate::guarded::{Answer, BrokerBuilder, SourcedQuote};
+pub use crate::journal::Journal;
