@@ -10,7 +10,7 @@
 //! | guard any async call | [`guard`] |
 //! | trade through a [`Broker`] | [`trading`], [`settings`] |
 //! | watch a broker | [`status`], [`event`] |
-//! | write an adapter | [`adapter`], [`transport`] |
+//! | write an adapter | [`kit`], [`adapter`], [`transport`] |
 //! | write a notifier | [`notice`] |
 //! | write a policy | [`policy`] |
 //! | configure and register any plugin | [`config`], [`registry`] |
@@ -23,6 +23,7 @@ pub mod config;
 pub mod guard;
 mod guarded;
 mod journal;
+pub mod kit;
 pub mod lease;
 pub mod notice;
 pub mod policy;

@@ -10,6 +10,7 @@ use mamori_machine::queue::{Demand, Priority};
 use mamori_model::{Impact, Refusal};
 use tokio::time::{Instant, timeout_at};
 
+use super::pacing::Pacer;
 use super::queue::InFlight;
 use super::{Inner, unpanicked};
 use crate::event::{Event, Harm};
@@ -142,6 +143,7 @@ impl Inner {
         let start_by = Instant::now() + timeout / 2;
         let _place = self.enter_queue(&endpoint, priority.into(), start_by).await?;
         let began = Instant::now();
+        let call = Pacer::new(&self.queue, endpoint, priority.into()).run(call);
         let result = timeout_at(began + timeout, caught(call)).await;
         let result = result.unwrap_or_else(|_| Err(timed_out(began)));
         Ok(self.judge_try(&endpoint, 1, began.elapsed(), result))

@@ -10,6 +10,7 @@ mod http;
 mod metrics;
 mod monitor;
 mod orders;
+mod pacing;
 mod plain_api;
 mod queue;
 mod quotes;
@@ -39,6 +40,7 @@ pub use self::http::Answer;
 pub use self::metrics::{LATENCY_BUCKETS, LaneMetrics, Metrics};
 pub use self::orders::HistoryQuery;
 use self::orders::OrderDriver;
+pub use self::pacing::next_slot;
 use self::queue::CallQueue;
 use self::quotes::Fallback;
 pub use self::quotes::SourcedQuote;
@@ -76,7 +78,7 @@ struct Inner {
     random: Random,
 
     retrier: Retrier,
-    queue: CallQueue,
+    queue: Arc<CallQueue>,
     health: Mutex<Health>,
     health_changed: Notify,
     monitor_wanted: Notify,
@@ -145,7 +147,11 @@ impl BrokerBuilder {
         };
         let inner = Arc::new(Inner {
             retrier: Retrier::new(settings.retry.clone(), context.random.clone()),
-            queue: CallQueue::new(Queue::new(&limits, &capabilities, settings.concurrency.into())),
+            queue: Arc::new(CallQueue::new(Queue::new(
+                &limits,
+                &capabilities,
+                settings.concurrency.into(),
+            ))),
             health: Mutex::new(health),
             orders: OrderDriver::new(rules, &journal.store, &context.clock),
             name,

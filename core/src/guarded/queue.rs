@@ -119,6 +119,18 @@ impl CallQueue {
         }
     }
 
+    /// See [`Queue::take_further_slot`].
+    pub fn take_further_slot(
+        &self,
+        endpoint: &Endpoint,
+        demand: Demand,
+        since: Instant,
+    ) -> Result<(), Instant> {
+        let (since, now) = (since.into(), Instant::now().into());
+        let taken = self.state.lock().queue.take_further_slot(endpoint, demand, since, now);
+        taken.map_err(Instant::from)
+    }
+
     /// Starts waiting calls as their slots come. It never ends.
     pub async fn run_timer(&self) {
         loop {

@@ -4,9 +4,11 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use mamori_machine::queue::{Demand, Priority};
 use mamori_model::{Coverage, Refusal};
 use tokio::time::Instant;
 
+use super::pacing::Pacer;
 use super::tries::{Progress, Tries};
 use super::{Broker, Inner};
 use crate::event::Event;
@@ -22,7 +24,8 @@ impl Broker {
     /// Everything held.
     pub async fn positions(&self, caller: &Caller) -> Result<Vec<Position>, CallError> {
         let (endpoint, asked) = (self.inner.capabilities.endpoints.positions, Instant::now());
-        let send = self.with_api(|api| async move { api.positions().await });
+        let pacer = self.pacer(caller, endpoint);
+        let send = self.with_api(move |api| pacer.run(async move { api.positions().await }));
         let held = self.read(caller, endpoint, send).await?;
         self.showed_positions(caller, held.clone(), Coverage::All, asked);
         Ok(held)
@@ -31,11 +34,17 @@ impl Broker {
     /// The orders that are still working.
     pub async fn orders(&self, caller: &Caller) -> Result<Vec<Order>, CallError> {
         let endpoint = self.inner.capabilities.endpoints.orders;
-        let send = self.with_api(|api| async move { api.orders().await });
+        let pacer = self.pacer(caller, endpoint);
+        let send = self.with_api(move |api| pacer.run(async move { api.orders().await }));
         let working = self.read(caller, endpoint, send).await?;
         let ids = working.iter().flat_map(|order| [Some(&*order.id), order.client_id.as_deref()]);
         self.showed(caller, ids.flatten().collect::<Vec<_>>().join(" ").into());
         Ok(working)
+    }
+
+    fn pacer(&self, caller: &Caller, endpoint: Endpoint) -> Pacer {
+        let demand = Demand { service: caller.service.clone(), ..Priority::Read.into() };
+        Pacer::new(&self.inner.queue, endpoint, demand)
     }
 
     /// Makes any call that is safe to repeat.

@@ -119,6 +119,13 @@ impl Allowance {
         self.rate.slot(call, now)
     }
 
+    /// Whether one call too many would fail alone: the broker has not said "too many", and does
+    /// not lock everyone out for it.
+    pub fn may_be_exceeded(&self, now: Instant) -> bool {
+        let paused = self.rate.pause.is_some_and(|pause| now < pause.until);
+        !paused && self.rate.meters.iter().all(|meter| !meter.limit.locks_out)
+    }
+
     /// Chooses among the waiting calls. One that lacks a slot holds up all that are lower, and one
     /// that lacks only a place in flight holds up nobody.
     pub fn next(&mut self, has_place: [bool; 5], now: Instant) -> Choice {

@@ -22,6 +22,8 @@ use self::waiting::Waiter;
 
 /// The longest that an exit or a cancel waits where the count is only mamori's own.
 pub const LONGEST_EXIT_WAIT: Duration = Duration::from_secs(1);
+/// The longest that a call in flight waits for the slot of a further request.
+const LONGEST_FURTHER_WAIT: Duration = Duration::from_millis(1500);
 /// The places in flight of exits, and of cancels. They only bound the use of memory and sockets.
 const EXIT_PLACES: usize = 1024;
 const INTERNAL_PLACES: usize = 16;
@@ -186,6 +188,31 @@ impl Queue {
         };
         self.note_refusal(index, priority, now);
         Arrival::Refused(refusal)
+    }
+
+    /// Counts one more request of a call in flight, which has waited `since` then, or says when to
+    /// ask again. A list that is never read to its end could hide a lost order, so after a short
+    /// wait the request goes without a slot, unless the broker would refuse everyone for it.
+    pub fn take_further_slot(
+        &mut self,
+        endpoint: &Endpoint,
+        demand: Demand,
+        since: Instant,
+        now: Instant,
+    ) -> Result<(), Instant> {
+        let start_by = since + LONGEST_FURTHER_WAIT;
+        let (index, allowance) = self.allowance(endpoint.allowance);
+        let ticket = Ticket { number: 0, allowance: index };
+        let waiter =
+            Waiter { ticket, demand, cost: 1, since, start_by, round: 0, follows_cancels: false };
+        let free_at = allowance.slot(&waiter, now).at;
+        let due = if allowance.may_be_exceeded(now) { free_at.min(start_by) } else { free_at };
+        if due > now {
+            return Err(due);
+        }
+        let place = self.start(&waiter, false, now);
+        self.finish(place);
+        Ok(())
     }
 
     /// Whether no call waits.

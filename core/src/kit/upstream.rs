@@ -1,0 +1,72 @@
+//! The way to one of a broker's hosts, and the judging of what comes back.
+
+use std::sync::Arc;
+
+use http::StatusCode;
+
+use super::request::target;
+use crate::config::BaseUrl;
+use crate::transport::{Reply, Request, Transport, Verbatim};
+use crate::{Cause, Context, Fault};
+
+/// One of a broker's hosts.
+#[derive(Clone)]
+pub struct Upstream {
+    url: BaseUrl,
+    transport: Arc<dyn Transport>,
+}
+
+impl Upstream {
+    /// The host at `url`, reached through the context's transport.
+    pub fn new(url: BaseUrl, context: &Context) -> Self {
+        Self { url, transport: context.transport.clone() }
+    }
+
+    /// The host's name.
+    pub fn host(&self) -> &str {
+        self.url.host()
+    }
+
+    /// Sends a request's path and query to this host, once. A reply with any status is `Ok`.
+    pub async fn send(&self, mut request: Request) -> Result<Reply, Fault> {
+        *request.uri_mut() = self.url.join(target(&request))?;
+        self.transport.send(request).await
+    }
+}
+
+/// Passes a reply in which `classify` finds no fault. A fault keeps the reply, for the bot.
+///
+/// No error is over 64 KiB long, so a successful JSON reply that is still arriving is passed
+/// without being read.
+pub async fn judge(
+    reply: Reply,
+    classify: impl FnOnce(&Verbatim) -> Option<Fault>,
+) -> Result<Reply, Fault> {
+    let starts_as_json = matches!(reply.start.body.trim_ascii_start(), [b'{' | b'[', ..]);
+    if reply.rest.is_some() && reply.start.status.is_success() && starts_as_json {
+        return Ok(reply);
+    }
+    let reply = reply.whole().await?;
+    match classify(&reply) {
+        Some(fault) => Err(fault.with_reply(reply)),
+        None => Ok(reply.into()),
+    }
+}
+
+/// The fault of a reply that holds neither a success nor one of the broker's own errors. It comes
+/// from something in front of the API, so only its status can tell what happened.
+pub fn fault_by_status(reply: &Verbatim) -> Fault {
+    if reply.status == StatusCode::TOO_MANY_REQUESTS {
+        let mut fault = Fault::refused(Cause::RateLimited, "too many requests");
+        fault.wait = reply.retry_after();
+        return fault;
+    }
+    let message = "the reply holds neither a success nor an error code";
+    match reply.status.as_u16() {
+        408 | 500.. => Fault::maybe_accepted(Cause::ServerError, message),
+        // This is no verdict on one request: the way to the broker is barred.
+        401 | 403 => Fault::refused(Cause::Unreadable, message),
+        400..500 => Fault::refused(Cause::Rejected, message),
+        _ => Fault::maybe_accepted(Cause::Unreadable, message),
+    }
+}
