@@ -4,7 +4,7 @@
 //! retries, sleeps or alerts.
 
 pub use mamori_model::{
-    Coverage, Lapse, Leg, Market, Price, Window, decimal, exact_json, quote_long_numbers,
+    Coverage, Lapse, Leg, Market, Price, Stage, Stop, Window, decimal, exact_json, quote_long_numbers,
     spread_name, with_json_field,
 };
 

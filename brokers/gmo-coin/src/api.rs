@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use http::Method;
 use jiff::Timestamp;
+use mamori_core::adapter::Stop;
 use mamori_core::{
     Balance, BrokerApi, Capabilities, Cause, Fault, Intent, Lane, Lost, Order, OrderRequest,
     Position, Quote, Receipt, Stamp, async_trait,
@@ -61,6 +62,10 @@ impl BrokerApi for Gmo {
         Ok(rows.into_iter().map(|row| row.typed(self.product)).collect())
     }
 
+    async fn stops(&self, held: &[Position]) -> Result<Vec<Stop>, Fault> {
+        self.read_stops(held).await
+    }
+
     fn intent(&self, order: &OrderRequest) -> Result<Intent, Fault> {
         let (endpoint, body) = order::native(self.product, order)?;
         Ok(write::intent(self.product, endpoint, &body))
@@ -88,6 +93,10 @@ impl BrokerApi for Gmo {
 
     async fn find(&self, lost: &Lost) -> Result<Vec<Receipt>, Fault> {
         self.search(lost).await
+    }
+
+    async fn read_back(&self, accepted: &[Lost]) -> Result<Vec<Receipt>, Fault> {
+        self.read_accepted(accepted).await
     }
 
     async fn market_open(&self, _symbol: &str) -> Result<Option<bool>, Fault> {

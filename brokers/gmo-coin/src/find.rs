@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::client::Gmo;
-use crate::lists::PAGE;
+use crate::lists::{MOST_IDS, PAGE};
 use crate::wire::{self, Execution, OrderRow};
 use crate::write::Clues;
 use crate::{Product, envelope};
@@ -37,6 +37,16 @@ impl Gmo {
             }
         };
         Ok(found.into_iter().collect())
+    }
+
+    /// As many of these orders as one lookup takes.
+    pub async fn read_accepted(&self, accepted: &[Lost]) -> Result<Vec<Receipt>, Fault> {
+        let ids = accepted.iter().filter_map(|order| order.order_id.clone());
+        let mut orders = BTreeMap::<_, Vec<_>>::new();
+        for leg in self.targeted(&Vec::from_iter(ids.take(MOST_IDS))).await? {
+            orders.entry(leg.handle(self.product)).or_default().push(leg);
+        }
+        Ok(orders.into_values().map(|legs| self.placement(legs)).collect())
     }
 
     async fn placements(&self, wanted: Wanted<'_>) -> Result<Vec<Receipt>, Fault> {

@@ -19,6 +19,7 @@ mod probe;
 mod signing;
 #[cfg(feature = "simulator")]
 mod simulator;
+mod stops;
 mod wire;
 mod write;
 

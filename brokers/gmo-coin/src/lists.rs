@@ -15,7 +15,7 @@ use crate::wire::{List, OrderRow, Row};
 pub(crate) const PAGE: usize = 100;
 const MOST_PAGES: u64 = 20;
 /// How many ids one lookup takes.
-const MOST_IDS: usize = 10;
+pub(crate) const MOST_IDS: usize = 10;
 
 impl Gmo {
     /// One page of a list.

@@ -217,6 +217,7 @@ pub(crate) struct OpenPosition {
     pub side: Side,
     pub size: Decimal,
     pub price: Decimal,
+    pub losscut_price: Option<Decimal>,
 }
 
 impl OpenPosition {

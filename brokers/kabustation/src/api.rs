@@ -2,6 +2,7 @@
 
 use http::Method;
 use jiff::Timestamp;
+use mamori_core::adapter::Stop;
 use mamori_core::transport::Verbatim;
 use mamori_core::{
     Balance, BrokerApi, Capabilities, Cause, Fault, Intent, Lane, Lost, Order, OrderRequest,
@@ -99,6 +100,12 @@ impl BrokerApi for Kabustation {
     async fn orders(&self) -> Result<Vec<Order>, Fault> {
         let rows: Vec<_> = self.get("/kabusapi/orders?product=0").await?;
         Ok(rows.into_iter().filter_map(OrderRow::working).collect())
+    }
+
+    async fn stops(&self, _held: &[Position]) -> Result<Vec<Stop>, Fault> {
+        let rows: Vec<OrderRow> = self.get("/kabusapi/orders?product=0&details=true").await?;
+        let held_back = rows.into_iter().filter(OrderRow::may_be_stop);
+        Ok(held_back.filter_map(OrderRow::working).map(Stop::suspected).collect())
     }
 
     fn intent(&self, order: &OrderRequest) -> Result<Intent, Fault> {

@@ -200,6 +200,7 @@ fn receipt(row: &OrderRow, clues: &Clues) -> Receipt {
         status,
         filled: Some(row.filled()),
         rest_ended: status == OrderStatus::PartlyFilled && row.has_ended(),
+        stage: row.stage(),
         price: price.map(|price| if price.is_zero() { Price::Market } else { Price::At(price) }),
         reply: success(&row.id),
     }

@@ -1,18 +1,23 @@
 //! The app's replies, and what they are in mamori's terms.
 
 use jiff::Timestamp;
+use mamori_core::adapter::Stage;
 use mamori_core::{Balance, Cause, Decimal, Fault, Order, OrderStatus, Position, Quote, Side};
 use serde::Deserialize;
 
 use crate::account::{self, Funding};
 
 // `State` of an order.
+const WAITING: i64 = 1;
+const BEING_SENT: i64 = 2;
 const BEING_CHANGED: i64 = 4;
 const FINISHED: i64 = 5;
 // `RecType` of a detail.
 const RECEIVED: i64 = 1;
+const SENT: i64 = 4;
 const CANCELLED: i64 = 6;
 // `State` of a detail.
+const DONE: i64 = 3;
 const FAILED: i64 = 4;
 
 #[derive(Deserialize)]
@@ -168,6 +173,17 @@ impl OrderRow {
     /// Whether it can no longer fill.
     pub fn has_ended(&self) -> bool {
         self.state == FINISHED
+    }
+
+    pub fn stage(&self) -> Stage {
+        if self.state == BEING_SENT { Stage::Submitting } else { Stage::Live }
+    }
+
+    /// The app does not say that an order is a stop, but one that is at the exchange is none.
+    pub fn may_be_stop(&self) -> bool {
+        let sent = self.details().filter(|detail| detail.rec_type == SENT);
+        let latest = sent.max_by_key(|detail| detail.seq_num);
+        self.state == WAITING || latest.is_none_or(|detail| detail.state != Some(DONE))
     }
 
     pub fn filled(&self) -> Decimal {

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use mamori_core::adapter::Market;
+use mamori_core::adapter::{Market, Stop};
 use mamori_core::{
     Balance, BrokerApi, Capabilities, Cause, Effect, Fault, Intent, Lane, Lost, Order,
     OrderRequest, Position, Quote, Receipt, Stamp, async_trait,
@@ -87,10 +87,12 @@ impl BrokerApi for Client {
     }
 
     async fn orders(&self) -> Result<Vec<Order>, Fault> {
-        let desk = self.desk().await?;
-        let request = GetOrders { header: desk.header(), ..GetOrders::default() };
-        let Orders { orders, .. } = desk.connection.ask(id::ORDERS, &request).await?;
-        orders.into_iter().filter(order::is_working).map(order::from_wire).collect()
+        working_orders(self).await?.into_iter().map(order::from_wire).collect()
+    }
+
+    async fn stops(&self, _held: &[Position]) -> Result<Vec<Stop>, Fault> {
+        let stops = working_orders(self).await?.into_iter().filter(order::is_stop);
+        stops.map(order::stop_from_wire).collect()
     }
 
     fn intent(&self, order: &OrderRequest) -> Result<Intent, Fault> {
@@ -172,6 +174,13 @@ async fn probe_quotes(client: &Client) -> Result<(), Fault> {
         Err(fault) if !fault.is_rejection() => Err(fault),
         _ => Ok(()),
     }
+}
+
+async fn working_orders(client: &Client) -> Result<Vec<wire::order::Order>, Fault> {
+    let desk = client.desk().await?;
+    let request = GetOrders { header: desk.header(), ..GetOrders::default() };
+    let Orders { orders, .. } = desk.connection.ask(id::ORDERS, &request).await?;
+    Ok(orders.into_iter().filter(order::is_working).collect())
 }
 
 async fn funds(desk: &Desk) -> Result<Funds, Fault> {

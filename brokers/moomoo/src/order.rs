@@ -1,7 +1,9 @@
 //! Typed orders, to and from the wire.
 
+use mamori_core::kit::{Listed, State};
+use mamori_core::adapter::{Stage, Stop};
 use mamori_core::{
-    Cause, Decimal, Effect, Fault, Order, OrderRequest, OrderStatus, OrderType, Side,
+    Cause, Decimal, Effect, Fault, Order, OrderRequest, OrderType, Side,
 };
 use serde::Deserialize;
 
@@ -114,7 +116,7 @@ fn double(number: Decimal) -> Result<f64, Fault> {
 
 pub fn from_wire(order: native::Order) -> Result<Order, Fault> {
     Ok(Order {
-        status: status_of(&order),
+        status: standing(&order).status(),
         side: side_of(order.side).ok_or_else(|| unreadable("lists an order without a side"))?,
         quantity: Some(wire::decimal(order.quantity)?),
         filled: wire::decimal(order.filled())?,
@@ -127,31 +129,52 @@ pub fn from_wire(order: native::Order) -> Result<Order, Fault> {
     })
 }
 
-pub fn status_of(order: &native::Order) -> OrderStatus {
-    match order.status {
-        status::FILLED => OrderStatus::Filled,
-        status::FILL_UNDONE => OrderStatus::Rejected,
-        _ if order.filled() > 0.0 => OrderStatus::PartlyFilled,
-        status::SUBMIT_FAILED | status::REFUSED => OrderStatus::Rejected,
-        _ if is_working(order) => OrderStatus::Open,
-        _ => OrderStatus::Cancelled,
-    }
-}
-
-/// Whether a cancel has reached it, though perhaps not yet the exchange.
-pub fn is_cancelled(order: &native::Order) -> bool {
-    use status::{CANCELLED, CANCELLING, CANCELLING_REST, DELETED, DISABLED, REST_CANCELLED};
-    matches!(
-        order.status,
-        CANCELLING | CANCELLING_REST | CANCELLED | REST_CANCELLED | DISABLED | DELETED
-    )
+/// An order's state and how much of it has filled, with nothing else set.
+pub fn standing(order: &native::Order) -> Listed {
+    let state = match order.status {
+        status::FILLED => State::Filled,
+        status::CANCELLING | status::CANCELLING_REST => State::Cancelling,
+        status::CANCELLED | status::REST_CANCELLED | status::DISABLED | status::DELETED => {
+            State::Cancelled
+        }
+        status::SUBMIT_FAILED | status::REFUSED | status::FILL_UNDONE => State::Rejected,
+        status::TIMED_OUT | status::UNKNOWN => State::InDoubt,
+        _ => State::Working,
+    };
+    let filled = match order.filled {
+        _ if order.status == status::FILL_UNDONE => Some(0.0),
+        None if !state.is_working() && state != State::Filled => Some(0.0),
+        filled => filled,
+    };
+    let filled = filled.and_then(|filled| wire::decimal(filled).ok());
+    Listed { state, filled, stage: stage_of(order), ..Listed::default() }
 }
 
 /// Whether more of it could still trade.
 pub fn is_working(order: &native::Order) -> bool {
-    use status::{CANCELLED, FILL_UNDONE, FILLED, REFUSED, REST_CANCELLED, SUBMIT_FAILED};
-    !matches!(
-        order.status,
-        SUBMIT_FAILED | FILLED | REST_CANCELLED | CANCELLED | REFUSED..=FILL_UNDONE
+    standing(order).state.is_working()
+}
+
+/// An if-touched order has a trigger too, but it takes a profit.
+pub fn is_stop(order: &native::Order) -> bool {
+    matches!(
+        order.kind,
+        kind::STOP | kind::STOP_LIMIT | kind::TRAILING_STOP | kind::TRAILING_STOP_LIMIT
     )
+}
+
+pub fn stop_from_wire(order: native::Order) -> Result<Stop, Fault> {
+    let Listed { state, stage, .. } = standing(&order);
+    let certain = state == State::Working && stage == Stage::Live;
+    Ok(Stop { certain, ..Stop::of(from_wire(order)?) })
+}
+
+fn stage_of(order: &native::Order) -> Stage {
+    let has_trigger = (kind::STOP..=kind::TRAILING_STOP_LIMIT).contains(&order.kind);
+    match order.status {
+        // An order with a trigger may be kept at moomoo, and so stay queued until then.
+        status::QUEUED if has_trigger => Stage::Live,
+        status::UNSUBMITTED | status::QUEUED | status::SUBMITTING => Stage::Submitting,
+        _ => Stage::Live,
+    }
 }

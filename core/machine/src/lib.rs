@@ -6,6 +6,7 @@
 pub mod breaker;
 pub mod canary;
 pub mod health;
+pub mod holdings;
 pub mod orders;
 pub mod queue;
 pub mod quota;

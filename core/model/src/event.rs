@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::notice::{Doing, Topic};
-use crate::{Class, Fault};
+use crate::{Class, Fault, Holdings};
 
 /// Receives events. It is called on the trading path, so it must not wait.
 pub trait Observer: Send + Sync {
@@ -47,6 +47,13 @@ pub enum Event<'a> {
         /// How.
         harm: Harm,
     },
+    /// What a broker's account holds, as last known. Sent whenever that changes.
+    Positions {
+        /// The broker's name.
+        broker: &'a str,
+        /// The positions and their stops.
+        holdings: &'a Holdings,
+    },
     /// Something to tell that is no outage. Repeats are the observer's to fold.
     Tell(Topic),
 }
@@ -66,6 +73,8 @@ pub struct Trouble {
     pub alert_at_once: bool,
     /// Whether this is a maintenance window, in which the outage is expected.
     pub expected: bool,
+    /// Whether it is an API that takes no orders.
+    pub plain_api: bool,
     /// The one endpoint that it is about, if the rest of the broker works.
     pub endpoint: Option<String>,
     /// The broken endpoints that it outranks.

@@ -193,11 +193,33 @@ pub struct Receipt {
     /// It is partly filled, and the rest has been cancelled or has expired.
     #[serde(skip_serializing_if = "Not::not")]
     pub rest_ended: bool,
+    /// How far a working order has got.
+    #[serde(skip_serializing_if = "Stage::is_live")]
+    pub stage: Stage,
     /// How the broker lists it as priced, if it says.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub price: Option<Price>,
     /// The broker's ordinary success reply, for a drop-in port to give its caller.
     pub reply: Verbatim,
+}
+
+/// How far a working order has got on its way to the market.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stage {
+    /// It is at the market, or waits for its trigger. So is an order of which the broker does not say.
+    #[default]
+    Live,
+    /// The broker has received it, and has yet to pass it on.
+    Submitting,
+    /// It waits, as it was meant to, for the opening or closing auction.
+    AwaitingAuction,
+}
+
+impl Stage {
+    fn is_live(&self) -> bool {
+        *self == Self::Live
+    }
 }
 
 /// How a listed order is priced.

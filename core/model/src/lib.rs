@@ -10,6 +10,7 @@ mod domain;
 pub mod duration;
 pub mod event;
 mod fault;
+mod holdings;
 mod intent;
 mod json;
 mod json_field;
@@ -30,8 +31,9 @@ pub use self::domain::{
     Balance, Coverage, Effect, Order, OrderRequest, OrderStatus, OrderType, Position, Quote, Side,
 };
 pub use self::fault::{Cause, Delivery, Fault, Scope};
+pub use self::holdings::{Holding, Holdings, Stop, StopCover};
 pub use self::intent::{
-    Action, ClientId, Intent, Leg, Lost, Price, Receipt, fingerprint, spread_name,
+    Action, ClientId, Intent, Leg, Lost, Price, Receipt, Stage, fingerprint, spread_name,
 };
 pub use self::json::{decimal, exact_json, quote_long_numbers};
 pub use self::json_field::with_json_field;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use mamori_model::Stop;
 
 pub use self::drop_in::{DropIn, HttpDropIn, Route, StreamDropIn};
 pub use self::stamp::{SendDeadline, Stamp};
@@ -33,6 +34,13 @@ pub trait BrokerApi: Send + Sync {
 
     /// The orders that are still working.
     async fn orders(&self) -> Result<Vec<Order>, Fault>;
+
+    /// The working orders that are stops of these positions, or may be. Stops of other symbols do
+    /// no harm. It is counted as a call of [`Self::orders`], and by default it is one, in which
+    /// whatever has a trigger is a stop.
+    async fn stops(&self, _held: &[Position]) -> Result<Vec<Stop>, Fault> {
+        Ok(Stop::among(self.orders().await?))
+    }
 
     /// What placing `order` would do, or a rejection if this broker cannot take it as it is.
     fn intent(&self, order: &OrderRequest) -> Result<Intent, Fault>;
@@ -63,6 +71,16 @@ pub trait BrokerApi: Send + Sync {
             found.push(Ok(self.find(one).await?));
         }
         Ok(found)
+    }
+
+    /// Where accepted orders stand, each of which has its `order_id`. It gives the first if the
+    /// broker lists it, and as many others as one call shows. It is counted as a call of
+    /// [`Self::find`], and is not used where [`Capabilities::finds_together`] is set.
+    async fn read_back(&self, accepted: &[Lost]) -> Result<Vec<Receipt>, Fault> {
+        match accepted.first() {
+            Some(first) => self.find(first).await,
+            None => Ok(Vec::new()),
+        }
     }
 
     /// Whether the broker says that `symbol` is trading now. `None` leaves it to the calendar.

@@ -6,6 +6,7 @@
 //! ```
 
 mod gate;
+mod holdings;
 mod http;
 mod metrics;
 mod monitor;
@@ -36,6 +37,7 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
+use self::holdings::HoldingsDriver;
 pub use self::http::Answer;
 pub use self::metrics::{LATENCY_BUCKETS, LaneMetrics, Metrics};
 pub use self::orders::HistoryQuery;
@@ -88,6 +90,7 @@ struct Inner {
 
     journal: Journal,
     orders: OrderDriver,
+    holdings: HoldingsDriver,
 
     stopped: CancellationToken,
     sends: TaskTracker,
@@ -145,6 +148,7 @@ impl BrokerBuilder {
             attempts: settings.retry.attempts,
             capabilities: capabilities.clone(),
         };
+        let listing_lag = rules.listing_lag();
         let inner = Arc::new(Inner {
             retrier: Retrier::new(settings.retry.clone(), context.random.clone()),
             queue: Arc::new(CallQueue::new(Queue::new(
@@ -153,6 +157,7 @@ impl BrokerBuilder {
                 settings.concurrency.into(),
             ))),
             health: Mutex::new(health),
+            holdings: HoldingsDriver::new(listing_lag),
             orders: OrderDriver::new(rules, &journal.store, &context.clock),
             name,
             api: adapter.api,
@@ -178,6 +183,7 @@ impl BrokerBuilder {
         inner.spawn(inner.clone().run_order_timer());
         inner.spawn(inner.clone().save_loop());
         inner.spawn(inner.clone().sync_loop());
+        inner.spawn(inner.clone().watch_holdings());
         Broker { _life: Some(Arc::new(inner.stopped.clone().drop_guard())), inner }
     }
 }

@@ -1,6 +1,7 @@
 //! How a broker is, at a glance.
 
 use mamori_model::Class;
+use mamori_model::Holdings;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -30,6 +31,8 @@ pub struct BrokerStatus {
     pub fallback: Option<String>,
     /// How many of its orders are unknown.
     pub unknown_orders: usize,
+    /// What is held and whether it has a stop, as last known, once it has been read.
+    pub holdings: Option<Holdings>,
     /// Whether it is an API that takes no orders. It has one lane, and `entries` means nothing.
     #[serde(default)]
     pub plain_api: bool,
@@ -101,6 +104,7 @@ impl Broker {
             broken_endpoints: broken_endpoints.collect(),
             fallback: inner.fallback.serving().filter(|_| class.is_some()),
             unknown_orders,
+            holdings: self.holdings(),
             plain_api,
         }
     }

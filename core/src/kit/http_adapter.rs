@@ -2,7 +2,7 @@
 
 use http::StatusCode;
 use jiff::Timestamp;
-use mamori_model::Coverage;
+use mamori_model::{Coverage, Stop};
 use serde::de::DeserializeOwned;
 
 use super::request::get;
@@ -97,6 +97,24 @@ pub trait HttpAdapter: Send + Sync + 'static {
         &[]
     }
 
+    /// See [`BrokerApi::stops`](crate::BrokerApi::stops).
+    fn stops(&self, _held: &[Position]) -> impl Future<Output = Result<Vec<Stop>, Fault>> + Send {
+        async { Ok(Stop::among(self.orders().await?)) }
+    }
+
+    /// See [`BrokerApi::read_back`](crate::BrokerApi::read_back).
+    fn read_back(
+        &self,
+        accepted: &[Lost],
+    ) -> impl Future<Output = Result<Vec<Receipt>, Fault>> + Send {
+        async move {
+            match accepted.first() {
+                Some(first) => self.find(first).await,
+                None => Ok(Vec::new()),
+            }
+        }
+    }
+
     /// See [`BrokerApi::time`](crate::BrokerApi::time).
     fn time(&self) -> impl Future<Output = Result<Option<Timestamp>, Fault>> + Send {
         async { Ok(None) }
@@ -137,6 +155,12 @@ pub trait HttpAdapter: Send + Sync + 'static {
         async { None }
     }
 
+    /// An order's body with the broker's flag that lets it only reduce a position, and every other
+    /// byte kept. It is asked for only if [`Capabilities::reduce_only`] is set.
+    fn reduce_only(&self, _body: &[u8]) -> Option<Vec<u8>> {
+        None
+    }
+
     /// The fingerprint of a typed order, if its request differs from one time to the next.
     fn order_fingerprint(&self, _order: &OrderRequest) -> Option<String> {
         None
@@ -151,7 +175,7 @@ pub trait HttpAdapter: Send + Sync + 'static {
         self.send(request)
     }
 
-    /// Sends a write, which has the stamp's client id already.
+    /// Sends a write, which has been stamped already.
     fn submit(
         &self,
         request: Request,

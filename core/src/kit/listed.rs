@@ -1,7 +1,7 @@
 //! A row of a broker's list of orders, in terms that no broker owns.
 
 use jiff::Timestamp;
-use mamori_model::Price;
+use mamori_model::{Price, Stage};
 
 use crate::transport::Verbatim;
 use crate::{Decimal, Effect, Order, OrderStatus, Receipt, Side};
@@ -71,6 +71,8 @@ pub struct Listed {
     pub created: Option<Timestamp>,
     /// Where it stands.
     pub state: State,
+    /// How far it has got, if it is working.
+    pub stage: Stage,
 }
 
 impl Listed {
@@ -102,6 +104,7 @@ impl Listed {
             status,
             filled: self.filled.map(|filled| filled.normalize()),
             rest_ended: status == OrderStatus::PartlyFilled && !self.state.is_working(),
+            stage: self.stage,
             price: self.price(),
             reply,
         }

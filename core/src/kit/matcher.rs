@@ -58,6 +58,13 @@ pub fn no_trace() -> Fault {
     Fault::not_sent(Cause::Unsupported, "this write leaves no trace to look for")
 }
 
+/// The answer to a search that found the bot's client id on another order, at a broker that
+/// refuses a repeated id. The lost order then cannot have been placed.
+pub fn spent_id() -> Fault {
+    let spent = Fault::refused(Cause::DuplicateId, "the client id belongs to another order");
+    spent.with_scope(Scope::Endpoint)
+}
+
 /// Looks for one lost write among listed orders.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
@@ -129,6 +136,10 @@ impl<'a> Matcher<'a> {
             Action::Cancel => Vec::from_iter(
                 orders.iter().position(|order| is_target(order) && order.state.is_cancelled()),
             ),
+            // An amendment that sets none of the terms cannot be seen to have taken effect.
+            Action::Amend if intent.quantity.or(intent.price).or(intent.trigger).is_none() => {
+                vec![]
+            }
             Action::Amend => indexes(&|order| is_target(order) && self.has_new_terms(order)),
             _ => return Err(no_trace()),
         };
@@ -138,9 +149,7 @@ impl<'a> Matcher<'a> {
             return Err(Fault::maybe_accepted(Cause::Timeout, doubt).with_scope(Scope::Endpoint));
         }
         if chosen.is_empty() && orders.iter().any(|order| self.has_spent_id(order)) {
-            let spent =
-                Fault::refused(Cause::DuplicateId, "the client id belongs to another order");
-            return Err(spent.with_scope(Scope::Endpoint));
+            return Err(spent_id());
         }
         Ok(chosen)
     }
@@ -174,7 +183,7 @@ impl<'a> Matcher<'a> {
         is_same_trade
             && self.has_size(order)
             && self.has_price(order)
-            && order.created.is_none_or(|created| !self.is_too_late(created))
+            && order.created.is_none_or(|created| self.is_in_time(created))
     }
 
     /// Whether an order or a fill with this client id and time can belong to the lost write. It
@@ -184,13 +193,24 @@ impl<'a> Matcher<'a> {
             && (self.has_our_id() || time.is_none_or(|time| time >= self.lost.earliest()))
     }
 
+    /// Whether an order that was created then can have come of the lost write.
+    pub fn is_in_time(&self, created: Timestamp) -> bool {
+        // A time that is yet to come shows that our clock is slow, not that the order is a later one.
+        let is_ahead = created > after(self.now, LONGEST_REPLY);
+        created >= self.lost.earliest() && (created <= self.latest() || is_ahead)
+    }
+
+    /// The latest time that the broker can have put on the write.
+    pub fn latest(&self) -> Timestamp {
+        self.lost.latest(self.longest_way)
+    }
+
     /// Whether the write went under a client id that mamori made.
     pub fn has_our_id(&self) -> bool {
         self.lost.client_id.is_some() && self.lost.intent.client_id == ClientId::Wanted
     }
 
-    /// Whether an order has the size, limit and trigger that the lost amendment set. One that sets
-    /// none of them cannot be seen to have taken effect.
+    /// Whether an order has the size, limit and trigger that the lost amendment set.
     pub fn has_new_terms(&self, order: &Listed) -> bool {
         let intent = &self.lost.intent;
         // A change of the trigger alone leaves the limit as it was.
@@ -199,8 +219,7 @@ impl<'a> Matcher<'a> {
             (Some(sent), Some(listed)) if self.rounds_terms => is_rounding_of(sent, listed),
             _ => sent.is_none() || sent == listed,
         };
-        intent.quantity.or(intent.price).or(intent.trigger).is_some()
-            && is_set(intent.quantity, order.quantity)
+        is_set(intent.quantity, order.quantity)
             && is_set(intent.trigger, order.stop_price)
             && (order.limit_price.is_none() || is_set(limit, order.limit_price))
     }
@@ -232,12 +251,6 @@ impl<'a> Matcher<'a> {
             }
             (sent, listed) => agree(sent, listed),
         }
-    }
-
-    fn is_too_late(&self, created: Timestamp) -> bool {
-        // A time that is yet to come shows that our clock is slow, not that the order is a later one.
-        let is_ahead = created > after(self.now, LONGEST_REPLY);
-        created > self.lost.latest(self.longest_way) && !is_ahead
     }
 }
 

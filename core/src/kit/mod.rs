@@ -21,7 +21,7 @@ pub use http;
 
 pub use self::http_adapter::{Access, HttpAdapter};
 pub use self::listed::{Listed, State};
-pub use self::matcher::{Matcher, Trace, agree, is_rounding_of, no_trace};
+pub use self::matcher::{Matcher, Trace, agree, is_rounding_of, no_trace, spent_id};
 pub use self::paging::{Page, pages};
 pub use self::path::{decoded_path, segments};
 pub use self::port::adapter;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use http::StatusCode;
 use jiff::Timestamp;
-use mamori_model::{Coverage, Refusal, with_json_field};
+use mamori_model::{Coverage, Refusal, Stop, with_json_field};
 
 use super::http_adapter::{Access, HttpAdapter};
 use super::path::{decoded_path, is_ambiguous, segments};
@@ -64,6 +64,11 @@ impl<A: HttpAdapter> Port<A> {
         intent: &Intent,
         stamp: &Stamp,
     ) -> Result<Receipt, Fault> {
+        if stamp.reduce_only
+            && let Some(body) = self.0.reduce_only(request.body())
+        {
+            *request.body_mut() = body.into();
+        }
         if let (Some(field), Some(id)) = (A::CLIENT_ID_FIELD, stamp.client_id.as_deref())
             && let Some(body) = with_json_field(request.body(), field, &id.into())
         {
@@ -134,6 +139,14 @@ impl<A: HttpAdapter> BrokerApi for Port<A> {
 
     async fn find_all(&self, lost: &[Lost]) -> Result<Vec<Result<Vec<Receipt>, Fault>>, Fault> {
         self.0.find_all(lost).await
+    }
+
+    async fn stops(&self, held: &[Position]) -> Result<Vec<Stop>, Fault> {
+        self.0.stops(held).await
+    }
+
+    async fn read_back(&self, accepted: &[Lost]) -> Result<Vec<Receipt>, Fault> {
+        self.0.read_back(accepted).await
     }
 
     async fn market_open(&self, symbol: &str) -> Result<Option<bool>, Fault> {

@@ -13,6 +13,7 @@ mod backlog;
 mod cluster;
 mod destination;
 mod documents;
+mod history;
 mod incidents;
 mod journal;
 mod member;
@@ -26,7 +27,6 @@ mod state;
 mod store;
 mod tasks;
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -36,19 +36,19 @@ use mamori_core::Context;
 use mamori_core::event::{Event, Observer};
 use mamori_core::notice::Hook;
 pub use mamori_core::notice::Incident;
-use mamori_core::store::{Query, Store};
+use mamori_core::store::{Store, StoreError};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
 pub use self::destination::{Destination, DestinationState, DestinationStatus};
-use self::documents::StoredIncident;
+pub use self::history::{IncidentFilter, IncidentPage, Uptime, Watched};
 use self::outbox::Outbox;
 pub use self::settings::AlertSettings;
 use self::state::AlertState;
 
-/// The longest that a start, a listing or a stop waits for the store.
+/// The longest that a start or a stop waits for the store.
 const STORE_TIMEOUT: Duration = Duration::from_secs(2);
 /// The longest that a stop waits for notices to go out. The rest go after the next start.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
@@ -101,23 +101,18 @@ impl Alerts {
         since: impl Into<Option<Timestamp>>,
         limit: usize,
     ) -> Vec<Incident> {
-        let alerts = &self.inner;
-        let since = since.into();
-        // Memory is read first, so that one on its way to the store is not missed in both.
-        let (live, unwritten) = alerts.with(|state, now, _| {
-            let live = state.incidents.live(alerts.known_services(now), now);
-            (live, alerts.store.unwritten::<StoredIncident>())
-        });
-        let query = Query { since, limit: Some(limit), ..Query::default() };
-        let read = timeout(STORE_TIMEOUT, alerts.store.read::<StoredIncident>(query)).await;
-        let stored = read.into_iter().flatten().flatten().chain(unwritten);
-        let all = stored.map(|stored| stored.incident).chain(live);
-        let latest: BTreeMap<_, _> = all.map(|incident| (incident.id.clone(), incident)).collect();
-        let mut incidents: Vec<_> = latest.into_values().collect();
-        incidents.retain(|one| one.ended_at.is_none() || Some(one.started_at) >= since);
-        incidents.sort_by_key(|incident| Reverse(incident.started_at));
-        incidents.truncate(limit);
-        incidents
+        let filter = IncidentFilter { since: since.into(), after: None, limit: Some(limit) };
+        self.history(filter).await.incidents
+    }
+
+    /// The same a page at a time, with word of whether the store could be read.
+    pub async fn history(&self, filter: IncidentFilter) -> IncidentPage {
+        self.inner.incidents(filter, None).await
+    }
+
+    /// How well each broker has worked since then, while this daemon watched it.
+    pub async fn uptime(&self, since: Timestamp) -> Result<BTreeMap<String, Uptime>, StoreError> {
+        self.inner.uptime(since).await
     }
 
     /// How each destination is doing.
@@ -182,6 +177,7 @@ impl Observer for Alerts {
         let alerts = &self.inner;
         match event {
             Event::Called(service) => return alerts.services.lock().saw(service, Instant::now()),
+            Event::Positions { .. } => return,
             Event::Tell(topic) => return alerts.tell(topic),
             Event::Troubled { broker, trouble } => {
                 alerts.with(|state, now, _| state.incidents.troubled(broker, trouble, now));

@@ -200,6 +200,7 @@ impl Order {
             rest_ended: self.state == "cancelled" && !self.filled.is_zero(),
             price: Some(self.ticket.limit.or(self.ticket.stop).map_or(Price::Market, Price::At)),
             reply,
+            ..Receipt::default()
         }
     }
 }

@@ -40,9 +40,12 @@ pub mod operation {
     pub const DELETE: i32 = 5;
 }
 
-/// `orderStatus`. Those left out are on their way or working.
+/// `orderStatus`. Those left out are working.
 pub mod status {
     pub const UNKNOWN: i32 = -1;
+    pub const UNSUBMITTED: i32 = 0;
+    pub const QUEUED: i32 = 1;
+    pub const SUBMITTING: i32 = 2;
     pub const SUBMIT_FAILED: i32 = 3;
     pub const TIMED_OUT: i32 = 4;
     pub const FILLED: i32 = 11;

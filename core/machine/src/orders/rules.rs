@@ -47,7 +47,8 @@ impl Rules {
         self.daemon == daemon || !self.shared
     }
 
-    pub(super) fn listing_lag(&self) -> Duration {
+    /// How long the broker's lists may take to show an order.
+    pub fn listing_lag(&self) -> Duration {
         self.settings.listing_lag.unwrap_or(self.capabilities.listing_lag)
     }
 

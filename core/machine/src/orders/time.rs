@@ -49,7 +49,7 @@ pub struct Moment {
 
 impl Moment {
     /// The time since `earlier`, by whichever clock has moved further.
-    pub(super) fn since(self, earlier: Self) -> Duration {
+    pub(crate) fn since(self, earlier: Self) -> Duration {
         self.tick.since(earlier.tick).max(between(earlier.wall, self.wall))
     }
 
@@ -69,7 +69,7 @@ impl Moment {
     }
 
     /// A stored time on both clocks. One that is yet to come shows that the clock was set back.
-    pub(super) fn recall(self, wall: Timestamp) -> Self {
+    pub(crate) fn recall(self, wall: Timestamp) -> Self {
         Self { tick: self.tick.minus(between(wall, self.wall)), wall }
     }
 }

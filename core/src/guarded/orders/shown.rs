@@ -141,6 +141,7 @@ impl Inner {
         asked: Instant,
         shown_to: Option<&Caller>,
     ) -> Event {
+        self.note_positions(&positions, &coverage, asked);
         let (asked, shown_to) = (self.orders.tick(asked), shown_to.cloned());
         Event::Positions(Box::new(Reading { positions, coverage, asked, shown_to }))
     }

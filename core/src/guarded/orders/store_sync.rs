@@ -37,6 +37,9 @@ impl Inner {
                 "order {}", columns.state,
             );
         }
+        if moved && matches!(order.state(), OrderState::Accepted { .. } | OrderState::Unknown(_)) {
+            self.note_write(order.intent(), order.columns().order_id);
+        }
         match order.to_row() {
             Ok(row) => self.orders.unsaved.swap(Swap { row, expected }),
             Err(error) => tracing::error!(%error, "an order cannot be stored"),

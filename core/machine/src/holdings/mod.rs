@@ -1,0 +1,181 @@
+//! Positions and their stops as last known, and when to read them again.
+//!
+//! The safe state rests on stops that stay at the broker, so a person must be able to see which
+//! positions have none. This is for people alone: no order is judged by it.
+
+mod cover;
+#[cfg(test)]
+mod tests;
+mod writes;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use mamori_model::{Coverage, Decimal, Holdings, Intent, Position, Stop};
+
+use self::cover::Key;
+use self::writes::RecentWrites;
+use crate::orders::{Moment, Tick};
+
+/// How long after an order things are read, so that an entry and its stop cost one read.
+const AFTER_ORDER: Duration = Duration::from_secs(2);
+/// The stops are read again with positions that are this much newer.
+const STOPS_EVERY: Duration = Duration::from_secs(50);
+/// A list of stops says nothing of positions that are this much newer.
+const STOPS_LAST: Duration = Duration::from_secs(100);
+
+/// What to read from the broker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refresh {
+    /// The positions, and then the stops.
+    All,
+    /// The stops, since somebody else has read the positions.
+    Stops,
+}
+
+/// What one broker's account held when it was last read.
+#[derive(Clone, Debug)]
+pub struct LastKnown {
+    listing_lag: Duration,
+    held: BTreeMap<Key, Decimal>,
+    /// When the whole list of positions was last asked for.
+    held_at: Option<Moment>,
+    stops: Option<StopList>,
+    writes: RecentWrites,
+    last_write: Option<Tick>,
+    /// The read that follows an order, and the one that follows it once the lists have caught up.
+    soon: Option<Tick>,
+    after_lag: Option<Tick>,
+    /// Positions have been read that the list of stops does not speak for.
+    wants_stops: bool,
+    stops_failed: Option<Tick>,
+    not_before: Tick,
+}
+
+#[derive(Clone, Debug)]
+struct StopList {
+    stops: Vec<Stop>,
+    asked: Moment,
+    /// The positions that it was read for.
+    held: Vec<Position>,
+}
+
+impl LastKnown {
+    /// Knows nothing yet, of a broker whose lists may trail its orders by `listing_lag`.
+    pub fn new(listing_lag: Duration) -> Self {
+        Self {
+            listing_lag,
+            held: BTreeMap::new(),
+            held_at: None,
+            stops: None,
+            writes: RecentWrites::default(),
+            last_write: None,
+            soon: None,
+            after_lag: None,
+            wants_stops: false,
+            stops_failed: None,
+            not_before: Tick::default(),
+        }
+    }
+
+    /// Takes in a list of positions that was asked for at `asked`, by mamori or by a bot.
+    pub fn on_positions(&mut self, positions: &[Position], coverage: &Coverage, asked: Moment) {
+        let is_whole = *coverage == Coverage::All;
+        if self.held_at.map_or(!is_whole, |known| asked.tick < known.tick) {
+            return;
+        }
+        let before = self.held.clone();
+        self.held.retain(|key, _| !covers(coverage, positions, key));
+        for position in positions.iter().filter(|position| !position.quantity.is_zero()) {
+            let sum = self.held.entry(Key::of(position)).or_default();
+            *sum = sum.saturating_add(position.quantity);
+        }
+        if is_whole {
+            self.held_at = Some(asked);
+        }
+        let is_recent = |list: &StopList| asked.since(list.asked) < STOPS_EVERY;
+        self.wants_stops |= self.held != before || !self.stops.as_ref().is_some_and(is_recent);
+        self.wants_stops &= !self.held.is_empty();
+    }
+
+    /// Takes in the stops of `held` that were asked for at `asked`, or `None` if that read failed.
+    pub fn on_stops(&mut self, held: Vec<Position>, stops: Option<Vec<Stop>>, asked: Moment) {
+        self.stops_failed = stops.is_none().then_some(asked.tick);
+        if let Some(stops) = stops {
+            self.writes.forget_shown(&stops, asked.tick, self.listing_lag);
+            self.stops = Some(StopList { stops, asked, held });
+        }
+    }
+
+    /// Takes note of a write that the broker has, or may have.
+    pub fn on_write(&mut self, now: Tick, intent: &Intent, order_id: Option<&str>) {
+        self.writes.note(now, intent, order_id);
+        self.last_write = Some(now);
+        self.soon.get_or_insert(now + AFTER_ORDER);
+        self.after_lag = Some(now + self.listing_lag);
+    }
+
+    /// When [`Self::begin_refresh`] will next give something.
+    pub fn next_wake(&self) -> Option<Tick> {
+        let all = self.soon.or(self.after_lag);
+        all.into_iter().chain(self.stops_due()).min().map(|due| due.max(self.not_before))
+    }
+
+    /// What is to be read now, if anything. No other read is then due for `rest`.
+    pub fn begin_refresh(&mut self, now: Tick, rest: Duration) -> Option<Refresh> {
+        if self.next_wake()? > now {
+            return None;
+        }
+        self.not_before = now + rest;
+        // One read of the stops serves both, so it waits for an order's refresh that is near.
+        let all = self.soon.is_some() || self.after_lag.is_some_and(|due| due <= now);
+        self.after_lag = self.after_lag.filter(|&due| due > now);
+        self.soon = None;
+        Some(if all { Refresh::All } else { Refresh::Stops })
+    }
+
+    /// The positions whose stops are to be read now. With none, the broker need not be asked.
+    pub fn begin_stops(&mut self) -> Vec<Position> {
+        self.wants_stops = false;
+        self.held.iter().map(|(key, &quantity)| key.position(quantity)).collect()
+    }
+
+    /// What is held, unless it has never been read.
+    pub fn view(&self) -> Option<Holdings> {
+        let held_at = self.held_at?;
+        let list = self.stops.as_ref().filter(|list| held_at.since(list.asked) < STOPS_LAST);
+        let list = list.filter(|_| !self.held.is_empty());
+        let stops = list.map(|list| self.writes.applied_to(&list.stops)).unwrap_or_default();
+        let holding = |(key, &quantity): (&Key, &Decimal)| {
+            // A position that has changed since may have gained a stop, or spent one.
+            let unchanged = list.is_some_and(|list| list.held.contains(&key.position(quantity)));
+            let alike = |other: &&Key| other.symbol == key.symbol && other.short == key.short;
+            let alone = self.held.keys().filter(alike).count() == 1;
+            cover::holding(key, quantity, unchanged.then_some(&stops[..]), alone)
+        };
+        let mut positions: Vec<_> = self.held.iter().map(holding).collect();
+        positions.sort_by_key(|holding| holding.stop);
+        let oldest = list.map(|list| list.asked).filter(|asked| asked.tick < held_at.tick);
+        let at = oldest.unwrap_or(held_at);
+        let orders_since = self.last_write.is_some_and(|write| write >= at.tick);
+        Some(Holdings { at: at.wall, orders_since, positions })
+    }
+
+    fn stops_due(&self) -> Option<Tick> {
+        let due = self.stops_failed.map_or(Tick::default(), |failed| failed + STOPS_EVERY);
+        self.wants_stops.then(|| due.max(self.soon.unwrap_or_default()))
+    }
+}
+
+/// Whether a list of positions speaks for this one.
+fn covers(coverage: &Coverage, listed: &[Position], key: &Key) -> bool {
+    match coverage {
+        Coverage::All => true,
+        Coverage::Symbol(symbol) => *symbol == key.symbol,
+        Coverage::Listed => listed.iter().any(|position| {
+            // A list may be filtered by side, so only a zero speaks for both.
+            let same_side = position.quantity.is_zero() || Key::of(position).short == key.short;
+            position.symbol == key.symbol && position.account == key.account && same_side
+        }),
+    }
+}

@@ -1,0 +1,141 @@
+//! The driver of [`mamori_machine::holdings`]: positions and their stops, as last known.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use mamori_machine::holdings::{LastKnown, Refresh};
+use mamori_machine::orders::Moment;
+use mamori_machine::queue::Priority;
+use mamori_model::{Coverage, Holdings};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout};
+
+use super::{Broker, Inner};
+use crate::clock::before;
+use crate::event::Event;
+use crate::{Endpoint, Intent, Lane, Position};
+
+/// The least time between two refreshes.
+const LEAST_REST: Duration = Duration::from_secs(10);
+/// How often the positions that a bot has read are looked at.
+const BOTS_READS_EVERY: Duration = Duration::from_secs(15);
+/// Each kind of background read keeps to one part in this many of mamori's own share of a limit.
+const PARTS_OF_SHARE: u32 = 4;
+/// The same while an order is unknown, because the search for it needs the share more.
+const PARTS_WHILE_SEARCHING: u32 = 10;
+
+/// Its lock is the last that is taken, so an observer may ask for the holdings.
+pub(super) struct HoldingsDriver {
+    machine: Mutex<LastKnown>,
+    changed: Notify,
+}
+
+impl HoldingsDriver {
+    pub fn new(listing_lag: Duration) -> Self {
+        Self { machine: Mutex::new(LastKnown::new(listing_lag)), changed: Notify::new() }
+    }
+
+    pub fn view(&self) -> Option<Holdings> {
+        self.machine.lock().view()
+    }
+}
+
+impl Broker {
+    /// What is held and whether it has a stop, as last known. It asks only memory, and is `None`
+    /// until the positions have been read.
+    pub fn holdings(&self) -> Option<Holdings> {
+        self.inner.holdings.view()
+    }
+}
+
+impl Inner {
+    /// Takes note of positions that mamori or a bot has read.
+    pub(super) fn note_positions(&self, held: &[Position], coverage: &Coverage, asked: Instant) {
+        let asked = self.moment(asked);
+        self.holdings.machine.lock().on_positions(held, coverage, asked);
+        self.holdings.changed.notify_one();
+    }
+
+    /// Takes note of a write that the broker has, or may have.
+    pub(super) fn note_write(&self, intent: &Intent, order_id: Option<&str>) {
+        let now = self.orders.tick(Instant::now());
+        let mut known = self.holdings.machine.lock();
+        let wake = known.next_wake();
+        known.on_write(now, intent, order_id);
+        if known.next_wake() != wake {
+            self.holdings.changed.notify_one();
+        }
+    }
+
+    /// Keeps the holdings fresh, and passes on each change. With checks off it reads nothing.
+    pub(super) async fn watch_holdings(self: Arc<Self>) {
+        if self.capabilities.plain_api {
+            return;
+        }
+        let endpoints = self.capabilities.endpoints;
+        let checks_are_off = self.settings.breaker.probe_every.is_none();
+        let mut published = None;
+        loop {
+            if let Some(holdings) = self.holdings.view()
+                && published.as_ref() != Some(&holdings)
+            {
+                self.observer.observe(Event::Positions { broker: &self.name, holdings: &holdings });
+                published = Some(holdings);
+            }
+            let now = self.orders.tick(Instant::now());
+            let wake = self.holdings.machine.lock().next_wake();
+            let wait = wake.map_or(BOTS_READS_EVERY, |wake| wake.since(now).min(BOTS_READS_EVERY));
+            if timeout(wait, self.holdings.changed.notified()).await.is_ok() {
+                continue;
+            }
+            self.read_cached_positions();
+            let rest = self.background_gap(&[endpoints.positions, endpoints.orders], LEAST_REST);
+            let now = self.orders.tick(Instant::now());
+            let refresh = self.holdings.machine.lock().begin_refresh(now, rest);
+            // A failing broker is left to the probes, and what was last known stays.
+            let is_failing = self.health.lock().lane_fault(Lane::Account).is_some();
+            if refresh.is_none() || checks_are_off || is_failing {
+                continue;
+            }
+            if refresh == Some(Refresh::Stops) || self.read_held().await.is_some() {
+                self.read_stops().await;
+            }
+        }
+    }
+
+    /// How long a background task rests between two rounds of these calls.
+    pub(super) fn background_gap(&self, calls: &[Endpoint], least: Duration) -> Duration {
+        let searching = self.orders.ask(|orders| orders.unknown_orders()) > 0;
+        let parts = if searching { PARTS_WHILE_SEARCHING } else { PARTS_OF_SHARE };
+        let spacing: Duration = calls.iter().map(|call| self.queue.spacing(call)).sum();
+        (spacing * parts).max(least)
+    }
+
+    /// Reads the positions for people. The order rules keep to reads of their own.
+    pub(super) async fn read_held(&self) -> Option<Vec<Position>> {
+        let read = async {
+            let asked = Instant::now();
+            let held = self.api.positions().await?;
+            self.note_positions(&held, &Coverage::All, asked);
+            Ok(held)
+        };
+        self.try_internal_read(self.capabilities.endpoints.positions, Priority::Internal, read)
+            .await
+    }
+
+    async fn read_stops(&self) {
+        let held = self.holdings.machine.lock().begin_stops();
+        if held.is_empty() {
+            return;
+        }
+        let (endpoint, asked) = (self.capabilities.endpoints.orders, self.moment(Instant::now()));
+        let read = async { self.api.stops(&held).await };
+        let stops = self.try_internal_read(endpoint, Priority::Internal, read).await;
+        self.holdings.machine.lock().on_stops(held, stops, asked);
+    }
+
+    pub(super) fn moment(&self, at: Instant) -> Moment {
+        Moment { tick: self.orders.tick(at), wall: before(self.clock.now(), at.elapsed()) }
+    }
+}
