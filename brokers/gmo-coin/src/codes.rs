@@ -21,7 +21,7 @@ const CODES: &[Row] = &[
     (&[5016], Timeout, MaybeAccepted, Endpoint, ""),
     (&[5003], RateLimited, Refused, Lane, ""),
     // The signature was late or early when it arrived. The next try is dated by this reply's clock.
-    (&[5008, 5009], Timeout, Refused, Lane, "if this lasts, set this machine's clock"),
+    (&[5008, 5009], WrongClock, Refused, Lane, "if this lasts, set this machine's clock"),
     // Regular and emergency maintenance stop everything; the pre-open stops only orders.
     (&[5201, 5202], Maintenance, Refused, Account, ""),
     (&[5203], Maintenance, Refused, Lane, ""),

@@ -1,9 +1,8 @@
 //! The keys of a `gmo-crypto` or `gmo-fx` section.
 
-use std::sync::Arc;
-
 use mamori_core::config::{BaseUrl, ConfigError, Secret, Section};
-use mamori_core::{Adapter, Context, DropIn};
+use mamori_core::kit::{self, Upstream};
+use mamori_core::{Adapter, Context};
 use serde::Deserialize;
 
 use crate::Product;
@@ -25,14 +24,13 @@ pub(crate) fn build(
     context: &Context,
 ) -> Result<Adapter, ConfigError> {
     let Settings { url, key, secret } = section.extract()?;
-    let gmo = Arc::new(Gmo {
+    let url = base_url(product, url).map_err(|problem| section.error("url", problem))?;
+    Ok(kit::adapter(Gmo {
         product,
-        url: base_url(product, url).map_err(|problem| section.error("url", problem))?,
+        upstream: Upstream::new(url, context),
         credentials: Credentials::new(key, secret),
-        transport: context.transport.clone(),
         clock: BrokerClock::new(context.clock.clone()),
-    });
-    Ok(Adapter { api: gmo.clone(), drop_in: Some(DropIn::Http(gmo)) })
+    }))
 }
 
 fn host(product: Product) -> &'static str {
@@ -43,7 +41,10 @@ fn host(product: Product) -> &'static str {
 }
 
 fn base_url(product: Product, url: Option<BaseUrl>) -> Result<BaseUrl, String> {
-    let Some(url) = url else { return format!("https://{}", host(product)).parse() };
+    let Some(url) = url else {
+        let own = format!("https://{}", host(product));
+        return own.parse::<BaseUrl>().map_err(|error| error.to_string());
+    };
     let owner = [Product::Crypto, Product::Fx].into_iter().find(|&each| host(each) == url.host());
     if let Some(other) = owner.filter(|&owner| owner != product) {
         let kind = other.kind();

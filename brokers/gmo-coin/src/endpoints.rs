@@ -6,7 +6,7 @@ use jiff::civil::time;
 use jiff::tz::{self, TimeZone};
 use mamori_core::adapter::Market;
 use mamori_core::transport::Request;
-use mamori_core::{Capabilities, Endpoint, Endpoints, Lane, Limit};
+use mamori_core::{Capabilities, Endpoint, Endpoints, Lane, Limit, kit};
 
 use crate::Product;
 
@@ -18,6 +18,9 @@ pub(crate) const SYMBOLS_A_SECOND: u32 = 10;
 
 /// Regular maintenance, the pre-open until 11:10, and two minutes for a late opening.
 const MAINTENANCE: &str = "sat 09:00-11:12";
+
+pub(crate) const ASSETS: &str = "/private/v1/account/assets";
+pub(crate) const STATUS: &str = "/public/v1/status";
 
 const HISTORY: Duration = Duration::from_secs(20);
 
@@ -102,9 +105,17 @@ pub(crate) const WRITES: Table = Table {
 pub(crate) const STREAM_TOKEN: Endpoint = Endpoint::new("ws-auth", Lane::Account, "post");
 
 /// The path after `/public/v1/` or `/private/v1/`; any other path whole, which names no endpoint.
-pub(crate) fn name_in(request: &Request) -> &str {
-    let path = request.uri().path();
-    path.strip_prefix("/private/v1/").or_else(|| path.strip_prefix("/public/v1/")).unwrap_or(path)
+pub(crate) fn name_in(request: &Request) -> String {
+    let path = kit::decoded_path(request);
+    match kit::segments(&path).as_slice() {
+        ["public" | "private", "v1", name @ ..] => name.join("/"),
+        _ => path.clone(),
+    }
+}
+
+/// Whether a request must be signed.
+pub(crate) fn is_private(request: &Request) -> bool {
+    request.uri().path().starts_with("/private/")
 }
 
 /// How many private GETs and POSTs an account may make in a second.

@@ -2,8 +2,9 @@
 
 use http::StatusCode;
 use jiff::Timestamp;
-use mamori_core::transport::{Reply, Verbatim};
-use mamori_core::{Cause, Fault};
+use mamori_core::Fault;
+use mamori_core::kit::fault_by_status;
+use mamori_core::transport::Verbatim;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -25,24 +26,11 @@ struct Message {
     message_string: String,
 }
 
-/// Passes a success, and turns anything else into a fault that keeps the reply.
-pub(crate) async fn judge(reply: Reply) -> Result<Reply, Fault> {
-    // An error is a line long, so JSON that is still streaming is data.
-    let json = reply.start.body.trim_ascii_start().starts_with(b"{");
-    if reply.rest.is_some() && reply.start.status.is_success() && json {
-        return Ok(reply);
-    }
-    let reply = reply.whole().await?;
-    match failure_in(&reply) {
-        None => Ok(reply.into()),
-        Some(fault) => Err(fault.with_reply(reply)),
-    }
-}
-
-fn failure_in(reply: &Verbatim) -> Option<Fault> {
+/// The fault in a reply, unless it is a success.
+pub(crate) fn fault_in(reply: &Verbatim) -> Option<Fault> {
     if reply.status == StatusCode::TOO_MANY_REQUESTS {
         let wait = reply.retry_after().unwrap_or(RATE_LIMIT_WAIT);
-        return Some(Fault::refused(Cause::RateLimited, "too many requests").with_wait(wait));
+        return Some(fault_by_status(reply).with_wait(wait));
     }
     let head = reply.parse::<Head>().ok();
     if reply.status.is_success() && head.as_ref().is_some_and(|head| head.status == 0) {
@@ -52,19 +40,7 @@ fn failure_in(reply: &Verbatim) -> Option<Fault> {
     let faults = messages.map(|each| codes::fault(&each.message_code, &each.message_string));
     // Of several messages, one that is more than a rejection decides.
     let gravest = faults.min_by_key(|fault| (fault.cause.is_rejection(), fault.is_unlisted()));
-    Some(gravest.unwrap_or_else(|| without_code(reply.status)))
-}
-
-/// A reply from something in front of the API.
-fn without_code(status: StatusCode) -> Fault {
-    let message = "the reply holds neither a success nor an error code";
-    match status.as_u16() {
-        408 | 500.. => Fault::maybe_accepted(Cause::ServerError, message),
-        // This is not GMO's verdict on one request: the way to GMO is barred.
-        401 | 403 => Fault::refused(Cause::Unreadable, message),
-        400..500 => Fault::refused(Cause::Rejected, message),
-        _ => Fault::maybe_accepted(Cause::Unreadable, message),
-    }
+    Some(gravest.unwrap_or_else(|| fault_by_status(reply)))
 }
 
 /// The `data` of a success. One that has none is unreadable, and never an empty result.
@@ -113,12 +89,14 @@ pub(crate) fn time(now: Timestamp) -> String {
 #[cfg(test)]
 mod tests {
     use mamori_core::Delivery::{self, MaybeAccepted, Refused};
+    use mamori_core::transport::Reply;
+    use mamori_core::{Cause, kit};
 
     use super::*;
 
     fn verdict(status: u16, body: &str) -> Option<(Cause, Delivery)> {
         let reply = Verbatim::new(status.try_into().unwrap(), "text/plain", body.to_owned());
-        failure_in(&reply).map(|fault| (fault.cause, fault.delivery))
+        fault_in(&reply).map(|fault| (fault.cause, fault.delivery))
     }
 
     fn error(codes: &[&str]) -> String {
@@ -150,6 +128,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_large_reply_is_judged_by_its_start_and_left_to_stream() {
+        let judge = |reply| kit::judge(reply, fault_in);
         let large = |start: &'static str| Reply {
             start: Verbatim::new(StatusCode::OK, "application/json", start),
             rest: Some(Box::pin(futures_util::stream::iter([Ok("...".into())]))),

@@ -3,7 +3,7 @@
 //! The two are separate products, with their own hosts, keys, limits and fields. They share the
 //! signature and the envelope, in which errors and maintenance arrive as HTTP 200.
 
-mod api;
+mod adapter;
 mod client;
 mod clock;
 mod codes;

@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use mamori_core::{Cause, Fault};
+use mamori_core::Fault;
+use mamori_core::kit::{self, Page};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -13,7 +14,7 @@ use crate::wire::{List, OrderRow, Row};
 
 /// The rows of a full page, which is also GMO's default.
 pub(crate) const PAGE: usize = 100;
-const MOST_PAGES: u64 = 20;
+const MOST_PAGES: usize = 20;
 /// How many ids one lookup takes.
 pub(crate) const MOST_IDS: usize = 10;
 
@@ -24,7 +25,7 @@ impl Gmo {
         path: &str,
         query: &Query<'_>,
     ) -> Result<Vec<T>, Fault> {
-        self.get(path, query).await.map(List::rows)
+        self.data(path, query).await.map(List::rows)
     }
 
     /// Pages of a list, up to its last or to the first that holds a row that is `far_enough`.
@@ -34,23 +35,24 @@ impl Gmo {
         query: &Query<'_>,
         far_enough: impl Fn(&T) -> bool,
     ) -> Result<Vec<T>, Fault> {
-        let mut rows: Vec<T> = Vec::new();
+        let far_enough = &far_enough;
+        let read = |cursor: Option<u64>| async move {
+            let name = if self.product == Product::Fx { "prevId" } else { "page" };
+            let value = cursor.map(|cursor| cursor.to_string());
+            let field = value.as_deref().map(|value| (name, value));
+            let rows: Vec<T> = self.list(path, &[query, field.as_slice()].concat()).await?;
+            let next = match self.product {
+                _ if rows.len() < PAGE || rows.iter().any(far_enough) => None,
+                Product::Crypto => Some(cursor.unwrap_or(1) + 1),
+                Product::Fx => rows.last().map(Row::key),
+            };
+            Ok(Page { rows, next })
+        };
+        let mut rows = kit::pages(MOST_PAGES, read).await?;
+        // Numbered pages shift as rows arrive, so one can come twice.
         let mut seen = HashSet::new();
-        for number in 1..=MOST_PAGES {
-            let cursor = rows.last().map(|last| match self.product {
-                Product::Crypto => ("page", number.to_string()),
-                Product::Fx => ("prevId", last.key().to_string()),
-            });
-            let cursor = cursor.as_ref().map(|(name, value)| (*name, value.as_str()));
-            let page: Vec<T> = self.list(path, &[query, cursor.as_slice()].concat()).await?;
-            let last = page.len() < PAGE || page.iter().any(&far_enough);
-            // Numbered pages shift as rows arrive, so one can come twice.
-            rows.extend(page.into_iter().filter(|row| seen.insert(row.key())));
-            if last {
-                return Ok(rows);
-            }
-        }
-        Err(Fault::refused(Cause::StaleData, format!("{path} is over {MOST_PAGES} pages long")))
+        rows.retain(|row| seen.insert(row.key()));
+        Ok(rows)
     }
 
     /// The working orders that fit `query`.
@@ -68,7 +70,7 @@ impl Gmo {
         if self.product == Product::Fx {
             return self.active_orders(&[]).await;
         }
-        let symbols: Vec<Listed> = self.get("/public/v1/symbols", &[]).await?;
+        let symbols: Vec<Listed> = self.data("/public/v1/symbols", &[]).await?;
         let mut orders = Vec::new();
         for (index, batch) in symbols.chunks(SYMBOLS_A_SECOND as usize).enumerate() {
             if index > 0 {

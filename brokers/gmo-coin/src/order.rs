@@ -1,6 +1,5 @@
 //! A typed order as the native request that places it.
 
-use bytes::Bytes;
 use mamori_core::adapter::decimal;
 use mamori_core::{Cause, Decimal, Effect, Fault, OrderRequest, OrderType, Side};
 use serde_json::{Value, json};
@@ -11,11 +10,8 @@ use crate::{Product, wire};
 pub(crate) fn native(
     product: Product,
     order: &OrderRequest,
-) -> Result<(&'static str, Bytes), Fault> {
+) -> Result<(&'static str, Value), Fault> {
     let build = || {
-        if let Some(flaw) = order.flaw() {
-            return Err(flaw.to_owned());
-        }
         if order.limit_price.is_some() && order.stop_price.is_some() {
             return Err("GMO Coin has no stop-limit order; leave out `limit_price`".to_owned());
         }
@@ -24,7 +20,7 @@ pub(crate) fn native(
             Product::Fx => fx(order)?,
         };
         let endpoint = with_options(product, order, endpoint, &mut body)?;
-        Ok((endpoint, wire::without_nulls(body).to_string().into()))
+        Ok((endpoint, wire::without_nulls(body)))
     };
     build().map_err(|problem| Fault::not_sent(Cause::Rejected, problem))
 }

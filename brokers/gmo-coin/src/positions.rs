@@ -1,12 +1,13 @@
 //! What is held: for the typed API, and as the replies to a bot's own reads show it.
 
 use mamori_core::adapter::Coverage;
+use mamori_core::kit::parameter;
 use mamori_core::transport::{Request, Verbatim};
 use mamori_core::{Fault, Position};
 
 use crate::client::Gmo;
+use crate::endpoints::ASSETS;
 use crate::lists::PAGE;
-use crate::probe::ASSETS;
 use crate::wire::{Asset, List, OpenPosition, Summary};
 use crate::{Product, endpoints, envelope};
 
@@ -19,7 +20,7 @@ impl Gmo {
             let rows = self.pages("/private/v1/openPositions", &[], |_| false).await?;
             return Ok(rows.into_iter().map(OpenPosition::typed).collect());
         }
-        let spot = coins(self.get(ASSETS, &[]).await?);
+        let spot = coins(self.data(ASSETS, &[]).await?);
         let leveraged = self.list("/private/v1/positionSummary", &[]).await?;
         let all = spot.chain(leveraged.into_iter().map(Summary::typed));
         Ok(all.filter(|held| !held.quantity.is_zero()).collect())
@@ -30,12 +31,12 @@ impl Gmo {
 pub(crate) fn coverage(product: Product, request: &Request) -> Option<Coverage> {
     let is_later_page = parameter(request, "prevId").is_some()
         || parameter(request, "page").is_some_and(|page| page != "1");
-    match (endpoints::name_in(request), product, parameter(request, "symbol")) {
+    match (endpoints::name_in(request).as_str(), product, parameter(request, "symbol")) {
         ("account/assets", Product::Crypto, _) => Some(Coverage::Listed),
         ("openPositions" | "positionSummary", _, symbol) if !is_later_page => match symbol {
             // These lists hold no coins, so they say nothing of one.
             Some(symbol) if product.is_spot(&symbol) => None,
-            Some(symbol) => Some(Coverage::Symbol(symbol)),
+            Some(symbol) => Some(Coverage::Symbol(symbol.into_owned())),
             None if product == Product::Fx => Some(Coverage::All),
             None => Some(Coverage::Listed),
         },
@@ -45,7 +46,7 @@ pub(crate) fn coverage(product: Product, request: &Request) -> Option<Coverage> 
 
 /// The positions in the reply to such a read.
 pub(crate) fn shown(request: &Request, reply: &Verbatim) -> Option<Vec<Position>> {
-    match endpoints::name_in(request) {
+    match endpoints::name_in(request).as_str() {
         "account/assets" => Some(coins(envelope::data(reply).ok()?).collect()),
         "positionSummary" => {
             let rows = envelope::data::<List<Summary>>(reply).ok()?.rows();
@@ -68,10 +69,4 @@ fn coins(assets: Vec<Asset>) -> impl Iterator<Item = Position> {
         quantity: asset.amount,
         ..Position::default()
     })
-}
-
-fn parameter(request: &Request, name: &str) -> Option<String> {
-    let mut pairs = url::form_urlencoded::parse(request.uri().query()?.as_bytes());
-    let (_, value) = pairs.find(|(key, value)| key == name && !value.is_empty())?;
-    Some(value.into_owned())
 }

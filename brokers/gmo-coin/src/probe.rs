@@ -1,14 +1,13 @@
 //! The reads that show whether each lane works.
 
-use mamori_core::{BrokerApi, Cause, Fault, Lane, Scope};
+use mamori_core::kit::HttpAdapter;
+use mamori_core::{Cause, Fault, Lane, Scope};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::client::{Gmo, Query};
+use crate::endpoints::{ASSETS, STATUS};
 use crate::{Product, codes};
-
-pub(crate) const ASSETS: &str = "/private/v1/account/assets";
-pub(crate) const STATUS: &str = "/public/v1/status";
 
 impl Gmo {
     pub async fn probe_lane(&self, lane: Lane) -> Result<(), Fault> {
@@ -39,7 +38,7 @@ impl Gmo {
         struct Market {
             status: String,
         }
-        self.get(STATUS, &[]).await.map(|market: Market| market.status)
+        self.data(STATUS, &[]).await.map(|market: Market| market.status)
     }
 
     /// Reads work in the pre-open, so only the status shows whether an order would be taken.
@@ -64,7 +63,7 @@ impl Gmo {
     async fn in_margin_call(&self) -> bool {
         let called = |margin: Value| margin["marginCallStatus"] == "MARGIN_CALL";
         self.product == Product::Crypto
-            && self.get("/private/v1/account/margin", &[]).await.is_ok_and(called)
+            && self.data("/private/v1/account/margin", &[]).await.is_ok_and(called)
     }
 
     /// A bad key and a missing permission get the same code. A key that can read anything is good.
@@ -79,7 +78,7 @@ impl Gmo {
             ("/private/v1/orders", &[("orderId", "1")]),
         ];
         for (path, query) in reads {
-            match self.fetch(path, query).await {
+            match self.read(path, query).await {
                 Err(fault) if fault.cause == Cause::Forbidden => {}
                 // A query is judged only after the key has passed.
                 Err(fault) if fault.is_rejection() && !query.is_empty() => return Ok(()),

@@ -26,7 +26,7 @@ pub(crate) struct Credentials {
 
 /// What a request's headers show of who sent it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Proof {
+pub(crate) enum Signature {
     /// It was signed just now with these credentials.
     Valid,
     /// It has no key.
@@ -34,7 +34,7 @@ pub(crate) enum Proof {
     /// It has another key.
     OtherKey,
     /// It has this key, and a signature that this secret did not make.
-    BadSignature,
+    OtherSecret,
     /// It was signed with these credentials, too long ago.
     Late,
     /// It was signed with these credentials, and is dated in the future.
@@ -50,8 +50,7 @@ impl Credentials {
     pub fn sign(&self, request: &mut Request, now: Timestamp) -> Option<()> {
         let timestamp = now.as_millisecond().to_string();
         let signature = hex::encode(self.mac(&timestamp, request)?.finalize().into_bytes());
-        let mut key = http::HeaderValue::from_str(self.key.expose()).ok()?;
-        key.set_sensitive(true);
+        let key = self.key.header("")?;
         let headers = request.headers_mut();
         headers.insert(KEY, key);
         headers.insert(TIMESTAMP, timestamp.try_into().ok()?);
@@ -60,17 +59,17 @@ impl Credentials {
     }
 
     /// A caller may date its request by any of these `clocks`, give or take `tolerance`.
-    pub fn check(&self, request: &Request, clocks: &[Timestamp], tolerance: Duration) -> Proof {
+    pub fn check(&self, request: &Request, clocks: &[Timestamp], tolerance: Duration) -> Signature {
         let is_late = |time, now| between(time, now) > tolerance;
         let is_fresh = |time, now| !is_late(time, now) && !is_late(now, time);
         match request.headers().get(KEY) {
-            None => Proof::Missing,
-            Some(key) if !self.key.matches(key) => Proof::OtherKey,
+            None => Signature::Missing,
+            Some(key) if !self.key.matches(key) => Signature::OtherKey,
             Some(_) => match self.signed_at(request) {
-                None => Proof::BadSignature,
-                Some(time) if clocks.iter().any(|&now| is_fresh(time, now)) => Proof::Valid,
-                Some(time) if clocks.iter().any(|&now| is_late(time, now)) => Proof::Late,
-                Some(_) => Proof::Early,
+                None => Signature::OtherSecret,
+                Some(time) if clocks.iter().any(|&now| is_fresh(time, now)) => Signature::Valid,
+                Some(time) if clocks.iter().any(|&now| is_late(time, now)) => Signature::Late,
+                Some(_) => Signature::Early,
             },
         }
     }
@@ -154,7 +153,7 @@ mod tests {
         for (request, expected) in vectors {
             assert_eq!(request.headers()[SIGN], expected, "{}", request.uri());
             assert_eq!(request.headers()[TIMESTAMP], "1700000000000");
-            assert_eq!(ours().check(&request, &[THEN], TOLERANCE), Proof::Valid);
+            assert_eq!(ours().check(&request, &[THEN], TOLERANCE), Signature::Valid);
         }
     }
 
@@ -162,21 +161,21 @@ mod tests {
     fn only_a_recent_signature_by_the_same_secret_is_proof() {
         let mut request = signed("POST", "/private/v1/order", "{}");
         let at = |seconds| THEN + SignedDuration::from_secs(seconds);
-        assert_eq!(ours().check(&request, &[at(30)], TOLERANCE), Proof::Valid);
-        assert_eq!(ours().check(&request, &[at(31)], TOLERANCE), Proof::Late);
-        assert_eq!(ours().check(&request, &[at(-31)], TOLERANCE), Proof::Early);
+        assert_eq!(ours().check(&request, &[at(30)], TOLERANCE), Signature::Valid);
+        assert_eq!(ours().check(&request, &[at(31)], TOLERANCE), Signature::Late);
+        assert_eq!(ours().check(&request, &[at(-31)], TOLERANCE), Signature::Early);
         assert_eq!(
             credentials("test-api-key", "other-secret").check(&request, &[THEN], TOLERANCE),
-            Proof::BadSignature
+            Signature::OtherSecret
         );
         assert_eq!(
             credentials("other-key", "test-api-secret").check(&request, &[THEN], TOLERANCE),
-            Proof::OtherKey
+            Signature::OtherKey
         );
 
         *request.body_mut() = r#"{"size":"9"}"#.into();
-        assert_eq!(ours().check(&request, &[THEN], TOLERANCE), Proof::BadSignature);
+        assert_eq!(ours().check(&request, &[THEN], TOLERANCE), Signature::OtherSecret);
         request.headers_mut().clear();
-        assert_eq!(ours().check(&request, &[THEN], TOLERANCE), Proof::Missing);
+        assert_eq!(ours().check(&request, &[THEN], TOLERANCE), Signature::Missing);
     }
 }

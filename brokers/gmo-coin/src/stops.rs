@@ -43,13 +43,13 @@ fn stops_among(product: Product, working: &[OrderRow]) -> Vec<Stop> {
     let is_stop =
         |row: &&OrderRow| row.execution_type == "STOP" && closes(row) && !awaits_entry(row);
     let stop = |row: &OrderRow| Stop {
-        order_id: Some(row.handle(product).to_string()),
+        order_id: Some(row.cancel_id(product).to_string()),
         symbol: row.symbol.clone(),
         account: None,
         side: row.side,
         quantity: Some(row.size.saturating_sub(row.executed_size.unwrap_or_default())),
         trigger: priced(row.price),
-        certain: !row.is_cancelled(),
+        certain: !row.state().is_cancelled(),
     };
     working.iter().filter(is_stop).map(stop).collect()
 }

@@ -1,8 +1,8 @@
 //! The shapes of GMO's data, as far as mamori reads them.
 
 use jiff::Timestamp;
-use mamori_core::adapter::Price;
-use mamori_core::{Decimal, Order, OrderStatus, Position, Receipt, Side};
+use mamori_core::kit::{Listed, State};
+use mamori_core::{Decimal, Effect, OrderStatus, Position, Receipt, Side};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -101,36 +101,18 @@ pub(crate) struct OrderRow {
 }
 
 impl OrderRow {
-    pub fn status(&self) -> OrderStatus {
+    pub fn state(&self) -> State {
         match self.status.as_str() {
-            "EXECUTED" => OrderStatus::Filled,
-            _ if self.executed_size.is_some_and(|size| !size.is_zero()) => {
-                OrderStatus::PartlyFilled
-            }
-            "CANCELED" => OrderStatus::Cancelled,
-            "EXPIRED" => OrderStatus::Expired,
-            _ => OrderStatus::Open,
+            "EXECUTED" => State::Filled,
+            "CANCELLING" => State::Cancelling,
+            "CANCELED" => State::Cancelled,
+            "EXPIRED" => State::Expired,
+            _ => State::Working,
         }
     }
 
-    /// Whether GMO has taken a cancel of it, which may not have ended it yet.
-    pub fn is_cancelled(&self) -> bool {
-        matches!(self.status.as_str(), "CANCELED" | "CANCELLING")
-    }
-
-    /// Whether it can still fill.
-    pub fn is_working(&self) -> bool {
-        !matches!(self.status.as_str(), "CANCELED" | "EXECUTED" | "EXPIRED")
-    }
-
-    /// FX lists no filled size, because its orders fill whole.
-    fn filled(&self) -> Decimal {
-        let whole = if self.status == "EXECUTED" { self.size } else { Decimal::ZERO };
-        self.executed_size.unwrap_or(whole)
-    }
-
     /// The id that cancels it: on FX, the one that all its legs share.
-    pub fn handle(&self, product: Product) -> u64 {
+    pub fn cancel_id(&self, product: Product) -> u64 {
         match product {
             Product::Crypto => self.order_id,
             Product::Fx => self.root_order_id,
@@ -144,19 +126,26 @@ impl OrderRow {
         )
     }
 
-    pub fn typed(self, product: Product) -> Order {
+    pub fn listed(&self, product: Product) -> Listed {
         let price_if = |kind| priced(self.price).filter(|_| self.execution_type == kind);
-        Order {
-            id: self.handle(product).to_string(),
+        let effect = if self.settle_type == "CLOSE" { Effect::Close } else { Effect::Open };
+        // FX lists no filled size, because its orders fill whole.
+        let whole = if self.state() == State::Filled { self.size } else { Decimal::ZERO };
+        Listed {
+            id: self.cancel_id(product).to_string(),
+            client_id: self.client_order_id.clone(),
+            symbol: Some(self.symbol.clone()),
+            side: Some(self.side),
+            // A spot order has no position to open or close.
+            effect: (!product.is_spot(&self.symbol)).then_some(effect),
+            quantity: Some(self.size),
+            filled: Some(self.executed_size.unwrap_or(whole)),
+            at_market: self.execution_type == "MARKET",
             limit_price: price_if("LIMIT"),
             stop_price: price_if("STOP"),
-            status: self.status(),
-            filled: self.filled(),
-            client_id: self.client_order_id,
-            symbol: self.symbol,
-            account: None,
-            side: self.side,
-            quantity: Some(self.size),
+            created: self.timestamp.parse().ok(),
+            state: self.state(),
+            ..Listed::default()
         }
     }
 }
@@ -168,22 +157,19 @@ impl Row for OrderRow {
 }
 
 /// Where an order with these legs stands, with no id or reply yet.
-pub(crate) fn receipt_of(legs: &[OrderRow]) -> Receipt {
+pub(crate) fn receipt_of(product: Product, legs: &[OrderRow]) -> Receipt {
     let Some(first) = legs.iter().min_by_key(|leg| leg.order_id) else { return Receipt::default() };
     // Legs on the other side close what the order opens.
-    let own = || legs.iter().filter(|leg| leg.side == first.side);
+    let own = || legs.iter().filter(|leg| leg.side == first.side).map(|leg| leg.listed(product));
     // A fill of any leg counts, and then any leg that works.
     let precedence = |status: &OrderStatus| (status.is_void(), *status == OrderStatus::Open);
-    let status = own().map(OrderRow::status).min_by_key(precedence).unwrap_or_default();
-    let priced_leg = own().find(|leg| leg.execution_type == "LIMIT").unwrap_or(first);
+    let status = own().map(|leg| leg.status()).min_by_key(precedence).unwrap_or_default();
+    let fills = own().filter_map(|leg| leg.filled);
     Receipt {
         status,
-        filled: Some(own().map(OrderRow::filled).fold(Decimal::ZERO, Decimal::saturating_add)),
-        rest_ended: status == OrderStatus::PartlyFilled && !own().any(OrderRow::is_working),
-        price: match priced_leg.execution_type.as_str() {
-            "MARKET" => Some(Price::Market),
-            _ => priced(priced_leg.price).map(Price::At),
-        },
+        filled: Some(fills.fold(Decimal::ZERO, Decimal::saturating_add)),
+        rest_ended: status == OrderStatus::PartlyFilled && !own().any(|leg| leg.state.is_working()),
+        price: own().find(|leg| leg.limit_price.is_some()).unwrap_or(first.listed(product)).price(),
         ..Receipt::default()
     }
 }
@@ -296,6 +282,8 @@ pub(crate) struct Ticker {
 
 #[cfg(test)]
 mod tests {
+    use mamori_core::adapter::Price;
+
     use super::*;
     use crate::envelope;
 
@@ -338,18 +326,23 @@ mod tests {
             ("CANCELED", "4", false),
             ("EXPIRED", "4", false),
         ] {
-            let receipt =
-                receipt_of(&[leg(1, "BUY", "LIMIT", status, json!({ "executedSize": executed }))]);
+            let receipt = receipt_of(
+                Product::Fx,
+                &[leg(1, "BUY", "LIMIT", status, json!({ "executedSize": executed }))],
+            );
             assert_eq!((receipt.is_working(), receipt.filled), (works, executed.parse().ok()));
         }
     }
 
     #[test]
     fn the_closes_of_a_bracket_are_no_part_of_its_fill_or_price() {
-        let receipt = receipt_of(&[
-            leg(2, "SELL", "LIMIT", "EXECUTED", Value::Null),
-            leg(1, "BUY", "STOP", "EXECUTED", Value::Null),
-        ]);
+        let receipt = receipt_of(
+            Product::Fx,
+            &[
+                leg(2, "SELL", "LIMIT", "EXECUTED", Value::Null),
+                leg(1, "BUY", "STOP", "EXECUTED", Value::Null),
+            ],
+        );
         assert_eq!((receipt.filled, receipt.price), (Some(10.into()), Some(Price::At(1.into()))));
     }
 

@@ -1,17 +1,15 @@
 //! What a native write does, and what its reply says. Typed orders come this way too.
 
-use bytes::Bytes;
-use http::Method;
-use mamori_core::adapter::{decimal, exact_json, with_json_field};
+use mamori_core::adapter::{decimal, exact_json};
+use mamori_core::kit::canonical_json;
 use mamori_core::transport::Verbatim;
 use mamori_core::{
-    Action, Cause, ClientId, Decimal, Effect, Fault, Intent, OrderStatus, Receipt, Side, Stamp,
+    Action, Cause, ClientId, Decimal, Effect, Fault, Intent, OrderStatus, Receipt, Side,
     fingerprint,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::client::Gmo;
 use crate::wire::{self, OrderRow, WireSide};
 use crate::{Product, codes, envelope};
 
@@ -33,6 +31,12 @@ pub(crate) struct Clues {
     pub by_client_id: bool,
     /// Every price that an amendment sets.
     pub prices: Vec<Decimal>,
+}
+
+impl Clues {
+    pub fn of(intent: &Intent) -> Self {
+        Self::deserialize(&intent.clues).unwrap_or_default()
+    }
 }
 
 pub(crate) fn action(endpoint: &str) -> Action {
@@ -58,21 +62,12 @@ pub(crate) fn intent(product: Product, endpoint: &str, body: &[u8]) -> Intent {
         Action::Cancel => cancellation(&fields, &mut clues),
         Action::Other => Intent::default(),
     };
-    let canonical = canonical(body);
-    let body = canonical.as_ref().map_or(body, String::as_bytes);
     Intent {
         action,
-        fingerprint: fingerprint(&[endpoint.as_bytes(), body]),
+        fingerprint: fingerprint(&[endpoint.as_bytes(), &canonical_json(body)]),
         clues: json!(clues),
         ..terms
     }
-}
-
-/// The same text for objects that differ only in spacing and in the order of their fields.
-fn canonical(body: &[u8]) -> Option<String> {
-    let mut fields: Value = serde_json::from_slice(body).ok()?;
-    fields.sort_all_objects();
-    fields.is_object().then(|| fields.to_string())
 }
 
 fn placement(product: Product, endpoint: &str, fields: &Value) -> Intent {
@@ -193,13 +188,6 @@ fn position_ids<'a>(positions: impl IntoIterator<Item = &'a Value>) -> Vec<Strin
     ids
 }
 
-/// The body under the stamp's client id.
-fn stamped(body: &Bytes, stamp: &Stamp) -> Bytes {
-    let id = stamp.client_id.as_deref().map(Value::from);
-    let changed = id.and_then(|id| with_json_field(body, "clientOrderId", &id));
-    changed.map_or_else(|| body.clone(), Bytes::from)
-}
-
 /// `cancelOrders` answers with a success even when it has cancelled nothing.
 fn cancelled_any(reply: &Verbatim) -> Result<(), Fault> {
     let data: Value = envelope::data(reply).unwrap_or_default();
@@ -221,40 +209,29 @@ fn cancelled_any(reply: &Verbatim) -> Result<(), Fault> {
     Err(fault.with_reply(reply.clone()))
 }
 
-impl Gmo {
-    /// Sends a write once. `target` is the path and query of `endpoint`.
-    pub async fn write(
-        &self,
-        method: Method,
-        target: &str,
-        endpoint: &str,
-        body: &Bytes,
-        stamp: &Stamp,
-    ) -> Result<Receipt, Fault> {
-        stamp.in_time()?;
-        let reply = self.send(method, target, stamped(body, stamp)).await?.whole().await?;
-        if endpoint == "cancelOrders" {
-            cancelled_any(&reply)?;
-        }
-        let receipt = match action(endpoint) {
-            Action::Place => self.placed(&reply),
-            Action::Cancel => Receipt { status: OrderStatus::Cancelled, ..Receipt::default() },
-            Action::Amend | Action::Other => Receipt::default(),
-        };
-        Ok(Receipt { reply, ..receipt })
+/// Reads the successful reply to a write.
+pub(crate) fn receipt(
+    product: Product,
+    intent: &Intent,
+    reply: Verbatim,
+) -> Result<Receipt, Fault> {
+    if Clues::of(intent).endpoint == "cancelOrders" {
+        cancelled_any(&reply)?;
     }
+    let receipt = match intent.action {
+        Action::Place => placed(product, &reply),
+        Action::Cancel => Receipt { status: OrderStatus::Cancelled, ..Receipt::default() },
+        _ => Receipt::default(),
+    };
+    Ok(Receipt { reply, ..receipt })
+}
 
-    /// A success is an acceptance even if its id cannot be read. On FX it can hold a dead order.
-    fn placed(&self, reply: &Verbatim) -> Receipt {
-        let data: Value = envelope::data(reply).unwrap_or_default();
-        let (id, legs) = match self.product {
-            Product::Crypto => (&data, Vec::new()),
-            Product::Fx => {
-                (&data[0]["rootOrderId"], Vec::<OrderRow>::deserialize(&data).unwrap_or_default())
-            }
-        };
-        Receipt { order_id: wire::id(id).map(|id| id.to_string()), ..wire::receipt_of(&legs) }
-    }
+/// A success is an acceptance even if its id cannot be read. On FX it can hold a dead order.
+fn placed(product: Product, reply: &Verbatim) -> Receipt {
+    let data: Value = envelope::data(reply).unwrap_or_default();
+    let id = if product == Product::Fx { &data[0]["rootOrderId"] } else { &data };
+    let legs = Vec::<OrderRow>::deserialize(&data).unwrap_or_default();
+    Receipt { order_id: wire::id(id).map(|id| id.to_string()), ..wire::receipt_of(product, &legs) }
 }
 
 #[cfg(test)]
@@ -387,11 +364,5 @@ mod tests {
             ClientId::Unavailable
         );
         assert_eq!(id(json!({})), ClientId::Unavailable);
-
-        let stamp = Stamp { client_id: Some("m1".into()), ..Stamp::default() };
-        assert_eq!(
-            stamped(&r#" { "size": 1.10 }"#.into(), &stamp),
-            r#" {"clientOrderId":"m1", "size": 1.10 }"#
-        );
     }
 }

@@ -61,6 +61,7 @@ pub fn capabilities(host: String, calendar: Calendar) -> Capabilities {
     Capabilities {
         host,
         single_session: true,
+        data_stays_local: true,
         endpoints: Endpoints {
             quote: BOARD,
             balance: WALLET,

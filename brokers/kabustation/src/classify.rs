@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http::StatusCode;
 use mamori_core::transport::{Reply, Verbatim};
-use mamori_core::{Cause, Fault, Scope};
+use mamori_core::{Cause, Fault, Scope, kit};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -23,24 +23,24 @@ struct Outcome {
 }
 
 /// The reply if it is a success, or else the fault, which keeps the reply.
-pub fn judge(reply: Reply) -> Result<Reply, Fault> {
-    let start = &reply.start;
-    let code = match (start.body.trim_ascii_start().first(), &reply.rest) {
-        // No error is large enough to be streamed.
-        (Some(b'{' | b'['), Some(_)) => Ok(None),
-        (Some(b'['), None) => start.parse::<IgnoredAny>().map(|_| None),
-        _ => start.parse().map(|Outcome { code, result, result_code }| {
+pub async fn judge(reply: Reply) -> Result<Reply, Fault> {
+    kit::judge(reply, fault_in).await
+}
+
+fn fault_in(reply: &Verbatim) -> Option<Fault> {
+    let code = match reply.body.trim_ascii_start() {
+        [b'[', ..] => reply.parse::<IgnoredAny>().map(|_| None),
+        _ => reply.parse().map(|Outcome { code, result, result_code }| {
             [code, result, result_code].into_iter().flatten().find(|&code| code != 0)
         }),
     };
-    let fault = match (code, start.status.is_success()) {
-        (Ok(None), true) => return Ok(reply),
-        (Ok(Some(code)), _) => by_code(code, start.status),
+    let fault = match (code, reply.status.is_success()) {
+        (Ok(None), true) => return None,
+        (Ok(Some(code)), _) => by_code(code, reply.status),
         (Err(unreadable), true) => unreadable,
-        (_, false) => by_status(start),
+        (_, false) => by_status(reply),
     };
-    let fault = if fault.cause == Cause::RateLimited { fault.with_wait(SILENCE) } else { fault };
-    Err(fault.with_reply(reply.start))
+    Some(if fault.cause == Cause::RateLimited { fault.with_wait(SILENCE) } else { fault })
 }
 
 /// Whether `fault` carries this code of the app's.
@@ -78,13 +78,15 @@ fn by_status(reply: &Verbatim) -> Fault {
 
 #[cfg(test)]
 mod tests {
+    use futures_util::FutureExt;
     use mamori_core::Cause::*;
     use mamori_core::Delivery::{MaybeAccepted, Refused};
 
     use super::*;
 
     fn judged(status: u16, body: &'static str) -> Result<Reply, Fault> {
-        judge(Verbatim::new(status.try_into().unwrap(), "application/json", body).into())
+        let reply = Verbatim::new(status.try_into().unwrap(), "application/json", body);
+        judge(reply.into()).now_or_never().unwrap()
     }
 
     #[test]
@@ -131,7 +133,7 @@ mod tests {
     fn a_large_reply_is_judged_by_its_start() {
         let start = Verbatim::new(StatusCode::OK, "application/json", r#"{"TradingPrice":[{"Ti"#);
         let reply = Reply { start, rest: Some(Box::pin(futures_util::stream::pending())) };
-        assert!(judge(reply).unwrap().rest.is_some());
+        assert!(judge(reply).now_or_never().unwrap().unwrap().rest.is_some());
     }
 
     #[test]

@@ -11,14 +11,14 @@ const DRIFT: SignedDuration = SignedDuration::from_secs(2);
 
 /// An order that the broker took.
 #[derive(Clone)]
-pub struct Taken {
+pub struct AcceptedOrder {
     pub id: String,
     /// From the request to its reply, on our clock.
     during: RangeInclusive<Timestamp>,
     answered: Instant,
 }
 
-impl Taken {
+impl AcceptedOrder {
     pub fn new(id: String, during: RangeInclusive<Timestamp>) -> Self {
         Self { id, during, answered: Instant::now() }
     }
@@ -40,10 +40,10 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn the_lead_is_what_the_wait_for_the_reply_cannot_explain() {
         let at = |second| Timestamp::from_second(second).unwrap();
-        let taken = Taken::new("1".into(), at(100)..=at(140));
-        assert_eq!(taken.brokers_time(at(120), at(140)), Some(at(140)));
-        assert_eq!(taken.brokers_time(at(70), at(140)), Some(at(110)));
-        assert_eq!(taken.brokers_time(at(170), at(140)), Some(at(170)));
-        assert_eq!(taken.brokers_time(at(70), at(110)), None, "our clock has been set since");
+        let order = AcceptedOrder::new("1".into(), at(100)..=at(140));
+        assert_eq!(order.brokers_time(at(120), at(140)), Some(at(140)));
+        assert_eq!(order.brokers_time(at(70), at(140)), Some(at(110)));
+        assert_eq!(order.brokers_time(at(170), at(140)), Some(at(170)));
+        assert_eq!(order.brokers_time(at(70), at(110)), None, "our clock has been set since");
     }
 }

@@ -1,7 +1,5 @@
 //! The keys of a `kabustation` section.
 
-use http::Uri;
-use mamori_core::Fault;
 use mamori_core::config::{BaseUrl, Secret};
 use serde::Deserialize;
 
@@ -25,7 +23,7 @@ pub struct Config {
 /// Where the app listens.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
-pub struct AppUrl(BaseUrl);
+pub struct AppUrl(pub BaseUrl);
 
 #[expect(clippy::expect_used, reason = "a constant, which a test parses")]
 fn default_url() -> AppUrl {
@@ -36,11 +34,6 @@ impl AppUrl {
     /// `host:port`.
     pub fn address(&self) -> String {
         format!("{}:{}", self.0.host(), self.0.url().port().unwrap_or(80))
-    }
-
-    /// The URI of a path and query that begins with `/kabusapi`.
-    pub fn join(&self, target: &str) -> Result<Uri, Fault> {
-        self.0.join(target)
     }
 
     /// Whether it is the port that checks orders and places none.
@@ -108,7 +101,7 @@ mod tests {
     fn values_are_taken_as_people_write_them() {
         let config = read("url = ' HTTP://Localhost:18081/kabusapi/ '\naccount_type = ' General'");
         let config = config.unwrap();
-        assert_eq!(config.url.join("/kabusapi/x").unwrap(), "http://localhost:18081/kabusapi/x");
+        assert_eq!(config.url.0.join("/kabusapi/x").unwrap(), "http://localhost:18081/kabusapi/x");
         assert!(config.url.is_test_port());
         assert_eq!(config.account_type, AccountType::General);
     }

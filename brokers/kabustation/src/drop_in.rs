@@ -3,24 +3,20 @@
 use hmac::digest::InvalidLength;
 use hmac::{Hmac, KeyInit, Mac};
 use http::StatusCode;
-use mamori_core::adapter::{Coverage, exact_json};
+use mamori_core::adapter::exact_json;
 use mamori_core::config::Secret;
+use mamori_core::kit::{self, Access};
 use mamori_core::transport::{Reply, Request, Verbatim};
-use mamori_core::{
-    Action, CallError, Caller, Fault, HttpDropIn, Intent, Position, Receipt, Route, Stamp,
-    async_trait, fingerprint,
-};
-use percent_encoding::percent_decode_str;
+use mamori_core::{Action, CallError, Caller, Fault, Intent, Route, fingerprint};
 use serde_json::{Value, json};
 use sha2::Sha256;
 
-use crate::capabilities::{self, CANCEL, OTHER_WRITE, POSITIONS, REGISTER, UNREGISTER};
+use crate::capabilities::{self, CANCEL, OTHER_WRITE, REGISTER, UNREGISTER};
 use crate::fields::{Fields, without_bom};
-use crate::intent::{self, Product};
-use crate::positions::Filters;
-use crate::session::{Call, TOKEN_HEADER};
+use crate::product::Product;
+use crate::session::TOKEN_HEADER;
 use crate::symbols::Slot;
-use crate::{Kabustation, codes, push};
+use crate::{Kabustation, codes, intent, push};
 
 // Our own codes lie outside the app's, so that no bot mistakes one for a dead token.
 const NOT_PLACED: i64 = 9000001;
@@ -42,8 +38,22 @@ pub fn error(status: StatusCode, code: i64, message: &str) -> Verbatim {
     Verbatim::json(status, &json!({ "Code": code, "Message": message }))
 }
 
+/// One of mamori's own errors in that shape.
+pub fn own_error(failure: &CallError, status: StatusCode) -> Verbatim {
+    let code = match status {
+        StatusCode::INTERNAL_SERVER_ERROR => UNKNOWN,
+        StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT => READ_FAILED,
+        _ => NOT_PLACED,
+    };
+    error(status, code, &format!("mamori: {failure}"))
+}
+
+fn bad_request(fix: &str) -> Verbatim {
+    error(StatusCode::BAD_REQUEST, BAD_REQUEST, &format!("mamori: {fix}"))
+}
+
 /// What a request asks for.
-enum Asked {
+pub enum Operation {
     Token,
     Push,
     Read(mamori_core::Endpoint, Option<Slot>),
@@ -55,18 +65,11 @@ enum Asked {
     OtherWrite,
 }
 
-impl Asked {
-    /// Paths are read as Windows reads them: decoded, and in any letter case.
-    fn of(request: &Request) -> Self {
-        let path = percent_decode_str(request.uri().path()).decode_utf8_lossy().to_lowercase();
-        let mut parts = Vec::new();
-        for part in path.split('/') {
-            match part {
-                "" | "." => {}
-                ".." => drop(parts.pop()),
-                part => parts.push(part),
-            }
-        }
+impl Operation {
+    /// Windows reads paths in any letter case.
+    pub fn of(request: &Request) -> Self {
+        let path = kit::decoded_path(request).to_lowercase();
+        let parts = kit::segments(&path);
         match (request.method().as_str(), parts.strip_prefix(&["kabusapi"]).unwrap_or_default()) {
             (_, ["token"]) => Self::Token,
             ("GET", ["websocket"]) => Self::Push,
@@ -105,10 +108,7 @@ impl Kabustation {
                 let why = "mamori: `APIPassword` is not the `password` in mamori's config";
                 error(StatusCode::UNAUTHORIZED, codes::WRONG_PASSWORD, why)
             }
-            None => {
-                let why = r#"mamori: send {"APIPassword": "..."} as JSON"#;
-                error(StatusCode::BAD_REQUEST, BAD_REQUEST, why)
-            }
+            None => bad_request(r#"send {"APIPassword": "..."} as JSON"#),
         }
     }
 
@@ -119,108 +119,61 @@ impl Kabustation {
         let fingerprint = fingerprint(&[key, method, target, request.body()]);
         Intent { fingerprint, ..Intent::default() }
     }
-}
 
-#[async_trait]
-impl HttpDropIn for Kabustation {
-    fn route(&self, request: &Request) -> Route {
-        let write = |endpoint, intent| Route::Write(endpoint, Box::new(intent));
-        let token = request.headers().get(TOKEN_HEADER);
-        let route = match (Asked::of(request), token) {
-            (Asked::Token, _) => Route::Answer(self.log_in(request)),
+    pub fn route_of(&self, request: &Request) -> Route {
+        match Operation::of(request) {
+            Operation::Token => Route::Answer(self.log_in(request)),
             // The app asks for no token here either.
-            (Asked::Push, _) => match push::accept(request) {
+            Operation::Push => match push::accept(request) {
                 Some(switch) => Route::Upgrade(switch, self.push.clone()),
-                None => {
-                    let why = "mamori: connect to this path with a WebSocket client";
-                    Route::Answer(error(StatusCode::BAD_REQUEST, BAD_REQUEST, why))
-                }
+                None => Route::Answer(bad_request("connect to this path with a WebSocket client")),
             },
-            (_, None) => {
-                let why = "mamori: send the token from /kabusapi/token as X-API-KEY";
-                Route::Answer(error(StatusCode::UNAUTHORIZED, codes::TOKEN_MISMATCH, why))
-            }
-            (Asked::Read(endpoint, _), _) => Route::Read(endpoint),
-            (Asked::Register, _) => Route::Once(REGISTER),
-            (Asked::Unregister | Asked::UnregisterAll, _) => Route::Once(UNREGISTER),
-            (Asked::Order(product), _) => match body(request) {
-                Value::Null => write(OTHER_WRITE, self.opaque(request)),
-                body => {
-                    write(product.endpoint(Fields::of(&body)), intent::of_order(product, &body))
-                }
+            Operation::Read(endpoint, _) => Route::Read(endpoint),
+            Operation::Register => Route::Once(REGISTER),
+            Operation::Unregister | Operation::UnregisterAll => Route::Once(UNREGISTER),
+            Operation::Order(product) => match body(request) {
+                Value::Null => Route::write(OTHER_WRITE, self.opaque(request)),
+                body => Route::write(
+                    product.endpoint(Fields::of(&body)),
+                    intent::of_order(product, &body),
+                ),
             },
-            (Asked::Cancel, _) => match Fields::of(&body(request)).text("OrderId") {
-                Some(id) => write(CANCEL, Intent::cancel(&id)),
+            Operation::Cancel => match Fields::of(&body(request)).text("OrderId") {
+                Some(id) => Route::write(CANCEL, Intent::cancel(&id)),
                 // With no target it would stand for a cancel of everything.
                 None => {
                     let (action, targets) = (Action::Cancel, vec![String::new()]);
-                    write(CANCEL, Intent { action, targets, ..self.opaque(request) })
+                    Route::write(CANCEL, Intent { action, targets, ..self.opaque(request) })
                 }
             },
-            (Asked::OtherWrite, _) => write(OTHER_WRITE, self.opaque(request)),
-        };
-        let is_ours = token.is_some_and(|token| self.local_token.matches(token));
-        if is_ours { route } else { route.into_foreign() }
+            Operation::OtherWrite => Route::write(OTHER_WRITE, self.opaque(request)),
+        }
     }
 
-    async fn forward(&self, request: &Request, caller: &Caller) -> Result<Reply, Fault> {
-        let (call, service) = (Call::of(request), &caller.service);
-        let named = || Slot::list(Fields::of(&body(request)), "Symbols");
-        let unreadable = || {
-            let why = r#"mamori: send {"Symbols": [{"Symbol": "7203", "Exchange": 1}]} as JSON"#;
-            Ok(error(StatusCode::BAD_REQUEST, BAD_REQUEST, why))
-        };
-        let reply = match Asked::of(request) {
-            Asked::Read(_, slot) => return self.symbols.read(&call, slot).await,
-            Asked::UnregisterAll => self.symbols.unregister(service, None).await,
-            asked => match (asked, named()) {
-                (Asked::Register, Some(slots)) => {
-                    self.symbols.register(&call, service, slots).await
-                }
-                (Asked::Unregister, Some(slots)) => {
-                    self.symbols.unregister(service, Some(&slots)).await
-                }
-                _ => unreadable(),
-            },
-        };
-        reply.map(Reply::from)
-    }
-
-    async fn submit(&self, request: &Request, stamp: &Stamp) -> Result<Receipt, Fault> {
-        let call = Call::of(request);
-        match Asked::of(request) {
-            Asked::Order(_) => self.send_order(call, stamp).await,
-            Asked::Cancel => self.send_cancel(call, stamp).await,
-            _ => {
-                Ok(Receipt { reply: self.session.write(&call, stamp).await?, ..Receipt::default() })
+    pub fn access_of(&self, request: &Request) -> Access {
+        match request.headers().get(TOKEN_HEADER) {
+            Some(token) if self.local_token.matches(token) => Access::Granted,
+            Some(_) => Access::Foreign,
+            None => {
+                let why = "mamori: send the token from /kabusapi/token as X-API-KEY";
+                Access::Denied(error(StatusCode::UNAUTHORIZED, codes::TOKEN_MISMATCH, why))
             }
         }
     }
 
-    async fn pass(&self, request: &Request) -> Result<Reply, Fault> {
-        // The app would say the same, and start its second of refusals again for everyone.
-        if self.session.is_silenced() {
-            let why = "mamori: the app is refusing calls; wait a second";
-            return Ok(error(StatusCode::TOO_MANY_REQUESTS, codes::RATE_LIMIT, why).into());
-        }
-        self.session.exchange(&Call::of(request), request.headers().clone()).await
-    }
-
-    fn lists_positions(&self, request: &Request) -> Option<Coverage> {
-        let asked = matches!(Asked::of(request), Asked::Read(endpoint, _) if endpoint == POSITIONS);
-        asked.then(|| Filters::of(request).coverage())
-    }
-
-    fn positions_in(&self, request: &Request, reply: &Verbatim) -> Option<Vec<Position>> {
-        Filters::of(request).shown(reply)
-    }
-
-    fn word(&self, failure: &CallError, status: StatusCode) -> Verbatim {
-        let code = match status {
-            StatusCode::INTERNAL_SERVER_ERROR => UNKNOWN,
-            StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT => READ_FAILED,
-            _ => NOT_PLACED,
+    /// Sends a bot's read or its change to the list of symbols, which all bots share.
+    pub async fn share_symbols(&self, request: &Request, caller: &Caller) -> Result<Reply, Fault> {
+        let (symbols, service) = (&self.symbols, &caller.service);
+        let named = Slot::list(Fields::of(&body(request)), "Symbols");
+        let reply = match (Operation::of(request), named) {
+            (Operation::Read(_, slot), _) => return symbols.read(request, slot).await,
+            (Operation::Register, Some(slots)) => symbols.register(request, service, slots).await?,
+            (Operation::Unregister, Some(slots)) => {
+                symbols.unregister(service, Some(&slots)).await?
+            }
+            (Operation::UnregisterAll, _) => symbols.unregister(service, None).await?,
+            _ => bad_request(r#"send {"Symbols": [{"Symbol": "7203", "Exchange": 1}]} as JSON"#),
         };
-        error(status, code, &format!("mamori: {failure}"))
+        Ok(reply.into())
     }
 }

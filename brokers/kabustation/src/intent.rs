@@ -1,46 +1,16 @@
 //! What an order's body says that it does.
 
-use mamori_core::{Action, Decimal, Effect, Endpoint, Intent, Side, fingerprint};
+use mamori_core::{Action, Decimal, Effect, Intent, Side, fingerprint};
 use serde_json::Value;
 
 use crate::account::{self, Funding};
-use crate::capabilities::write;
+use crate::clues::Clues;
 use crate::fields::{Fields, canonical};
-use crate::find::Clues;
+use crate::product::{Product, STOP};
 use crate::symbols::code;
 
-/// `FrontOrderType` of a stop.
-pub const STOP: i64 = 30;
 /// `FrontOrderType`s that trade at once or not at all, at any price.
 const AT_MARKET: [i64; 3] = [10, 17, 120];
-
-/// The three order endpoints.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Product {
-    Stock,
-    Future,
-    Option,
-}
-
-impl Product {
-    pub fn path(self) -> &'static str {
-        match self {
-            Self::Stock => "/kabusapi/sendorder",
-            Self::Future => "/kabusapi/sendorder/future",
-            Self::Option => "/kabusapi/sendorder/option",
-        }
-    }
-
-    /// Each has its own agreement with the broker, so one can be barred while the others trade.
-    pub fn endpoint(self, order: Fields) -> Endpoint {
-        write(match (self, order.integer("CashMargin")) {
-            (Self::Stock, Some(2 | 3)) => "margin order",
-            (Self::Stock, _) => "cash order",
-            (Self::Future, _) => "future order",
-            (Self::Option, _) => "option order",
-        })
-    }
-}
 
 /// The intent of an order. One that does not plainly close is an entry.
 pub fn of_order(product: Product, body: &Value) -> Intent {

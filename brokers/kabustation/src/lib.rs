@@ -4,10 +4,11 @@
 //! list of 50 symbols and one WebSocket. This adapter owns all three, and shares them among bots.
 
 mod account;
-mod api;
+mod adapter;
 mod capabilities;
 mod classify;
 mod clock;
+mod clues;
 mod codes;
 mod config;
 mod drop_in;
@@ -15,6 +16,7 @@ mod fields;
 mod find;
 mod intent;
 mod positions;
+mod product;
 mod push;
 mod rows;
 mod session;
@@ -27,7 +29,8 @@ use std::sync::Arc;
 
 use mamori_core::calendar::{Calendar, Exchange};
 use mamori_core::config::{ConfigError, Secret, Section};
-use mamori_core::{Adapter, BrokerPlugin, Clock, Context, DropIn, inventory};
+use mamori_core::kit::{self, Upstream};
+use mamori_core::{Adapter, BrokerPlugin, Clock, Context, inventory};
 
 use self::config::Config;
 use self::push::Push;
@@ -52,16 +55,17 @@ struct Kabustation {
     session: Arc<Session>,
     symbols: Symbols,
     push: Arc<Push>,
-    last_taken: parking_lot::Mutex<Option<clock::Taken>>,
+    last_accepted: parking_lot::Mutex<Option<clock::AcceptedOrder>>,
 }
 
 fn build(section: &Section, context: &Context) -> Result<Adapter, ConfigError> {
     let config: Config = section.extract()?;
     let local_token = drop_in::local_token(&context.local_secret, &config.password)
         .map_err(|error| section.error("password", error))?;
-    let session = Arc::new(Session::new(&config, context.transport.clone()));
+    let upstream = Upstream::new(config.url.0.clone(), context);
+    let session = Arc::new(Session::new(upstream, config.password.clone()));
     let push = Arc::new(Push::new(config.url.address(), context.transport.clone()));
-    let adapter = Arc::new(Kabustation {
+    Ok(kit::adapter(Kabustation {
         calendar: context.calendars.get(Exchange::Jpx),
         clock: context.clock.clone(),
         symbols: Symbols::new(session.clone(), push.clone()),
@@ -69,7 +73,6 @@ fn build(section: &Section, context: &Context) -> Result<Adapter, ConfigError> {
         local_token,
         session,
         push,
-        last_taken: Default::default(),
-    });
-    Ok(Adapter { api: adapter.clone(), drop_in: Some(DropIn::Http(adapter)) })
+        last_accepted: Default::default(),
+    }))
 }

@@ -1,8 +1,9 @@
 //! The app's replies, and what they are in mamori's terms.
 
 use jiff::Timestamp;
-use mamori_core::adapter::Stage;
-use mamori_core::{Balance, Cause, Decimal, Fault, Order, OrderStatus, Position, Quote, Side};
+use mamori_core::adapter::{Price, Stage};
+use mamori_core::kit::{Listed, State};
+use mamori_core::{Balance, Cause, Decimal, Fault, Position, Quote, Side};
 use serde::Deserialize;
 
 use crate::account::{self, Funding};
@@ -120,16 +121,16 @@ impl PositionRow {
 pub struct OrderRow {
     #[serde(rename = "ID")]
     pub id: String,
-    pub symbol: String,
+    symbol: String,
     #[serde(with = "SideCode")]
-    pub side: Side,
+    side: Side,
     pub recv_time: Timestamp,
     pub ord_type: Option<i64>,
     pub cash_margin: Option<i64>,
     pub margin_trade_type: Option<i64>,
     pub account_type: Option<i64>,
     state: i64,
-    pub price: Option<Decimal>,
+    price: Option<Decimal>,
     order_qty: Decimal,
     cum_qty: Option<Decimal>,
     details: Option<Vec<Detail>>,
@@ -164,19 +165,27 @@ impl OrderRow {
         self.as_received().and_then(|detail| detail.price).or(self.price)
     }
 
-    /// Whether a cancel has taken effect, or is on its way to the exchange.
-    pub fn is_cancelled(&self) -> bool {
-        let asked = |detail: &Detail| detail.rec_type == CANCELLED && detail.state != Some(FAILED);
-        matches!(self.state, BEING_CHANGED | FINISHED) && self.details().any(asked)
+    /// Its price now, which is zero for a market order.
+    pub fn listed_price(&self) -> Option<Price> {
+        self.price.map(|_| known(self.price).map_or(Price::Market, Price::At))
     }
 
-    /// Whether it can no longer fill.
-    pub fn has_ended(&self) -> bool {
-        self.state == FINISHED
-    }
-
-    pub fn stage(&self) -> Stage {
-        if self.state == BEING_SENT { Stage::Submitting } else { Stage::Live }
+    /// The app does not list a stop's trigger.
+    pub fn listed(&self) -> Listed {
+        let funding = Funding::listed(self.margin_trade_type);
+        Listed {
+            id: self.id.clone(),
+            symbol: Some(self.symbol.clone()),
+            account: account::name(&self.symbol, self.account_type, funding),
+            side: Some(self.side),
+            quantity: Some(self.order_qty.normalize()),
+            filled: Some(self.cum_qty.unwrap_or_default().normalize()),
+            limit_price: known(self.price),
+            created: Some(self.recv_time),
+            state: self.state(),
+            stage: if self.state == BEING_SENT { Stage::Submitting } else { Stage::Live },
+            ..Listed::default()
+        }
     }
 
     /// The app does not say that an order is a stop, but one that is at the exchange is none.
@@ -186,50 +195,26 @@ impl OrderRow {
         self.state == WAITING || latest.is_none_or(|detail| detail.state != Some(DONE))
     }
 
-    pub fn filled(&self) -> Decimal {
-        self.cum_qty.unwrap_or_default().normalize()
-    }
-
-    pub fn status(&self) -> OrderStatus {
+    fn state(&self) -> State {
+        let filled = self.cum_qty.unwrap_or_default();
+        let is_cancel = |it: &Detail| it.rec_type == CANCELLED && it.state != Some(FAILED);
+        let has_cancel = self.details().any(is_cancel);
         let last = self.details().max_by_key(|detail| detail.seq_num);
-        match last {
-            _ if self.filled() > Decimal::ZERO && self.filled() >= self.original_quantity() => {
-                OrderStatus::Filled
-            }
-            _ if self.filled() > Decimal::ZERO => OrderStatus::PartlyFilled,
-            _ if !self.has_ended() => OrderStatus::Open,
-            _ if self.is_cancelled() => OrderStatus::Cancelled,
-            Some(Detail { state: Some(FAILED), .. }) => OrderStatus::Rejected,
-            _ if self.order_qty.is_zero() => OrderStatus::Cancelled,
-            _ => OrderStatus::Expired,
+        match self.state {
+            _ if filled > Decimal::ZERO && filled >= self.original_quantity() => State::Filled,
+            BEING_CHANGED if has_cancel => State::Cancelling,
+            FINISHED if has_cancel => State::Cancelled,
+            FINISHED if last.is_some_and(|last| last.state == Some(FAILED)) => State::Rejected,
+            FINISHED if self.order_qty.is_zero() => State::Cancelled,
+            FINISHED => State::Expired,
+            _ => State::Working,
         }
-    }
-
-    /// `None` for an order that has finished.
-    pub fn working(self) -> Option<Order> {
-        (!self.has_ended()).then(|| Order {
-            status: self.status(),
-            filled: self.filled(),
-            quantity: Some(self.order_qty.normalize()),
-            limit_price: known(self.price),
-            // The app does not list a stop's trigger.
-            stop_price: None,
-            client_id: None,
-            account: account::name(
-                &self.symbol,
-                self.account_type,
-                Funding::listed(self.margin_trade_type),
-            ),
-            side: self.side,
-            symbol: self.symbol,
-            id: self.id,
-        })
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use OrderStatus::*;
+    use mamori_core::OrderStatus::*;
     use serde_json::{Value, json};
 
     use super::*;
@@ -259,7 +244,7 @@ mod tests {
                     {"SeqNum": 1, "RecType": 1, "State": 3, "Qty": 200.0},
                 ],
             });
-            assert_eq!(OrderRow::deserialize(&row).unwrap().status(), status, "{row}");
+            assert_eq!(OrderRow::deserialize(&row).unwrap().listed().status(), status, "{row}");
         }
     }
 

@@ -3,23 +3,21 @@
 //! Issuing a token kills the one before, so it is issued only when there is none or the app has
 //! turned it down, and then once for all callers.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST};
-use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use http::{HeaderValue, Method, StatusCode};
 use mamori_core::config::Secret;
-use mamori_core::transport::{Reply, Request, Transport, Verbatim};
+use mamori_core::kit::{self, Upstream};
+use mamori_core::transport::{Reply, Request, Verbatim};
 use mamori_core::{Cause, Delivery, Fault, Scope, Stamp};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::{Instant, timeout};
 
 use crate::classify::{SILENCE, has_code, judge};
 use crate::codes::TOKEN_MISMATCH;
-use crate::config::{AppUrl, Config};
 
 pub const TOKEN_HEADER: &str = "x-api-key";
 
@@ -29,33 +27,9 @@ const ISSUE_TIMEOUT: Duration = Duration::from_secs(5);
 const ISSUES: usize = 3;
 const CONTEST: Duration = Duration::from_secs(60);
 
-/// A request to the app, less what the session adds.
-pub struct Call<'a> {
-    method: Method,
-    target: &'a str,
-    body: Bytes,
-}
-
-impl<'a> Call<'a> {
-    pub fn get(target: &'a str) -> Self {
-        Self { method: Method::GET, target, body: Bytes::new() }
-    }
-
-    pub fn json(method: Method, target: &'a str, body: &Value) -> Self {
-        Self { method, target, body: body.to_string().into() }
-    }
-
-    /// A bot's request.
-    pub fn of(request: &'a Request) -> Self {
-        let target = request.uri().path_and_query().map_or("/", |target| target.as_str());
-        Self { method: request.method().clone(), target, body: request.body().clone() }
-    }
-}
-
 pub struct Session {
-    url: AppUrl,
+    pub upstream: Upstream,
     password: Secret,
-    transport: Arc<dyn Transport>,
     tokens: tokio::sync::Mutex<Tokens>,
     generation: AtomicU64,
     last_429: parking_lot::Mutex<Option<Instant>>,
@@ -69,11 +43,10 @@ struct Tokens {
 }
 
 impl Session {
-    pub fn new(config: &Config, transport: Arc<dyn Transport>) -> Self {
+    pub fn new(upstream: Upstream, password: Secret) -> Self {
         Self {
-            url: config.url.clone(),
-            password: config.password.clone(),
-            transport,
+            upstream,
+            password,
             tokens: Default::default(),
             generation: AtomicU64::new(0),
             last_429: Default::default(),
@@ -91,33 +64,31 @@ impl Session {
     }
 
     /// Sends a call that moves no money.
-    pub async fn send(&self, call: &Call<'_>) -> Result<Reply, Fault> {
+    pub async fn send(&self, call: &Request) -> Result<Reply, Fault> {
         self.authorised(call, None).await
     }
 
     /// The same, waiting for all of the reply.
-    pub async fn fetch(&self, call: &Call<'_>) -> Result<Verbatim, Fault> {
+    pub async fn fetch(&self, call: &Request) -> Result<Verbatim, Fault> {
         self.send(call).await?.whole().await
     }
 
     /// Sends an order or a cancel.
-    pub async fn write(&self, call: &Call<'_>, stamp: &Stamp) -> Result<Verbatim, Fault> {
+    pub async fn write(&self, call: &Request, stamp: &Stamp) -> Result<Verbatim, Fault> {
         self.authorised(call, Some(stamp)).await?.whole().await
     }
 
-    /// Sends a call with these headers and no token of ours, and does not judge the reply.
-    pub async fn exchange(&self, call: &Call<'_>, mut headers: HeaderMap) -> Result<Reply, Fault> {
+    /// Sends a request with its own headers and no token of ours, and does not judge the reply.
+    pub async fn exchange(&self, mut request: Request) -> Result<Reply, Fault> {
+        let (has_body, length) = (request.method() != Method::GET, request.body().len());
+        let headers = request.headers_mut();
         // Windows hands the app only requests for this name, and wants a length even if it is zero.
         headers.insert(HOST, HeaderValue::from_static("localhost"));
-        if call.method != Method::GET {
-            headers.insert(CONTENT_LENGTH, call.body.len().into());
+        if has_body {
+            headers.insert(CONTENT_LENGTH, length.into());
             headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
         }
-        let mut request = Request::new(call.body.clone());
-        *request.method_mut() = call.method.clone();
-        *request.uri_mut() = self.url.join(call.target)?;
-        *request.headers_mut() = headers;
-        let reply = self.transport.send(request).await?;
+        let reply = self.upstream.send(request).await?;
         if reply.start.status == StatusCode::TOO_MANY_REQUESTS {
             *self.last_429.lock() = Some(Instant::now());
         }
@@ -125,12 +96,12 @@ impl Session {
     }
 
     /// A call turned down for its token was provably not carried out, so it goes once more.
-    async fn authorised(&self, call: &Call<'_>, write: Option<&Stamp>) -> Result<Reply, Fault> {
+    async fn authorised(&self, call: &Request, write: Option<&Stamp>) -> Result<Reply, Fault> {
         let attempt = async |token: &HeaderValue| {
             write.map_or(Ok(()), Stamp::in_time)?;
-            let mut headers = HeaderMap::new();
-            headers.insert(TOKEN_HEADER, token.clone());
-            judge(self.exchange(call, headers).await?)
+            let mut request = kit::without_headers(call)?;
+            request.headers_mut().insert(TOKEN_HEADER, token.clone());
+            judge(self.exchange(request).await?).await
         };
         let token = self.token(None).await?;
         match attempt(&token).await {
@@ -175,8 +146,8 @@ impl Session {
         }
 
         let login = json!({ "APIPassword": self.password.expose() });
-        let call = Call::json(Method::POST, "/kabusapi/token", &login);
-        let reply = judge(self.exchange(&call, HeaderMap::new()).await?).map_err(not_issued)?;
+        let request = kit::request(Method::POST, "/kabusapi/token", login.to_string())?;
+        let reply = judge(self.exchange(request).await?).await.map_err(not_issued)?;
         let issued: Issued = reply.whole().await?.parse()?;
         let mut token = HeaderValue::try_from(issued.token)
             .map_err(|_| Fault::not_sent(Cause::Unreadable, "the app's token is not text"))?;

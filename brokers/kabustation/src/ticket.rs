@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::config::AccountType;
 use crate::fields::{Fields, json_number, side_code};
-use crate::intent::{Product, STOP};
+use crate::product::{Product, STOP};
 use crate::symbols::{code, is_derivative};
 
 /// The app's fields that `options` may set. The others follow from the order itself.
@@ -36,7 +36,7 @@ const DAYTIME: std::ops::Range<Time> = time(6, 0, 0, 0)..time(15, 45, 0, 0);
 
 /// What an order must say about the account.
 #[derive(Clone, Copy, Default)]
-pub struct Holder {
+pub struct AccountSettings {
     pub account_type: AccountType,
     pub margin_account: bool,
 }
@@ -48,7 +48,7 @@ pub struct Ticket {
 
 impl Ticket {
     /// `tokyo` is the time of day there.
-    pub fn new(order: &OrderRequest, holder: Holder, tokyo: Time) -> Result<Self, Fault> {
+    pub fn new(order: &OrderRequest, account: AccountSettings, tokyo: Time) -> Result<Self, Fault> {
         if order.stop_loss.is_some() || order.take_profit.is_some() {
             let why = "kabu STATION cannot attach `stop_loss` or `take_profit`; place a stop order";
             return Err(Fault::not_sent(Cause::Unsupported, why));
@@ -62,7 +62,7 @@ impl Ticket {
         let mut options = options(order)?;
         let product = product(&symbol, options.remove(PRODUCT))?;
         let mut body = match product {
-            Product::Stock => stock(order, holder, options.contains_key("MarginTradeType"))?,
+            Product::Stock => stock(order, account, options.contains_key("MarginTradeType"))?,
             Product::Future | Product::Option => derivative(order, tokyo),
         };
         body["Symbol"] = symbol.into();
@@ -111,9 +111,11 @@ fn product(symbol: &str, named: Option<Value>) -> Result<Product, Fault> {
     }
 }
 
-fn stock(order: &OrderRequest, holder: Holder, on_margin: bool) -> Result<Value, Fault> {
+fn stock(order: &OrderRequest, account: AccountSettings, on_margin: bool) -> Result<Value, Fault> {
     let (cash_margin, deliv_type, fund_type) = match (on_margin, order.effect, order.side) {
-        (false, Effect::Open, Side::Buy) => (1, 2, if holder.margin_account { "AA" } else { "02" }),
+        (false, Effect::Open, Side::Buy) => {
+            (1, 2, if account.margin_account { "AA" } else { "02" })
+        }
         (false, Effect::Close, Side::Sell) => (1, 0, "  "),
         (true, Effect::Open, _) => (2, 0, "11"),
         (true, Effect::Close, _) => (3, 2, "11"),
@@ -126,7 +128,7 @@ fn stock(order: &OrderRequest, holder: Holder, on_margin: bool) -> Result<Value,
     Ok(json!({
         "Exchange": SOR,
         "SecurityType": 1,
-        "AccountType": holder.account_type as u8,
+        "AccountType": account.account_type as u8,
         "CashMargin": cash_margin,
         "DelivType": deliv_type,
         "FundType": fund_type,

@@ -60,32 +60,35 @@
 //! # Testing an adapter
 //!
 //! With the `conformance` feature, `mamori_testkit::conformance!("KIND");` in a test file runs
-//! every fault against every operation, and `conformance::Desk` sets the stage for further tests.
+//! every fault against every operation, and `conformance::Desk` is its fixture, for further tests.
+//! An adapter that has no simulator yet passes the stateless checks with `recorded!`.
 
 mod canned;
 #[cfg(feature = "conformance")]
 pub mod conformance;
-mod doors;
+mod guarded;
 mod log;
 mod named;
+mod plain_api;
 mod plugin;
 mod script;
-mod shell;
 mod simulation;
 mod simulator;
+mod transport;
 mod venue;
 mod webhook;
 
 pub use self::canned::Canned;
-pub use self::doors::{DropInPort, TypedBot};
+pub use self::guarded::{DropInPort, TypedBot};
 pub use self::log::{Counts, Received};
 pub use self::named::Named;
+pub use self::plain_api::{PlainApi, PlainApiPlugin};
 pub use self::plugin::{Abilities, Bot, Line, SimulatorPlugin};
 pub use self::script::{Fate, Interceptor, Mishap, Script, Target};
-pub use self::shell::{Listening, Simulate, Switchboard};
 pub use self::simulation::Simulation;
 pub use self::simulator::{
     Call, Connection, HttpFace, Output, Simulator, Split, StreamFace, Trouble,
 };
+pub use self::transport::{InProcessNetwork, Listening, Simulate};
 pub use self::venue::{Booking, Denial, Holding, PartialFill, Placed, Ticket, Venue};
 pub use self::webhook::{Post, Webhook};

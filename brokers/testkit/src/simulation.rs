@@ -1,4 +1,4 @@
-//! A simulator with its venue, scripts and log. Every fault is applied here, whatever the shell.
+//! A simulator with its venue, scripts and log. Every fault is applied here, whatever the transport.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -4,6 +4,8 @@
 use mamori_broker_alpaca as _;
 #[cfg(feature = "gmo-coin")]
 use mamori_broker_gmo_coin as _;
+#[cfg(feature = "http")]
+use mamori_broker_http as _;
 #[cfg(feature = "kabustation")]
 use mamori_broker_kabustation as _;
 #[cfg(feature = "moomoo")]

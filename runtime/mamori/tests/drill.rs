@@ -87,6 +87,33 @@ fn a_replay_for_that_doubles_an_exit_fails_with_the_reason_on_the_first_page() {
 }
 
 #[test]
+fn a_plain_api_is_drilled_with_its_probe_and_without() {
+    let apis = "[brokers.a]\nkind = 'http'\nprobe = '/hush'\n[brokers.b]\nkind = 'http'";
+    let drill = |top: &str| drill::run(&config(&format!("{top}\n{apis}")), "").unwrap();
+    let settings = [
+        "",
+        "breaker.probe_every = 'off'",
+        "breaker = { failures = 2, trials = 3, open_for = '2s' }",
+        "breaker = { failures = 50, failure_rate = 0.5, slow_rate = 0.8 }",
+    ];
+    for top in settings {
+        let report = drill(top);
+        assert!(report.passed, "{top}\n{}", report.summary(Path::new("")));
+        for api in &report.brokers {
+            assert_eq!(Vec::from_iter(api.scenarios.iter().map(|it| it.number)), [1, 2, 3, 4, 8]);
+        }
+    }
+    let report = drill("");
+    assert_ne!(report.brokers[0].design, report.brokers[1].design);
+    let page = report.html();
+    assert!(
+        !page.contains("hush") && !page.contains("Entries") && !page.contains("Final position")
+    );
+    let rule = "[[policy.rules.rule]]\ncause = 'server-error'\nclass = 'rejection'";
+    assert_fails(&drill(rule), &[1, 2, 3, 4, 8], "[policy.rules]");
+}
+
+#[test]
 fn a_listing_lag_below_the_brokers_own_fails() {
     let text = "[brokers.jp]\nkind = 'kabustation'\norders.listing_lag = '1s'";
     assert_fails(&drill::run(&config(text), "").unwrap(), &[5], "`listing_lag`");

@@ -1,8 +1,11 @@
 //! A sample bot: the adapter's own client, with no guard behind it.
 
+use std::sync::Arc;
+
 use http::Method;
+use mamori_core::kit::{self, HttpAdapter, Upstream};
 use mamori_core::{
-    BrokerApi, Cause, Delivery, Fault, Order, OrderRequest, Position, Stamp, async_trait,
+    BrokerApi, Cause, Context, Delivery, Fault, Order, OrderRequest, Position, Stamp, async_trait,
 };
 use mamori_testkit::{Abilities, Bot, Line};
 use serde_json::{Value, json};
@@ -25,22 +28,26 @@ impl Naive {
     fn client(&self) -> Result<Gmo, Fault> {
         let Line { transport, address, clock } = self.line.clone();
         let url = format!("http://{address}").parse();
+        let url = url.map_err(|problem| Fault::not_sent(Cause::Misconfigured, problem))?;
         Ok(Gmo {
             product: self.product,
-            url: url.map_err(|problem| Fault::not_sent(Cause::Misconfigured, problem))?,
+            upstream: Upstream::new(url, &Context::simulated(transport, clock.clone(), 0)),
             credentials: super::credentials(),
-            transport,
             clock: BrokerClock::new(clock),
         })
+    }
+
+    fn api(&self) -> Result<Arc<dyn BrokerApi>, Fault> {
+        Ok(kit::adapter(self.client()?).api)
     }
 
     async fn look_up(&self, client_id: &str) -> Result<String, Fault> {
         let client = self.client()?;
         let listed: Value = match client.product {
             Product::Crypto => {
-                client.get("/private/v1/orders", &[("clientOrderId", client_id)]).await?
+                client.data("/private/v1/orders", &[("clientOrderId", client_id)]).await?
             }
-            Product::Fx => client.get("/private/v1/activeOrders", &[]).await?,
+            Product::Fx => client.data("/private/v1/activeOrders", &[]).await?,
         };
         let mut rows = listed["list"].as_array().into_iter().flatten();
         let row = rows.find(|row| row["clientOrderId"] == client_id);
@@ -52,22 +59,22 @@ impl Naive {
 #[async_trait]
 impl Bot for Naive {
     async fn quote(&mut self, symbol: &str) -> Result<(), Fault> {
-        self.client()?.quote(symbol).await.map(drop)
+        self.api()?.quote(symbol).await.map(drop)
     }
 
     async fn positions(&mut self) -> Result<usize, Fault> {
-        Ok(self.client()?.positions().await?.len())
+        Ok(self.api()?.positions().await?.len())
     }
 
     async fn order(&mut self, order: &OrderRequest) -> Result<String, Fault> {
-        let receipt = self.client()?.place(order, &Stamp::default()).await?;
+        let receipt = self.api()?.place(order, &Stamp::default()).await?;
         receipt
             .order_id
             .ok_or_else(|| Fault::maybe_accepted(Cause::Unreadable, "the reply has no id"))
     }
 
     async fn cancel(&mut self, order_id: &str) -> Result<(), Fault> {
-        self.client()?.cancel(order_id, &Default::default()).await.map(drop)
+        self.api()?.cancel(order_id, &Default::default()).await.map(drop)
     }
 
     fn abilities(&self) -> Abilities {
@@ -91,18 +98,18 @@ impl Bot for Naive {
     }
 
     async fn held(&mut self) -> Result<Vec<Position>, Fault> {
-        self.client()?.positions().await
+        self.api()?.positions().await
     }
 
     async fn working(&mut self) -> Result<Vec<Order>, Fault> {
-        self.client()?.orders().await
+        self.api()?.orders().await
     }
 
     async fn amend(&mut self, order_id: &str, to: &OrderRequest) -> Result<String, Fault> {
         let price = to.stop_price.or(to.limit_price).map(|price| price.normalize());
         let body = json!({ "orderId": order_id.parse::<u64>().ok(), "price": price });
-        let target = "/private/v1/changeOrder";
-        self.client()?.send(Method::POST, target, body.to_string().into()).await?;
+        let request = kit::request(Method::POST, "/private/v1/changeOrder", body.to_string())?;
+        self.client()?.send(request).await?;
         Ok(order_id.to_owned())
     }
 }

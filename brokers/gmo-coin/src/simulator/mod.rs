@@ -34,7 +34,7 @@ use serde_json::{Value, json};
 use self::error::Error;
 use self::fields::Fields;
 use crate::endpoints::{self, PRIVATE_READS, PUBLIC_READS, STREAM_TOKEN, WRITES};
-use crate::signing::{Credentials, Proof, TOLERANCE};
+use crate::signing::{Credentials, Signature, TOLERANCE};
 use crate::{Product, envelope};
 
 const KEY: &str = "simulated-gmo-key";
@@ -175,14 +175,16 @@ impl Exchange {
 
     fn admit(&mut self, now: Timestamp, name: &str, request: &Request) -> Result<(), Error> {
         match self.credentials.check(request, &[now], self.timestamp_window) {
-            Proof::Missing => return Err(Error::new(5011, "API-key format invalid.")),
-            Proof::OtherKey => return Err(Error::FORBIDDEN),
-            Proof::BadSignature => return Err(Error::BAD_SIGNATURE),
-            Proof::Late => return Err(Error::new(5008, "Timestamp for this request is too late.")),
-            Proof::Early => {
+            Signature::Missing => return Err(Error::new(5011, "API-key format invalid.")),
+            Signature::OtherKey => return Err(Error::FORBIDDEN),
+            Signature::OtherSecret => return Err(Error::BAD_SIGNATURE),
+            Signature::Late => {
+                return Err(Error::new(5008, "Timestamp for this request is too late."));
+            }
+            Signature::Early => {
                 return Err(Error::new(5009, "Timestamp for this request is too early."));
             }
-            Proof::Valid => {}
+            Signature::Valid => {}
         }
         if self.revoked || self.forbidden.iter().any(|endpoint| endpoint == name) {
             return Err(Error::FORBIDDEN);
@@ -240,7 +242,7 @@ impl Simulator for Exchange {
 
 impl HttpFace for Exchange {
     fn describe(&self, request: &Request) -> Call {
-        let name = endpoints::name_in(request);
+        let name = &*endpoints::name_in(request);
         let table =
             if request.uri().path().starts_with("/public/") { PUBLIC_READS } else { PRIVATE_READS };
         if name == STREAM_TOKEN.name {

@@ -7,6 +7,7 @@ mod find;
 mod guarded;
 mod outages;
 mod port;
+mod recorded;
 mod resends;
 mod rig;
 mod trading;

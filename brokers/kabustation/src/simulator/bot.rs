@@ -13,7 +13,7 @@ use crate::classify::{has_code, judge};
 use crate::codes::TOKEN_MISMATCH;
 use crate::rows::{OrderRow, PositionRow};
 use crate::session::TOKEN_HEADER;
-use crate::ticket::{Holder, Ticket};
+use crate::ticket::{AccountSettings, Ticket};
 
 struct Naive {
     line: Line,
@@ -54,7 +54,7 @@ impl Naive {
             .header(TOKEN_HEADER, self.token.as_deref().unwrap_or_default())
             .body(if body.is_null() { Default::default() } else { body.to_string().into() })
             .map_err(|error| Fault::not_sent(Cause::Rejected, error))?;
-        judge(self.line.transport.send(request).await?)?.whole().await?.parse()
+        judge(self.line.transport.send(request).await?).await?.whole().await?.parse()
     }
 }
 
@@ -76,7 +76,7 @@ impl Bot for Naive {
 
     async fn order(&mut self, order: &OrderRequest) -> Result<String, Fault> {
         let tokyo = Offset::constant(9).to_datetime(self.line.clock.now()).time();
-        let Ticket { product, body } = Ticket::new(order, Holder::default(), tokyo)?;
+        let Ticket { product, body } = Ticket::new(order, AccountSettings::default(), tokyo)?;
         text(&self.call(Method::POST, product.path(), &body).await?, "OrderId")
     }
 
@@ -95,7 +95,7 @@ impl Bot for Naive {
     }
 
     async fn working(&mut self) -> Result<Vec<Order>, Fault> {
-        let rows = self.list("/kabusapi/orders").await?;
-        Ok(rows.into_iter().filter_map(OrderRow::working).collect())
+        let rows: Vec<OrderRow> = self.list("/kabusapi/orders").await?;
+        Ok(rows.iter().filter_map(|row| row.listed().working()).collect())
     }
 }

@@ -22,10 +22,10 @@ use http::header::HOST;
 use jiff::Timestamp;
 use mamori_core::adapter::exact_json;
 use mamori_core::clock::between;
+use mamori_core::kit::decoded_path;
 use mamori_core::transport::{Request, Verbatim};
 use mamori_core::{Decimal, Lane, inventory};
 use mamori_testkit::{Call, HttpFace, Simulator, SimulatorPlugin, StreamFace, Trouble, Venue};
-use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use self::limiter::Limiter;
@@ -33,7 +33,7 @@ use self::websocket::Socket;
 use crate::codes::SOME_NOT_REGISTERED;
 use crate::drop_in::error;
 use crate::fields::{Fields, without_bom};
-use crate::intent::Product;
+use crate::product::Product;
 use crate::session::TOKEN_HEADER;
 use crate::symbols::Slot;
 
@@ -109,7 +109,7 @@ struct App {
 
 /// The decoded path after `/kabusapi/`.
 fn path(request: &Request) -> String {
-    let path = percent_decode_str(request.uri().path()).decode_utf8_lossy().to_lowercase();
+    let path = decoded_path(request).to_lowercase();
     path.strip_prefix("/kabusapi/").unwrap_or_default().trim_end_matches('/').to_owned()
 }
 

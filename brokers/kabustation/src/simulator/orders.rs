@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::board::day;
 use super::{BAD_FIELDS, Code, NO_FUNDS, UNKNOWN_SYMBOL};
+use crate::clues::ord_type;
 use crate::fields::Fields;
-use crate::find::ord_type;
-use crate::intent::{Product, STOP};
+use crate::product::{Product, STOP};
 use crate::symbols::is_derivative;
 
 // The venue's sub-accounts. Cash holdings are in none.

@@ -9,8 +9,8 @@ mod slot;
 use std::sync::Arc;
 
 use http::{Method, StatusCode};
-use mamori_core::transport::{Reply, Verbatim};
-use mamori_core::{Cause, Fault};
+use mamori_core::transport::{Reply, Request, Verbatim};
+use mamori_core::{Cause, Fault, kit};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
@@ -20,7 +20,7 @@ use crate::classify::has_code;
 use crate::codes::{LIST_FULL, SOME_NOT_REGISTERED};
 use crate::fields::Fields;
 use crate::push::Push;
-use crate::session::{Call, Session};
+use crate::session::Session;
 
 const REGISTER: &str = "/kabusapi/register";
 const UNREGISTER: &str = "/kabusapi/unregister";
@@ -45,7 +45,7 @@ impl Symbols {
     }
 
     /// Sends a read, making room for `slot` if it is known to take one.
-    pub async fn read(&self, call: &Call<'_>, slot: Option<Slot>) -> Result<Reply, Fault> {
+    pub async fn read(&self, call: &Request, slot: Option<Slot>) -> Result<Reply, Fault> {
         if let Some(slot) = &slot {
             let mut state = self.state.lock().await;
             match self.make_room(&mut state, std::slice::from_ref(slot)).await {
@@ -80,7 +80,7 @@ impl Symbols {
     /// Sends a service's own `/register` of `slots`.
     pub async fn register(
         &self,
-        call: &Call<'_>,
+        call: &Request,
         service: &Service,
         slots: Vec<Slot>,
     ) -> Result<Verbatim, Fault> {
@@ -178,7 +178,7 @@ impl Symbols {
     }
 
     async fn change(&self, path: &str, slots: &[Slot]) -> Result<Vec<Slot>, Fault> {
-        let call = Call::json(Method::PUT, path, &json!({ "Symbols": slots }));
+        let call = kit::request(Method::PUT, path, json!({ "Symbols": slots }).to_string())?;
         listed(&self.session.fetch(&call).await?)
     }
 }

@@ -163,7 +163,8 @@ async fn start(
     let chat = vec![Destination::new("chat", tap.clone())];
     let alerts =
         Alerts::start(AlertSettings::default(), chat, vec![], store.clone(), context).await;
-    let policy = |kind| (PolicyPlugin::find(kind).unwrap().build)(&Section::default(), context);
+    let policy =
+        |kind| (PolicyPlugin::find(kind).unwrap().build)(&Section::default(), &Default::default());
     let policies = ["permanent", "semi-persistent", "transient"].map(|kind| policy(kind).unwrap());
     let broker = Broker::builder("jp", adapter(config, context), context)
         .policies(Policies(policies.into()))

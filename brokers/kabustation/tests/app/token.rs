@@ -75,10 +75,15 @@ async fn no_spelling_of_the_token_path_reaches_the_app() {
     let rig = Rig::open().await;
     let bot = rig.bot("bot").await;
     seconds(1).await;
-    for path in ["Token", "token/", "/token?x=1", "%74oken", "./token", "x/../token"] {
+    for path in ["Token", "token/", "/token?x=1", "%74oken"] {
         let call = format!("POST {path}");
         let issued = bot.send(&rig, &call, json!({ "APIPassword": PASSWORD }));
         assert_eq!(issued.await.ok()["Token"].as_str(), bot.token.as_deref(), "{path}");
+    }
+    for path in ["./token", "x/../token"] {
+        let call = format!("POST {path}");
+        let refused = bot.send(&rig, &call, json!({ "APIPassword": PASSWORD })).await;
+        assert_eq!(refused.status, 400, "{path}");
     }
     assert_eq!(rig.calls("token"), 1);
 }

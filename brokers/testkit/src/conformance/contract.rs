@@ -7,18 +7,15 @@ use mamori_core::adapter::Price;
 use mamori_core::transport::{Reply, Request, Stream, Transport};
 use mamori_core::{
     Adapter, Caller, Cause, ClientId, Decimal, DropIn, Fault, HttpDropIn, Intent, Lost,
-    OrderRequest, OrderStatus, Position, Route, Side, Stamp, async_trait,
+    OrderRequest, OrderStatus, Position, Route, Side, async_trait,
 };
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
-use super::desk::{ADDRESS, STEP_PAUSE};
-use super::{Desk, Door, for_each};
-use crate::shell::as_received;
+use super::fixture::{ADDRESS, STEP_PAUSE};
+use super::{Desk, Door, STAMPED_ID, for_each, stamp_for};
+use crate::transport::as_received;
 use crate::{Bot, Line, PartialFill};
-
-/// An id like the guard's own.
-const STAMPED_ID: &str = "m0123456789abcdef012";
 
 /// An exit is judged against the holding in its own sub-account, and a stop is no retry of a sale.
 pub fn an_intent_names_its_holding_and_its_trigger(kind: &str) {
@@ -164,11 +161,6 @@ async fn place(desk: &Desk, adapter: &Adapter, order: &OrderRequest) -> Lost {
     adapter.api.place(order, &stamp).await.expect("the order should be accepted");
     sleep(STEP_PAUSE).await;
     Lost { intent, client_id: stamp.client_id, sent: now..=now, order_id: None }
-}
-
-fn stamp_for(intent: &Intent) -> Stamp {
-    let takes_id = intent.client_id != ClientId::Unavailable;
-    Stamp { client_id: takes_id.then(|| STAMPED_ID.to_owned()), ..Stamp::default() }
 }
 
 /// An HTTP drop-in port with no guard, which stamps every write that can bear an id.

@@ -6,7 +6,7 @@ use mamori_core::notice::{Resolution, Topic};
 use mamori_core::status::{Entries, HistoryQuery, OrderState};
 use mamori_core::{Action, Caller, Capabilities, Decimal, Delivery, Fault, Lane, OrderRequest};
 
-use super::desk::{BOT_TIMEOUT, Operation};
+use super::fixture::{BOT_TIMEOUT, Operation};
 use super::{Desk, Door, for_each};
 use crate::Mishap::{self, *};
 use crate::{Script, Target};

@@ -9,19 +9,46 @@
 #![expect(clippy::expect_used, clippy::panic, reason = "a check fails by panicking")]
 
 mod contract;
-mod desk;
 mod faults;
+mod fixture;
 mod promises;
+pub mod recorded;
 mod unlisted;
 
 use std::fmt::Debug;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-pub use self::contract::*;
-pub use self::desk::{Desk, Door};
-pub use self::faults::*;
-pub use self::promises::*;
-pub use self::unlisted::*;
+use mamori_core::{ClientId, Intent, Stamp};
+
+pub use self::contract::{
+    a_bots_own_read_shows_its_position, a_client_id_finds_its_order_at_any_price_and_no_other,
+    a_found_order_is_told_as_it_stands, a_stamps_id_replaces_the_bots_own,
+    an_intent_names_its_holding_and_its_trigger,
+};
+pub use self::faults::{
+    a_blip_is_retried, a_failed_read_is_an_error_and_the_broker_comes_back,
+    a_healthy_broker_gets_each_write_once,
+    an_exit_that_is_doubled_beyond_the_listing_lag_is_reported, no_fault_doubles_a_stop,
+    no_fault_doubles_an_entry, no_fault_doubles_an_exit, no_fault_fakes_a_cancel,
+    rejections_trip_nothing,
+};
+pub use self::fixture::{Desk, Door};
+pub use self::promises::{
+    a_cancelled_order_is_never_replayed, a_crash_does_not_double_an_order,
+    a_whole_close_that_was_not_taken_is_done_within_a_second, a_wrong_clock_hides_no_lost_order,
+    an_exit_is_tried_while_every_circuit_is_open,
+    an_unknown_order_blocks_its_retry_at_another_price,
+    exits_pass_and_entries_stop_while_a_lane_is_down, no_order_outlives_an_outage,
+    no_order_outlives_its_caller_a_sleep_or_a_restart,
+};
+pub use self::unlisted::{
+    a_broker_that_gives_only_unlisted_errors_is_not_healthy,
+    an_order_taken_despite_an_unlisted_error_is_reported,
+    an_unlisted_error_is_passed_on_and_pauses_nothing,
+};
+
+/// An id like the guard's own.
+const STAMPED_ID: &str = "m0123456789abcdef012";
 
 /// Declares the conformance tests of the adapter of this kind. For a second kind, put it in a module.
 #[macro_export]
@@ -66,8 +93,8 @@ macro_rules! conformance {
     };
 }
 
-/// Runs `check` for every case through each of the adapter's doors, each time at a fresh desk on a
-/// paused clock, and names all that fail.
+/// Runs `check` for every case through the typed API and the drop-in port, each time with a
+/// fresh fixture, and names all that fail.
 fn for_each<C: Debug>(
     kind: &str,
     cases: impl IntoIterator<Item = C>,
@@ -76,15 +103,13 @@ fn for_each<C: Debug>(
     let mut failed = Vec::new();
     for case in cases {
         for door in [Door::Typed, Door::DropIn] {
-            let mut runtime = tokio::runtime::Builder::new_current_thread();
-            let runtime = runtime.enable_time().start_paused(true).build().expect("a runtime");
             let run = async {
                 let mut desk = Desk::open(kind, door).await;
                 if door == Door::Typed || desk.broker.drop_in().is_some() {
                     check(&mut desk, &case).await;
                 }
             };
-            if catch_unwind(AssertUnwindSafe(|| runtime.block_on(run))).is_err() {
+            if catch_unwind(AssertUnwindSafe(|| on_a_paused_clock(run))).is_err() {
                 let name = format!("{door:?}, {case:?}");
                 eprintln!("^ {name}");
                 failed.push(name);
@@ -92,4 +117,14 @@ fn for_each<C: Debug>(
         }
     }
     assert!(failed.is_empty(), "{kind} failed these cases:\n{}", failed.join("\n"));
+}
+
+fn on_a_paused_clock(run: impl Future<Output = ()>) {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime.enable_time().start_paused(true).build().expect("a runtime").block_on(run);
+}
+
+fn stamp_for(intent: &Intent) -> Stamp {
+    let takes_id = intent.client_id != ClientId::Unavailable;
+    Stamp { client_id: takes_id.then(|| STAMPED_ID.to_owned()), ..Stamp::default() }
 }

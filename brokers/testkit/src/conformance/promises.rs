@@ -8,8 +8,8 @@ use mamori_core::status::Entries;
 use mamori_core::{Caller, Decimal, Effect, Lane, OrderRequest};
 use tokio::time::sleep;
 
-use super::desk::Operation;
 use super::faults::{is_refusal, lost_and_unlisted, next_write};
+use super::fixture::Operation;
 use super::for_each;
 use crate::Mishap::{self, *};
 use crate::{Script, Target};

@@ -7,8 +7,8 @@ use mamori_core::status::Entries;
 use mamori_core::{Decimal, Lane};
 use tokio::time::sleep;
 
-use super::desk::Operation;
 use super::faults::{is_refusal, next_write};
+use super::fixture::Operation;
 use super::for_each;
 use crate::Mishap::Unlisted;
 use crate::{Script, Target, Trouble};

@@ -25,6 +25,13 @@ pub fn sheet(subject: &Subject) -> Vec<Row> {
 }
 
 fn unit(subject: &Subject) -> Vec<String> {
+    if subject.is_plain_api() {
+        return vec![say!(
+            subject.context.language,
+            "One breaker for this API, shared by all callers. A path that fails alone is paused alone.",
+            "この API に 1 つで、すべての呼び出し元が共有します。単独で失敗するパスは、それだけを止めます。"
+        )];
+    }
     vec![say!(
         subject.context.language,
         "One breaker for each of this broker's lanes (quotes, account, orders), shared by all callers. An endpoint that fails alone is paused alone.",
@@ -54,6 +61,12 @@ fn failures(subject: &Subject) -> Vec<String> {
     ];
     let mut groups: Vec<(String, Vec<String>)> = Vec::new();
     for (cause, lasted, name) in samples {
+        // A plain API's adapter knows only statuses, and takes a bad key for one caller's affair.
+        let needs_a_broker =
+            matches!(cause, Cause::Maintenance | Cause::LoggedOut | Cause::BadCredentials);
+        if needs_a_broker && subject.is_plain_api() {
+            continue;
+        }
         let status = (cause == Cause::ServerError).then_some(500);
         let verdict = subject.judge(&Fault { status, ..Fault::refused(cause, "") }, lasted);
         let treatment = words::treatment(language, verdict);
@@ -120,6 +133,11 @@ fn recovery(subject: &Subject) -> Vec<String> {
     let (language, breaker) = (subject.context.language, &subject.settings.breaker);
     let (open_for, trials) = (words::span(language, breaker.open_for), breaker.trials);
     let half_open = match breaker.probe_every.map(|every| words::span(language, every)) {
+        Some(every) if subject.caller_probes().is_some() => say!(
+            language,
+            "There is no probe. One call to each path goes through every {every}, and the first success closes it. Otherwise it is half-open after {open_for}.",
+            "プローブはありません。{every} ごとに各パスへの呼び出しを 1 件通し、成功すると閉じます。それ以外は {open_for} の経過後に半開になります。"
+        ),
         Some(every) => say!(
             language,
             "Half-open after {open_for}, or as soon as a probe succeeds. Probes go every {every}, unless a policy sets its own pace.",
@@ -152,6 +170,14 @@ fn while_open(subject: &Subject) -> Vec<String> {
             say!(language, "Observe mode: nothing is refused.", "監視モード：何も拒否しません。"),
             alert,
         ];
+    }
+    if subject.is_plain_api() {
+        let refusals = say!(
+            language,
+            "GET and HEAD are refused at once. Other requests are still sent.",
+            "GET と HEAD を即座に拒否します。ほかのリクエストは送信します。"
+        );
+        return vec![refusals, alert];
     }
     let refusals = say!(
         language,
@@ -187,11 +213,19 @@ fn deadline(subject: &Subject) -> Vec<String> {
             "A read: {deadline} with its retries, and {timeout} for one try. Endpoints known to be slow get longer.",
             "照会：再試行を含めて {deadline}、1 回の試行は {timeout}。遅いと分かっているエンドポイントは延長します。"
         ),
-        say!(
-            language,
-            "An entry: sent within {send_within}, or never.",
-            "新規注文：{send_within} 以内に送信できなければ送りません。"
-        ),
+        if subject.is_plain_api() {
+            say!(
+                language,
+                "Any other request: as long as its caller waits.",
+                "ほかのリクエスト：呼び出し元が待つ限り。"
+            )
+        } else {
+            say!(
+                language,
+                "An entry: sent within {send_within}, or never.",
+                "新規注文：{send_within} 以内に送信できなければ送りません。"
+            )
+        },
     ]
 }
 
@@ -210,11 +244,19 @@ fn tries(subject: &Subject) -> Vec<String> {
             "The guard, for a read: {attempts}, within the deadline and {budget} retries a minute in all.",
             "ガード（照会）：{attempts} 回。制限時間内で、再試行は全体で毎分 {budget} 回までです。"
         ),
-        say!(
-            language,
-            "The guard, for an order: {attempts} while the broker provably does not have it. One that it may have is sent again only if a second copy cannot act.",
-            "ガード（注文）：未受理が確実な間は {attempts} 回までです。受理された可能性がある注文は、二重に執行されない場合に限り再送します。"
-        ),
+        if subject.is_plain_api() {
+            say!(
+                language,
+                "The guard, for any other request: 1.",
+                "ガード（ほかのリクエスト）：1 回。"
+            )
+        } else {
+            say!(
+                language,
+                "The guard, for an order: {attempts} while the broker provably does not have it. One that it may have is sent again only if a second copy cannot act.",
+                "ガード（注文）：未受理が確実な間は {attempts} 回までです。受理された可能性がある注文は、二重に執行されない場合に限り再送します。"
+            )
+        },
         say!(
             language,
             "The adapter and the connection: 1, besides logging in again when a session has expired.",

@@ -6,9 +6,9 @@ use mamori_core::Effect;
 use mamori_testkit::{Mishap, Script, Target};
 use tokio::time::Instant;
 
+use super::checks::RunResult;
 use super::orders::{REPEAT_AFTER, expect_traced, hold, lose_next_reply, repeat_until_done};
 use super::rig::Rig;
-use super::scenario::Ending;
 
 /// The bot's own timeout, and the longer time that the broker takes to answer.
 const GIVES_UP_AFTER: Duration = Duration::from_secs(1);
@@ -19,7 +19,7 @@ const BACKS_OFF_FOR: Duration = Duration::from_secs(10);
 const LONGEST_HOLD: Duration = Duration::from_mins(2);
 
 /// Half of the position is sold. A second sale would fit, so only the guard can stop it.
-pub async fn answered_late(rig: &Rig<'_>) -> Ending {
+pub async fn answered_late(rig: &Rig<'_>) -> RunResult {
     hold(rig, 2).await;
     rig.script(Some(Script::new(Mishap::Slow(ANSWERED_AFTER)).on(Target::Writes).times(1)));
     let received = rig.order_within(Effect::Close, 1, GIVES_UP_AFTER).await;
@@ -34,7 +34,7 @@ pub async fn answered_late(rig: &Rig<'_>) -> Ending {
 }
 
 /// The sale of half is listed almost as late as this kind of broker is known to list orders.
-pub async fn listed_late(rig: &Rig<'_>) -> Ending {
+pub async fn listed_late(rig: &Rig<'_>) -> RunResult {
     hold(rig, 2).await;
     lose_next_reply(rig, rig.subject.capabilities.listing_lag * 4 / 5);
     let received = rig.order(Effect::Close, 1).await;
@@ -48,7 +48,7 @@ pub async fn listed_late(rig: &Rig<'_>) -> Ending {
 }
 
 /// The sale of the whole position gets a 504, and the broker has not taken it.
-pub async fn one_error(rig: &Rig<'_>) -> Ending {
+pub async fn one_error(rig: &Rig<'_>) -> RunResult {
     let (language, subject) = (rig.language, rig.subject);
     hold(rig, 1).await;
     rig.script(Some(Script::new(Mishap::ServerError(504)).on(Target::Writes).times(1)));

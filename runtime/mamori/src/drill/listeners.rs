@@ -11,15 +11,15 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 /// Passes the guard's events on to the alerts, and wakes the rig when health changes.
-pub struct Listener {
+pub struct HealthObserver {
     pub alerts: Arc<Alerts>,
-    pub stirred: Notify,
+    pub health_changed: Notify,
 }
 
-impl Observer for Listener {
+impl Observer for HealthObserver {
     fn observe(&self, event: Event<'_>) {
         if matches!(event, Event::Troubled { .. } | Event::Healthy { .. }) {
-            self.stirred.notify_waiters();
+            self.health_changed.notify_waiters();
         }
         self.alerts.observe(event);
     }
@@ -27,10 +27,10 @@ impl Observer for Listener {
 
 /// Stands in for every notifier.
 #[derive(Default)]
-pub struct Chat(pub Mutex<Vec<Notice>>);
+pub struct RecordingNotifier(pub Mutex<Vec<Notice>>);
 
 #[async_trait]
-impl Notifier for Chat {
+impl Notifier for RecordingNotifier {
     async fn send(&self, notice: &Notice) -> Result<Duration, Undelivered> {
         self.0.lock().push(notice.clone());
         Ok(Duration::ZERO)

@@ -14,17 +14,19 @@ macro_rules! say {
     };
 }
 
+mod checks;
 mod design;
 mod exits;
 mod listeners;
 mod opening;
 mod orders;
+mod plain_api;
 mod recovery;
 mod report;
 mod rig;
 mod scenario;
+mod stand_in;
 mod subject;
-mod words;
 
 use std::num::NonZero;
 use std::thread;
@@ -34,11 +36,12 @@ use jiff::Timestamp;
 use mamori_core::config::ConfigError;
 use parking_lot::Mutex;
 
+use self::report::words;
 pub use self::report::{
     BrokerReport, CallKind, Check, Entry, Happening, Received, Report, Row, Run, Scenario, Totals,
     Verdict,
 };
-use self::subject::{Roster, Subject};
+use self::subject::{Subject, Subjects};
 use crate::Config;
 
 /// A run that is still going after this much real time is stopped, and has not passed.
@@ -48,8 +51,8 @@ const TIME_LIMIT: Duration = Duration::from_secs(25);
 /// own, for 30 seconds at most.
 pub fn run(config: &Config, title: &str) -> Result<Report, ConfigError> {
     let stop_at = Instant::now() + TIME_LIMIT;
-    let Roster { subjects, unsimulated } = Roster::read(config)?;
-    let waiting = Mutex::new(subjects.iter());
+    let Subjects { simulated, unsimulated } = Subjects::read(config)?;
+    let waiting = Mutex::new(simulated.iter());
     let brokers = Mutex::new(Vec::from_iter(unsimulated));
     thread::scope(|scope| {
         for _ in 0..thread::available_parallelism().map_or(1, NonZero::get) {
@@ -80,7 +83,7 @@ fn drill(subject: &Subject, stop_at: Instant) -> BrokerReport {
     let passed = scenarios.iter().all(|scenario| scenario.passed);
     BrokerReport {
         name: subject.name.clone(),
-        kind: subject.simulator.kind,
+        kind: subject.stand_in.kind,
         verdict: if passed { Verdict::Passed } else { Verdict::Failed },
         design: design::sheet(subject),
         scenarios,

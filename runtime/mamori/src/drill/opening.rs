@@ -8,8 +8,8 @@ use mamori_core::status::Entries;
 use mamori_testkit::{Mishap, Script, Target};
 use tokio::time::Instant;
 
+use super::checks::RunResult;
 use super::rig::{CALLER_TIMEOUT, LANE, Opening, Rig, TICK};
-use super::scenario::Ending;
 use super::{Received, words};
 
 const BUSY: Duration = Duration::from_secs(1);
@@ -31,13 +31,13 @@ pub async fn open(rig: &Rig<'_>) -> Result<Opening, String> {
     open_by_calls(rig, BUSY, CALLER_TIMEOUT).await
 }
 
-pub async fn in_a_row(rig: &Rig<'_>) -> Ending {
+pub async fn in_a_row(rig: &Rig<'_>) -> RunResult {
     expect_run_of_failures(rig, open(rig).await?);
     Ok(())
 }
 
 /// The calls are so far apart that no rate's window holds two, and none waits for a retry.
-pub async fn rarely_called(rig: &Rig<'_>) -> Ending {
+pub async fn rarely_called(rig: &Rig<'_>) -> RunResult {
     let gap = match rig.subject.settings.breaker.window {
         RateWindow::Time(span) => RARE.max(span * 2),
         RateWindow::Calls(_) => RARE,
@@ -48,7 +48,7 @@ pub async fn rarely_called(rig: &Rig<'_>) -> Ending {
 }
 
 /// Failures come in runs too short for `failures`, and callers do not wait for retries.
-pub async fn failure_rate(rig: &Rig<'_>) -> Ending {
+pub async fn failure_rate(rig: &Rig<'_>) -> RunResult {
     let breaker = &rig.subject.settings.breaker;
     let (rate, longest) = (breaker.failure_rate.unwrap_or(1.0), breaker.failures - 1);
     let break_even = rate / (1.0 - rate);
@@ -60,7 +60,7 @@ pub async fn failure_rate(rig: &Rig<'_>) -> Ending {
     reach_rate(rig, rate, outage().times(run)).await
 }
 
-pub async fn slow_rate(rig: &Rig<'_>) -> Ending {
+pub async fn slow_rate(rig: &Rig<'_>) -> RunResult {
     let breaker = &rig.subject.settings.breaker;
     if breaker.slow_after >= rig.subject.time_limits().0 {
         return Err(say!(
@@ -92,7 +92,7 @@ async fn open_by_calls(rig: &Rig<'_>, gap: Duration, limit: Duration) -> Result<
 }
 
 /// Calls as fast as the rate limit allows, and renews `script` whenever it has run out.
-async fn reach_rate(rig: &Rig<'_>, rate: f64, script: Script) -> Ending {
+async fn reach_rate(rig: &Rig<'_>, rate: f64, script: Script) -> RunResult {
     let (breaker, pace) = (&rig.subject.settings.breaker, rig.subject.pace());
     let under_way = breaker.slow_after.div_duration_f64(pace) as u64;
     let enough = (u64::from(breaker.min_calls) + MARGIN) * 4 + under_way;
@@ -127,12 +127,8 @@ fn expect_run_of_failures(rig: &Rig<'_>, opening: Opening) {
     let most = u64::from(breaker.failures);
     let by_rate = breaker.failure_rate.map(|rate| fewest_for(rig, rate));
     expect_opening(rig, opening, by_rate.unwrap_or(most).min(most), most);
-    let language = rig.language;
-    rig.expect(
-        say!(language, "Entries once it is open", "開いた後の新規注文"),
-        words::entries(language, Entries::Blocked),
-        words::entries(language, rig.broker.status().entries),
-    );
+    let what = say!(rig.language, "Entries once it is open", "開いた後の新規注文");
+    rig.expect_entries(what, Entries::Blocked);
 }
 
 fn expect_opening(rig: &Rig<'_>, opening: Opening, fewest: u64, most: u64) {

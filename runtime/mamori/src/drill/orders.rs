@@ -6,9 +6,9 @@ use mamori_core::Effect;
 use mamori_testkit::{Mishap, Script, Target};
 use tokio::time::Instant;
 
+use super::checks::RunResult;
 use super::opening::open;
 use super::rig::Rig;
-use super::scenario::Ending;
 use super::{Received, words};
 
 /// How long the late order stays out of the broker's lists.
@@ -17,16 +17,16 @@ const LATE_BY: Duration = Duration::from_secs(20);
 pub const REPEAT_AFTER: Duration = Duration::from_secs(5);
 const REPEATS: u64 = 30;
 
-pub async fn lost_reply(rig: &Rig<'_>) -> Ending {
+pub async fn lost_reply(rig: &Rig<'_>) -> RunResult {
     lose_the_reply(rig, Duration::ZERO).await
 }
 
-pub async fn listed_late(rig: &Rig<'_>) -> Ending {
+pub async fn listed_late(rig: &Rig<'_>) -> RunResult {
     lose_the_reply(rig, LATE_BY).await
 }
 
-pub async fn safe_state(rig: &Rig<'_>) -> Ending {
-    let (language, lot) = (rig.language, rig.subject.simulator.quantity.normalize());
+pub async fn safe_state(rig: &Rig<'_>) -> RunResult {
+    let (language, lot) = (rig.language, rig.subject.stand_in.lot().normalize());
     let writes = || rig.simulation.counts().writes;
     hold(rig, 1).await;
     rig.expect(say!(language, "Position before the outage", "障害前の建玉"), lot, rig.position());
@@ -53,7 +53,7 @@ pub async fn safe_state(rig: &Rig<'_>) -> Ending {
 }
 
 /// The broker takes an order and the connection breaks. The bot repeats it, as bots do.
-async fn lose_the_reply(rig: &Rig<'_>, late_by: Duration) -> Ending {
+async fn lose_the_reply(rig: &Rig<'_>, late_by: Duration) -> RunResult {
     lose_next_reply(rig, late_by);
     let received = rig.order(Effect::Open, 1).await;
     let (received, _) = repeat_until_done(rig, Effect::Open, received).await;
@@ -85,8 +85,8 @@ pub async fn repeat_until_done(
 }
 
 /// Checks that the broker has `orders` orders and one lot, and that the bot was given its order.
-pub fn expect_traced(rig: &Rig<'_>, orders: u64, received: Received, advice: &str) -> Ending {
-    let (language, lot) = (rig.language, rig.subject.simulator.quantity.normalize());
+pub fn expect_traced(rig: &Rig<'_>, orders: u64, received: Received, advice: &str) -> RunResult {
+    let (language, lot) = (rig.language, rig.subject.stand_in.lot().normalize());
     let placed = rig.simulation.venue(|venue| venue.placed());
     rig.expect(
         say!(language, "Orders at the broker", "ブローカーが受け付けた注文"),

@@ -8,19 +8,23 @@ use mamori_core::status::Entries;
 use mamori_testkit::{Mishap, Script, Target};
 use tokio::time::{Instant, sleep};
 
+use super::checks::RunResult;
 use super::opening::{is_open, open};
 use super::rig::{CALLER_TIMEOUT, LANE, Rig, TICK};
-use super::scenario::Ending;
 use super::{Received, words};
 
 const CALLS_WHILE_OPEN: u32 = 10;
 /// Time for a notice that is due to reach the chat.
-const DELIVERY: Duration = Duration::from_secs(10);
+pub const DELIVERY: Duration = Duration::from_secs(10);
 
-pub async fn while_open(rig: &Rig<'_>) -> Ending {
+pub async fn while_open(rig: &Rig<'_>) -> RunResult {
     let (language, began) = (rig.language, rig.simulation.now());
     let first = open(rig).await?;
-    let gap = (rig.open_until() - Instant::now()) / (CALLS_WHILE_OPEN + 1);
+    // With no probe to send, one of these calls is let through in its place.
+    let caller_probes = rig.subject.caller_probes();
+    let let_through = u64::from(caller_probes.is_some());
+    let span = (rig.open_until() - Instant::now()).min(caller_probes.unwrap_or(Duration::MAX));
+    let gap = span / (CALLS_WHILE_OPEN + 1);
     let gap = Duration::from_millis(gap.min(Duration::from_secs(5)).as_millis() as u64);
     let (mut through, mut refused) = (0, 0);
     for _ in 0..CALLS_WHILE_OPEN {
@@ -30,19 +34,19 @@ pub async fn while_open(rig: &Rig<'_>) -> Ending {
         through += rig.faulted() - before;
         rig.wait(gap).await;
     }
-    let calls = CALLS_WHILE_OPEN;
-    rig.expect(
+    let calls = u64::from(CALLS_WHILE_OPEN);
+    rig.expect_count(
         say!(
             language,
             "Of {calls} calls, requests that reached the broker",
             "{calls} 回の呼び出しのうち、ブローカーに届いた数"
         ),
-        0,
+        0..=let_through,
         through,
     );
-    rig.expect(
+    rig.expect_count(
         say!(language, "Callers refused at once", "即座に拒否を受け取った呼び出し"),
-        calls,
+        calls - let_through..=calls,
         refused,
     );
 
@@ -65,7 +69,7 @@ pub async fn while_open(rig: &Rig<'_>) -> Ending {
 }
 
 /// One caller at a time until one trial is left, and then a crowd, of which one may pass.
-pub async fn trials(rig: &Rig<'_>) -> Ending {
+pub async fn trials(rig: &Rig<'_>) -> RunResult {
     let (language, breaker) = (rig.language, &rig.subject.settings.breaker);
     open(rig).await?;
     let announced = rig.subject.alerts.wait + DELIVERY;
@@ -88,7 +92,7 @@ pub async fn trials(rig: &Rig<'_>) -> Ending {
     }
     let caller = async || (rig.read(CALLER_TIMEOUT).await == Received::Answer).then(Instant::now);
     let closing = async {
-        // A leap would time out the calls that are under way.
+        // A skip would time out the calls that are under way.
         rig.watch(sleep(CALLER_TIMEOUT), is_closed).await;
         // Those that waited for the trial set out at this very moment, and are no trials.
         let (now, requests) = (rig.simulation.now(), rig.simulation.received());
@@ -117,16 +121,16 @@ pub async fn trials(rig: &Rig<'_>) -> Ending {
         let each = u64::from(rig.subject.capabilities.endpoints.balance.cost);
         rig.expect(what, trials * each, requests);
     }
-    expect_state(
-        rig,
-        say!(language, "The breaker afterwards", "その後のブレーカー"),
-        Circuit::Closed,
-    );
-    rig.expect(
-        say!(language, "Entries afterwards", "その後の新規注文"),
-        words::entries(language, Entries::Allowed),
-        words::entries(language, rig.broker.status().entries),
-    );
+    expect_recovered(rig).await;
+    Ok(())
+}
+
+/// Checks that the breaker has closed, and that an alert gets its recovery notice.
+pub async fn expect_recovered(rig: &Rig<'_>) {
+    let language = rig.language;
+    let what = say!(language, "The breaker afterwards", "その後のブレーカー");
+    expect_state(rig, what, Circuit::Closed);
+    rig.expect_entries(say!(language, "Entries afterwards", "その後の新規注文"), Entries::Allowed);
 
     rig.simulation.clear();
     rig.wait(rig.subject.alerts.settle + DELIVERY).await;
@@ -139,10 +143,9 @@ pub async fn trials(rig: &Rig<'_>) -> Ending {
         rig.notices(|topic| matches!(topic, Topic::Detected { .. })),
         rig.notices(|topic| matches!(topic, Topic::Recovered { .. })),
     );
-    Ok(())
 }
 
-pub async fn failed_trial(rig: &Rig<'_>) -> Ending {
+pub async fn failed_trial(rig: &Rig<'_>) -> RunResult {
     let language = rig.language;
     open(rig).await?;
     await_trials(rig, false).await;
@@ -164,6 +167,10 @@ pub async fn failed_trial(rig: &Rig<'_>) -> Ending {
     );
 
     rig.wait((rig.open_until() - Instant::now()).saturating_sub(TICK * 2)).await;
+    if rig.subject.caller_probes().is_some() {
+        // This call goes in place of a probe.
+        rig.read(TICK).await;
+    }
     let open_for = words::span(language, rig.subject.settings.breaker.open_for);
     rig.expect(
         say!(

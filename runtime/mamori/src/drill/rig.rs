@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::Method;
 use jiff::Timestamp;
 use mamori_alerts::{Alerts, Destination};
 use mamori_core::clock::{Random, between};
@@ -13,15 +14,16 @@ use mamori_core::notice::{Language, Topic, Wording};
 use mamori_core::policy::Class;
 use mamori_core::store::MemoryStore;
 use mamori_core::trading::{Journal, Outcome};
+use mamori_core::transport::{OUTCOME_HEADER, Request};
 use mamori_core::{
-    Broker, CallError, Caller, Clock, Context, Decimal, Effect, Fault, Lane, OrderRequest, Side,
+    Broker, CallError, Caller, Cause, Context, Decimal, Effect, Fault, Lane, OrderRequest, Side,
 };
 use mamori_testkit::{Mishap, Script, Simulation};
 use tokio::sync::Notify;
 use tokio::time::{Instant, advance, sleep, sleep_until, timeout};
 
-use super::listeners::{Chat, Listener};
-use super::subject::{ADDRESS, Subject};
+use super::listeners::{HealthObserver, RecordingNotifier};
+use super::subject::Subject;
 use super::{CallKind, Check, Entry, Happening, Received, Run, Totals};
 
 /// The lane of the drill's read, the balance, and so the breaker that it watches.
@@ -30,22 +32,22 @@ pub const LANE: Lane = Lane::Account;
 pub const TICK: Duration = Duration::from_millis(1);
 /// The longest that a caller waits, whatever the deadline.
 pub const CALLER_TIMEOUT: Duration = Duration::from_secs(120);
-/// Every timer fires on time for this long, or for `PROBES_LIVED` probes. Then waits leap.
-const TIME_LIVED: Duration = Duration::from_mins(20);
-const PROBES_LIVED: u32 = 240;
-/// The shortest leap, and how often a breaker that may change unannounced is looked at.
-const GLANCE: Duration = Duration::from_millis(250);
+/// Every timer fires on time for this long, or for `FULL_DETAIL_PROBES` probes. Then waits skip.
+const FULL_DETAIL_FOR: Duration = Duration::from_mins(20);
+const FULL_DETAIL_PROBES: u32 = 240;
+/// The shortest skip, and how often a breaker that may change unannounced is looked at.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct Rig<'a> {
     pub subject: &'a Subject,
     pub language: Language,
     pub simulation: Simulation,
     pub broker: Broker,
-    listener: Arc<Listener>,
-    chat: Arc<Chat>,
+    observer: Arc<HealthObserver>,
+    chat: Arc<RecordingNotifier>,
     wording: Wording,
     began: Cell<Timestamp>,
-    leaps_from: Instant,
+    skips_from: Instant,
     record: RefCell<Record>,
 }
 
@@ -71,32 +73,33 @@ struct Record {
 
 impl<'a> Rig<'a> {
     pub async fn start(subject: &'a Subject) -> Result<Self, ConfigError> {
-        let clock = Clock::starting_at(subject.simulator.trading_time);
-        let simulation = subject.simulator.start(clock.clone());
+        let (simulation, clock) = subject.stand_in.start();
         let transport = Arc::new(simulation.clone());
         let random = Random::seeded(1);
         let context = Context { transport, clock, random, ..subject.context.clone() };
-        let (store, chat) = (Arc::new(MemoryStore::default()), Arc::new(Chat::default()));
+        let (store, chat) =
+            (Arc::new(MemoryStore::default()), Arc::new(RecordingNotifier::default()));
         let to = vec![Destination::new("drill", chat.clone())];
         let alerts = Alerts::start(subject.alerts.clone(), to, vec![], store.clone(), &context);
-        let listener = Arc::new(Listener { alerts: alerts.await, stirred: Notify::new() });
-        let adapter = subject.simulator.adapter(ADDRESS, &context)?;
+        let observer =
+            Arc::new(HealthObserver { alerts: alerts.await, health_changed: Notify::new() });
+        let adapter = subject.stand_in.adapter(&context)?;
         let broker = Broker::builder(&subject.name, adapter, &context)
             .settings(subject.settings.clone())
             .policies(subject.policies.clone())
-            .journal(Journal::new(store, listener.clone()))
-            .observer(listener.clone());
-        let probes = subject.settings.breaker.probe_every.map(|every| every * PROBES_LIVED);
+            .journal(Journal::new(store, observer.clone()))
+            .observer(observer.clone());
+        let probes = subject.settings.breaker.probe_every.map(|every| every * FULL_DETAIL_PROBES);
         Ok(Self {
             subject,
             language: context.language,
             broker: broker.start().await,
             wording: Wording::of(&context),
             began: Cell::new(simulation.now()),
-            leaps_from: Instant::now() + probes.unwrap_or(TIME_LIVED).min(TIME_LIVED),
+            skips_from: Instant::now() + probes.unwrap_or(FULL_DETAIL_FOR).min(FULL_DETAIL_FOR),
             record: RefCell::default(),
             simulation,
-            listener,
+            observer,
             chat,
         })
     }
@@ -129,7 +132,7 @@ impl<'a> Rig<'a> {
         let state = lane.map_or(Circuit::Closed, |lane| lane.circuit);
         if self.record.borrow_mut().circuit.replace(state) != Some(state) {
             self.note(Happening::Breaker { state });
-            self.listener.stirred.notify_waiters();
+            self.observer.health_changed.notify_waiters();
             if state == Circuit::Open {
                 let now =
                     Opening { at: Instant::now(), faulted: self.faulted(), class: status.class };
@@ -158,7 +161,7 @@ impl<'a> Rig<'a> {
 
     /// What the simulator's account holds.
     pub fn position(&self) -> Decimal {
-        self.simulation.venue(|venue| venue.position(self.subject.simulator.symbol)).normalize()
+        self.simulation.venue(|venue| venue.position(self.subject.stand_in.symbol())).normalize()
     }
 
     /// The last fault that a caller was given.
@@ -171,8 +174,11 @@ impl<'a> Rig<'a> {
         self.chat.0.lock().iter().filter(|notice| wanted(&notice.topic)).count() as u64
     }
 
-    /// Reads the balance, as a caller that hangs up after `limit`.
+    /// Reads the balance, or anything at a plain API, as a caller that hangs up after `limit`.
     pub async fn read(&self, limit: Duration) -> Received {
+        if self.subject.is_plain_api() {
+            return self.request(CallKind::Get, Method::GET, limit).await;
+        }
         let call = async { self.broker.balance(&caller()).await.map(|_| Outcome::Answered) };
         self.call(CallKind::Balance, limit, call).await
     }
@@ -190,15 +196,20 @@ impl<'a> Rig<'a> {
 
     /// The same, as a caller that hangs up after `limit`.
     pub async fn order_within(&self, effect: Effect, lots: u8, limit: Duration) -> Received {
-        let (deed, side) = match effect {
+        let (kind, side) = match effect {
             Effect::Open => (CallKind::Entry, Side::Buy),
             Effect::Close => (CallKind::Exit, Side::Sell),
         };
-        let simulator = self.subject.simulator;
-        let quantity = simulator.quantity.saturating_mul(lots.into());
-        let order = OrderRequest::market(effect, side, simulator.symbol, quantity);
+        let stand_in = &self.subject.stand_in;
+        let quantity = stand_in.lot().saturating_mul(lots.into());
+        let order = OrderRequest::market(effect, side, stand_in.symbol(), quantity);
         let call = async { self.broker.place(&caller(), order).await.map(|done| done.outcome) };
-        self.call(deed, limit, call).await
+        self.call(kind, limit, call).await
+    }
+
+    /// Sends a plain API a POST.
+    pub async fn post(&self) -> Received {
+        self.request(CallKind::Post, Method::POST, CALLER_TIMEOUT).await
     }
 
     /// Lets `span` pass.
@@ -216,7 +227,7 @@ impl<'a> Rig<'a> {
     }
 
     /// Adds the record to `run`.
-    pub fn write_up(&self, run: &mut Run) {
+    pub fn add_record_to(&self, run: &mut Run) {
         let Record { mut timeline, checks, earlier_requests, .. } = self.record.take();
         timeline.extend(self.chat.0.lock().iter().map(|notice| Entry {
             at_ms: self.offset(notice.at),
@@ -232,36 +243,71 @@ impl<'a> Rig<'a> {
             position: self.position(),
             ..Totals::of_calls(&timeline)
         };
-        run.entries_at_end = Some(self.broker.status().entries);
+        run.entries_at_end = (!self.subject.is_plain_api()).then(|| self.broker.status().entries);
         run.took_ms = self.offset(self.simulation.now());
         (run.timeline, run.checks) = (timeline, checks);
     }
 
+    /// Makes a typed call.
     async fn call(
         &self,
-        deed: CallKind,
+        kind: CallKind,
         limit: Duration,
         call: impl Future<Output = Result<Outcome, CallError>>,
+    ) -> Received {
+        let answer = async {
+            let result = call.await;
+            let received = match &result {
+                Ok(Outcome::Answered) => Received::Answer,
+                Ok(_) => Received::Traced,
+                Err(CallError::Failed(fault)) => {
+                    self.record.borrow_mut().last_fault = Some(Fault::clone(fault));
+                    Received::Error
+                }
+                Err(CallError::Unknown { .. }) => Received::Unknown,
+                Err(_) => Received::Refusal,
+            };
+            (received, result.err().map(|error| error.to_string()))
+        };
+        self.record_call(kind, limit, answer).await
+    }
+
+    /// Makes a request at the drop-in port.
+    async fn request(&self, kind: CallKind, method: Method, limit: Duration) -> Received {
+        let mut request = Request::default();
+        *request.method_mut() = method;
+        let answer = async {
+            let reply = self.broker.answer(request).await.reply.start;
+            let received = match reply.header(OUTCOME_HEADER.as_str()) {
+                _ if reply.status.is_success() => return (Received::Answer, None),
+                Some("refused") => Received::Refusal,
+                Some("unknown") => Received::Unknown,
+                _ => Received::Error,
+            };
+            let message = reply.status.to_string();
+            if received == Received::Error {
+                let fault = Fault::maybe_accepted(Cause::ServerError, "").with_reply(reply);
+                self.record.borrow_mut().last_fault = Some(fault);
+            }
+            (received, Some(message))
+        };
+        self.record_call(kind, limit, answer).await
+    }
+
+    /// Waits `limit` at most for what a caller receives and the error that it reads.
+    async fn record_call(
+        &self,
+        kind: CallKind,
+        limit: Duration,
+        answer: impl Future<Output = (Received, Option<String>)>,
     ) -> Received {
         let asked = Instant::now();
         // Recorded before the breaker is looked at, so that a cause comes before its effect.
         let recorded = async {
-            let result = timeout(limit, call).await;
-            let received = match &result {
-                Ok(Ok(Outcome::Answered)) => Received::Answer,
-                Ok(Ok(Outcome::Recovered | Outcome::Replayed)) => Received::Traced,
-                Ok(Err(CallError::Failed(_))) => Received::Error,
-                Ok(Err(CallError::Unknown { .. })) => Received::Unknown,
-                Ok(Err(CallError::Refused(_) | CallError::Conflict { .. })) => Received::Refusal,
-                Err(_) => Received::Nothing,
-            };
-            let error = result.ok().and_then(Result::err);
-            let message = error.as_ref().map(ToString::to_string);
-            if let Some(CallError::Failed(fault)) = error {
-                self.record.borrow_mut().last_fault = Some(*fault);
-            }
+            let (received, message) =
+                timeout(limit, answer).await.unwrap_or((Received::Nothing, None));
             let waited_ms = millis(asked.elapsed());
-            self.note(Happening::Call { deed, received, message, waited_ms });
+            self.note(Happening::Call { kind, received, message, waited_ms });
             received
         };
         self.watch(recorded, |_| false).await.unwrap_or(Received::Nothing)
@@ -276,7 +322,7 @@ impl<'a> Rig<'a> {
         let mut task = std::pin::pin!(task);
         let probed = self.subject.settings.breaker.probe_every.is_some();
         loop {
-            let stirred = self.listener.stirred.notified();
+            let health_changed = self.observer.health_changed.notified();
             let state = self.circuit();
             if wanted(state) {
                 return None;
@@ -285,7 +331,7 @@ impl<'a> Rig<'a> {
             let look_again = match state {
                 Circuit::Open if self.open_until() > Instant::now() => Some(self.open_until()),
                 Circuit::Closed if !self.broker.observes() => None,
-                _ => probed.then(|| Instant::now() + GLANCE),
+                _ => probed.then(|| Instant::now() + POLL_INTERVAL),
             };
             tokio::select! {
                 biased;
@@ -293,25 +339,25 @@ impl<'a> Rig<'a> {
                     self.circuit();
                     return Some(result);
                 }
-                () = stirred => {}
+                () = health_changed => {}
                 () = sleep_until(look_again.unwrap_or_else(Instant::now)), if look_again.is_some() => {}
             }
         }
     }
 
-    /// A long wait goes in leaps that double. Each fires a timer once, so ten years cost little
+    /// A long wait goes in skips that double. Each fires a timer once, so ten years cost little
     /// more than an hour does.
     async fn pass(&self, span: Duration) {
         let (start, end) = (Instant::now(), Instant::now() + span);
-        sleep_until(end.min(self.leaps_from.max(start))).await;
+        sleep_until(end.min(self.skips_from.max(start))).await;
         // With no probes, a short wait is cheap, and nothing can end a long one early.
         let shortest = match self.subject.settings.breaker.probe_every {
-            Some(_) => GLANCE,
+            Some(_) => POLL_INTERVAL,
             None => CALLER_TIMEOUT.max(span / 2),
         };
         while end - Instant::now() > shortest.min(CALLER_TIMEOUT) {
             advance(start.elapsed().max(shortest).min(end - Instant::now() - TICK)).await;
-            // What the leap woke must end before the next one, or it would time out.
+            // What the skip woke must end before the next one, or it would time out.
             sleep(TICK).await;
         }
         sleep_until(end).await;

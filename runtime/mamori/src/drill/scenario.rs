@@ -1,7 +1,5 @@
 //! The scenarios, and how one run of one is played.
 
-use std::fmt::Display;
-use std::ops::RangeInclusive;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::time::{Duration, Instant};
@@ -10,16 +8,17 @@ use mamori_core::policy::Impact;
 use mamori_core::settings::Mode;
 use tokio::time::sleep;
 
+use super::checks::RunResult;
 use super::rig::{CALLER_TIMEOUT, Rig};
 use super::subject::Subject;
-use super::{Check, Received, Run, Scenario, exits, opening, orders, recovery, words};
+use super::{Received, Run, Scenario, exits, opening, orders, plain_api, recovery, words};
 
 /// Time for the login and the first health check.
 const SETTLING: Duration = Duration::from_secs(5);
+/// It follows those about orders, so that a number means one thing throughout a report.
+const PLAIN_API_SCENARIO: u8 = 8;
 
-/// A run fails on a missed check, or with a reason of its own.
-pub type Ending = Result<(), String>;
-type Play = for<'a> fn(&'a Rig<'a>) -> Pin<Box<dyn Future<Output = Ending> + 'a>>;
+type Play = for<'a> fn(&'a Rig<'a>) -> Pin<Box<dyn Future<Output = RunResult> + 'a>>;
 
 pub fn play_all(subject: &Subject, stop_at: Instant) -> Vec<Scenario> {
     let (language, breaker) = (subject.context.language, &subject.settings.breaker);
@@ -43,7 +42,11 @@ pub fn play_all(subject: &Subject, stop_at: Instant) -> Vec<Scenario> {
     if breaker.slow_rate.is_some() {
         triggers.push(run!(opening::slow_rate, "Answers are slow", "応答の遅延"));
     }
-    let scenarios = [
+    let recovery = match subject.caller_probes() {
+        Some(_) => run!(plain_api::recovery_without_probe, "The API recovers", "API が復旧する"),
+        None => run!(recovery::trials, "The broker recovers", "ブローカーが復旧する"),
+    };
+    let of_the_breaker = [
         (say!(language, "Failures open the breaker", "障害でブレーカーが開く"), triggers),
         (
             say!(
@@ -55,12 +58,33 @@ pub fn play_all(subject: &Subject, stop_at: Instant) -> Vec<Scenario> {
         ),
         (
             say!(language, "Limited trials return it to normal", "限られた試行で通常に戻る"),
-            vec![run!(recovery::trials, "The broker recovers", "ブローカーが復旧する")],
+            vec![recovery],
         ),
         (
             say!(language, "A failed trial opens it again", "試行に失敗すると再び開く"),
             vec![run!(recovery::failed_trial, "The outage goes on", "障害が続いている")],
         ),
+    ];
+    let scenario = |(number, (title, runs)): (u8, (String, Vec<Run>))| Scenario {
+        number,
+        title,
+        passed: runs.iter().all(|run| run.failure.is_none()),
+        runs,
+    };
+    if subject.is_plain_api() {
+        let title = say!(
+            language,
+            "A plain API gets each POST once, even in an outage",
+            "一般の API への POST は、障害中も 1 回だけ送る"
+        );
+        let runs = vec![
+            run!(plain_api::lost_reply, "Its reply is lost", "応答が失われる"),
+            run!(plain_api::post_while_open, "The breaker is open", "ブレーカーが開いている"),
+        ];
+        let of_posts = (PLAIN_API_SCENARIO, (title, runs));
+        return (1..).zip(of_the_breaker).chain([of_posts]).map(scenario).collect();
+    }
+    let of_orders = [
         (
             say!(
                 language,
@@ -91,13 +115,7 @@ pub fn play_all(subject: &Subject, stop_at: Instant) -> Vec<Scenario> {
             vec![run!(exits::one_error, "The exit gets one 504", "決済注文に 504 が 1 回返る")],
         ),
     ];
-    let scenario = |(number, (title, runs)): (u8, (String, Vec<Run>))| Scenario {
-        number,
-        title,
-        passed: runs.iter().all(|run| run.failure.is_none()),
-        runs,
-    };
-    (1..).zip(scenarios).map(scenario).collect()
+    (1..).zip(of_the_breaker.into_iter().chain(of_orders)).map(scenario).collect()
 }
 
 /// Plays one run on a fresh guard and simulator, in a runtime whose clock is paused.
@@ -118,16 +136,16 @@ fn play(subject: &Subject, title: String, play: Play, stop_at: Instant) -> Run {
                 sleep(Duration::from_secs(1)).await;
             }
         };
-        let ending = tokio::select! {
+        let result = tokio::select! {
             biased;
             () = time_limit => Err(out_of_time),
-            ending = async { warm_up(&rig).await?; play(&rig).await } => ending,
+            result = async { warm_up(&rig).await?; play(&rig).await } => result,
         };
         let advice = advice(&rig);
-        rig.write_up(&mut run);
+        rig.add_record_to(&mut run);
         let missed = run.checks.iter().find(|check| !check.passed);
         let mut reasons = Vec::from_iter(missed.map(|check| words::missed(language, check)));
-        reasons.extend(ending.err());
+        reasons.extend(result.err());
         if reasons.is_empty() {
             return Ok(());
         }
@@ -136,15 +154,15 @@ fn play(subject: &Subject, title: String, play: Play, stop_at: Instant) -> Run {
     };
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
-    let ending = runtime.map_err(|error| error.to_string()).and_then(|runtime| {
+    let result = runtime.map_err(|error| error.to_string()).and_then(|runtime| {
         catch_unwind(AssertUnwindSafe(|| runtime.block_on(playing))).unwrap_or_else(|_| {
             Err(say!(language, "A plugin panicked.", "プラグインが異常終了しました。"))
         })
     });
-    Run { failure: ending.err(), ..run }
+    Run { failure: result.err(), ..run }
 }
 
-async fn warm_up(rig: &Rig<'_>) -> Ending {
+async fn warm_up(rig: &Rig<'_>) -> RunResult {
     rig.wait(SETTLING.max(rig.subject.pace())).await;
     rig.begin();
     let received = rig.read(CALLER_TIMEOUT).await;
@@ -177,24 +195,4 @@ fn advice(rig: &Rig<'_>) -> Option<String> {
             "ポリシーは {fault} を「{treatment}」と扱います。`policies` と `[policy.rules]` を確認してください。"
         )
     })
-}
-
-impl Rig<'_> {
-    /// Records whether `found` is what was `expected`.
-    pub fn expect(&self, what: String, expected: impl Display, found: impl Display) {
-        let (expected, found) = (expected.to_string(), found.to_string());
-        self.record(Check { what, passed: expected == found, expected, found });
-    }
-
-    /// Records whether a count is in its `expected` range.
-    pub fn expect_count(&self, what: String, expected: RangeInclusive<u64>, found: u64) {
-        let (passed, (least, most)) = (expected.contains(&found), expected.into_inner());
-        let expected = match (least, most) {
-            _ if least == most => least.to_string(),
-            (_, u64::MAX) => say!(self.language, "at least {least}", "{least} 以上"),
-            (0, _) => say!(self.language, "at most {most}", "{most} 以下"),
-            _ => say!(self.language, "{least} to {most}", "{least}〜{most}"),
-        };
-        self.record(Check { what, expected, found: found.to_string(), passed });
-    }
 }

@@ -10,18 +10,16 @@ use mamori_core::settings::{BrokerSettings, Defaults};
 use mamori_core::{
     BrokerPlugin, Capabilities, Case, Clock, Context, Effect, Fault, OrderRequest, Side,
 };
-use mamori_testkit::{SimulatorPlugin, Switchboard};
+use mamori_testkit::{InProcessNetwork, SimulatorPlugin};
 
+use super::stand_in::{ADDRESS, StandIn};
 use super::{BrokerReport, Verdict};
 use crate::{Config, Plan};
-
-/// Where an adapter believes its simulator to be. Nothing listens there, and nothing connects.
-pub const ADDRESS: &str = "127.0.0.1:1";
 
 /// One broker's settings, with the simulator that stands in for it.
 pub struct Subject {
     pub name: String,
-    pub simulator: &'static SimulatorPlugin,
+    pub stand_in: StandIn,
     pub settings: BrokerSettings,
     pub policies: Policies,
     pub alerts: AlertSettings,
@@ -33,12 +31,12 @@ pub struct Subject {
 }
 
 /// A config's brokers.
-pub struct Roster {
-    pub subjects: Vec<Subject>,
+pub struct Subjects {
+    pub simulated: Vec<Subject>,
     pub unsimulated: Vec<BrokerReport>,
 }
 
-impl Roster {
+impl Subjects {
     /// Plans a twin of `config`, whose brokers have their simulators' addresses and credentials.
     pub fn read(config: &Config) -> Result<Self, ConfigError> {
         let mut root = config.rest();
@@ -57,16 +55,17 @@ impl Roster {
             check_name(&name).map_err(|problem| section.error("", problem))?;
             let kind = BrokerPlugin::named_in(&mut section)?.kind;
             let settings = BrokerSettings::take(&mut section, &defaults)?;
-            let simulator = SimulatorPlugin::find(kind).ok();
+            let stand_in = StandIn::find(kind, &section)?;
             // A rule may name a broker that has no simulator, so another holds its place.
-            if let Some(stand_in) = simulator.or(SimulatorPlugin::all().first().copied()) {
-                twins += &format!("[brokers.{name}]\n{}", stand_in.section(ADDRESS));
+            let any = || Some(SimulatorPlugin::all().first()?.section(ADDRESS));
+            if let Some(keys) = stand_in.as_ref().map(|it| it.section.clone()).or_else(any) {
+                twins += &format!("[brokers.{name}]\n{keys}");
                 if let Some(policies) = section.take::<Vec<String>>("policies")? {
                     twins += &format!("policies = {}\n", serde_json::json!(policies));
                 }
             }
-            match simulator {
-                Some(simulator) => simulated.push((name, simulator, settings, section)),
+            match stand_in {
+                Some(stand_in) => simulated.push((name, stand_in, settings, section)),
                 None => unsimulated.push(BrokerReport {
                     name,
                     kind,
@@ -77,28 +76,24 @@ impl Roster {
             }
         }
 
-        let nowhere = Context::simulated(Arc::new(Switchboard::default()), Clock::system(), 1);
+        let nowhere = Context::simulated(Arc::new(InProcessNetwork::default()), Clock::system(), 1);
         let twin = Config::new(root.over(&Section::from_toml(&twins)?))?;
         let plan = Plan::new(&twin, nowhere)?;
         let mut subjects = Vec::new();
-        for (name, simulator, settings, section) in simulated {
+        for (name, stand_in, settings, section) in simulated {
             let Some(twin) = plan.brokers.iter().find(|twin| twin.name == name) else { continue };
             let context = config.adapt(plan.context.clone());
-            let api = simulator.adapter(ADDRESS, &context)?.api;
+            let api = stand_in.adapter(&context)?.api;
             let capabilities = api.capabilities();
-            let exit = OrderRequest::market(
-                Effect::Close,
-                Side::Sell,
-                simulator.symbol,
-                simulator.quantity,
-            );
+            let exit =
+                OrderRequest::market(Effect::Close, Side::Sell, stand_in.symbol(), stand_in.lot());
             let caps_exits = api.intent(&exit).is_ok_and(|it| it.effect == Some(Effect::Close));
             if let Some(flaw) = settings.rate_limit.flaw(&capabilities.limits) {
                 return Err(section.error("rate_limit", flaw));
             }
             subjects.push(Subject {
                 name,
-                simulator,
+                stand_in,
                 settings,
                 policies: twin.policies.clone(),
                 alerts: alerts.clone(),
@@ -107,11 +102,20 @@ impl Roster {
                 context,
             });
         }
-        Ok(Self { subjects, unsimulated })
+        Ok(Self { simulated: subjects, unsimulated })
     }
 }
 
 impl Subject {
+    pub fn is_plain_api(&self) -> bool {
+        self.capabilities.plain_api
+    }
+
+    /// How often a caller is let through the open breaker, where there is no probe to send.
+    pub fn caller_probes(&self) -> Option<Duration> {
+        self.settings.breaker.probe_every.filter(|_| !self.capabilities.has_probe)
+    }
+
     /// What the policies make of a fault in the drill's read, when it has `lasted` so long.
     pub fn judge(&self, fault: &Fault, lasted: Duration) -> mamori_core::Verdict {
         let case = Case {

@@ -2,6 +2,7 @@
 
 mod page;
 mod timeline;
+pub(super) mod words;
 
 use std::path::Path;
 use std::{fs, io};
@@ -11,8 +12,6 @@ use mamori_core::guard::Circuit;
 use mamori_core::notice::Language;
 use mamori_core::status::Entries;
 use serde::Serialize;
-
-use super::words;
 
 /// The result of a drill. Its sentences are in the config's language.
 #[derive(Clone, Debug, Serialize)]
@@ -72,7 +71,7 @@ pub struct Row {
 /// One claim about the guard, and the runs that test it.
 #[derive(Clone, Debug, Serialize)]
 pub struct Scenario {
-    /// Its place in the report, from 1.
+    /// Its number, which is the same for every broker that has it.
     pub number: u8,
     /// The claim.
     pub title: String,
@@ -93,7 +92,7 @@ pub struct Run {
     pub checks: Vec<Check>,
     /// The calls, and the business result.
     pub totals: Totals,
-    /// Whether entries were allowed at its end, if it started.
+    /// Whether entries were allowed at its end, if it started and the broker takes orders.
     pub entries_at_end: Option<Entries>,
     /// How long it took.
     pub took_ms: u64,
@@ -165,7 +164,7 @@ pub enum Happening {
     /// A call ended.
     Call {
         /// What it was.
-        deed: CallKind,
+        kind: CallKind,
         /// What its caller received.
         received: Received,
         /// The error, as its caller read it.
@@ -192,6 +191,10 @@ pub enum CallKind {
     Entry,
     /// An order that closes it.
     Exit,
+    /// A GET, at a plain API.
+    Get,
+    /// A POST, at a plain API.
+    Post,
 }
 
 /// What a caller received.

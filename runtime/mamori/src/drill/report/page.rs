@@ -1,12 +1,13 @@
 //! The report as one page. maud escapes every value; only the style sheet goes in as it is.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use mamori_core::notice::Language;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
+use super::words;
 use super::{BrokerReport, Report, Run, Scenario, Verdict, timeline};
-use crate::drill::words;
 
 pub fn render(report: &Report) -> Markup {
     let language = report.language;
@@ -54,8 +55,7 @@ fn overview(report: &Report) -> Markup {
     let scenarios = || report.brokers.iter().flat_map(|broker| &broker.scenarios);
     let (all, passed) = (scenarios().count(), scenarios().filter(|it| it.passed).count());
     let skipped = report.brokers.iter().filter(|it| it.verdict == Verdict::NotDrilled).count();
-    let titles = report.brokers.iter().map(|broker| &broker.scenarios).find(|it| !it.is_empty());
-    let columns = titles.map_or(1, Vec::len);
+    let titles: BTreeMap<_, _> = scenarios().map(|it| (it.number, &it.title)).collect();
     html! {
         div.headline.good[report.passed].bad[!report.passed] {
             strong { (words::verdict(language, if report.passed { Verdict::Passed } else { Verdict::Failed })) }
@@ -76,21 +76,28 @@ fn overview(report: &Report) -> Markup {
         table.matrix {
             thead { tr {
                 th { (say!(language, "Broker", "ブローカー")) }
-                @for number in 1..=columns { th { (number) } }
+                @for number in titles.keys() { th { (number) } }
+                @if titles.is_empty() { th {} }
                 th { (say!(language, "Result", "判定")) }
             } }
             @for broker in &report.brokers {
                 tr {
                     th { (name(broker)) }
-                    @for each in &broker.scenarios {
-                        td { a href={ "#" (anchor(broker, each)) } { (tick(language, each.passed)) } }
+                    @if broker.scenarios.is_empty() {
+                        td.quiet colspan=(titles.len().max(1)) { (words::no_simulator(language)) }
+                    } @else {
+                        @for number in titles.keys() {
+                            @match broker.scenarios.iter().find(|each| each.number == *number) {
+                                Some(each) => { td { a href={ "#" (anchor(broker, each)) } { (tick(language, each.passed)) } } }
+                                None => { td.quiet { "–" } }
+                            }
+                        }
                     }
-                    @if broker.scenarios.is_empty() { td.quiet colspan=(columns) { (words::no_simulator(language)) } }
                     td { (badge(language, broker.verdict)) }
                 }
             }
         }
-        ol.claims { @for each in titles.into_iter().flatten() { li { (each.title) } } }
+        ol.claims { @for (number, title) in &titles { li value=(number) { (title) } } }
     }
 }
 
@@ -142,17 +149,20 @@ fn scenario(language: Language, broker: &BrokerReport, scenario: &Scenario) -> M
 fn run(language: Language, run: &Run) -> Markup {
     let totals = &run.totals;
     let took = words::span(language, Duration::from_secs(run.took_ms.div_ceil(1000)));
-    let entries = run.entries_at_end.map(|entries| words::entries(language, entries));
-    let figures = [
+    let mut figures = vec![
         (say!(language, "Calls made", "呼び出し"), totals.calls.to_string()),
         (say!(language, "Succeeded", "成功"), totals.succeeded.to_string()),
         (say!(language, "Refused", "拒否"), totals.refused.to_string()),
         (say!(language, "Requests sent", "送信リクエスト"), totals.requests_at_broker.to_string()),
-        (say!(language, "Orders placed", "成立した注文"), totals.orders_at_broker.to_string()),
-        (say!(language, "Final position", "終了時の建玉"), totals.position.to_string()),
-        (say!(language, "Entries at end", "終了時の新規"), entries.unwrap_or_default()),
-        (say!(language, "Simulated time", "仮想時間"), took),
     ];
+    if let Some(entries) = run.entries_at_end {
+        figures.extend([
+            (say!(language, "Orders placed", "成立した注文"), totals.orders_at_broker.to_string()),
+            (say!(language, "Final position", "終了時の建玉"), totals.position.to_string()),
+            (say!(language, "Entries at end", "終了時の新規"), words::entries(language, entries)),
+        ]);
+    }
+    figures.push((say!(language, "Simulated time", "仮想時間"), took));
     html! {
         article {
             h4 { (run.title) }

@@ -6,8 +6,8 @@ use mamori_core::guard::Circuit;
 use mamori_core::notice::Language;
 use maud::{Markup, html};
 
+use super::words;
 use super::{Entry, Happening, Received, Run};
-use crate::drill::words;
 
 /// The least room between two labels of the axis, and between two marks, in percent.
 const LABEL_ROOM: f64 = 11.0;
@@ -116,8 +116,8 @@ pub fn chart(language: Language, run: &Run) -> Markup {
 /// The timeline in words. Calls in a row that ended alike are one line.
 pub fn log(language: Language, run: &Run) -> Markup {
     let alike = |a: &Entry, b: &Entry| match (&a.happening, &b.happening) {
-        (Happening::Call { deed, received, .. }, Happening::Call { deed: d, received: r, .. }) => {
-            (deed, received) == (d, r)
+        (Happening::Call { kind, received, .. }, Happening::Call { kind: d, received: r, .. }) => {
+            (kind, received) == (d, r)
         }
         _ => false,
     };
@@ -158,15 +158,15 @@ pub fn legend(language: Language) -> Markup {
 fn sentence(language: Language, happening: &Happening, times: usize) -> Markup {
     html! {
         @match happening {
-            Happening::BrokerFails => (say!(language, "The simulator starts to answer account reads with server errors", "シミュレーターが口座の照会にサーバーエラーを返し始める")),
+            Happening::BrokerFails => (say!(language, "The simulator starts to answer reads with server errors", "シミュレーターが照会にサーバーエラーを返し始める")),
             Happening::BrokerSlow => (say!(language, "The simulator starts to answer slowly", "シミュレーターの応答が遅くなる")),
-            Happening::BrokerLosesReply => (say!(language, "The simulator takes the next order, and breaks the connection", "シミュレーターが次の注文を受理し、応答せずに切断する")),
+            Happening::BrokerLosesReply => (say!(language, "The simulator takes the next order or POST, and breaks the connection", "シミュレーターが次の注文または POST を受理し、応答せずに切断する")),
             Happening::BrokerFailsOrder => (say!(language, "The simulator answers the next order with a 504, and does not take it", "シミュレーターが次の注文を受理せず、504 を返す")),
             Happening::BrokerWell => (say!(language, "The simulator recovers", "シミュレーターが復旧する")),
             Happening::Breaker { state } => strong { (say!(language, "Breaker: ", "ブレーカー：")) (words::circuit(language, *state)) },
             Happening::Notice { title } => { (say!(language, "Notice: ", "通知：")) (without_emoji(title)) },
-            Happening::Call { deed, received, message, waited_ms } => {
-                (words::deed(language, *deed))
+            Happening::Call { kind, received, message, waited_ms } => {
+                (words::call(language, *kind))
                 @if times > 1 { " × " (times) }
                 " → " (words::received(language, *received))
                 @if *waited_ms > 0 { " (" (words::span(language, Duration::from_millis(*waited_ms))) ")" }

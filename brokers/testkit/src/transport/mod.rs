@@ -5,6 +5,6 @@ mod control;
 mod in_process;
 mod socket;
 
-pub use self::in_process::Switchboard;
+pub use self::in_process::InProcessNetwork;
 pub(crate) use self::in_process::{PIPE_CAPACITY, as_received};
 pub use self::socket::{Listening, Simulate};

@@ -29,7 +29,7 @@ pub(super) const BOT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The pause after each step, which keeps within any broker's rate limit.
 pub(super) const STEP_PAUSE: Duration = Duration::from_secs(2);
 
-/// A way in.
+/// How a bot calls the guard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Door {
     /// The typed API.
@@ -38,7 +38,7 @@ pub enum Door {
     DropIn,
 }
 
-/// The stage for one test, with default settings. It needs a paused clock.
+/// The fixture of one test, with default settings. It needs a paused clock.
 pub struct Desk {
     /// The simulator's registration.
     pub plugin: &'static SimulatorPlugin,
@@ -48,7 +48,7 @@ pub struct Desk {
     pub broker: Broker,
     /// What the adapter was built with.
     pub context: Context,
-    /// The door that the bot uses.
+    /// How the bot calls the guard.
     pub door: Door,
     store: Arc<MemoryStore>,
     notices: Arc<Notices>,
@@ -104,7 +104,7 @@ impl Desk {
         self.crash_and_restart().await;
     }
 
-    /// A new bot at this desk's door.
+    /// A new bot that calls the guard in that way.
     pub fn new_bot(&self) -> Box<dyn Bot> {
         let broker = self.broker.clone();
         match self.door {
@@ -250,7 +250,8 @@ async fn guard(
 ) -> Broker {
     let policy = |kind| {
         let plugin = PolicyPlugin::find(kind).expect("a linked policy");
-        (plugin.build)(&Section::default(), context).expect("a policy that needs no settings")
+        (plugin.build)(&Section::default(), &Default::default())
+            .expect("a policy that needs no settings")
     };
     let adapter = plugin.adapter(ADDRESS, context).expect("the simulator's own settings");
     Broker::builder(plugin.kind, adapter, context)

@@ -6,7 +6,7 @@ use mamori_core::{
     async_trait,
 };
 
-use crate::shell::{PIPE_CAPACITY, as_received};
+use crate::transport::{PIPE_CAPACITY, as_received};
 use crate::{Abilities, Bot};
 
 /// A broker's drop-in port, for the [`Line`](crate::Line) of a native bot. It does not upgrade.

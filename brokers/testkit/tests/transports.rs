@@ -212,7 +212,7 @@ async fn a_101_hands_the_connection_to_the_stream_face() {
 #[tokio::test]
 async fn the_switchboard_routes_by_address() {
     let (board, broker, chat) =
-        (Switchboard::default(), tiny(false), Webhook::new(Clock::system()));
+        (InProcessNetwork::default(), tiny(false), Webhook::new(Clock::system()));
     board.plug("127.0.0.1:1", broker.clone());
     board.plug("127.0.0.1:2", chat.simulation.clone());
     assert_eq!(post(&board, "http://127.0.0.1:2/hook", "hello").await, Ok(200));

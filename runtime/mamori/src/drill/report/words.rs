@@ -40,12 +40,14 @@ pub fn entries(language: Language, entries: Entries) -> String {
     }
 }
 
-pub fn deed(language: Language, deed: CallKind) -> String {
-    match deed {
+pub fn call(language: Language, kind: CallKind) -> String {
+    match kind {
         CallKind::Positions => say!(language, "Positions read", "建玉照会"),
         CallKind::Balance => say!(language, "Balance read", "残高照会"),
         CallKind::Entry => say!(language, "Entry", "新規注文"),
         CallKind::Exit => say!(language, "Exit", "決済注文"),
+        CallKind::Get => "GET".to_owned(),
+        CallKind::Post => "POST".to_owned(),
     }
 }
 

@@ -52,9 +52,9 @@ impl Simulation {
 
 /// A network in one process: it routes by `host:port`, and refuses every other address.
 #[derive(Clone, Default)]
-pub struct Switchboard(Arc<RwLock<BTreeMap<String, Arc<dyn Transport>>>>);
+pub struct InProcessNetwork(Arc<RwLock<BTreeMap<String, Arc<dyn Transport>>>>);
 
-impl Switchboard {
+impl InProcessNetwork {
     /// Lets `peer` answer at `address`, written as in the URLs that call it.
     pub fn plug(&self, address: &str, peer: impl Transport + 'static) {
         self.0.write().insert(address.to_owned(), Arc::new(peer));
@@ -66,7 +66,7 @@ impl Switchboard {
 }
 
 #[async_trait]
-impl Transport for Switchboard {
+impl Transport for InProcessNetwork {
     async fn send(&self, request: Request) -> Result<Reply, Fault> {
         let peer = self.peer(request.uri().authority().map_or("", |address| address.as_str()))?;
         peer.send(request).await
