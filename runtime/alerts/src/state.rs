@@ -14,6 +14,7 @@ use tokio::time::Instant;
 use crate::cluster::PendingSync;
 use crate::destination::Attempt;
 use crate::documents::{OutboxEntry, RunMarker, StoredIncident};
+use crate::history::StoredWatch;
 use crate::incidents::Incidents;
 use crate::journal::JournalAlerts;
 use crate::moment::Moment;
@@ -55,6 +56,7 @@ pub(crate) struct LockedState {
     pub incidents: Incidents,
     pub outboxes: Vec<Outbox>,
     pub pending: PendingSync,
+    pub watch: StoredWatch,
     suppressor: RepeatSuppressor,
     journal: JournalAlerts,
     /// Set once the last run's mark has been read, which must come before it is overwritten.
@@ -72,7 +74,9 @@ impl AlertState {
         let now = Moment::now(&context.clock);
         let delivery_wanted = destinations.iter().map(|_| Notify::new()).collect();
         let machine = store.is_shared().then(|| context.machine.clone());
+        let store = AlertStore::new(store, context);
         let state = LockedState {
+            watch: StoredWatch::new(&store.daemon, &context.brokers, now.wall),
             incidents: Incidents::new(settings.clone(), context.random.clone(), machine.clone()),
             outboxes: destinations.into_iter().map(|to| Outbox::new(to, now)).collect(),
             pending: PendingSync::default(),
@@ -82,7 +86,7 @@ impl AlertState {
         };
         Self {
             context: context.clone(),
-            store: AlertStore::new(store, context),
+            store,
             services: Mutex::new(KnownServices::new(jobs)),
             locked: Mutex::new(state),
             timer: Notify::new(),
@@ -276,7 +280,9 @@ impl AlertState {
     /// Renews the sign of life or, with `running` off, records a clean stop.
     pub fn mark_alive(&self, running: bool) {
         self.with(|state, now, batch| {
+            state.watch.extend_to(now.wall);
             if let Some(marker) = &mut state.marker {
+                batch.add(&state.watch);
                 marker.at = now.wall;
                 marker.running = running;
                 batch.add(marker);

@@ -8,7 +8,7 @@ use mamori_alerts::DestinationStatus;
 use mamori_core::notice::Language;
 use mamori_core::status::BrokerStatus;
 use mamori_core::trading::Outcome;
-use mamori_core::{Action, Decimal, OrderStatus, Quote, Side};
+use mamori_core::{Action, Decimal, OrderStatus, OrderType, Quote, Side};
 use mamori_scheduler::JobStatus;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -115,18 +115,17 @@ pub struct JournalEntry {
     pub action: Action,
     /// Whether it was taken for an exit, and not an entry.
     pub exit: bool,
-    /// What it trades.
-    pub symbol: Option<String>,
-    /// The sub-account.
-    pub account: Option<String>,
-    /// Buying or selling.
-    pub side: Option<Side>,
-    /// How much.
-    pub quantity: Option<Decimal>,
-    /// Its limit, or else its trigger.
-    pub price: Option<Decimal>,
+    /// What it asks for.
+    #[serde(flatten)]
+    pub terms: Terms,
     /// The broker's ids of the orders that it amends or cancels.
     pub targets: Vec<String>,
+    /// The one order that it amends or cancels, if the journal has it. Listings leave it out.
+    pub target: Option<Terms>,
+    /// The symbols that a cancel of many orders is confined to.
+    pub symbols: Vec<String>,
+    /// The broker's ids of the positions that it closes.
+    pub positions: Vec<String>,
     /// The client id that it went out with.
     pub client_id: Option<String>,
     /// The broker's id of the order that it created.
@@ -137,6 +136,12 @@ pub struct JournalEntry {
     /// `sending`, `refused`, `rejected`, `failed`, `accepted`, `unknown`, `lapsed`, `not-placed`
     /// or `repeated`.
     pub state: String,
+    /// If it is `accepted`, how the broker last showed the order.
+    pub order_status: Option<OrderStatus>,
+    /// How much had traded by then, if the broker said.
+    pub filled: Option<Decimal>,
+    /// If it is an exit, what became of it after the broker's answer.
+    pub followed: Option<mamori_core::status::ExitState>,
     /// Since when it has been in that state.
     #[schema(value_type = String, format = DateTime)]
     pub since: Timestamp,
@@ -153,6 +158,30 @@ pub struct JournalEntry {
     pub repeat_of: Option<String>,
     /// Whether it still bears on other orders, or is still searched for.
     pub open: bool,
+}
+
+/// What an order asks for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Terms {
+    /// What it trades.
+    pub symbol: Option<String>,
+    /// The sub-account.
+    pub account: Option<String>,
+    /// Buying or selling.
+    pub side: Option<Side>,
+    /// How much.
+    pub quantity: Option<Decimal>,
+    /// Its size where that is no quantity, such as `$100` or `50%`.
+    pub other_size: Option<String>,
+    /// Whether it closes all of the position or, with no symbol, all positions.
+    pub whole_position: bool,
+    /// Its type. A cancel has none, and nor has an amendment unless it moves a stop.
+    #[serde(rename = "type")]
+    pub order_type: Option<OrderType>,
+    /// Its limit, or else its trigger.
+    pub price: Option<Decimal>,
+    /// The trigger of a stop.
+    pub trigger: Option<Decimal>,
 }
 
 /// An outcome that the order's caller has not been given.
@@ -178,19 +207,34 @@ pub struct Owed {
 pub struct JournalQuery {
     /// This broker's alone.
     pub broker: Option<String>,
-    /// Those in this state alone.
+    /// Those in these states alone, with commas between them.
     pub state: Option<String>,
     /// Only those that still bear on other orders, or are still searched for.
     pub open: bool,
+    /// Those that arrived at or after this time.
+    #[param(value_type = Option<String>, format = DateTime)]
+    pub since: Option<Timestamp>,
+    /// Those that arrived before this time. For the next page, give the last row's `at`.
+    #[param(value_type = Option<String>, format = DateTime)]
+    pub before: Option<Timestamp>,
+    /// For the next page, the last row's `id`, which tells apart rows of the same time.
+    pub before_id: Option<String>,
     /// At most this many: 50 unless given, and up to 1000.
     pub limit: Option<usize>,
 }
 
 /// Which incidents to list.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
+#[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct IncidentQuery {
+    /// Whether to answer 503 while the store cannot be read, instead of listing what memory has.
+    pub complete: bool,
+    /// Those that began before this time. For the next page, give the last row's `started_at`.
+    #[param(value_type = Option<String>, format = DateTime)]
+    pub before: Option<Timestamp>,
+    /// For the next page, the last row's `id`, which tells apart rows of the same time.
+    pub before_id: Option<String>,
     /// Those that began at or after this time, and those that are not over.
     #[param(value_type = Option<String>, format = DateTime)]
     pub since: Option<Timestamp>,
@@ -244,10 +288,29 @@ pub struct RunQuery {
     pub wait: bool,
 }
 
-/// The output of a job's latest run.
+/// Which of a job's runs to list.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct RunsQuery {
+    /// At most this many: 50 unless given, and up to 1000.
+    pub limit: Option<usize>,
+}
+
+/// Which run's output to give.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct LogQuery {
+    /// The run's `due`. If it is left out, the latest run is meant.
+    #[param(value_type = Option<String>, format = DateTime)]
+    pub due: Option<Timestamp>,
+}
+
+/// The output of a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct JobLog {
-    /// The output so far; nothing if the job has not run.
+    /// The output so far; nothing if this machine has no log of that run.
     pub text: Option<String>,
 }
 
@@ -256,6 +319,8 @@ pub struct JobLog {
 pub struct LoginLink {
     /// The link. It works once.
     pub url: String,
+    /// The same link at `public_url`, if that is set. Using either spends both.
+    pub public_url: Option<String>,
     /// When it stops working.
     #[schema(value_type = String, format = DateTime)]
     pub expires_at: Timestamp,
@@ -275,4 +340,23 @@ pub struct Session {
     /// A bearer token that can see, halt, resume, resolve and release, but neither trade nor run
     /// a job.
     pub token: String,
+}
+
+/// A browser that is logged in to the status page.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct SessionInfo {
+    /// What to revoke it by. It cannot be used to log in.
+    pub id: String,
+    /// What its browser said it runs on: `iPhone`, `iPad`, `Android`, `Windows`, `Mac`, `Linux` or
+    /// `other`.
+    pub device: String,
+    /// When it logged in.
+    #[schema(value_type = String, format = DateTime)]
+    pub created_at: Timestamp,
+    /// When it was last used, to the hour.
+    #[schema(value_type = String, format = DateTime)]
+    pub used_at: Timestamp,
+    /// When it ends, unless it is used before then.
+    #[schema(value_type = String, format = DateTime)]
+    pub expires_at: Timestamp,
 }

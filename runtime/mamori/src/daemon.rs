@@ -33,6 +33,7 @@ impl Daemon {
             }
         }
         let (token, store) = (state.token().clone(), mamori_store::open(&plan.store));
+        let logins_file = Some(state.path().join("logins.json"));
         let mamori = Mamori::start(plan, store, Some(state)).await;
 
         let (closing, mut servers, mut ports) =
@@ -52,6 +53,7 @@ impl Daemon {
             scheduler: mamori.scheduler.clone(),
             context: mamori.context.clone(),
             token,
+            logins_file,
         };
         let address = api_listener.local_addr()?;
         servers.spawn(serve_api(api_listener, api, closing.clone()));

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::io;
 use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use jiff::{Timestamp, ZonedDateTime};
 
-use crate::{Program, Run, RunResult, Timetable};
+use crate::{Program, ProgramError, Run, RunResult, Timetable};
 
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
@@ -109,9 +110,21 @@ impl Job {
 
     /// Reads the output of its latest run from disk, if it is a program that has run.
     pub fn log(&self) -> io::Result<Option<String>> {
+        self.log_of(None)
+    }
+
+    pub(crate) fn log_of(&self, due: Option<Timestamp>) -> io::Result<Option<String>> {
         match &self.task {
             Task::Closure(_) => Ok(None),
-            Task::Program(program) => crate::logs::latest(&program.log_dir),
+            Task::Program(program) => crate::logs::read(&program.log_dir, due),
+        }
+    }
+
+    /// The file that a run would start now, if it is a program. See [`Program::find`].
+    pub fn find_program(&self) -> Result<Option<PathBuf>, ProgramError> {
+        match &self.task {
+            Task::Closure(_) => Ok(None),
+            Task::Program(program) => program.find().map(Some),
         }
     }
 

@@ -1,5 +1,6 @@
 //! What the scheduler keeps in the store: a claim for each run, and each job's progress.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,7 +8,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use mamori_core::Context;
 use mamori_core::clock::after;
-use mamori_core::store::{Document, Index, Query, Store, StoreError, WriteBehind};
+use mamori_core::store::{
+    Document, Index, Query, Store, StoreError, WriteBehind, bounded, readable,
+};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -107,6 +110,20 @@ impl Ledger {
             }
         }
         Ok((progress, runs))
+    }
+
+    /// A job's latest runs, newest first.
+    pub async fn runs(&self, job: &str, limit: usize) -> Result<Vec<Run>, StoreError> {
+        // These are read first, so that a run on its way to the store is not missed in both.
+        let unsaved: Vec<Claim> = readable(&self.unsaved.pending(Claim::KIND));
+        let query = Query { limit: Some(limit), ..Query::owner(job) };
+        let stored = bounded(self.store.load::<Claim>(query)).await?;
+        let claims = stored.into_iter().chain(unsaved).filter(|claim| claim.run.job == job);
+        let latest: BTreeMap<_, _> = claims.map(|claim| (claim.index().id, claim.run)).collect();
+        let mut runs: Vec<_> = latest.into_values().collect();
+        runs.sort_by_key(|run| Reverse(run.due));
+        runs.truncate(limit);
+        Ok(runs)
     }
 
     /// Claims a run that is about to start or, if it has a result, to be reported as skipped.

@@ -40,13 +40,20 @@ pub fn keep(
     }
 }
 
-/// The newest log in `dir`.
-pub fn latest(dir: &Path) -> io::Result<Option<String>> {
+/// The newest log in `dir` or, given `due`, the log of the run that was due then.
+pub fn read(dir: &Path, due: Option<Timestamp>) -> io::Result<Option<String>> {
     if !dir.exists() {
         return Ok(None);
     }
     let read = |(_, file)| Ok(String::from_utf8_lossy(&fs::read(file)?).into_owned());
-    list(dir)?.pop().map(read).transpose()
+    let ending = due.map(name_ending).unwrap_or_default();
+    let is_wanted = |(_, file): &(u64, PathBuf)| file.to_string_lossy().ends_with(&ending);
+    list(dir)?.into_iter().rfind(is_wanted).map(read).transpose()
+}
+
+/// What follows the number in the name of a run's log. Runs by hand can be due in the same second.
+fn name_ending(due: Timestamp) -> String {
+    due.strftime("-%Y%m%dT%H%M%S%.fZ.log").to_string()
 }
 
 /// Oldest first. Logs are numbered, because the clock can go back.
@@ -69,7 +76,7 @@ fn create(dir: &Path, due: Timestamp) -> io::Result<File> {
         let _ = fs::remove_file(old);
     }
     let number = logs.last().map_or(1, |(number, _)| number.saturating_add(1));
-    File::create(dir.join(format!("{number:06}-{}.log", due.strftime("%Y%m%dT%H%M%SZ"))))
+    File::create(dir.join(format!("{number:06}{}", name_ending(due))))
 }
 
 fn copy(output: &mut impl Read, file: impl Write) -> io::Result<()> {
@@ -154,7 +161,10 @@ mod tests {
             write!(create(dir.path(), due).unwrap(), "run {run}").unwrap();
         }
         assert_eq!(list(dir.path()).unwrap().len(), LOGS_KEPT);
-        assert_eq!(latest(dir.path()).unwrap().unwrap(), "run 119");
+        assert_eq!(read(dir.path(), None).unwrap().unwrap(), "run 119");
+        let log_of = |run: i64| read(dir.path(), Timestamp::from_second(1_800_000_000 - run).ok());
+        assert_eq!(log_of(50).unwrap().unwrap(), "run 50");
+        assert_eq!(log_of(0).unwrap(), None);
         assert!(dir.path().join("1-notes.txt").exists());
     }
 }

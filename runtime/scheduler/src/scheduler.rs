@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use mamori_core::Context;
 use mamori_core::event::{Observer, Unobserved};
-use mamori_core::store::{MemoryStore, Store};
+use mamori_core::store::{MemoryStore, Store, StoreError};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -53,6 +54,9 @@ pub enum JobError {
     /// The log cannot be read.
     #[error("the log cannot be read: {0}")]
     Log(#[from] std::io::Error),
+    /// The history of runs cannot be read.
+    #[error("the runs cannot be read: {0}")]
+    Store(#[from] StoreError),
 }
 
 /// A run that [`Scheduler::run_now`] began. It goes on if this is dropped.
@@ -176,9 +180,24 @@ impl Scheduler {
 
     /// The output of a job's latest run, finished or not. `None` if there is none.
     pub async fn log(&self, name: &str) -> Result<Option<String>, JobError> {
+        self.log_of(name, None).await
+    }
+
+    /// The same for the run that was `due` at this time, if one is given.
+    pub async fn log_of(
+        &self,
+        name: &str,
+        due: Option<Timestamp>,
+    ) -> Result<Option<String>, JobError> {
         let slot = self.slot(name)?;
-        let read = tokio::task::spawn_blocking(move || slot.job.log());
+        let read = tokio::task::spawn_blocking(move || slot.job.log_of(due));
         Ok(read.await.map_err(std::io::Error::other)??)
+    }
+
+    /// A job's latest runs on any machine, newest first, with those that were skipped.
+    pub async fn runs(&self, name: &str, limit: usize) -> Result<Vec<Run>, JobError> {
+        self.slot(name)?;
+        Ok(self.0.ledger.runs(name, limit).await?)
     }
 
     /// Stops the runs under way as a timeout would, reports them, and saves the results.

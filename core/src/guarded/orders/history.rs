@@ -22,6 +22,8 @@ pub struct HistoryQuery {
     pub state: Option<&'static str>,
     /// Only those that still bear on other orders, or are still searched for.
     pub open: bool,
+    /// Only those that arrived at or after this time.
+    pub since: Option<jiff::Timestamp>,
     /// Only those listed after the record with this `at` and `id`: the next page.
     pub after: Option<(jiff::Timestamp, String)>,
     /// At most this many.
@@ -49,6 +51,7 @@ impl Broker {
             }));
             if query.after.is_none() || found.len() >= limit {
                 found.truncate(limit);
+                self.inner.add_exit_states(&mut found).await;
                 return Ok(found);
             }
             size = PAGE;
@@ -63,12 +66,13 @@ impl Inner {
         query: &HistoryQuery,
         size: usize,
     ) -> Result<Vec<OrderRecord>, StoreError> {
-        let HistoryQuery { id, key, order_id, state, open, after, .. } = query;
+        let HistoryQuery { id, key, order_id, state, open, since, after, .. } = query;
         let stored = Query {
             id: id.clone(),
             key: key.as_deref().map(key_column),
             reference: order_id.clone().or_else(|| state_column((*state)?)),
             open: *open,
+            since: *since,
             after: after.clone(),
             limit: Some(size),
             ..Query::owner(&self.name)
@@ -80,6 +84,7 @@ impl Inner {
         let unsaved = readable(&self.orders.unsaved.pending(StoredOrder::KIND));
         let in_range = |found: &str, at| {
             id.as_ref().is_none_or(|id| id == found)
+                && Some(at) >= *since
                 && after.as_ref().is_none_or(|(last_at, last)| (at, found) < (*last_at, last))
         };
         let now = self.now();

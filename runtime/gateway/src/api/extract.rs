@@ -3,6 +3,7 @@
 use axum::extract::{self, FromRequest, FromRequestParts, Request};
 use bytes::Bytes;
 use http::request::Parts;
+use jiff::Timestamp;
 use mamori_core::adapter::quote_long_numbers;
 use serde::de::DeserializeOwned;
 
@@ -54,6 +55,17 @@ pub fn limit(asked: Option<usize>) -> Result<usize, Problem> {
     match asked.unwrap_or(USUAL_LIMIT) {
         limit @ 1..=HIGHEST_LIMIT => Ok(limit),
         _ => Err(Problem::bad_request(format!("`limit` must be from 1 to {HIGHEST_LIMIT}"))),
+    }
+}
+
+/// Where a listing goes on from: the time and the id of the last row that the caller has.
+pub fn cursor(
+    before: Option<Timestamp>,
+    id: Option<String>,
+) -> Result<Option<(Timestamp, String)>, Problem> {
+    match (before, id) {
+        (None, Some(_)) => Err(Problem::bad_request("`before_id` needs `before`")),
+        (before, id) => Ok(before.map(|before| (before, id.unwrap_or_default()))),
     }
 }
 

@@ -4,10 +4,10 @@ use axum::Json;
 use http::StatusCode;
 use mamori_scheduler::{JobStatus, Run};
 
-use super::State;
-use super::extract::{Path, Query};
+use super::daemon::State;
+use super::extract::{Path, Query, limit};
 use super::problem::redacted;
-use crate::wire::{JobLog, Problem, RunQuery};
+use crate::wire::{JobLog, LogQuery, Problem, RunQuery, RunsQuery};
 
 /// Every job, with its last run and its next ones.
 #[utoipa::path(
@@ -38,11 +38,28 @@ pub async fn run(
     })
 }
 
-/// The output of a job's latest run, finished or not.
+/// A job's runs, newest first, with those that were skipped.
 #[utoipa::path(
-    get, path = "/v1/jobs/{name}/log", operation_id = "job_log", params(("name" = String, Path)),
-    responses((status = OK, body = JobLog)),
+    get, path = "/v1/jobs/{name}/runs", operation_id = "job_runs",
+    params(("name" = String, Path), RunsQuery), responses((status = OK, body = Vec<Run>)),
 )]
-pub async fn log(daemon: State, Path(name): Path<String>) -> Result<Json<JobLog>, Problem> {
-    Ok(Json(JobLog { text: daemon.api.scheduler.log(&name).await?.map(redacted) }))
+pub async fn runs(
+    daemon: State,
+    Path(name): Path<String>,
+    Query(query): Query<RunsQuery>,
+) -> Result<Json<Vec<Run>>, Problem> {
+    Ok(Json(daemon.api.scheduler.runs(&name, limit(query.limit)?).await?))
+}
+
+/// The output of one of a job's runs, finished or not.
+#[utoipa::path(
+    get, path = "/v1/jobs/{name}/log", operation_id = "job_log",
+    params(("name" = String, Path), LogQuery), responses((status = OK, body = JobLog)),
+)]
+pub async fn log(
+    daemon: State,
+    Path(name): Path<String>,
+    Query(LogQuery { due }): Query<LogQuery>,
+) -> Result<Json<JobLog>, Problem> {
+    Ok(Json(JobLog { text: daemon.api.scheduler.log_of(&name, due).await?.map(redacted) }))
 }

@@ -1,15 +1,22 @@
 //! The journal: what became of each order, and settling or releasing one by hand.
 
+use std::collections::BTreeSet;
+use std::time::Duration;
+
 use axum::Json;
 use futures_util::future::{join_all, try_join_all};
 use http::StatusCode;
 use mamori_core::status::{HistoryQuery, Manual, OrderRecord, OrderState, ResolveError};
-use mamori_core::{Action, Broker};
+use mamori_core::{Action, Broker, Intent, OrderType};
+use tokio::time::timeout;
 
-use super::extract::{Body, Path, Query, limit, name};
+use super::daemon::{Daemon, State};
+use super::extract::{Body, Path, Query, cursor, limit, name};
 use super::problem::redacted;
-use super::{Daemon, State};
-use crate::wire::{JournalEntry, JournalQuery, Owed, Problem, Resolve};
+use crate::wire::{JournalEntry, JournalQuery, Owed, Problem, Resolve, Terms};
+
+/// How long the status waits for the store to say what its cancels and amendments are of.
+const TARGET_LOOKUP_TIMEOUT: Duration = Duration::from_millis(500);
 
 const STATES: [&str; 9] = [
     "sending",
@@ -33,9 +40,24 @@ pub async fn list(
     Query(query): Query<JournalQuery>,
 ) -> Result<Json<Vec<JournalEntry>>, Problem> {
     let (brokers, limit) = (daemon.brokers(query.broker.as_deref())?, limit(query.limit)?);
-    let state = query.state.as_deref().map(state_named).transpose()?;
-    let query = HistoryQuery { state, open: query.open, limit: Some(limit), ..<_>::default() };
-    let searches = brokers.iter().map(|broker| broker.history(query.clone()));
+    let states = match &query.state {
+        Some(names) => names.split(',').map(state_named).collect::<Result<BTreeSet<_>, _>>()?,
+        None => BTreeSet::new(),
+    };
+    let query = HistoryQuery {
+        open: query.open,
+        since: query.since,
+        after: cursor(query.before, query.before_id)?,
+        limit: Some(limit),
+        ..HistoryQuery::default()
+    };
+    let in_state = |&state| HistoryQuery { state: Some(state), ..query.clone() };
+    let queries =
+        if states.is_empty() { vec![query.clone()] } else { states.iter().map(in_state).collect() };
+    let mut searches = Vec::new();
+    for broker in brokers {
+        searches.extend(queries.iter().map(|query| broker.history(query.clone())));
+    }
     let records = try_join_all(searches).await?.into_iter().flatten().collect();
     Ok(Json(newest_first(records).take(limit).collect()))
 }
@@ -46,8 +68,24 @@ fn state_named(word: &str) -> Result<&'static str, Problem> {
 }
 
 /// The orders that wait for the search, for their bot or for a person, newest first.
-pub fn unresolved(brokers: &[Broker]) -> Vec<JournalEntry> {
-    newest_first(brokers.iter().flat_map(Broker::unresolved).collect()).collect()
+pub async fn unresolved(daemon: &Daemon) -> Vec<JournalEntry> {
+    let records = daemon.api.brokers.iter().flat_map(Broker::unresolved).collect();
+    let mut entries: Vec<_> = newest_first(records).collect();
+    let _ = timeout(TARGET_LOOKUP_TIMEOUT, async {
+        for entry in &mut entries {
+            entry.target = target(daemon, entry).await;
+        }
+    })
+    .await;
+    entries
+}
+
+/// The order that a cancel or an amendment is of. The request itself may give no more than its id.
+async fn target(daemon: &Daemon, entry: &JournalEntry) -> Option<Terms> {
+    let [id] = entry.targets.as_slice() else { return None };
+    let query = HistoryQuery { order_id: Some(id.clone()), limit: Some(1), ..<_>::default() };
+    let record = daemon.broker(&entry.broker).ok()?.history(query).await.ok()?.pop()?;
+    Some(Terms::from(&record.intent))
 }
 
 fn newest_first(mut records: Vec<OrderRecord>) -> impl Iterator<Item = JournalEntry> {
@@ -62,7 +100,8 @@ fn newest_first(mut records: Vec<OrderRecord>) -> impl Iterator<Item = JournalEn
     responses((status = OK, body = JournalEntry)),
 )]
 pub async fn show(daemon: State, Path(id): Path<String>) -> Result<Json<JournalEntry>, Problem> {
-    Ok(Json(find(&daemon, &id).await?.into()))
+    let entry = JournalEntry::from(find(&daemon, &id).await?);
+    Ok(Json(JournalEntry { target: target(&daemon, &entry).await, ..entry }))
 }
 
 /// Settles an unknown or lapsed order on a person's word. Nothing is sent to the broker.
@@ -175,6 +214,9 @@ impl From<OrderRecord> for JournalEntry {
                 _ => None,
             },
             order_id: record.order_id().map(str::to_owned),
+            order_status: record.receipt().map(|receipt| receipt.status),
+            filled: record.receipt().and_then(|receipt| receipt.filled),
+            followed: record.followed,
             unsettled: record.is_unsettled(),
             state: record.state.name().to_owned(),
             reason: record.state.reason().map(redacted),
@@ -188,16 +230,39 @@ impl From<OrderRecord> for JournalEntry {
             key: record.key.map(redacted),
             action: record.intent.action,
             exit: record.exit,
-            symbol: record.intent.symbol,
-            account: record.intent.account,
-            side: record.intent.side,
-            quantity: record.intent.quantity,
-            price: record.intent.price,
+            terms: Terms::from(&record.intent),
+            target: None,
+            symbols: record.intent.symbols,
+            positions: record.intent.positions,
             targets: record.intent.targets,
             client_id: record.client_id,
             at: record.at,
             since: record.since,
             open: record.open,
+        }
+    }
+}
+
+impl From<&Intent> for Terms {
+    fn from(intent: &Intent) -> Self {
+        let order_type = match intent.action {
+            Action::Place | Action::Amend if intent.stop => Some(OrderType::Stop),
+            Action::Place if intent.rests => Some(OrderType::Limit),
+            Action::Place => Some(OrderType::Market),
+            _ => None,
+        };
+        // The side of a close with no size may be mamori's own guess.
+        let side_is_given = !intent.whole_position || intent.quantity.is_some();
+        Self {
+            symbol: intent.symbol.clone(),
+            account: intent.account.clone(),
+            side: intent.side.filter(|_| side_is_given),
+            quantity: intent.quantity,
+            other_size: intent.other_size.clone(),
+            whole_position: intent.whole_position,
+            order_type,
+            price: intent.price,
+            trigger: intent.trigger,
         }
     }
 }

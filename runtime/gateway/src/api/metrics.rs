@@ -9,7 +9,7 @@ use mamori_core::guard::Circuit;
 use mamori_core::status::{BrokerStatus, Entries, LATENCY_BUCKETS, LaneMetrics};
 use mamori_core::{Broker, Lane};
 
-use super::{Api, State};
+use super::daemon::{Api, State};
 
 const CIRCUITS: [(Circuit, &str); 3] =
     [(Circuit::Closed, "closed"), (Circuit::Open, "open"), (Circuit::HalfOpen, "half-open")];

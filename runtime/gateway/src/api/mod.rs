@@ -3,14 +3,17 @@
 #![expect(clippy::result_large_err, reason = "a problem goes straight out as the response")]
 
 mod access;
+mod daemon;
 mod extract;
+mod incidents;
 mod jobs;
 mod journal;
+mod login_links;
 mod metrics;
 mod openapi;
 mod problem;
+mod sessions;
 mod steering;
-mod tokens;
 mod trading;
 
 use std::sync::Arc;
@@ -23,83 +26,29 @@ use axum::routing::{delete, get, post};
 use http::header::{CACHE_CONTROL, X_CONTENT_TYPE_OPTIONS};
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode};
-use jiff::Timestamp;
-use mamori_alerts::Alerts;
-use mamori_core::config::Secret;
-use mamori_core::trading::Journal;
 use mamori_core::transport::{Reply, Request, Verbatim};
-use mamori_core::{Broker, Context};
-use mamori_scheduler::Scheduler;
-use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tower_service::Service;
 
-use self::tokens::Tokens;
+pub use self::daemon::Api;
+use self::daemon::Daemon;
 use crate::page;
 use crate::port::exchange::{Handler, serve_connection};
 use crate::port::{self, Hosts};
 use crate::wire::Problem;
 
-/// The parts of a daemon that the unified API serves.
-#[derive(Clone)]
-pub struct Api {
-    /// The brokers.
-    pub brokers: Vec<Broker>,
-    /// Their journal.
-    pub journal: Journal,
-    /// The incidents and the notifiers.
-    pub alerts: Arc<Alerts>,
-    /// The jobs.
-    pub scheduler: Scheduler,
-    /// The bearer token.
-    pub token: Secret,
-    /// The clock, the zone and the language.
-    pub context: Context,
-}
-
 /// Serves the unified API, the status page and the metrics until `stop`, then gives requests under
 /// way ten seconds to end.
 pub async fn serve_api(listener: TcpListener, api: Api, stop: CancellationToken) {
     let hosts = Hosts::of(&listener);
-    let started_at = api.context.clock.now();
-    let (links, sessions) = (Mutex::new(Tokens::links()), Mutex::new(Tokens::sessions()));
-    let router = routes(Arc::new(Daemon { api, started_at, links, sessions }));
+    let public_url = api.context.public_url.as_deref().map(Arc::from);
+    let handler = ApiHandler { router: routes(Arc::new(Daemon::new(api).await)), public_url };
     let handle = |socket| {
-        let router = router.clone();
-        async move { serve_connection(socket, hosts, &router).await.0.close().await }
+        let handler = handler.clone();
+        async move { serve_connection(socket, hosts, &handler).await.0.close().await }
     };
     port::serve(listener.into(), stop, handle).await;
-}
-
-/// What the handlers share.
-struct Daemon {
-    api: Api,
-    started_at: Timestamp,
-    links: Mutex<Tokens>,
-    sessions: Mutex<Tokens>,
-}
-
-type State = axum::extract::State<Arc<Daemon>>;
-
-impl Daemon {
-    fn now(&self) -> Timestamp {
-        self.api.context.clock.now()
-    }
-
-    fn broker(&self, name: &str) -> Result<&Broker, Problem> {
-        let brokers = &self.api.brokers;
-        brokers.iter().find(|broker| broker.name() == name).ok_or_else(|| {
-            let known = brokers.iter().map(Broker::name).collect::<Vec<_>>();
-            let detail = format!("there is no broker called {name:?}; the config has {known:?}");
-            Problem::new(StatusCode::NOT_FOUND, detail)
-        })
-    }
-
-    /// The broker with this name or, given none, all of them.
-    fn brokers(&self, name: Option<&str>) -> Result<&[Broker], Problem> {
-        name.map_or(Ok(&self.api.brokers), |name| self.broker(name).map(std::slice::from_ref))
-    }
 }
 
 fn routes(daemon: Arc<Daemon>) -> Router {
@@ -110,13 +59,15 @@ fn routes(daemon: Arc<Daemon>) -> Router {
         .route("/v1/brokers/{broker}/orders", get(trading::orders).post(trading::place))
         .route("/v1/brokers/{broker}/orders/{*id}", delete(trading::cancel))
         .route("/v1/jobs/{name}/run", post(jobs::run))
-        .route("/v1/jobs/{name}/log", get(jobs::log))
         .route("/v1/login-links", post(access::login_link))
+        .route("/v1/sessions", get(access::sessions).delete(access::revoke_sessions))
+        .route("/v1/sessions/{id}", delete(access::revoke_session))
         .route("/openapi.json", get(openapi::document))
         .route_layer(from_fn_with_state(daemon.clone(), access::token_only));
     let for_page_too = Router::new()
         .route("/v1/status", get(steering::status))
-        .route("/v1/incidents", get(steering::incidents))
+        .route("/v1/incidents", get(incidents::list))
+        .route("/v1/uptime", get(incidents::uptime))
         .route("/v1/halt", post(steering::halt))
         .route("/v1/resume", post(steering::resume))
         .route("/v1/journal", get(journal::list))
@@ -124,6 +75,9 @@ fn routes(daemon: Arc<Daemon>) -> Router {
         .route("/v1/journal/{id}/resolve", post(journal::resolve))
         .route("/v1/journal/{id}/release", post(journal::release))
         .route("/v1/jobs", get(jobs::list))
+        .route("/v1/jobs/{name}/runs", get(jobs::runs))
+        .route("/v1/jobs/{name}/log", get(jobs::log))
+        .route("/v1/logout", post(access::log_out))
         .route_layer(from_fn_with_state(daemon.clone(), access::token_or_session));
     page::routes(daemon.api.context.language)
         .route("/healthz", get(steering::health))
@@ -141,13 +95,20 @@ fn routes(daemon: Arc<Daemon>) -> Router {
         .with_state(daemon)
 }
 
-impl Handler for Router {
+#[derive(Clone)]
+struct ApiHandler {
+    router: Router,
+    public_url: Option<Arc<str>>,
+}
+
+impl Handler for ApiHandler {
     fn body_limit(&self) -> usize {
         64 << 10
     }
 
     async fn answer(&self, request: Request) -> Reply {
-        let Ok(response): Result<Response, _> = self.clone().call(request.map(Body::from)).await;
+        let mut router = self.router.clone();
+        let Ok(response): Result<Response, _> = router.call(request.map(Body::from)).await;
         let (mut head, body) = response.into_parts();
         head.headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
         head.headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
@@ -158,6 +119,10 @@ impl Handler for Router {
 
     fn turn_away(&self, status: StatusCode, reason: &str) -> Verbatim {
         Problem::new(status, reason).into()
+    }
+
+    fn public_url(&self) -> Option<&str> {
+        self.public_url.as_deref()
     }
 
     fn may_be_linked_to(&self, request: &Parts) -> bool {

@@ -90,7 +90,7 @@ impl From<JobError> for Problem {
         let status = match error {
             JobError::Unknown(_) => StatusCode::NOT_FOUND,
             JobError::Running(_) => StatusCode::CONFLICT,
-            JobError::Stopped => StatusCode::SERVICE_UNAVAILABLE,
+            JobError::Stopped | JobError::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
             JobError::Log(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self::new(status, error)

@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 
 use axum::Json;
 use futures_util::future::join_all;
-use mamori_alerts::{DestinationStatus, Incident};
+use mamori_alerts::DestinationStatus;
 use mamori_core::Broker;
 use mamori_core::config::redact;
 use mamori_core::status::BrokerStatus;
 use mamori_core::store::StoreError;
 
-use super::extract::{Body, Query, limit, line};
+use super::daemon::State;
+use super::extract::{Body, line};
+use super::journal;
 use super::problem::redacted;
-use super::{State, journal};
-use crate::wire::{Halt, Health, IncidentQuery, Problem, Resume, Status, Steered};
+use crate::wire::{Halt, Health, Problem, Resume, Status, Steered};
 
 const LONGEST_REASON: usize = 200;
 
@@ -41,7 +42,7 @@ pub async fn status(daemon: State) -> Json<Status> {
         journal_error: api.journal.trouble().map(redacted),
         brokers: statuses(&api.brokers),
         notifiers: api.alerts.destinations().into_iter().map(notifier).collect(),
-        unresolved: journal::unresolved(&api.brokers),
+        unresolved: journal::unresolved(&daemon).await,
         jobs: api.scheduler.jobs(),
     })
 }
@@ -52,23 +53,6 @@ fn statuses(brokers: &[Broker]) -> BTreeMap<String, BrokerStatus> {
         (broker.name().to_owned(), BrokerStatus { reason: status.reason.map(redacted), ..status })
     };
     brokers.iter().map(named).collect()
-}
-
-/// Outages, newest first, with the blips that nobody was told of.
-#[utoipa::path(
-    get, path = "/v1/incidents", params(IncidentQuery),
-    responses((status = OK, body = Vec<Incident>)),
-)]
-pub async fn incidents(
-    daemon: State,
-    Query(query): Query<IncidentQuery>,
-) -> Result<Json<Vec<Incident>>, Problem> {
-    let mut incidents = daemon.api.alerts.incidents(query.since, limit(query.limit)?).await;
-    for Incident { failure, services, .. } in &mut incidents {
-        failure.error = redacted(&failure.error);
-        services.named = services.named.iter().map(redacted).collect();
-    }
-    Ok(Json(incidents))
 }
 
 /// Stops entries until they are resumed, across restarts. Exits still pass.

@@ -7,7 +7,7 @@ use mamori_core::trading::{Accepted, Outcome, SourcedQuote};
 use mamori_core::transport::OUTCOME_HEADER;
 use mamori_core::{Balance, Caller, Order, OrderRequest, Position};
 
-use super::State;
+use super::daemon::State;
 use super::extract::{Body, Path, name};
 use crate::wire::{Placed, Problem, Quoted};
 

@@ -28,13 +28,18 @@ const BODY_WAIT: Duration = Duration::from_secs(5);
 /// What answers on an HTTP port.
 pub trait Handler: Sync {
     /// The most bytes in a request's body.
-    const BODY_LIMIT: usize;
+    fn body_limit(&self) -> usize;
 
     /// Answers a request. The future is dropped if the caller hangs up.
     fn answer(&self, request: Request) -> impl Future<Output = Reply> + Send;
 
     /// Words the refusal of a request that never gets that far.
     fn turn_away(&self, status: StatusCode, reason: &str) -> Verbatim;
+
+    /// The origin under which a proxy serves this port, if one does.
+    fn public_url(&self) -> Option<&str> {
+        None
+    }
 
     /// Whether another site may lead a browser to this request.
     fn may_be_linked_to(&self, _request: &http::request::Parts) -> bool {
@@ -80,14 +85,16 @@ async fn exchange<H: Handler>(
     activity: &Mutex<Activity>,
 ) -> (Reply, bool) {
     let (head, body) = request.into_parts();
-    let body = if let Some(reason) = hosts.objection(&head) {
+    let body = if let Some(reason) = hosts.objection(&head, handler.public_url()) {
         Err((StatusCode::FORBIDDEN, reason.to_owned()))
-    } else if is_cross_origin(&head.headers) && !handler.may_be_linked_to(&head) {
+    } else if is_cross_origin(&head.headers, handler.public_url())
+        && !handler.may_be_linked_to(&head)
+    {
         let reason =
             "a web page from another origin may not call this port; call it from a program";
         Err((StatusCode::FORBIDDEN, reason.to_owned()))
     } else {
-        whole(body, H::BODY_LIMIT).await
+        whole(body, handler.body_limit()).await
     };
     match body {
         Err((status, reason)) => (handler.turn_away(status, &reason).into(), true),

@@ -31,14 +31,29 @@ impl Hosts {
     }
 
     /// What to tell a request for another host. One that names none is not a browser's.
-    pub(super) fn objection(self, request: &Parts) -> Option<&'static str> {
+    pub(super) fn objection(
+        self,
+        request: &Parts,
+        public_url: Option<&str>,
+    ) -> Option<&'static str> {
+        let is_public = |host: &str| {
+            public_url
+                .is_some_and(|url| name_of(authority_of(url)).eq_ignore_ascii_case(name_of(host)))
+        };
+        let is_ours = |host: &str| self.include(host) || is_public(host);
         let in_headers = request.headers.get_all(HOST).into_iter().map(|host| host.to_str().ok());
         let in_target = request.uri.authority().map(|authority| Some(authority.as_str()));
-        if in_headers.chain(in_target).all(|host| host.is_some_and(|host| self.include(host))) {
+        if in_headers.chain(in_target).all(|host| host.is_some_and(is_ours)) {
             return None;
         }
         Some(match self {
-            Self::Loopback => "the Host is not this machine; call 127.0.0.1 or localhost",
+            _ if public_url.is_some() => {
+                "the Host is neither this machine nor the name in `public_url`"
+            }
+            Self::Loopback => {
+                "the Host is not this machine; call 127.0.0.1 or localhost, or for the status \
+                 page behind a proxy set `public_url`"
+            }
             Self::Private => {
                 "the Host is a public name; call this machine by its IP address, its short name, \
                  or a name in .local, .internal or .home.arpa"
@@ -47,10 +62,7 @@ impl Hosts {
     }
 
     fn include(self, host: &str) -> bool {
-        let name = match host.rsplit_once(':') {
-            Some((name, port)) if port.bytes().all(|byte| byte.is_ascii_digit()) => name,
-            _ => host,
-        };
+        let name = name_of(host);
         let bare = name.strip_prefix('[').and_then(|name| name.strip_suffix(']')).unwrap_or(name);
         match (bare.parse::<IpAddr>(), self) {
             (Ok(address), Self::Loopback) => address.to_canonical().is_loopback(),
@@ -65,14 +77,27 @@ impl Hosts {
     }
 }
 
+/// A host without its port.
+fn name_of(host: &str) -> &str {
+    match host.rsplit_once(':') {
+        Some((name, port)) if port.bytes().all(|byte| byte.is_ascii_digit()) => name,
+        _ => host,
+    }
+}
+
+/// An origin without its scheme.
+fn authority_of(origin: &str) -> &str {
+    origin.split_once("://").map_or(origin, |(_, authority)| authority)
+}
+
 /// Whether a browser says that another origin made the request. Some WebSocket libraries send an
 /// `Origin` too, and name the host that they call.
-pub(super) fn is_cross_origin(headers: &HeaderMap) -> bool {
+pub(super) fn is_cross_origin(headers: &HeaderMap, public_url: Option<&str>) -> bool {
+    let host = headers.get(HOST).and_then(|host| host.to_str().ok());
+    // A proxy may replace the Host with this port's own address, but it leaves the Origin alone.
     let is_own = |origin: &str| {
-        let authority = origin.split_once("://").map_or(origin, |(_, authority)| authority);
-        headers
-            .get(HOST)
-            .is_some_and(|host| host.as_bytes().eq_ignore_ascii_case(authority.as_bytes()))
+        host.is_some_and(|host| host.eq_ignore_ascii_case(authority_of(origin)))
+            || public_url.is_some_and(|url| url.eq_ignore_ascii_case(origin))
     };
     headers.get(&FETCH_SITE).is_some_and(|site| site != "same-origin" && site != "none")
         || headers.get_all(ORIGIN).iter().any(|origin| !origin.to_str().is_ok_and(is_own))

@@ -75,7 +75,7 @@ impl Rig {
             .await;
 
         let (brokers, token) = (vec![a.clone(), b.clone()], Secret::new(TOKEN));
-        let api = Api { brokers, journal, alerts, scheduler, token, context };
+        let api = Api { brokers, journal, alerts, scheduler, token, context, logins_file: None };
         let stop = CancellationToken::new();
         let ((http, port), (raw, raw_port), (own, api_port)) =
             (listen().await, listen().await, listen().await);

@@ -72,6 +72,10 @@ impl Client {
         self.call(Method::POST, path, serde_json::to_vec(body)?).await
     }
 
+    pub async fn delete<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.call(Method::DELETE, path, Vec::new()).await
+    }
+
     pub async fn login_link(&self) -> Result<String> {
         Ok(self.call::<LoginLink>(Method::POST, "/v1/login-links", Vec::new()).await?.url)
     }

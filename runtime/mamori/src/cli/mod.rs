@@ -2,19 +2,22 @@
 
 mod check;
 mod client;
+#[cfg(feature = "drill")]
 mod demo;
 mod incidents;
 mod init;
 mod jobs;
+mod listing;
 mod log;
+mod logins;
 mod orders;
 mod output;
 mod plugins;
 mod service;
+mod spreadsheet;
 mod status;
 mod store;
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -23,6 +26,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use mamori_core::config::redact;
 use mamori_gateway::wire::{Halt, Resume};
 use mamori_host::shutdown_signal;
+#[cfg(feature = "drill")]
 use mamori_testkit::Simulate;
 
 use self::client::Client;
@@ -52,10 +56,11 @@ pub struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     /// Watch eight simulated bots ride out an outage; needs no account or config
+    #[cfg(feature = "drill")]
     Demo(demo::Demo),
     /// Write a starter config
     Init(init::Init),
-    /// Check the config, then each credential, permission, clock and webhook; places no order
+    /// Check the config, then each credential, permission, clock, job and webhook; places no order
     Check(check::Check),
     /// Run the daemon
     Run {
@@ -65,7 +70,9 @@ enum Command {
     },
     /// Show whether each broker may trade and why not, and a link to the status page
     Status,
-    /// List outages, newest first
+    /// List the browsers that are logged in to the status page, or log them out
+    Logins(logins::Logins),
+    /// List outages, newest first, of the last 7 days unless --since or --csv is given
     Incidents(incidents::Incidents),
     /// List orders, with those that are unresolved and why any was refused
     Orders(orders::Orders),
@@ -95,15 +102,16 @@ enum Command {
         out: PathBuf,
     },
     /// Run a simulated broker on this machine, to try a bot against
+    #[cfg(feature = "drill")]
     Simulate {
         /// The broker's kind
         kind: String,
         /// Where the broker listens [default: a free port]
         #[arg(long, value_name = "ADDRESS")]
-        listen: Option<SocketAddr>,
+        listen: Option<std::net::SocketAddr>,
         /// Where its controls listen [default: a free port]
         #[arg(long, value_name = "ADDRESS")]
-        control: Option<SocketAddr>,
+        control: Option<std::net::SocketAddr>,
     },
     /// Start the daemon with the machine
     Service(service::ServiceCommand),
@@ -151,11 +159,13 @@ impl Cli {
         let client = || Client::new(&config()?);
         let times = || config().map(|config| Times(config.timezone));
         match self.command {
+            #[cfg(feature = "drill")]
             Command::Demo(demo) => return demo.run(out).await,
             Command::Init(init) => init.run(&self.config, out)?,
             Command::Check(check) => return check.run(&config()?, out).await,
             Command::Run { log } => run(&config()?, log, self.json).await?,
             Command::Status => status::show(&client()?, &times()?, out).await?,
+            Command::Logins(logins) => logins.run(&client()?, &times()?, out).await?,
             Command::Incidents(incidents) => incidents.run(&client()?, &times()?, out).await?,
             Command::Orders(orders) => orders.run(&client()?, &times()?, out).await?,
             Command::Halt { broker, reason } => {
@@ -174,6 +184,7 @@ impl Cli {
                 out.show(&report, || report.summary(&folder));
                 return Ok(if report.passed { ExitCode::SUCCESS } else { ExitCode::FAILURE });
             }
+            #[cfg(feature = "drill")]
             Command::Simulate { kind, listen, control } => {
                 let simulator = Simulate { kind, listen, control, json: self.json };
                 tokio::select! {

@@ -1,12 +1,18 @@
 //! `mamori orders`.
 
 use anyhow::Result;
-use mamori_core::Action;
+use jiff::Timestamp;
 use mamori_core::status::KnownBy;
-use mamori_gateway::wire::{JournalEntry, Owed, Resolve, Status};
+use mamori_core::{Action, OrderType};
+use mamori_gateway::wire::{JournalEntry, Owed, Resolve, Status, Terms};
 
 use super::client::{Client, escaped};
+use super::listing::{Listed, Listing};
 use super::output::{Output, Times, table};
+use super::spreadsheet::Cell;
+
+/// How many are listed for a look at the latest.
+const LATEST: usize = 20;
 
 #[derive(Debug, clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -14,17 +20,16 @@ pub struct Orders {
     #[command(subcommand)]
     command: Option<Command>,
     /// Only those that wait for the search, for their bot or for a person
-    #[arg(long, conflicts_with = "state")]
+    #[arg(long, conflicts_with_all = ["state", "since", "csv"])]
     unresolved: bool,
-    /// Only those in this state: refused, rejected, failed, accepted, unknown, lapsed, ...
+    /// Only those in these states, with commas between: refused, rejected, failed, accepted, unknown, lapsed, ...
     #[arg(long)]
     state: Option<String>,
     /// Only this broker's
     #[arg(long)]
     broker: Option<String>,
-    /// The most to list
-    #[arg(long, default_value_t = 20)]
-    limit: usize,
+    #[command(flatten)]
+    listing: Listing,
 }
 
 #[derive(Debug, clap::Subcommand)]
@@ -83,31 +88,91 @@ impl Orders {
     }
 
     async fn list(self, client: &Client, times: &Times, out: Output) -> Result<()> {
-        let mut path = format!("/v1/journal?limit={}", self.limit);
-        for (name, value) in [("state", &self.state), ("broker", &self.broker)] {
-            path.extend(value.iter().map(|value| format!("&{name}={}", escaped(value))));
+        let mut listing = self.listing;
+        if !listing.is_history() {
+            listing.limit.get_or_insert(LATEST);
         }
-        let (status, latest) = tokio::try_join!(
-            client.get::<Status>("/v1/status"),
-            client.get::<Vec<JournalEntry>>(&path)
-        )?;
-        let mut waiting = status.unresolved;
-        waiting.retain(|entry| {
-            self.broker.as_ref().is_none_or(|broker| entry.broker == broker.trim())
-        });
-        if self.unresolved {
-            out.show(&waiting, || unresolved(&waiting, times));
-            return Ok(());
-        }
-        out.show(&latest, || {
-            let latest =
-                if latest.is_empty() { "No orders.".to_owned() } else { rows(&latest, times) };
-            match waiting.is_empty() || self.state.is_some() {
-                true => latest,
-                false => format!("{}\n\nLatest:\n{latest}", unresolved(&waiting, times)),
+        let leads_with_unresolved = !listing.is_history() && self.state.is_none() && !out.json;
+        if self.unresolved || leads_with_unresolved {
+            let mut waiting = client.get::<Status>("/v1/status").await?.unresolved;
+            waiting.retain(|entry| {
+                self.broker.as_ref().is_none_or(|broker| entry.broker == broker.trim())
+            });
+            if self.unresolved {
+                out.show(&waiting, || unresolved(&waiting, times));
+                return Ok(());
             }
-        });
-        Ok(())
+            if !waiting.is_empty() {
+                out.line(format_args!("{}\n\nLatest:", unresolved(&waiting, times)));
+            }
+        }
+        let mut path = "/v1/journal?".to_owned();
+        for (name, value) in [("state", &self.state), ("broker", &self.broker)] {
+            path.extend(value.iter().map(|value| format!("{name}={}&", escaped(value))));
+        }
+        listing.print::<JournalEntry>(client, path, "No orders.", times, out).await
+    }
+}
+
+impl Listed for JournalEntry {
+    const COLUMNS: &[&str] = &[
+        "time",
+        "zone",
+        "broker",
+        "account",
+        "service",
+        "action",
+        "exit",
+        "symbol",
+        "side",
+        "quantity",
+        "other_size",
+        "type",
+        "price",
+        "trigger",
+        "state",
+        "reason",
+        "order_id",
+        "targets",
+        "client_id",
+        "key",
+        "id",
+    ];
+
+    fn sort_key(&self) -> (Timestamp, &str) {
+        (self.at, &self.id)
+    }
+
+    fn cells(&self) -> Vec<Cell> {
+        let terms = &self.terms;
+        let whole = terms.whole_position.then_some("whole position");
+        vec![
+            Cell::Time(self.at),
+            Cell::Zone(self.at),
+            Cell::Text(self.broker.clone()),
+            Cell::text(terms.account.as_ref()),
+            Cell::text(self.service.as_ref()),
+            Cell::Text(action_name(self.action).to_owned()),
+            Cell::flag(self.exit),
+            Cell::text(terms.symbol.as_ref()),
+            Cell::text(terms.side),
+            Cell::number(terms.quantity),
+            Cell::text(terms.other_size.as_deref().or(whole)),
+            Cell::text(terms.order_type.map(type_name)),
+            Cell::number(terms.price),
+            Cell::number(terms.trigger),
+            Cell::Text(self.state.clone()),
+            Cell::text(self.reason.as_ref()),
+            Cell::text(self.order_id.as_ref()),
+            Cell::Text(self.targets.join(" ")),
+            Cell::text(self.client_id.as_ref()),
+            Cell::text(self.key.as_ref()),
+            Cell::Text(self.id.clone()),
+        ]
+    }
+
+    fn table(entries: &[Self], times: &Times) -> String {
+        rows(entries, times)
     }
 }
 
@@ -158,23 +223,53 @@ fn owed(entry: &JournalEntry, times: &Times) -> Option<String> {
     })
 }
 
-/// Such as `buy 10 AAPL at 190.5`.
+fn action_name(action: Action) -> &'static str {
+    match action {
+        Action::Place => "order",
+        Action::Amend => "amend",
+        Action::Cancel => "cancel",
+        Action::Other => "other write",
+    }
+}
+
+fn type_name(order_type: OrderType) -> &'static str {
+    match order_type {
+        OrderType::Market => "market",
+        OrderType::Limit => "limit",
+        OrderType::Stop => "stop",
+    }
+}
+
+/// Such as `buy 10 AAPL at 190.5`, or `cancel 17 (sell 10 AAPL stop 180)`.
 fn describe(entry: &JournalEntry) -> String {
-    let verb = match entry.action {
-        Action::Place => entry.side.map_or("order".to_owned(), |side| side.to_string()),
-        Action::Amend => "amend".to_owned(),
-        Action::Cancel if entry.targets.is_empty() => "cancel all".to_owned(),
-        Action::Cancel => "cancel".to_owned(),
-        Action::Other => "other write".to_owned(),
-    };
-    let rest = [
-        entry.quantity.map(|n| n.to_string()),
-        entry.symbol.clone(),
-        entry.price.map(|p| format!("at {p}")),
+    let terms = describe_terms(&entry.terms);
+    if entry.action == Action::Place && !terms.is_empty() {
+        return terms;
+    }
+    let mut words = vec![action_name(entry.action).to_owned()];
+    if entry.action == Action::Cancel && entry.targets.is_empty() {
+        words.push("all".to_owned());
+    }
+    words.extend(entry.targets.iter().chain(&entry.symbols).cloned());
+    words.extend(entry.target.iter().map(|target| format!("({})", describe_terms(target))));
+    words.push(terms);
+    words.join(" ").trim_end().to_owned()
+}
+
+fn describe_terms(terms: &Terms) -> String {
+    let close = terms.whole_position.then(|| "close".to_owned());
+    let everything = terms.whole_position.then(|| "all positions".to_owned());
+    let is_stop = terms.order_type == Some(OrderType::Stop);
+    let limit = terms.price.filter(|&price| Some(price) != terms.trigger);
+    let words = [
+        terms.side.map(|side| side.to_string()).or(close),
+        terms.quantity.map(|quantity| quantity.to_string()).or(terms.other_size.clone()),
+        terms.symbol.clone().or(everything),
+        is_stop.then(|| "stop".to_owned()),
+        terms.trigger.map(|trigger| trigger.to_string()),
+        limit.map(|price| format!("at {price}")),
     ];
-    let words =
-        [verb].into_iter().chain(entry.targets.iter().cloned()).chain(rest.into_iter().flatten());
-    words.collect::<Vec<_>>().join(" ")
+    words.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
 fn details(entry: &JournalEntry, times: &Times) -> String {
@@ -204,7 +299,7 @@ fn details(entry: &JournalEntry, times: &Times) -> String {
         ("Owed", owed_since),
         ("Meanwhile", owed(entry, times)),
         ("Broker", Some(entry.broker.clone())),
-        ("Account", entry.account.clone()),
+        ("Account", entry.terms.account.clone()),
         ("Service", entry.service.clone()),
         ("Arrived", Some(times.show(entry.at))),
         ("Key", entry.key.clone()),
