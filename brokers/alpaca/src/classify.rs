@@ -14,6 +14,7 @@ use serde_json::Value;
 
 use self::When::*;
 use crate::endpoints::{ACCOUNT, CANCEL, DO_NOT_EXERCISE, OTHERS, PAID_FEEDS, REPLACE};
+use crate::wire::text;
 
 /// The first row that fits decides.
 #[rustfmt::skip]
@@ -112,6 +113,24 @@ pub async fn judge(reply: Reply, endpoint: Endpoint, clock: &Clock) -> Result<Re
         return Ok(reply);
     }
     Err(Fault::maybe_accepted(Unreadable, "the reply is not JSON"))
+}
+
+/// A close of everything answers 207 even if nothing closed, so a failed row is a failed exit.
+pub fn closed_all(reply: Verbatim) -> Result<Verbatim, Fault> {
+    #[derive(Deserialize)]
+    struct Row {
+        symbol: String,
+        status: Value,
+        #[serde(default)]
+        body: Value,
+    }
+    let rows: Vec<Row> = reply.parse()?;
+    let failed: Vec<_> =
+        rows.iter().filter(|row| row.status != 200 && row.status != "200").collect();
+    let Some(first) = failed.first() else { return Ok(reply) };
+    let symbols: Vec<_> = failed.iter().map(|row| row.symbol.as_str()).collect();
+    let why = format!("{} did not close: {}", symbols.join(", "), text(&first.body, "message"));
+    Err(Fault::refused(Rejected, why).with_reply(reply))
 }
 
 /// Whether it is the refusal that Alpaca has been seen to give for a replacement that it made.

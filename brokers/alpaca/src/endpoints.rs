@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use http::Method;
+use mamori_core::kit::{self, parameter};
 use mamori_core::transport::Request;
 use mamori_core::{Endpoint, Endpoints, Lane, Limit};
-
-use crate::wire::parameter;
 
 /// The allowance of the trading host, which reads and writes share.
 pub const TRADING: &str = "trading";
@@ -66,34 +64,33 @@ const fn data(name: &'static str) -> Endpoint {
 }
 
 /// What a write does, as far as its method and path tell.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Write<'a> {
+#[derive(Debug)]
+pub enum Write {
     Place,
-    Replace(&'a str),
-    Cancel(&'a str),
+    Replace(String),
+    Cancel(String),
     CancelAll,
-    /// The symbol or asset id is as it stands in the path.
-    Close(&'a str),
+    /// A close of the position with this symbol or asset id.
+    Close(String),
     CloseAll,
     /// An instruction to let this option contract expire unexercised.
-    DoNotExercise(&'a str),
+    DoNotExercise(String),
     Unrecognised,
 }
 
-impl<'a> Write<'a> {
-    pub fn of(request: &'a Request) -> Self {
-        let path = request.uri().path().trim_end_matches('/');
-        let Some(path) = path.strip_prefix("/v2/") else { return Self::Unrecognised };
-        match (request.method(), path.split_once('/').unwrap_or((path, ""))) {
-            (&Method::POST, ("orders", "")) => Self::Place,
-            (&Method::POST, ("positions", rest)) => rest
-                .strip_suffix("/do-not-exercise")
-                .map_or(Self::Unrecognised, Self::DoNotExercise),
-            (&Method::DELETE, ("orders", "")) => Self::CancelAll,
-            (&Method::DELETE, ("orders", id)) => Self::Cancel(id),
-            (&Method::DELETE, ("positions", "")) => Self::CloseAll,
-            (&Method::DELETE, ("positions", symbol)) => Self::Close(symbol),
-            (&Method::PATCH, ("orders", id)) if !id.is_empty() => Self::Replace(id),
+impl Write {
+    pub fn of(request: &Request) -> Self {
+        let path = kit::decoded_path(request);
+        match (request.method().as_str(), &kit::segments(&path)[..]) {
+            ("POST", ["v2", "orders"]) => Self::Place,
+            ("POST", ["v2", "positions", contract, "do-not-exercise"]) => {
+                Self::DoNotExercise(contract.to_string())
+            }
+            ("DELETE", ["v2", "orders"]) => Self::CancelAll,
+            ("DELETE", ["v2", "orders", id @ ..]) => Self::Cancel(id.join("/")),
+            ("DELETE", ["v2", "positions"]) => Self::CloseAll,
+            ("DELETE", ["v2", "positions", symbol @ ..]) => Self::Close(symbol.join("/")),
+            ("PATCH", ["v2", "orders", id]) => Self::Replace(id.to_string()),
             _ => Self::Unrecognised,
         }
     }
@@ -101,27 +98,28 @@ impl<'a> Write<'a> {
 
 pub fn of(request: &Request) -> Endpoint {
     let [other, other_write, other_data] = OTHERS;
-    let mut segments = request.uri().path().split('/').skip(1);
+    let path = kit::decoded_path(request);
+    let mut segments = kit::segments(&path).into_iter();
     let [version, area, item] = [(); 3].map(|()| segments.next().unwrap_or_default());
     // `/v1` and `/v2` exist on both hosts, so it is the area that tells them apart.
     let on_data_host = matches!(version, "v1beta1" | "v1beta3")
         || matches!(area, "stocks" | "crypto" | "corporate-actions");
-    match (request.method(), area, item) {
-        (&Method::GET, ..) if on_data_host => market_data(request, area),
-        (method, ..) if on_data_host && method.is_safe() => other_data,
-        (&Method::GET, "account", "") if version == "v2" => ACCOUNT,
-        (&Method::GET, "account", "activities") => account("activities").slow(HISTORY),
-        (&Method::GET, "account", "portfolio") => account("portfolio").slow(HISTORY),
-        (&Method::GET, "positions", _) => POSITIONS,
-        (&Method::GET, "orders", "") => ORDERS,
-        (&Method::GET, "orders" | "orders:by_client_order_id", _) => ORDER,
-        (&Method::GET, "clock" | "calendar", _) => account("clock"),
-        (&Method::GET, "assets", _) => account("assets").slow(HISTORY),
-        (&Method::GET, "options", _) => account("contracts").slow(HISTORY),
-        (&Method::HEAD | &Method::OPTIONS, ..) => other,
+    match (request.method().as_str(), area, item) {
+        ("GET", ..) if on_data_host => market_data(request, &path, area),
+        _ if on_data_host && request.method().is_safe() => other_data,
+        ("GET", "account", "") if version == "v2" => ACCOUNT,
+        ("GET", "account", "activities") => account("activities").slow(HISTORY),
+        ("GET", "account", "portfolio") => account("portfolio").slow(HISTORY),
+        ("GET", "positions", _) => POSITIONS,
+        ("GET", "orders", "") => ORDERS,
+        ("GET", "orders" | "orders:by_client_order_id", _) => ORDER,
+        ("GET", "clock" | "calendar", _) => account("clock"),
+        ("GET", "assets", _) => account("assets").slow(HISTORY),
+        ("GET", "options", _) => account("contracts").slow(HISTORY),
+        ("HEAD" | "OPTIONS", ..) => other,
         (_, "watchlists" | "watchlists:by_name", _) => account("watchlists"),
         (_, "account", "configurations") => account("configurations"),
-        (&Method::GET, ..) => other,
+        ("GET", ..) => other,
         _ => match Write::of(request) {
             Write::Place => PLACE,
             Write::Replace(_) => REPLACE,
@@ -133,8 +131,7 @@ pub fn of(request: &Request) -> Endpoint {
     }
 }
 
-fn market_data(request: &Request, area: &str) -> Endpoint {
-    let path = request.uri().path();
+fn market_data(request: &Request, path: &str, area: &str) -> Endpoint {
     let latest = path.contains("/latest") || path.contains("/snapshot");
     let feed = latest.then(|| parameter(request, "feed")).flatten();
     if let Some(paid) = PAID_FEEDS.iter().find(|paid| feed.as_deref() == Some(paid.name)) {

@@ -2,13 +2,14 @@
 
 use mamori_core::adapter::{Leg, decimal, exact_json, spread_name};
 use mamori_core::transport::Request;
-use mamori_core::{Action, ClientId, Decimal, Effect, Intent, Side, fingerprint};
+use mamori_core::{Action, ClientId, Decimal, Effect, Intent, Side, kit};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::client::Alpaca;
 use crate::endpoints::Write;
-use crate::{symbol, wire};
+use crate::symbol;
+use crate::wire::{self, text};
 
 /// How to look for a write whose reply was lost.
 #[derive(Debug, Serialize, Deserialize)]
@@ -29,25 +30,21 @@ impl Alpaca {
         let (intent, clue) = match (Write::of(request), &body) {
             (Write::Place, Some(body)) => (self.order(body), Some(Clue::ClientId)),
             (Write::Replace(id), Some(body)) => (replacement(id, body), Some(Clue::ClientId)),
-            (Write::Cancel(id), _) => return Intent::cancel(id),
+            (Write::Cancel(id), _) => return Intent::cancel(&id),
             (Write::CancelAll, _) => (Intent { action: Action::Cancel, ..Intent::default() }, None),
-            (Write::Close(name), _) => {
-                let name = wire::unescaped(name);
-                (self.close(&name, request), Some(Clue::Close(name)))
-            }
+            (Write::Close(name), _) => (self.close(&name, request), Some(Clue::Close(name))),
             (Write::CloseAll, _) => {
                 let cancel_orders = wire::flag(request, "cancel_orders");
                 (whole_close(), Some(Clue::CloseAll { cancel_orders }))
             }
             // It can only keep a position from being opened, so it goes as an exit does.
             (Write::DoNotExercise(contract), _) => {
-                let symbol = self.held_as(&wire::unescaped(contract));
+                let symbol = self.held_as(&contract);
                 (Intent { symbol, effect: Some(Effect::Close), ..Intent::default() }, None)
             }
             _ => (Intent::default(), None),
         };
-        let clues = serde_json::to_value(clue).unwrap_or_default();
-        Intent { fingerprint: fingerprint_of(request), clues, ..intent }
+        Intent { clues: serde_json::to_value(clue).unwrap_or_default(), ..intent }
     }
 
     fn order(&self, body: &Value) -> Intent {
@@ -89,7 +86,7 @@ impl Alpaca {
     }
 
     fn close(&self, name: &str, request: &Request) -> Intent {
-        let [quantity, percentage] = ["qty", "percentage"].map(|key| wire::parameter(request, key));
+        let [quantity, percentage] = ["qty", "percentage"].map(|key| kit::parameter(request, key));
         let number = |text: &str| decimal(&text.into());
         let share = percentage.as_deref().map(number);
         let part = share.filter(|&share| share != Some(Decimal::ONE_HUNDRED));
@@ -116,29 +113,14 @@ impl Alpaca {
     }
 }
 
-/// Stored keys are compared by this, so its input must never change: the body is the plain
-/// `serde_json` reading of the request, floats and all.
-fn fingerprint_of(request: &Request) -> String {
-    let body = serde_json::from_slice(request.body()).ok().filter(Value::is_object);
-    let canonical = body.map(|mut body| {
-        body.sort_all_objects();
-        body.to_string()
-    });
-    fingerprint(&[
-        request.method().as_str().as_bytes(),
-        request.uri().to_string().as_bytes(),
-        canonical.as_ref().map_or(request.body(), String::as_bytes),
-    ])
-}
-
 fn is_crypto(symbol: Option<&str>) -> bool {
     symbol.and_then(symbol::pair).is_some()
 }
 
-fn replacement(id: &str, body: &Value) -> Intent {
+fn replacement(id: String, body: &Value) -> Intent {
     Intent {
         action: Action::Amend,
-        targets: vec![id.to_owned()],
+        targets: vec![id],
         rests: true,
         stop: !(body["stop_price"].is_null() && body["trail"].is_null()),
         ..sized(body)
@@ -204,8 +186,4 @@ fn marked(order: &Value) -> Option<Effect> {
 
 fn side(order: &Value) -> Option<Side> {
     wire::side(text(order, "side"))
-}
-
-pub fn text<'a>(object: &'a Value, key: &str) -> &'a str {
-    object[key].as_str().unwrap_or_default()
 }

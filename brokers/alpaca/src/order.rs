@@ -2,10 +2,9 @@
 
 use http::Method;
 use mamori_core::transport::Request;
-use mamori_core::{Cause, Effect, Fault, OrderRequest, OrderType, Side};
+use mamori_core::{Cause, Effect, Fault, OrderRequest, OrderType, Side, kit};
 use serde_json::{Value, json};
 
-use crate::client::request;
 use crate::symbol;
 
 /// The fields that `options` may set. Any other could change what the order is.
@@ -18,14 +17,11 @@ pub fn native(order: &OrderRequest) -> Result<Request, Fault> {
         let effect = if order.effect == Effect::Open { "open" } else { "close" };
         body["position_intent"] = format!("{}_to_{effect}", order.side).into();
     }
-    request(Method::POST, "/v2/orders", body.to_string())
+    kit::request(Method::POST, "/v2/orders", body.to_string())
 }
 
 /// The order without its effect.
 pub fn body(order: &OrderRequest) -> Result<Value, Fault> {
-    if let Some(flaw) = order.flaw() {
-        return Err(Fault::not_sent(Cause::Rejected, flaw));
-    }
     let name = symbol::held_as(&order.symbol);
     let pair = symbol::pair(&name);
     let whole_shares = pair.is_none() && !symbol::is_option(&name) && order.quantity.is_integer();

@@ -1,20 +1,22 @@
 //! What the account holds, from our own reads and from bots'.
 
-use http::{Method, StatusCode};
+use http::StatusCode;
 use mamori_core::adapter::Coverage;
 use mamori_core::transport::{Request, Verbatim};
-use mamori_core::{Fault, Position};
+use mamori_core::{Fault, Position, kit};
 use serde_json::Value;
 
 use crate::client::Alpaca;
-use crate::intent::text;
-use crate::{symbol, wire};
-
-const PATH: &str = "/v2/positions";
+use crate::symbol;
+use crate::wire::{self, text};
 
 impl Alpaca {
+    pub async fn held(&self) -> Result<Vec<Position>, Fault> {
+        self.read_positions(&self.read("/v2/positions").await?)
+    }
+
     /// Reads the whole list, and remembers its asset ids.
-    pub fn read_positions(&self, reply: &Verbatim) -> Result<Vec<Position>, Fault> {
+    fn read_positions(&self, reply: &Verbatim) -> Result<Vec<Position>, Fault> {
         let positions: Vec<wire::Position> = reply.parse()?;
         let named = |held: &wire::Position| (held.asset_id.clone(), symbol::held_as(&held.symbol));
         *self.held_assets.lock() = positions.iter().map(named).collect();
@@ -23,12 +25,10 @@ impl Alpaca {
 
     /// Which positions a bot's request reads, if it reads any.
     pub fn coverage(&self, request: &Request) -> Option<Coverage> {
-        if request.method() != Method::GET {
-            return None;
+        let name = asked_for(request)?;
+        if name.is_empty() {
+            return Some(Coverage::All);
         }
-        let Some(name) = one_asked_for(request) else {
-            return (request.uri().path().trim_end_matches('/') == PATH).then_some(Coverage::All);
-        };
         // Under another spelling, such as `BTC/USD`, Alpaca may miss a position that is held.
         let symbol = self.held_as(&name).filter(|held| *held == name || symbol::is_uuid(&name));
         Some(symbol.map_or(Coverage::Listed, Coverage::Symbol))
@@ -36,10 +36,10 @@ impl Alpaca {
 
     /// The positions in the reply to such a request.
     pub fn shown_positions(&self, request: &Request, reply: &Verbatim) -> Option<Vec<Position>> {
-        match (one_asked_for(request), reply.status) {
-            (None, StatusCode::OK) => self.read_positions(reply).ok(),
-            (Some(_), StatusCode::OK) => Some(vec![reply.parse::<wire::Position>().ok()?.into()]),
-            (Some(_), StatusCode::NOT_FOUND) => {
+        match (&*asked_for(request)?, reply.status) {
+            ("", StatusCode::OK) => self.read_positions(reply).ok(),
+            (_, StatusCode::OK) => Some(vec![reply.parse::<wire::Position>().ok()?.into()]),
+            (_, StatusCode::NOT_FOUND) => {
                 let error: Value = reply.parse().ok()?;
                 text(&error, "message").starts_with("position does not exist").then(Vec::new)
             }
@@ -48,8 +48,11 @@ impl Alpaca {
     }
 }
 
-/// The symbol or asset id in a request for one position.
-fn one_asked_for(request: &Request) -> Option<String> {
-    let path = request.uri().path().trim_end_matches('/');
-    path.strip_prefix(PATH)?.strip_prefix('/').map(wire::unescaped)
+/// The symbol or asset id that a read of positions names, which is empty if it reads them all.
+fn asked_for(request: &Request) -> Option<String> {
+    let path = kit::decoded_path(request);
+    match (request.method().as_str(), &kit::segments(&path)[..]) {
+        ("GET", ["v2", "positions", name @ ..]) => Some(name.join("/")),
+        _ => None,
+    }
 }

@@ -1,36 +1,22 @@
 //! The parts of Alpaca's messages that the adapter reads.
 
-use std::borrow::Cow;
-
 use jiff::Timestamp;
-use mamori_core::adapter::{Price, spread_name};
+use mamori_core::adapter::{Stage, spread_name};
+use mamori_core::kit::{Listed, State, parameter};
 use mamori_core::transport::{Request, Verbatim};
-use mamori_core::{Decimal, Fault, OrderStatus, Receipt, Side};
-use percent_encoding::{NON_ALPHANUMERIC, PercentEncode, percent_decode_str, utf8_percent_encode};
+use mamori_core::{Decimal, Receipt, Side};
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::symbol;
-
-/// One parameter of a request's query.
-pub fn parameter<'a>(request: &'a Request, name: &str) -> Option<Cow<'a, str>> {
-    let mut pairs = url::form_urlencoded::parse(request.uri().query()?.as_bytes());
-    pairs.find(|(key, value)| key == name && !value.is_empty()).map(|(_, value)| value)
-}
 
 /// Whether a query sets a flag, however the client's language spells "true".
 pub fn flag(request: &Request, name: &str) -> bool {
     parameter(request, name).is_some_and(|value| value.starts_with(['t', 'T', '1']))
 }
 
-/// Text as one segment of a path, or one value of a query.
-pub fn escaped(text: &str) -> PercentEncode<'_> {
-    const RESERVED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
-    utf8_percent_encode(text, RESERVED)
-}
-
-/// The text that a segment of a path stands for.
-pub fn unescaped(segment: &str) -> String {
-    percent_decode_str(segment).decode_utf8_lossy().into_owned()
+pub fn text<'a>(object: &'a Value, key: &str) -> &'a str {
+    object[key].as_str().unwrap_or_default()
 }
 
 pub fn side(text: &str) -> Option<Side> {
@@ -97,26 +83,28 @@ impl From<Position> for mamori_core::Position {
 #[derive(Deserialize)]
 pub struct Order {
     pub id: String,
-    pub client_order_id: Option<String>,
+    client_order_id: Option<String>,
     pub asset_id: Option<String>,
     symbol: Option<String>,
     side: Option<String>,
-    pub qty: Option<Decimal>,
+    qty: Option<Decimal>,
     pub notional: Option<Decimal>,
     filled_qty: Option<Decimal>,
     #[serde(rename = "type")]
     pub order_type: Option<String>,
+    pub order_class: Option<String>,
+    time_in_force: Option<String>,
     limit_price: Option<Decimal>,
-    pub stop_price: Option<Decimal>,
+    stop_price: Option<Decimal>,
     pub position_intent: Option<String>,
     status: String,
-    pub created_at: Option<Timestamp>,
+    created_at: Option<Timestamp>,
     /// For an order that was queued while the market was closed, this moves to its release.
-    pub submitted_at: Option<Timestamp>,
+    submitted_at: Option<Timestamp>,
     pub updated_at: Option<Timestamp>,
     pub replaces: Option<String>,
     pub replaced_by: Option<String>,
-    legs: Option<Vec<Order>>,
+    pub legs: Option<Vec<Order>>,
 }
 
 impl Order {
@@ -124,53 +112,61 @@ impl Order {
         self.symbol.as_deref().filter(|symbol| !symbol.is_empty()).map(symbol::held_as)
     }
 
-    pub fn side(&self) -> Option<Side> {
+    fn side(&self) -> Option<Side> {
         side(self.side.as_deref()?)
     }
 
-    /// Its symbol, or the name of the spread that its legs make.
-    pub fn name(&self) -> Option<String> {
-        self.symbol().or_else(|| {
-            let legs = self.legs.as_ref().filter(|legs| !legs.is_empty())?;
-            let legs: Option<Vec<_>> =
-                legs.iter().map(|leg| leg.symbol().zip(leg.side())).collect();
-            Some(spread_name(legs?))
-        })
+    /// The name of the spread that its legs make.
+    fn spread_name(&self) -> Option<String> {
+        let legs = self.legs.as_ref().filter(|legs| !legs.is_empty())?;
+        let legs: Option<Vec<_>> = legs.iter().map(|leg| leg.symbol().zip(leg.side())).collect();
+        Some(spread_name(legs?))
     }
 
-    /// When Alpaca took it.
-    pub fn created(&self) -> Option<Timestamp> {
-        self.created_at.or(self.submitted_at)
-    }
-
-    /// Its limit, or else its trigger. A trailing stop's trigger is Alpaca's doing, not the bot's.
-    pub fn price(&self) -> Option<Price> {
-        match self.order_type.as_deref() {
-            Some("market") => Some(Price::Market),
-            Some("trailing_stop") => None,
-            _ => self.limit_price.or(self.stop_price).map(|price| Price::At(price.normalize())),
+    pub fn listed(&self) -> Listed {
+        Listed {
+            id: self.id.clone(),
+            client_id: self.client_order_id.clone(),
+            symbol: self.symbol().or_else(|| self.spread_name()),
+            side: self.side(),
+            quantity: self.qty,
+            filled: self.filled_qty,
+            at_market: self.order_type.as_deref() == Some("market"),
+            limit_price: self.limit_price,
+            stop_price: self.stop_price,
+            created: self.created_at.or(self.submitted_at),
+            state: match self.status.as_str() {
+                "filled" => State::Filled,
+                "pending_cancel" => State::Cancelling,
+                "canceled" => State::Cancelled,
+                "replaced" => State::Replaced,
+                "expired" => State::Expired,
+                "rejected" => State::Rejected,
+                _ => State::Working,
+            },
+            stage: self.stage(),
+            ..Listed::default()
         }
     }
 
-    pub fn status(&self) -> OrderStatus {
-        match self.status.as_str() {
-            "filled" => OrderStatus::Filled,
-            _ if self.filled_qty.is_some_and(|qty| !qty.is_zero()) => OrderStatus::PartlyFilled,
-            "canceled" | "replaced" => OrderStatus::Cancelled,
-            "expired" => OrderStatus::Expired,
-            "rejected" => OrderStatus::Rejected,
-            _ => OrderStatus::Open,
+    fn stage(&self) -> Stage {
+        match (self.time_in_force.as_deref(), &*self.status) {
+            (Some("opg" | "cls"), _) => Stage::AwaitingAuction,
+            (_, "accepted" | "pending_new" | "accepted_for_bidding" | "pending_review") => {
+                Stage::Submitting
+            }
+            _ => Stage::Live,
         }
     }
 
-    /// Whether it can still fill.
-    pub fn is_working(&self) -> bool {
-        !matches!(&*self.status, "filled" | "canceled" | "expired" | "rejected" | "replaced")
+    /// The time by which Alpaca sorts and filters its list.
+    pub fn submitted(&self) -> Option<Timestamp> {
+        self.submitted_at.or(self.created_at)
     }
 
-    /// Whether a cancel has reached it, even if part of it had filled.
-    pub fn is_cancelled(&self) -> bool {
-        matches!(&*self.status, "canceled" | "pending_cancel")
+    /// Whether it was sent without a client id, in which case Alpaca gives it one.
+    pub fn is_unnamed(&self) -> bool {
+        self.client_order_id.as_deref().is_none_or(symbol::is_uuid)
     }
 
     /// Whether a replacement of it is under way.
@@ -181,45 +177,27 @@ impl Order {
     /// This order and its legs, as far as they are working.
     pub fn working(mut self) -> Vec<mamori_core::Order> {
         let legs = self.legs.take().into_iter().flatten().flat_map(Self::working);
-        if self.symbol().is_none() {
-            // A spread is cancelled and replaced as a whole, so its legs go by its ids.
-            let under_parent = |leg| mamori_core::Order {
-                id: self.id.clone(),
-                client_id: self.client_order_id.clone(),
-                ..leg
-            };
-            return legs.map(under_parent).collect();
+        if self.symbol().is_some() {
+            return self.listed().working().into_iter().chain(legs).collect();
         }
-        let own = self.symbol().zip(self.side()).filter(|_| self.is_working());
-        let own = own.map(|(symbol, side)| mamori_core::Order {
-            status: self.status(),
-            id: self.id,
-            client_id: self.client_order_id,
-            symbol,
-            account: None,
-            side,
-            quantity: self.qty,
-            filled: self.filled_qty.unwrap_or_default(),
-            limit_price: self.limit_price,
-            stop_price: self.stop_price,
-        });
-        own.into_iter().chain(legs).collect()
+        // A spread is cancelled and replaced as a whole, so its legs go by its ids.
+        let under_parent = |leg| mamori_core::Order {
+            id: self.id.clone(),
+            client_id: self.client_order_id.clone(),
+            ..leg
+        };
+        legs.map(under_parent).collect()
     }
 
-    pub fn receipt(self, reply: Verbatim) -> Receipt {
-        let status = self.status();
-        Receipt {
-            status,
-            filled: self.filled_qty.map(|filled| filled.normalize()),
-            rest_ended: status == OrderStatus::PartlyFilled && !self.is_working(),
-            price: self.price(),
-            order_id: Some(self.id),
-            reply,
-        }
+    pub fn receipt(&self, reply: Verbatim) -> Receipt {
+        let mut receipt = self.listed().receipt(reply);
+        // A trailing stop's trigger is Alpaca's doing, not the bot's.
+        receipt.price.take_if(|_| self.order_type.as_deref() == Some("trailing_stop"));
+        receipt
     }
 }
 
-/// The receipt for a reply that is one order.
-pub fn receipt(reply: Verbatim) -> Result<Receipt, Fault> {
-    Ok(reply.parse::<Order>()?.receipt(reply))
+/// The receipt of a write that makes no single order.
+pub fn plain(reply: Verbatim) -> Receipt {
+    Receipt { reply, ..Receipt::default() }
 }

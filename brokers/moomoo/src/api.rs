@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use mamori_core::adapter::{Market, Stop};
 use mamori_core::{
     Balance, BrokerApi, Capabilities, Cause, Effect, Fault, Intent, Lane, Lost, Order,
-    OrderRequest, Position, Quote, Receipt, Stamp, async_trait,
+    OrderRequest, Position, Quote, Receipt, Side, Stamp, async_trait,
 };
 
-use crate::client::{Client, Desk};
+use crate::client::{Client, Trading};
 use crate::connection::broker_time;
 use crate::order::{self, rejected};
 use crate::wire::account::{self, Funds, FundsReply, GetFunds, Header, USD};
@@ -21,7 +21,7 @@ use crate::wire::{self, decimal, id, unreadable};
 use crate::write::Write;
 use crate::{find, health, limits, positions};
 
-/// Half of the SDK's patience, which leaves time to find an order whose reply never comes.
+/// Half of the SDK's timeout, which leaves time to find an order whose reply never comes.
 const ORDER_TIMEOUT: Duration = Duration::from_secs(6);
 
 /// The symbol that a probe quotes.
@@ -46,6 +46,7 @@ impl BrokerApi for Client {
             order_timeout: ORDER_TIMEOUT,
             listing_lag: Duration::from_secs(15),
             finds_together: true,
+            sample_order: Some(OrderRequest::market(Effect::Open, Side::Buy, "AAPL", 10)),
             ..Capabilities::default()
         }
     }
@@ -64,10 +65,10 @@ impl BrokerApi for Client {
     }
 
     async fn balance(&self) -> Result<Balance, Fault> {
-        let desk = self.desk().await?;
-        let funds = funds(&desk).await?;
+        let trading = self.trading().await?;
+        let funds = funds(&trading).await?;
         let of_market =
-            MARKET_CURRENCIES.iter().find(|(market, _)| *market == desk.header().market);
+            MARKET_CURRENCIES.iter().find(|(market, _)| *market == trading.header().market);
         let currency = funds.currency.filter(|&currency| currency > 0);
         let currency = currency.or(of_market.map(|&(_, currency)| currency)).ok_or_else(|| {
             Fault::refused(Cause::Unsupported, "OpenD does not say which currency the funds are in")
@@ -83,7 +84,7 @@ impl BrokerApi for Client {
     }
 
     async fn positions(&self) -> Result<Vec<Position>, Fault> {
-        positions::read(&self.desk().await?).await
+        positions::read(&self.trading().await?).await
     }
 
     async fn orders(&self) -> Result<Vec<Order>, Fault> {
@@ -104,28 +105,28 @@ impl BrokerApi for Client {
 
     async fn place(&self, order: &OrderRequest, stamp: &Stamp) -> Result<Receipt, Fault> {
         let mut request = order::to_wire(order, self.config.sub_account)?;
-        let desk = self.desk().await?;
+        let trading = self.trading().await?;
         let Header { market, sub_account, .. } = request.header;
-        match (desk.is_japanese(), sub_account) {
+        match (trading.is_japanese(), sub_account) {
             // The choice decides the tax, and which shares a sale can reach.
             (true, None) => return Err(rejected("moomoo Japan needs a `sub_account`; set one")),
             (false, Some(_)) => {
                 return Err(rejected("only moomoo Japan's real accounts have a `sub_account`"));
             }
-            _ => request.header = Header { market, sub_account, ..desk.header() },
+            _ => request.header = Header { market, sub_account, ..trading.header() },
         }
-        Write::new(id::PLACE, &request).send(self, &desk, stamp, true).await
+        Write::new(id::PLACE, &request).send(self, &trading, stamp, true).await
     }
 
     async fn cancel(&self, order_id: &str, stamp: &Stamp) -> Result<Receipt, Fault> {
-        let desk = self.desk().await?;
+        let trading = self.trading().await?;
         let request = Modify {
-            header: desk.header(),
+            header: trading.header(),
             operation: operation::CANCEL,
             id: Some(order_id.to_owned()),
             ..Modify::default()
         };
-        Write::new(id::MODIFY, &request).send(self, &desk, stamp, true).await
+        Write::new(id::MODIFY, &request).send(self, &trading, stamp, true).await
     }
 
     async fn probe(&self, lane: Lane) -> Result<(), Fault> {
@@ -134,14 +135,14 @@ impl BrokerApi for Client {
         if lane == Lane::Quotes {
             return probe_quotes(self).await;
         }
-        let desk = self.desk().await?;
+        let trading = self.trading().await?;
         if lane == Lane::Orders {
-            if desk.account.status == Some(account::DISABLED) {
+            if trading.account.status == Some(account::DISABLED) {
                 return Err(Fault::not_sent(Cause::Suspended, "moomoo has disabled this account"));
             }
             self.lock.check()?;
         }
-        funds(&desk).await.map(drop)
+        funds(&trading).await.map(drop)
     }
 
     async fn find(&self, lost: &Lost) -> Result<Vec<Receipt>, Fault> {
@@ -177,15 +178,15 @@ async fn probe_quotes(client: &Client) -> Result<(), Fault> {
 }
 
 async fn working_orders(client: &Client) -> Result<Vec<wire::order::Order>, Fault> {
-    let desk = client.desk().await?;
-    let request = GetOrders { header: desk.header(), ..GetOrders::default() };
-    let Orders { orders, .. } = desk.connection.ask(id::ORDERS, &request).await?;
+    let trading = client.trading().await?;
+    let request = GetOrders { header: trading.header(), ..GetOrders::default() };
+    let Orders { orders, .. } = trading.connection.ask(id::ORDERS, &request).await?;
     Ok(orders.into_iter().filter(order::is_working).collect())
 }
 
-async fn funds(desk: &Desk) -> Result<Funds, Fault> {
-    let (header, assets) = (desk.header(), desk.assets());
+async fn funds(trading: &Trading) -> Result<Funds, Fault> {
+    let (header, assets) = (trading.header(), trading.assets());
     let request = GetFunds { header, refresh: Some(true), currency: Some(USD), assets };
-    let FundsReply { funds, .. } = desk.connection.ask(id::FUNDS, &request).await?;
+    let FundsReply { funds, .. } = trading.connection.ask(id::FUNDS, &request).await?;
     funds.ok_or_else(|| unreadable("has no funds"))
 }

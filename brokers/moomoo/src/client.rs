@@ -20,7 +20,7 @@ use crate::wire::account::{Account, CASH, FOREIGN, Header, JAPAN, REAL, US};
 
 /// How long the steps before a request may take. It is under the guard's own limits, so that a
 /// hang here is known to have sent nothing.
-const PREPARATION: Duration = Duration::from_secs(4);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 /// How long a handshake that OpenD has refused is not tried again. It waits for a person.
 const REFUSAL_PAUSE: Duration = Duration::from_secs(30);
 
@@ -54,12 +54,12 @@ enum Slot {
 }
 
 /// A connection that is ready for trading calls.
-pub struct Desk {
+pub struct Trading {
     pub connection: Arc<Connection>,
     pub account: Account,
 }
 
-impl Desk {
+impl Trading {
     /// The header of a request about US stocks, or about the account's market if it has no others.
     pub fn header(&self) -> Header {
         let Account { environment, id, markets, .. } = &self.account;
@@ -113,13 +113,13 @@ impl Client {
     }
 
     /// A connection that is ready for trading calls.
-    pub async fn desk(&self) -> Result<Desk, Fault> {
+    pub async fn trading(&self) -> Result<Trading, Fault> {
         prepare(async {
             let connection = self.linked(Lane::Account).await?;
             let account = connection.account(self.config.account).await?.clone();
-            let desk = Desk { connection, account };
-            self.kind.get_or_init(|| desk.kind());
-            Ok(desk)
+            let trading = Trading { connection, account };
+            self.kind.get_or_init(|| trading.kind());
+            Ok(trading)
         })
         .await
     }
@@ -127,7 +127,7 @@ impl Client {
     /// Asks OpenD for the account if it has never listed it. A failure shows again at the send.
     pub async fn learn_account(&self) {
         if self.kind.get().is_none() {
-            drop(self.desk().await);
+            drop(self.trading().await);
         }
     }
 
@@ -148,17 +148,17 @@ impl Client {
     /// password, it is sent once more after unlocking.
     pub async fn write(
         &self,
-        desk: &Desk,
+        trading: &Trading,
         call: u32,
         content: &[u8],
         stamp: &Stamp,
         entitled: bool,
     ) -> Result<Success, Fault> {
-        let Desk { connection, account } = desk;
+        let Trading { connection, account } = trading;
         let reply = match connection.write(call, content, stamp).await {
             Err(locked) if errors::is(&locked, LOCKED) => {
                 let lift = self.lock.lift(connection.clone(), account.firm, entitled, locked);
-                timeout(PREPARATION, lift).await.map_err(|_| late())??;
+                timeout(CONNECT_TIMEOUT, lift).await.map_err(|_| late())??;
                 connection.write(call, content, stamp).await
             }
             reply => reply,
@@ -192,7 +192,7 @@ impl Client {
 }
 
 async fn prepare<T>(steps: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
-    timeout(PREPARATION, steps).await.map_err(|_| late())?.map_err(unsent)
+    timeout(CONNECT_TIMEOUT, steps).await.map_err(|_| late())?.map_err(unsent)
 }
 
 fn late() -> Fault {

@@ -5,27 +5,25 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use mamori_core::adapter::Price;
-use mamori_core::{Action, Cause, Decimal, Fault, Lost, OrderStatus, Receipt, Scope};
+use mamori_core::kit::{self, Listed, Matcher, is_rounding_of};
+use mamori_core::{Action, Fault, Lost, OrderStatus, Receipt};
 use serde::Deserialize;
 
 use crate::client::Client;
 use crate::errors::verbatim;
-use crate::order::{is_cancelled, is_working, status_of};
+use crate::order::standing;
 use crate::order_list::OrderList;
 use crate::sub_account::{self, NAMES};
 use crate::wire;
 use crate::wire::account::Header;
-use crate::wire::order::{ComboTaken, Order, Taken, kind, status};
+use crate::wire::order::{ComboTaken, Order, Taken, kind};
 use crate::write::{Clues, combo_name, limit_of, side_of};
-
-/// OpenD drops the digits of a price that are finer than it takes.
-const CENT: Decimal = Decimal::from_parts(1, 0, 0, false, 2);
 
 struct Search<'a> {
     lost: &'a Lost,
+    matcher: Matcher<'a>,
     clues: Clues,
     header: Header,
     zone: TimeZone,
@@ -36,8 +34,7 @@ pub async fn find_all(
     client: &Client,
     all: &[Lost],
 ) -> Result<Vec<Result<Vec<Receipt>, Fault>>, Fault> {
-    let no_trace = Fault::not_sent(Cause::Unsupported, "this call leaves no trace to look for");
-    let mut found = vec![Err(no_trace); all.len()];
+    let mut found = vec![Err(kit::no_trace()); all.len()];
     let mut by_market = BTreeMap::<_, Vec<_>>::new();
     for (lost, answer) in all.iter().zip(&mut found) {
         if lost.intent.action != Action::Other {
@@ -47,17 +44,19 @@ pub async fn find_all(
     }
     // A typed cancel names no market, and means the account's own.
     if let Some(mut unnamed) = by_market.remove(&0) {
-        let own = client.desk().await?.header().market;
+        let own = client.trading().await?.header().market;
         by_market.entry(own).or_default().append(&mut unnamed);
     }
     for (market, sought) in by_market {
-        let desk = client.desk().await?;
-        let header = Header { market, ..desk.header() };
+        let trading = client.trading().await?;
+        let header = Header { market, ..trading.header() };
         let sent: Vec<_> = sought.iter().map(|(lost, ..)| *lost).collect();
-        let list = OrderList::read(client, &desk, &header, &sent).await?;
+        let list = OrderList::read(client, &trading, &header, &sent).await?;
         for (lost, clues, answer) in sought {
             let (header, zone) = (header.clone(), client.calendar.timezone());
-            *answer = Search { lost, clues, header, zone }.within(&list);
+            // OpenD drops the digits of a price or a size that are finer than it takes.
+            let matcher = Matcher::new(lost, client.clock.now()).with_rounding();
+            *answer = Search { lost, matcher, clues, header, zone }.within(&list);
         }
     }
     Ok(found)
@@ -78,76 +77,55 @@ impl Search<'_> {
     }
 
     fn among(&self, orders: &[Order]) -> Result<Vec<Receipt>, Fault> {
-        let intent = &self.lost.intent;
         if self.is_cancel_all() {
-            let spared = |order: &Order| {
-                is_working(order)
-                    && !is_cancelled(order)
-                    && self.created(order).is_none_or(|time| time <= *self.lost.sent.end())
-            };
-            let done = !orders.iter().any(spared);
-            return Ok(done.then(|| self.receipt(None)).into_iter().collect());
+            let done = self.matcher.all_cancelled(orders.iter().map(|order| self.listed(order)));
+            return Ok(Vec::from_iter(done.then(|| self.receipt(None))));
         }
-        let fits = |order: &&Order| match intent.action {
-            Action::Place => self.is_placed(order),
-            Action::Cancel => self.is_target(order) && is_cancelled(order),
-            Action::Amend | Action::Other => self.is_target(order) && self.is_amended(order),
+        let Lost { intent, client_id, order_id, .. } = self.lost;
+        let by_terms = intent.action == Action::Place && client_id.is_none() && order_id.is_none();
+        let (orders, listed): (Vec<_>, Vec<_>) = match by_terms {
+            true => orders.iter().filter_map(|order| Some((order, self.if_alike(order)?))).unzip(),
+            false => orders.iter().map(|order| (order, self.listed(order))).unzip(),
         };
-        let settled = |order: &Order| match order.status {
-            // Neither found nor absent: the search must go on, and the order must not lapse.
-            status::TIMED_OUT | status::UNKNOWN => {
-                let doubt = "the broker lists the order, but does not know its outcome yet";
-                Err(Fault::maybe_accepted(Cause::Timeout, doubt).with_scope(Scope::Endpoint))
-            }
-            _ => Ok(self.receipt(Some(order))),
-        };
-        orders.iter().filter(fits).map(settled).collect()
+        let chosen = self.matcher.choose(&listed)?;
+        Ok(chosen.into_iter().map(|index| self.receipt(Some(orders[index]))).collect())
     }
 
-    fn is_placed(&self, order: &Order) -> bool {
-        let Lost { intent, client_id, order_id, .. } = self.lost;
-        if let Some(order_id) = order_id {
-            return order.id == *order_id;
-        }
-        if let Some(client_id) = client_id {
-            return order.remark() == client_id;
-        }
-        let quantity = wire::decimal(order.quantity).ok();
-        let price = limit_of(order.kind, order.price).or(wire::price(order.trigger));
+    fn listed(&self, order: &Order) -> Listed {
         let (symbol, side) = match combo_name(&order.legs) {
             Some(spread) => (spread, None),
             None => (order.code.to_ascii_uppercase(), side_of(order.side)),
         };
+        // A cancel or an amendment may name the order by its number.
+        let by_number = self.lost.intent.targets.iter().find(|id| id.parse() == Ok(order.number));
+        Listed {
+            id: by_number.unwrap_or(&order.id).clone(),
+            client_id: order.remark.clone(),
+            symbol: Some(symbol),
+            side,
+            quantity: wire::decimal(order.quantity).ok(),
+            at_market: order.kind == kind::MARKET,
+            limit_price: limit_of(order.kind, order.price),
+            stop_price: wire::price(order.trigger),
+            created: wire::time(order.created_at, &order.created, &self.zone),
+            ..standing(order)
+        }
+    }
+
+    /// The order as the matcher should see it, if it has the lost one's remark, type and sub-account.
+    fn if_alike(&self, order: &Order) -> Option<Listed> {
         // An order that names no sub-account is in the general one.
-        let account = intent.account.as_deref().unwrap_or(NAMES[0]);
-        order.remark() == self.clues.remark.as_deref().unwrap_or_default()
-            && intent.symbol == Some(symbol)
-            && intent.side == side
-            && self.clues.kind == order.kind
-            && sub_account::name(order.sub_account).is_none_or(|listed| listed == account)
-            && (quantity == intent.quantity || quantity == intent.quantity.map(|all| all.trunc()))
-            && (self.clues.adjustable || is_near(intent.price, price))
-            && self.created(order).is_none_or(|time| time >= self.lost.earliest())
-    }
-
-    fn is_target(&self, order: &Order) -> bool {
-        let names = |target: &String| *target == order.id || target.parse() == Ok(order.number);
-        self.lost.intent.targets.iter().any(names)
-    }
-
-    fn is_amended(&self, order: &Order) -> bool {
-        let intent = &self.lost.intent;
-        let is = |wanted: Option<Decimal>, listed: Option<Decimal>| {
-            wanted.is_none_or(|wanted| listed.is_some_and(|listed| is_listed_as(wanted, listed)))
-        };
-        let limit = limit_of(order.kind, order.price);
-        is(intent.quantity, wire::decimal(order.quantity).ok())
-            && is(self.clues.trigger, wire::price(order.trigger))
-            && (limit.is_none() || is(intent.price, limit))
-    }
-
-    fn created(&self, order: &Order) -> Option<Timestamp> {
-        wire::time(order.created_at, &order.created, &self.zone)
+        let account = self.lost.intent.account.as_deref().unwrap_or(NAMES[0]);
+        let is_alike = order.remark() == self.clues.remark.as_deref().unwrap_or_default()
+            && order.kind == self.clues.kind
+            && sub_account::name(order.sub_account).is_none_or(|listed| listed == account);
+        // The bot's own remark is no client id, because other orders may share it.
+        let mut listed = is_alike.then(|| Listed { client_id: None, ..self.listed(order) })?;
+        if self.clues.adjustable {
+            listed.limit_price = None;
+            listed.stop_price = None;
+        }
+        Some(listed)
     }
 
     /// The reply that the write would have had.
@@ -159,44 +137,30 @@ impl Search<'_> {
         } else {
             wire::success(&ComboTaken { header, id })
         };
-        let status = order.map_or(OrderStatus::Cancelled, status_of);
-        let receipt = Receipt { status, reply: verbatim(reply), ..Receipt::default() };
-        let Some(order) = order.filter(|_| self.lost.intent.action == Action::Place) else {
-            return receipt;
-        };
-        let filled = if status.is_void() { Some(0.0) } else { order.filled };
-        Receipt {
-            order_id: Some(order.id.clone()),
-            filled: filled.and_then(|filled| wire::decimal(filled).ok()),
-            rest_ended: status == OrderStatus::PartlyFilled && !is_working(order),
-            price: self.price(order),
-            ..receipt
+        let reply = verbatim(reply);
+        match order {
+            Some(order) if self.lost.intent.action == Action::Place => {
+                Receipt { price: self.price(order), ..self.listed(order).receipt(reply) }
+            }
+            _ => {
+                let status = order.map_or(OrderStatus::Cancelled, |order| standing(order).status());
+                Receipt { status, reply, ..Receipt::default() }
+            }
         }
     }
 
     /// Its price, unless that is OpenD's doing: a retry must not seem to be on other terms
     /// because OpenD has rounded, adjusted or trailed the price that was sent.
     fn price(&self, order: &Order) -> Option<Price> {
-        match order.kind {
-            kind::MARKET => return Some(Price::Market),
-            kind::TRAILING_STOP | kind::TRAILING_STOP_LIMIT => return None,
-            _ => {}
+        if matches!(order.kind, kind::TRAILING_STOP | kind::TRAILING_STOP_LIMIT) {
+            return None;
         }
-        let listed = limit_of(order.kind, order.price).or(wire::price(order.trigger))?;
-        let is_from =
-            |sent| sent != listed && (self.clues.adjustable || is_listed_as(sent, listed));
-        (!self.lost.intent.price.is_some_and(is_from)).then_some(Price::At(listed))
+        let is_changed = |sent, listed| {
+            sent != listed && (self.clues.adjustable || is_rounding_of(sent, listed))
+        };
+        match (self.lost.intent.price, self.listed(order).price()?) {
+            (Some(sent), Price::At(listed)) if is_changed(sent, listed) => None,
+            (_, price) => Some(price),
+        }
     }
-}
-
-/// Whether `listed` is `sent`, whole or rounded to the cent or finer.
-fn is_listed_as(sent: Decimal, listed: Decimal) -> bool {
-    // Beyond this, a double's digits are the noise of the bot's arithmetic.
-    let meant = sent.round_dp(9);
-    let decimals = listed.scale().max(if listed < Decimal::ONE { 4 } else { 2 });
-    [sent, meant.round_dp(decimals), meant.trunc_with_scale(decimals)].contains(&listed)
-}
-
-fn is_near(sent: Option<Decimal>, listed: Option<Decimal>) -> bool {
-    sent.zip(listed).is_none_or(|(sent, listed)| sent.saturating_sub(listed).abs() < CENT)
 }

@@ -24,7 +24,7 @@ pub const ENDPOINTS: Endpoints = Endpoints {
     quote: SNAPSHOTS,
     balance: FUNDS,
     positions: POSITIONS,
-    // The ration of refreshed lists is left for the search for lost orders.
+    // The allowance of refreshed lists is left for the search for lost orders.
     orders: cached(ORDERS),
     place: PLACE,
     cancel: MODIFY,

@@ -1,10 +1,8 @@
 //! Typed orders, to and from the wire.
 
-use mamori_core::kit::{Listed, State};
 use mamori_core::adapter::{Stage, Stop};
-use mamori_core::{
-    Cause, Decimal, Effect, Fault, Order, OrderRequest, OrderType, Side,
-};
+use mamori_core::kit::{Listed, State};
+use mamori_core::{Cause, Decimal, Effect, Fault, Order, OrderRequest, OrderType, Side};
 use serde::Deserialize;
 
 use crate::config::Id;

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use mamori_core::clock::before;
 use mamori_core::{Cause, Fault, Lost};
 
-use crate::client::{Client, Desk};
+use crate::client::{Client, Trading};
 use crate::wire::account::{Filter, Header};
 use crate::wire::order::{GetOrders, Order, Orders};
 use crate::wire::{self, id};
@@ -25,16 +25,16 @@ impl OrderList {
     /// Reads far enough back to show every one of `sought`.
     pub async fn read(
         client: &Client,
-        desk: &Desk,
+        trading: &Trading,
         header: &Header,
         sought: &[&Lost],
     ) -> Result<Self, Fault> {
         let ask = async |call, filter, refresh| {
             let request = GetOrders { header: header.clone(), filter, refresh };
-            desk.connection.ask::<Orders>(call, &request).await.map(|reply| reply.orders)
+            trading.connection.ask::<Orders>(call, &request).await.map(|reply| reply.orders)
         };
         let mut orders = match ask(id::ORDERS, None, Some(true)).await {
-            // Another program has spent the ration, and the cache may have missed an order.
+            // Another program has spent the allowance, and the cache may have missed an order.
             Err(fault) if fault.cause == Cause::RateLimited => {
                 let orders = ask(id::ORDERS, None, Some(false)).await?;
                 return Ok(Self { orders, gap: Some((fault, Timestamp::MAX)) });

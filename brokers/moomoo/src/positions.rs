@@ -5,36 +5,36 @@ use mamori_core::adapter::Coverage;
 use mamori_core::{Fault, Position};
 use prost::Message;
 
-use crate::client::{Client, Desk};
+use crate::client::{Client, Trading};
 use crate::errors::Success;
 use crate::sub_account;
 use crate::wire::account::{self, GetPositions, Header, Positions};
 use crate::wire::{self, id};
 
 /// Never from the cache: a position that it has missed would make an exit look like an entry.
-pub async fn read(desk: &Desk) -> Result<Vec<Position>, Fault> {
-    let (header, assets) = (desk.header(), desk.assets());
+pub async fn read(trading: &Trading) -> Result<Vec<Position>, Fault> {
+    let (header, assets) = (trading.header(), trading.assets());
     let request = GetPositions { header, assets, refresh: Some(true), ..GetPositions::default() };
-    from_wire(desk.connection.ask(id::POSITIONS, &request).await?)
+    from_wire(trading.connection.ask(id::POSITIONS, &request).await?)
 }
 
 /// The positions that an order with this header could close, in an account other than ours.
 pub async fn of_other_account(client: &Client, order: Header) -> Option<Vec<Position>> {
     let connection = client.connection().await.ok()?;
     let account = connection.fetch_account(order.account).await.ok()?;
-    let desk = Desk { connection, account };
+    let trading = Trading { connection, account };
     // The list of one market says nothing of an order in another.
-    if desk.header().market != order.market {
+    if trading.header().market != order.market {
         return None;
     }
-    read(&desk).await.ok()
+    read(&trading).await.ok()
 }
 
 /// Positions that a bot has read, and what they speak for.
 pub type Reading = (Vec<Position>, Coverage);
 
 /// What the reply to a bot's request says of the positions.
-pub fn readings(desk: &Desk, request: Bytes, reply: &Success) -> Option<Vec<Reading>> {
+pub fn readings(trading: &Trading, request: Bytes, reply: &Success) -> Option<Vec<Reading>> {
     let request = GetPositions::decode(request).ok()?;
     let filter = request.filter.clone().unwrap_or_default();
     // These can show a part of what is held in a symbol, or show it under another name.
@@ -44,8 +44,8 @@ pub fn readings(desk: &Desk, request: Bytes, reply: &Success) -> Option<Vec<Read
     }
     let held = reply.parse().and_then(from_wire).ok()?;
     let is_partial = filter.market() != 0
-        || request.header.market != desk.header().market
-        || request.assets() != desk.assets().unwrap_or_default();
+        || request.header.market != trading.header().market
+        || request.assets() != trading.assets().unwrap_or_default();
     if is_partial {
         return Some(vec![(held, Coverage::Listed)]);
     }

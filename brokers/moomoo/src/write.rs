@@ -8,7 +8,7 @@ use mamori_core::{
 use prost::{DecodeError, Message};
 use serde::{Deserialize, Serialize};
 
-use crate::client::{Client, Desk};
+use crate::client::{Client, Trading};
 use crate::errors::{Success, verbatim};
 use crate::sub_account;
 use crate::wire::order::{
@@ -69,7 +69,7 @@ impl Write {
     pub async fn send(
         &self,
         client: &Client,
-        desk: &Desk,
+        trading: &Trading,
         stamp: &Stamp,
         entitled: bool,
     ) -> Result<Receipt, Fault> {
@@ -83,7 +83,7 @@ impl Write {
             // In protobuf the last value wins, so this also fills in a remark that was sent empty.
             prost::encoding::string::encode(field, client_id, &mut content);
         }
-        receipt(self.call, client.write(desk, self.call, &content, stamp, entitled).await?)
+        receipt(self.call, client.write(trading, self.call, &content, stamp, entitled).await?)
     }
 }
 

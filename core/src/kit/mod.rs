@@ -27,6 +27,7 @@ pub use self::path::{decoded_path, segments};
 pub use self::port::adapter;
 pub use self::request::{
     canonical_json, escaped, get, parameter, request, request_fingerprint, secret_header, target,
+    without_headers,
 };
 pub use self::upstream::{Upstream, fault_by_status, judge};
 pub use crate::guarded::next_slot;

@@ -8,7 +8,7 @@ use http::{HeaderValue, Method, header};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use crate::config::{ConfigError, Section};
+use crate::config::{ConfigError, Secret, Section};
 use crate::transport::Request;
 use crate::{Cause, Fault, fingerprint};
 
@@ -30,6 +30,11 @@ pub fn get(target: &str) -> Result<Request, Fault> {
     request(Method::GET, target, Bytes::new())
 }
 
+/// A bot's request as a new [`request`], for a broker that must see none of the bot's headers.
+pub fn without_headers(original: &Request) -> Result<Request, Fault> {
+    request(original.method().clone(), target(original), original.body().clone())
+}
+
 /// The path and query of a request, as they were written.
 pub fn target(request: &Request) -> &str {
     request.uri().path_and_query().map_or("/", |target| target.as_str())
@@ -47,13 +52,16 @@ pub fn escaped(text: &str) -> impl Display + Send {
     utf8_percent_encode(text, RESERVED)
 }
 
-/// A header's value that holds the credential of the setting `key`, and is hidden from logs.
-pub fn secret_header(section: &Section, key: &str, text: &str) -> Result<HeaderValue, ConfigError> {
-    let value = HeaderValue::from_str(text).ok().filter(|value| value.to_str().is_ok());
-    let mut value = value
-        .ok_or_else(|| section.error(key, "it holds a character that no key has; copy it again"))?;
-    value.set_sensitive(true);
-    Ok(value)
+/// A header's value of `prefix` and a secret, which is hidden from logs. `key` names the secret's
+/// setting in the error.
+pub fn secret_header(
+    section: &Section,
+    key: &str,
+    prefix: &str,
+    secret: &Secret,
+) -> Result<HeaderValue, ConfigError> {
+    let unfit = || section.error(key, "it holds a character that no key has; copy it again");
+    secret.header(prefix).filter(|value| value.to_str().is_ok()).ok_or_else(unfit)
 }
 
 /// The same bytes for JSON objects that differ only in spacing and in the order of their fields.

@@ -41,6 +41,8 @@ pub struct State {
     pub calls: Vec<(String, Instant)>,
     pub orders: Vec<Booked>,
     pub held: BTreeMap<String, Decimal>,
+    /// How many more requests a list of positions takes after its first.
+    pub further_pages: usize,
     pub price: i64,
     pub frozen: bool,
     pub hides_triggers: bool,
@@ -178,6 +180,11 @@ impl BrokerApi for Fake {
 
     async fn positions(&self) -> Result<Vec<Position>, Fault> {
         self.call("positions").await?;
+        let further_pages = self.state.lock().further_pages;
+        for _ in 0..further_pages {
+            mamori_core::kit::next_slot().await;
+            self.call("page").await?;
+        }
         let position = |(symbol, &quantity): (&String, _)| Position {
             symbol: symbol.clone(),
             quantity,

@@ -186,3 +186,22 @@ async fn a_write_is_not_sent_if_its_caller_hangs_up_while_the_adapter_logs_in() 
     let history = rig.history(HistoryQuery::default()).await.unwrap();
     assert_eq!(history[0].state, OrderState::Refused(Refusal::HungUp));
 }
+
+#[tokio::test(start_paused = true)]
+async fn each_page_of_a_list_waits_for_a_slot() {
+    let rig = limited(10, 1, "").await;
+    rig.at_broker().further_pages = 20;
+    rig.positions(ANYONE).await.unwrap();
+    let times: Vec<_> = rig.at_broker().calls.iter().map(|&(_, time)| time).collect();
+    assert!(times.len() > 20);
+    assert!(times.windows(11).all(|calls| calls[10] - calls[0] >= Duration::from_secs(1)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_list_is_finished_without_a_slot_and_its_pages_are_still_counted() {
+    let rig = limited(10, 60, "").await;
+    rig.at_broker().further_pages = 7;
+    rig.positions(ANYONE).await.unwrap();
+    assert_eq!(rig.at_broker().calls.iter().filter(|(name, _)| name == "page").count(), 7);
+    assert!(rig.balance(ANYONE).await.is_err());
+}

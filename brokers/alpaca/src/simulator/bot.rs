@@ -1,14 +1,15 @@
 //! A naive client of Alpaca.
 
 use http::{HeaderValue, Method};
+use mamori_core::kit::{escaped, request};
 use mamori_core::transport::Verbatim;
 use mamori_core::{Cause, Delivery, Fault, Order, OrderRequest, Position, async_trait};
 use mamori_testkit::{Abilities, Line};
 use serde_json::{Value, json};
 
 use super::{KEY, SECRET};
-use crate::client::{KEY_HEADER, SECRET_HEADER, request};
-use crate::wire::{self, escaped};
+use crate::credentials::{KEY_HEADER, SECRET_HEADER};
+use crate::wire;
 
 pub struct Bot(pub Line);
 

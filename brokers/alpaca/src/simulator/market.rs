@@ -2,6 +2,7 @@
 
 use http::StatusCode;
 use jiff::{SignedDuration, Timestamp};
+use mamori_core::kit::parameter;
 use mamori_core::transport::Request;
 use mamori_core::{Decimal, Quote};
 use mamori_testkit::Venue;
@@ -9,7 +10,6 @@ use serde_json::{Map, Number, Value, json};
 
 use super::{Answer, Complaint, Simulated, ok};
 use crate::symbol;
-use crate::wire::parameter;
 
 /// How many minutes a page of history goes back, whatever was asked for.
 const HISTORY: i64 = 5;

@@ -33,7 +33,7 @@ use mamori_testkit::{Call, HttpFace, Simulator, SimulatorPlugin, Trouble, Venue}
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::drop_in::holds;
+use crate::credentials::holds;
 use crate::endpoints::{self, Write};
 
 /// The key id that the simulator accepts.
@@ -182,12 +182,12 @@ impl Simulated {
         }
         match (Write::of(request), request.method(), &path[..]) {
             (Write::Place, ..) => self.place(now, venue, &body(request)?),
-            (Write::Replace(id), ..) => self.replace(now, venue, id, &body(request)?),
-            (Write::Cancel(id), ..) => trading::cancel(now, venue, id),
+            (Write::Replace(id), ..) => self.replace(now, venue, &id, &body(request)?),
+            (Write::Cancel(id), ..) => trading::cancel(now, venue, &id),
             (Write::CancelAll, ..) => trading::cancel_all(now, venue),
-            (Write::Close(name), ..) => self.close(now, venue, name, request),
+            (Write::Close(name), ..) => self.close(now, venue, &name, request),
             (Write::CloseAll, ..) => self.close_all(now, venue, request),
-            (Write::DoNotExercise(contract), ..) => trading::do_not_exercise(venue, contract),
+            (Write::DoNotExercise(contract), ..) => trading::do_not_exercise(venue, &contract),
             (_, _, ["v2", "watchlists", id @ ..]) => self.watchlist(now, request, id.first()),
             (
                 _,

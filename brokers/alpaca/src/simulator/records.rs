@@ -5,15 +5,15 @@ use std::collections::VecDeque;
 use http::Method;
 use jiff::{SignedDuration, Timestamp};
 use mamori_core::Decimal;
+use mamori_core::kit::parameter;
 use mamori_core::transport::Request;
 use mamori_testkit::{Placed, Venue};
 use serde_json::{Value, json};
 
 use super::render::{self, Id};
 use super::{Answer, Complaint, Simulated, body, no_content, ok, trading};
-use crate::intent::text;
 use crate::symbol;
-use crate::wire::{flag, parameter};
+use crate::wire::{flag, text};
 
 /// The most watchlists that are remembered.
 const RECORD_LIMIT: usize = 100;

@@ -5,8 +5,8 @@ use mamori_core::{Decimal, OrderStatus, Side};
 use mamori_testkit::{Booking, Holding, Placed, Ticket, Venue};
 use serde_json::{Value, json};
 
-use crate::intent::text;
 use crate::symbol;
+use crate::wire::text;
 
 /// The sorts of thing that have an id.
 #[derive(Clone, Copy)]

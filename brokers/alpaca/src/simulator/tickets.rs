@@ -7,7 +7,7 @@ use mamori_testkit::{Booking, Denial, Ticket, Venue};
 use serde_json::{Value, json};
 
 use super::{Complaint, Simulated, render};
-use crate::intent::text;
+use crate::wire::text;
 use crate::{symbol, wire};
 
 const TIMES_IN_FORCE: [&str; 6] = ["day", "gtc", "opg", "cls", "ioc", "fok"];

@@ -3,16 +3,16 @@
 use http::StatusCode;
 use jiff::Timestamp;
 use mamori_core::adapter::decimal;
+use mamori_core::kit::parameter;
 use mamori_core::transport::{Request, Verbatim};
 use mamori_core::{Decimal, OrderStatus, Side};
 use mamori_testkit::{Denial, Placed, Ticket, Venue};
-use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use super::render::{self, Id};
 use super::tickets::denied;
 use super::{Answer, Complaint, ReplaceError, Simulated, no_content, ok};
-use crate::intent::text;
+use crate::wire::text;
 use crate::{symbol, wire};
 
 impl Simulated {
@@ -117,15 +117,12 @@ impl Simulated {
         if name.contains('/') || name.to_ascii_lowercase().contains("%2f") {
             return Ok(Verbatim::new(StatusCode::NOT_FOUND, "text/plain", "Not Found"));
         }
-        let name = percent_decode_str(name).decode_utf8_lossy();
-        let symbol =
-            render::listed(venue, &name).filter(|symbol| !venue.position(symbol).is_zero());
+        let symbol = render::listed(venue, name).filter(|symbol| !venue.position(symbol).is_zero());
         let symbol =
             symbol.ok_or_else(|| Complaint::not_found(format!("position not found: {name}")))?;
         let held = venue.position(&symbol).abs();
-        let number = |key| {
-            wire::parameter(request, key).map(|text| decimal(&text.into()).unwrap_or_default())
-        };
+        let number =
+            |key| parameter(request, key).map(|text| decimal(&text.into()).unwrap_or_default());
         let share = |percent| held.saturating_mul(percent).checked_div(Decimal::ONE_HUNDRED);
         let quantity = number("qty").or_else(|| number("percentage").and_then(share));
         ok(self.liquidate(now, venue, &symbol, quantity.unwrap_or(held))?)

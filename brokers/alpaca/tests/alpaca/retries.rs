@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use mamori_core::policy::Policies;
 use mamori_core::settings::{BrokerSettings, Defaults};
+use mamori_core::trading::Journal;
 use mamori_core::{Broker, PolicyPlugin};
 use mamori_testkit::PartialFill;
 use tokio::time::{Instant, sleep, timeout};
@@ -61,12 +62,13 @@ async fn once_per_day() -> Desk {
     desk.broker.stop();
     let mut section = Section::from_toml("orders.once_per_day = true").unwrap();
     let policy = |kind| {
-        (PolicyPlugin::find(kind).unwrap().build)(&Section::default(), &desk.context).unwrap()
+        (PolicyPlugin::find(kind).unwrap().build)(&Section::default(), &Default::default()).unwrap()
     };
     let adapter = desk.plugin.adapter("127.0.0.1:1", &desk.context).unwrap();
     desk.broker = Broker::builder("alpaca", adapter, &desk.context)
         .settings(BrokerSettings::take(&mut section, &Defaults::default()).unwrap())
         .policies(Policies(["permanent", "semi-persistent", "transient"].map(policy).into()))
+        .journal(Journal::in_memory())
         .start()
         .await;
     sleep(seconds(10)).await;

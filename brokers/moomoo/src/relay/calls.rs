@@ -25,7 +25,7 @@ use crate::wire::{failure, id, result};
 use crate::write::{Write, receipt};
 
 /// The SDK drops a reply that takes 12 s, and the guard would think that the bot had it.
-const PATIENCE: Duration = Duration::from_secs(11);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(11);
 /// No bot waits this long for a reply.
 const ABANDONED: Duration = Duration::from_secs(120);
 
@@ -154,16 +154,17 @@ impl Session {
     async fn read(self: &Arc<Self>, call: u32, endpoint: Endpoint, content: Bytes) -> Bytes {
         let session = self.clone();
         let send = move || session.clone().read_once(call, content.clone());
-        let read = match timeout(PATIENCE, self.broker.read(&self.caller, endpoint, send)).await {
-            Ok(Ok(read)) => read,
-            Ok(Err(error)) => return word(error, false),
-            Err(_) => {
-                return failure(
-                    result::TIMEOUT,
-                    "mamori: failed: the broker did not answer in time",
-                );
-            }
-        };
+        let read =
+            match timeout(REPLY_TIMEOUT, self.broker.read(&self.caller, endpoint, send)).await {
+                Ok(Ok(read)) => read,
+                Ok(Err(error)) => return word(error, false),
+                Err(_) => {
+                    return failure(
+                        result::TIMEOUT,
+                        "mamori: failed: the broker did not answer in time",
+                    );
+                }
+            };
         for (held, coverage) in read.positions {
             self.broker.showed_positions(&self.caller, held, coverage, read.asked);
         }
@@ -176,10 +177,10 @@ impl Session {
         let reply = if call == id::SNAPSHOTS {
             self.client.feed().await?.call(call, content).await?
         } else {
-            let desk = self.client.desk().await?;
-            let reply = desk.connection.call(call, content.clone()).await?;
+            let trading = self.client.trading().await?;
+            let reply = trading.connection.call(call, content.clone()).await?;
             if call == id::POSITIONS {
-                positions = positions::readings(&desk, content, &reply).unwrap_or_default();
+                positions = positions::readings(&trading, content, &reply).unwrap_or_default();
             }
             reply
         };
@@ -209,11 +210,11 @@ impl Session {
             let shared = shared.clone();
             async move {
                 let (client, write, words) = &*shared;
-                let outcome = write.send(client, &client.desk().await?, &stamp, entitled).await;
+                let outcome = write.send(client, &client.trading().await?, &stamp, entitled).await;
                 outcome.inspect_err(|fault| *words.lock() = format!(" ({})", fault.message))
             }
         };
-        let limit = PATIENCE.saturating_sub(began.elapsed());
+        let limit = REPLY_TIMEOUT.saturating_sub(began.elapsed());
         match self.broker.write_within(&self.caller, endpoint, intent, limit, send).await {
             Ok(accepted) => accepted.receipt.reply.body,
             Err(unknown @ CallError::Unknown { .. }) => {

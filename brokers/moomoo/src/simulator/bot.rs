@@ -19,7 +19,7 @@ use crate::wire::order::{GetOrders, Modify, Orders, Place, Taken, operation};
 use crate::wire::quote::{self, GetSnapshots, Security};
 use crate::wire::{Response, id, result};
 
-const PATIENCE: Duration = Duration::from_secs(12);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(12);
 const HEADER: Header =
     Header { environment: account::REAL, account: REAL, market: US, sub_account: Some(1) };
 
@@ -67,7 +67,7 @@ impl SampleBot {
 
 async fn patiently<T>(call: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
     let late = |_| Fault::maybe_accepted(Cause::Timeout, "no reply in 12 s");
-    timeout(PATIENCE, call).await.map_err(late)?
+    timeout(REPLY_TIMEOUT, call).await.map_err(late)?
 }
 
 /// A bot takes a plain failure for "not placed", unless it is one of OpenD's network errors.

@@ -7,7 +7,7 @@ use prost::Message;
 
 use super::listings::server_id;
 use super::refusals::{self, Words};
-use super::trading::ticket;
+use super::ticket::ticket;
 use crate::wire::order::{ComboLeg, ComboTaken, Place, PlaceCombo, kind};
 use crate::wire::success;
 
@@ -41,11 +41,6 @@ pub fn place(now: Timestamp, venue: &mut Venue, request: PlaceCombo) -> Result<B
         id.get_or_insert_with(|| server_id(&placed));
     }
     Ok(success(&ComboTaken { header: request.header, id }))
-}
-
-/// The combo order that `order` stands for, if it stands for one.
-pub fn request_of(order: &Placed) -> Option<PlaceCombo> {
-    PlaceCombo::decode(&*hex::decode(order.ticket.details["combo"].as_str()?).ok()?).ok()
 }
 
 pub fn is_later_leg(order: &Placed) -> bool {

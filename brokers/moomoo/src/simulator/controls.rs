@@ -18,7 +18,8 @@ impl OpenD {
     pub(super) fn work(&mut self, now: Timestamp, name: &str, value: &Value) -> Result<(), String> {
         match name {
             "restart" => {
-                self.starting_until = after(now, parse_duration(read(value)?)?);
+                let time = parse_duration(read(value)?).map_err(|error| error.to_string())?;
+                self.starting_until = after(now, time);
                 self.unlocked = false;
                 self.peers.clear();
             }

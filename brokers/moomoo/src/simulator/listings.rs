@@ -5,12 +5,13 @@ use jiff::Timestamp;
 use mamori_core::calendar::{Calendar, Exchange};
 use mamori_core::{Decimal, OrderStatus, Side};
 use mamori_testkit::{Holding, Placed, Venue};
+use prost::Message;
 
 use super::refusals::{self, Words};
-use super::{JAPAN, PAPER, REAL, combo};
+use super::{JAPAN, PAPER, REAL};
 use crate::sub_account::NAMES;
 use crate::wire::account::{Cash, Funds, Header, Position, US, USD};
-use crate::wire::order::{self, Order, Orders, Taken, kind, side};
+use crate::wire::order::{self, Order, Orders, PlaceCombo, Taken, kind, side};
 use crate::wire::quote::{Prices, Security, Snapshot};
 use crate::wire::{self, success};
 
@@ -37,6 +38,11 @@ pub fn server_id(order: &Placed) -> String {
     format!("FS{:016X}", order.id)
 }
 
+/// The combo order that `order` stands for, if it stands for one.
+fn combo_of(order: &Placed) -> Option<PlaceCombo> {
+    PlaceCombo::decode(&*hex::decode(order.ticket.details["combo"].as_str()?).ok()?).ok()
+}
+
 /// The push that tells of a change to `order`.
 pub fn update(order: &Placed) -> Orders {
     Orders { header: owner(&order.ticket.account), orders: vec![listed(order)] }
@@ -44,7 +50,7 @@ pub fn update(order: &Placed) -> Orders {
 
 pub fn listed(order: &Placed) -> Order {
     let ticket = &order.ticket;
-    let combo = combo::request_of(order);
+    let combo = combo_of(order);
     let detail = |name| ticket.details[name].as_i64().and_then(|number| number.try_into().ok());
     Order {
         side: detail("side").unwrap_or(if ticket.side == Side::Buy {

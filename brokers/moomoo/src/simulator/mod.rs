@@ -6,6 +6,7 @@ mod controls;
 mod gateway;
 mod listings;
 mod refusals;
+mod ticket;
 mod trading;
 
 use std::collections::{BTreeMap, VecDeque};

@@ -8,21 +8,19 @@ use std::time::Duration;
 use bytes::Bytes;
 use jiff::Timestamp;
 use mamori_core::clock::between;
-use mamori_core::{Decimal, Side};
-use mamori_testkit::{Booking, Placed, Ticket, Venue};
+use mamori_core::Side;
+use mamori_testkit::{Booking, Placed, Venue};
 use prost::Message;
-use serde_json::json;
 
 use super::listings::{funds, listed, owner, position, server_id, snapshot, taken};
 use super::refusals::{self, Words};
+use super::ticket::{kept, ticket};
 use super::{JAPAN, OpenD, PAPER, PASSWORD, REAL, combo};
 use crate::config::md5;
-use crate::sub_account::NAMES;
 use crate::wire::account::{self, *};
 use crate::wire::order::*;
 use crate::wire::quote::{GetSnapshots, Snapshots};
 use crate::wire::{self, id, success};
-use crate::write::{limit_of, side_of};
 
 const WINDOW: Duration = Duration::from_secs(30);
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -152,7 +150,7 @@ impl OpenD {
         now: Timestamp,
         header: &Header,
         call: u32,
-        ration: usize,
+        allowance: usize,
     ) -> Result<(), Words> {
         check(header)?;
         if header.account != PAPER && !self.unlocked {
@@ -161,7 +159,7 @@ impl OpenD {
         if self.trading_down {
             return Err(refusals::TIMEOUT);
         }
-        self.spend(now, header.account, call, ration)
+        self.spend(now, header.account, call, allowance)
     }
 
     fn spend(
@@ -169,14 +167,14 @@ impl OpenD {
         now: Timestamp,
         account: u64,
         call: u32,
-        ration: usize,
+        allowance: usize,
     ) -> Result<(), Words> {
         if self.unlimited {
             return Ok(());
         }
         let times = self.spent.entry((account, call)).or_default();
         times.retain(|&time| between(time, now) < WINDOW);
-        if times.len() >= ration {
+        if times.len() >= allowance {
             return Err(refusals::TOO_FREQUENT);
         }
         times.push_back(now);
@@ -201,61 +199,6 @@ fn accounts(paper_market: Option<i32>, cash: bool) -> Accounts {
 fn check(header: &Header) -> Result<(), Words> {
     let known = [(account::REAL, REAL), (account::REAL, JAPAN), (0, PAPER)];
     known.contains(&(header.environment, header.account)).then_some(()).ok_or(refusals::INVALID)
-}
-
-pub(super) fn ticket(now: Timestamp, venue: &Venue, request: &Place) -> Result<Ticket, Words> {
-    let Place { header, code, .. } = request;
-    let side = side_of(request.side).ok_or(refusals::INVALID)?;
-    let quantity = wire::price(Some(request.quantity.trunc())).ok_or(refusals::INVALID)?;
-    let limit_price = limit_of(request.kind, request.price).map(kept);
-    let stop_price = wire::price(request.trigger).map(kept);
-    match (request.kind, limit_price, stop_price) {
-        (kind::STOP | kind::STOP_LIMIT, ..) if header.account == PAPER => {
-            return Err(refusals::NOT_ON_PAPER);
-        }
-        (_, Some(price), _) if price >= Decimal::ONE && price.round_dp(2) != price => {
-            return Err(refusals::BAD_PRICE);
-        }
-        (kind::MARKET, None, None) | (kind::LIMIT, Some(_), None) => {}
-        (kind::STOP, None, Some(_)) | (kind::STOP_LIMIT, Some(_), Some(_)) => {}
-        _ => return Err(refusals::INVALID),
-    }
-    let price = venue.price(now, code, side).ok_or(refusals::UNKNOWN_SYMBOL)?;
-    if side == Side::Buy && quantity.saturating_mul(price) > venue.cash {
-        return Err(refusals::NO_MONEY);
-    }
-    let (account, booking) = match header.account {
-        JAPAN => {
-            let name = (1..).zip(NAMES).find(|&(number, _)| Some(number) == header.sub_account);
-            let (_, name) = name.ok_or(refusals::INVALID)?;
-            let booking = match (request.side, name.ends_with("short")) {
-                (side::BUY, false) | (side::SELL_SHORT, true) => Booking::Net,
-                (side::SELL, false) | (side::BUY_BACK, true) => Booking::Close(Vec::new()),
-                _ => return Err(refusals::NOT_HELD),
-            };
-            (Some(name), booking)
-        }
-        account => ((account == PAPER).then_some("paper"), Booking::Net),
-    };
-    Ok(Ticket {
-        account: account.map(str::to_owned),
-        limit_price,
-        stop_price,
-        booking,
-        client_id: request.remark.clone().filter(|remark| (1..=64).contains(&remark.len())),
-        details: json!({
-            "side": request.side,
-            "type": request.kind,
-            "time_in_force": request.time_in_force(),
-            "session": request.session(),
-        }),
-        ..Ticket::market(code, side, quantity)
-    })
-}
-
-/// The digits of a price that OpenD keeps.
-fn kept(price: Decimal) -> Decimal {
-    price.round_dp(4).normalize()
 }
 
 fn modify(now: Timestamp, venue: &mut Venue, request: Modify) -> Result<Bytes, Words> {

@@ -79,7 +79,7 @@ async fn an_order_that_timed_out_at_the_broker_is_neither_found_nor_absent() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn with_the_ration_spent_the_cache_can_show_an_order_but_not_its_absence() {
+async fn with_the_allowance_spent_the_cache_can_show_an_order_but_not_its_absence() {
     let rig = Rig::new();
     let lost = rig.lost(rig.api.intent(&buy(1)).unwrap(), Some("ours"));
     for _ in 0..10 {

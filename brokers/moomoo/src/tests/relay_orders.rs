@@ -59,7 +59,7 @@ async fn a_lost_order_is_told_from_its_twin_with_the_same_remark() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn retries_of_an_unknown_order_leave_one_order_and_keep_to_the_ration() {
+async fn retries_of_an_unknown_order_leave_one_order_and_keep_to_the_allowance() {
     // With no health checks, every list that OpenD is asked for is a search.
     let relayed = Relayed::start(Rig::new(), "breaker.probe_every = 'off'").await;
     let mut bot = relayed.bot().await;

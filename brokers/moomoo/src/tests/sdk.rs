@@ -6,6 +6,7 @@ use mamori_core::event::{Event, Observer};
 use mamori_core::notice::Topic;
 use mamori_core::policy::Policies;
 use mamori_core::settings::{BrokerSettings, Defaults};
+use mamori_core::trading::Journal;
 use mamori_core::{Broker, Caller, DropIn, PolicyPlugin};
 use parking_lot::Mutex;
 use prost::Message;
@@ -68,12 +69,14 @@ impl Relayed {
         let mut section = Section::from_toml(settings).unwrap();
         let heard = Arc::new(Heard::default());
         let policy = |kind| {
-            (PolicyPlugin::find(kind).unwrap().build)(&Section::default(), &rig.context).unwrap()
+            (PolicyPlugin::find(kind).unwrap().build)(&Section::default(), &Default::default())
+                .unwrap()
         };
         let broker = Broker::builder("moomoo", rig.adapter.clone(), &rig.context)
             .settings(BrokerSettings::take(&mut section, &Defaults::default()).unwrap())
             .policies(Policies(["permanent", "semi-persistent", "transient"].map(policy).into()))
             .observer(heard.clone())
+            .journal(Journal::in_memory())
             .start()
             .await;
         Self { rig, broker, heard }

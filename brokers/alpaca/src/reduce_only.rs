@@ -1,27 +1,15 @@
-//! Puts a client id and the reduce-only flag in a body, and leaves every other byte as it was.
+//! Marks an order as one that only closes, and leaves every other byte as it was.
 
 use std::collections::HashMap;
 use std::ops::Range;
 
-use mamori_core::Stamp;
 use mamori_core::adapter::with_json_field;
 use serde_json::value::RawValue;
 
 use crate::{symbol, wire};
 
-/// The stamped body, or `None` if it is not a JSON object.
-pub fn apply(body: &[u8], stamp: &Stamp) -> Option<String> {
-    let mut body = String::from_utf8(body.to_vec()).ok()?;
-    if stamp.reduce_only {
-        body = only_to_close(&body)?;
-    }
-    if let Some(id) = &stamp.client_id {
-        body = set(&body, "client_order_id", id)?;
-    }
-    Some(body)
-}
-
-fn only_to_close(order: &str) -> Option<String> {
+/// The marked order, or `None` if it is not a JSON object.
+pub fn only_to_close(order: &str) -> Option<String> {
     let fields = fields(order)?;
     let text = |name| serde_json::from_str::<String>(fields.get(name)?.get()).ok();
     let legs = fields.get("legs").and_then(|legs| serde_json::from_str(legs.get()).ok());
@@ -46,11 +34,9 @@ fn mark(order: &str) -> Option<String> {
 /// Gives `object` this field, unless it already has a value for it.
 fn fill_in(object: &str, name: &str, value: &str) -> Option<String> {
     let blank = fields(object)?.get(name).is_none_or(|old| matches!(old.get(), "null" | "\"\""));
-    if blank { set(object, name, value) } else { Some(object.to_owned()) }
-}
-
-/// Gives `object` this field, in place of any value that it has for it.
-fn set(object: &str, name: &str, value: &str) -> Option<String> {
+    if !blank {
+        return Some(object.to_owned());
+    }
     String::from_utf8(with_json_field(object.as_bytes(), name, &value.into())?).ok()
 }
 
