@@ -142,7 +142,7 @@ def a_small_build_installs_from_git(tree, root):
 
 
 def a_new_broker_works_at_once(tree):
-    run("cargo", "xtask", "new-broker", KIND, cwd=tree)
+    run("cargo", "xtask", "new-broker", KIND, "--simulator", cwd=tree)
     run("cargo", "fmt", "--check", "--package", PLUGIN, "--package", "mamori", cwd=tree)
     # `--workspace` gives the dependencies the features that they were compiled with.
     tests = ["--workspace", "--locked", "--offline", "--test", KIND]

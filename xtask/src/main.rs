@@ -25,11 +25,8 @@ enum Task {
     Model(Rest),
     /// Rewrite the parts of docs/ that are generated from the code
     Docs,
-    /// Write a working, registered adapter to start from, in brokers/NAME
-    NewBroker {
-        /// Its `kind` in the config, such as `acme` or `acme-fx`
-        name: String,
-    },
+    /// Write a working adapter to start from, in brokers/NAME or in a crate of its own
+    NewBroker(new_broker::Options),
 }
 
 #[derive(clap::Args)]
@@ -52,7 +49,7 @@ fn main() -> Result<()> {
         Task::Docs => cmd!(shell, "cargo test --package mamori --test docs generated")
             .env("REWRITE_DOCS", "1")
             .run()?,
-        Task::NewBroker { name } => new_broker::run(&shell, &name)?,
+        Task::NewBroker(options) => new_broker::run(&shell, &options)?,
     }
     Ok(())
 }

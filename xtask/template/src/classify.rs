@@ -1,18 +1,20 @@
 //! What a reply means.
 
 use mamori_core::transport::Verbatim;
-use mamori_core::{Cause, Delivery, Fault, Scope};
+use mamori_core::{Cause, Delivery, Fault, Scope, kit};
 use serde::de::IgnoredAny;
 
-use crate::wire::Complaint;
+use crate::wire::ErrorBody;
 
-/// Passes a success, and turns anything else into a fault.
-pub fn judge(reply: Verbatim) -> Result<Verbatim, Fault> {
+/// The fault in a reply, unless it is a success.
+pub fn classify(reply: &Verbatim) -> Option<Fault> {
     if reply.status.is_success() {
-        return reply.parse::<IgnoredAny>().map(|_| reply);
+        return reply.parse::<IgnoredAny>().err();
     }
-    let Complaint { code, message } = reply.parse().unwrap_or_default();
     // Only the broker's own word proves that it did not act. A status can be a proxy's.
+    let Ok(ErrorBody { code, message }) = reply.parse() else {
+        return Some(kit::fault_by_status(reply));
+    };
     let (cause, delivery, scope) = match code.as_str() {
         "rejected" | "not-found" => (Cause::Rejected, Delivery::Refused, Scope::Endpoint),
         "nothing-left" => (Cause::Rejected, Delivery::Refused, Scope::Endpoint),
@@ -23,15 +25,10 @@ pub fn judge(reply: Verbatim) -> Result<Verbatim, Fault> {
         _ if reply.status.is_server_error() => {
             (Cause::ServerError, Delivery::MaybeAccepted, Scope::Lane)
         }
-        "" => (Cause::Unreadable, Delivery::MaybeAccepted, Scope::Lane),
         _ => (Cause::Unrecognised, Delivery::Refused, Scope::Lane),
     };
-    let message = if message.is_empty() { reply.status.to_string() } else { message };
-    let mut fault = Fault::new(cause, delivery, message).with_scope(scope);
+    let mut fault = Fault::new(cause, delivery, message).with_scope(scope).with_code(&code);
     fault.wait = reply.retry_after();
     fault.nothing_left = code == "nothing-left";
-    if !code.is_empty() {
-        fault = fault.with_code(code);
-    }
-    Err(fault.with_reply(reply))
+    Some(fault)
 }

@@ -3,17 +3,13 @@
 //! As generated, it speaks to an invented broker that takes JSON and a bearer key.
 //! `docs/plugins.md` says how to fit it to a real one.
 
-mod api;
+mod adapter;
 mod classify;
-mod client;
-mod drop_in;
 #[cfg(feature = "simulator")]
 mod simulator;
 mod wire;
 
-use std::sync::Arc;
-
-use mamori_core::{Adapter, BrokerPlugin, DropIn, inventory};
+use mamori_core::{BrokerPlugin, inventory, kit};
 
 const KIND: &str = "plainjson";
 
@@ -22,9 +18,6 @@ inventory::submit! {
         kind: KIND,
         about: "A broker with a plain JSON API",
         example: include_str!("../example.toml"),
-        build: |section, context| {
-            let client = Arc::new(client::Client::new(section, context)?);
-            Ok(Adapter { api: client.clone(), drop_in: Some(DropIn::Http(client)) })
-        },
+        build: |section, context| adapter::Client::new(section, context).map(kit::adapter),
     }
 }

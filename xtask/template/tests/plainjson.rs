@@ -1,4 +1,4 @@
-//! The suite that every adapter passes, and what is particular to this broker.
+//! The whole conformance suite against the simulator, and what is particular to this broker.
 
 use mamori_broker_plainjson as _;
 use mamori_core::{Caller, OrderRequest};

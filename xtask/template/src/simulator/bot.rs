@@ -1,65 +1,74 @@
 //! A naive client of the broker, which the suite sends through the drop-in port.
 
-use http::header::AUTHORIZATION;
-use mamori_core::transport::{Request, Verbatim};
+use mamori_core::kit::http::Method;
+use mamori_core::kit::http::header::AUTHORIZATION;
+use mamori_core::kit::{self, escaped};
+use mamori_core::transport::Verbatim;
 use mamori_core::{Cause, Fault, OrderRequest, async_trait};
 use mamori_testkit::Line;
+use serde_json::json;
 
 use super::KEY;
-use crate::wire::{self, Complaint, Operation, Ticket};
+use crate::wire::{self, ErrorBody, NewOrder};
 
 pub struct Bot(pub Line);
 
 impl Bot {
-    async fn call(&self, request: Request) -> Result<Verbatim, Fault> {
-        let request = http::Request::builder()
-            .method(request.method())
-            .uri(format!("http://{}{}", self.0.address, request.uri()))
-            .header(AUTHORIZATION, format!("Bearer {KEY}"))
-            .body(request.into_body())
-            .map_err(|error| Fault::not_sent(Cause::Rejected, error))?;
+    async fn call(&self, method: Method, target: &str, body: String) -> Result<Verbatim, Fault> {
+        let mut request =
+            kit::request(method, &format!("http://{}{target}", self.0.address), body)?;
+        let key = format!("Bearer {KEY}").try_into();
+        let key = key.map_err(|error| Fault::not_sent(Cause::Rejected, error))?;
+        request.headers_mut().insert(AUTHORIZATION, key);
         let reply = self.0.transport.send(request).await?.whole().await?;
         if reply.status.is_success() {
             return Ok(reply);
         }
-        let Complaint { code, message } = reply.parse().unwrap_or_default();
+        let error = reply.parse::<ErrorBody>();
+        let (code, message) = error.map(|error| (error.code, error.message)).unwrap_or_default();
         let fault = match reply.status.is_client_error() {
             true => Fault::refused(Cause::Rejected, message),
             false => Fault::maybe_accepted(Cause::ServerError, message),
         };
         Err(fault.with_code(code))
     }
+
+    async fn get(&self, target: &str) -> Result<Verbatim, Fault> {
+        self.call(Method::GET, target, String::new()).await
+    }
+
+    async fn place(&self, order: NewOrder) -> Result<String, Fault> {
+        let reply = self.call(Method::POST, "/orders", json!(order).to_string()).await?;
+        Ok(reply.parse::<wire::Order>()?.id)
+    }
 }
 
 #[async_trait]
 impl mamori_testkit::Bot for Bot {
     async fn quote(&mut self, symbol: &str) -> Result<(), Fault> {
-        let reply = self.call(Operation::Quote(symbol.into()).request()?).await?;
-        reply.parse::<wire::Quote>().map(drop)
+        self.get(&format!("/quotes/{}", escaped(symbol))).await?.parse::<wire::Quote>().map(drop)
     }
 
     async fn positions(&mut self) -> Result<usize, Fault> {
-        let reply = self.call(Operation::Positions.request()?).await?;
-        Ok(reply.parse::<Vec<wire::Position>>()?.len())
+        Ok(wire::positions(&self.get("/positions").await?)?.len())
     }
 
     async fn order(&mut self, order: &OrderRequest) -> Result<String, Fault> {
-        Ok(self.call(Ticket::of(order)?.request()?).await?.parse::<wire::Order>()?.id)
+        self.place(NewOrder::of(order)?).await
     }
 
     async fn order_as(&mut self, order: &OrderRequest, client_id: &str) -> Result<String, Fault> {
-        let ticket = Ticket { client_id: Some(client_id.to_owned()), ..Ticket::of(order)? };
-        let error = match self.call(ticket.request()?).await {
-            Ok(reply) => return Ok(reply.parse::<wire::Order>()?.id),
+        let order = NewOrder { client_id: Some(client_id.to_owned()), ..NewOrder::of(order)? };
+        let error = match self.place(order).await {
             Err(error) if error.code.as_deref() == Some("duplicate-id") => error,
-            Err(error) => return Err(error),
+            result => return result,
         };
-        let listed = self.call(Operation::ClientOrders(client_id.into()).request()?).await?;
+        let listed = self.get(&format!("/client-orders?client_id={}", escaped(client_id))).await?;
         listed.parse::<Vec<wire::Order>>()?.pop().map(|order| order.id).ok_or(error)
     }
 
     async fn cancel(&mut self, order_id: &str) -> Result<(), Fault> {
-        let reply = self.call(Operation::Cancel(order_id.into()).request()?).await?;
-        reply.parse::<wire::Order>().map(drop)
+        let target = format!("/orders/{}", escaped(order_id));
+        self.call(Method::DELETE, &target, String::new()).await?.parse::<wire::Order>().map(drop)
     }
 }

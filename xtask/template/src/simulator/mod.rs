@@ -2,17 +2,18 @@
 
 mod bot;
 
-use http::StatusCode;
 use jiff::Timestamp;
+use mamori_core::kit::http::StatusCode;
+use mamori_core::kit::http::header::AUTHORIZATION;
 use mamori_core::transport::{Request, Verbatim};
-use mamori_core::{Decimal, Effect, Lane, OrderStatus, inventory};
+use mamori_core::{Decimal, Effect, Lane, OrderStatus, inventory, kit};
 use mamori_testkit::{
     Booking, Call, Denial, Holding, HttpFace, Placed, Simulator, SimulatorPlugin, Trouble, Venue,
 };
 use serde_json::{Value, json};
 
-use crate::api::LIQUID_SYMBOL;
-use crate::wire::{self, Complaint, Operation, Ticket};
+use crate::adapter::LIQUID_SYMBOL;
+use crate::wire::NewOrder;
 
 const KEY: &str = "simulated-key";
 
@@ -42,26 +43,25 @@ impl Simulator for Simulated {
 
 impl HttpFace for Simulated {
     fn describe(&self, request: &Request) -> Call {
-        match Operation::of(request) {
-            Some(Operation::Quote(_)) => Call::read("quote", Lane::Quotes),
-            Some(Operation::Account) => Call::read("account", Lane::Account),
-            Some(Operation::Positions) => Call::read("positions", Lane::Account),
-            Some(Operation::Orders | Operation::Order(_) | Operation::ClientOrders(_)) => {
-                Call::read("orders", Lane::Account)
-            }
-            Some(Operation::Place) => Call::write("place"),
-            Some(Operation::Cancel(_)) => Call::write("cancel"),
-            None => Call::read("other", Lane::Account),
+        let path = kit::decoded_path(request);
+        match (request.method().as_str(), &kit::segments(&path)[..]) {
+            ("GET", ["quotes", _]) => Call::read("quote", Lane::Quotes),
+            ("GET", ["account"]) => Call::read("account", Lane::Account),
+            ("GET", ["positions"]) => Call::read("positions", Lane::Account),
+            ("GET", ["orders" | "client-orders", ..]) => Call::read("orders", Lane::Account),
+            ("POST", ["orders"]) => Call::write("place"),
+            ("DELETE", ["orders", _]) => Call::write("cancel"),
+            _ => Call::read("other", Lane::Account),
         }
     }
 
     fn handle(&mut self, now: Timestamp, venue: &mut Venue, request: &Request) -> Verbatim {
-        if wire::bearer(request) != Some(KEY) {
+        if request.headers().get(AUTHORIZATION).is_none_or(|key| *key != format!("Bearer {KEY}")) {
             return self.word(now, Trouble::BadKey, request);
         }
         match answer(now, venue, request) {
             Ok(body) => Verbatim::json(StatusCode::OK, &body),
-            Err(Failure(status, complaint)) => Verbatim::json(status, &json!(complaint)),
+            Err(Failure(status, body)) => Verbatim::json(status, &body),
         }
     }
 
@@ -74,16 +74,16 @@ impl HttpFace for Simulated {
             Trouble::Rejection => ("rejected", "not enough cash"),
             Trouble::Unlisted => ("clause-77", Trouble::UNLISTED_TEXT),
         };
-        let Failure(status, complaint) = Failure::new(trouble.status(), code, message);
-        Verbatim::json(status, &json!(complaint))
+        let Failure(status, body) = Failure::new(trouble.status(), code, message);
+        Verbatim::json(status, &body)
     }
 }
 
-struct Failure(StatusCode, Complaint);
+struct Failure(StatusCode, Value);
 
 impl Failure {
     fn new(status: StatusCode, code: &str, message: impl ToString) -> Self {
-        Self(status, Complaint { code: code.to_owned(), message: message.to_string() })
+        Self(status, json!({ "code": code, "message": message.to_string() }))
     }
 
     fn rejected(message: impl ToString) -> Self {
@@ -108,61 +108,66 @@ fn answer(now: Timestamp, venue: &mut Venue, request: &Request) -> Result<Value,
     let listed = |wanted: &dyn Fn(&Placed) -> bool| {
         venue.visible_orders(now).filter(|placed| wanted(placed)).map(order).collect()
     };
-    Ok(match Operation::of(request).ok_or_else(not_found)? {
-        Operation::Quote(symbol) => {
-            let quote = venue.quote(now, &symbol).ok_or_else(not_found)?;
-            json!(wire::Quote { bid: quote.bid, ask: quote.ask, time: quote.time })
+    let path = kit::decoded_path(request);
+    Ok(match (request.method().as_str(), &kit::segments(&path)[..]) {
+        ("GET", ["quotes", symbol]) => {
+            let quote = venue.quote(now, symbol).ok_or_else(not_found)?;
+            json!({ "bid": quote.bid, "ask": quote.ask, "time": quote.time })
         }
-        Operation::Account => {
-            json!(wire::Account { currency: "USD".to_owned(), cash: venue.cash, may_trade: true })
+        ("GET", ["account"]) => json!({ "currency": "USD", "cash": venue.cash, "may_trade": true }),
+        ("GET", ["positions"]) => venue.visible_holdings(now).iter().map(position).collect(),
+        ("GET", ["orders"]) => listed(&Placed::is_working),
+        ("GET", ["client-orders"]) => {
+            let id = kit::parameter(request, "client_id").ok_or_else(not_found)?;
+            listed(&|placed| placed.ticket.client_id.as_deref() == Some(&id))
         }
-        Operation::Positions => venue.visible_holdings(now).iter().map(position).collect(),
-        Operation::Orders => listed(&Placed::is_working),
-        Operation::ClientOrders(id) => listed(&|it| it.ticket.client_id.as_deref() == Some(&id)),
-        Operation::Order(id) => order(venue.order(number(&id)?).ok_or_else(not_found)?),
-        Operation::Place => {
-            let ticket = serde_json::from_slice(request.body()).map_err(Failure::rejected)?;
-            order(&place(now, venue, ticket)?)
+        ("GET", ["orders", id]) => order(venue.order(number(id)?).ok_or_else(not_found)?),
+        ("POST", ["orders"]) => {
+            let asked = serde_json::from_slice(request.body()).map_err(Failure::rejected)?;
+            order(&place(now, venue, asked)?)
         }
-        Operation::Cancel(id) => order(&venue.cancel(now, number(&id)?)?),
+        ("DELETE", ["orders", id]) => order(&venue.cancel(now, number(id)?)?),
+        _ => return Err(not_found()),
     })
 }
 
-fn place(now: Timestamp, venue: &mut Venue, ticket: Ticket) -> Result<Placed, Failure> {
-    if ticket.client_id.as_ref().is_some_and(|id| venue.named(id).is_some()) {
+fn place(now: Timestamp, venue: &mut Venue, asked: NewOrder) -> Result<Placed, Failure> {
+    if asked.client_id.as_ref().is_some_and(|id| venue.named(id).is_some()) {
         return Err(Failure::new(StatusCode::CONFLICT, "duplicate-id", "that client id is taken"));
     }
-    let closes = ticket.effect == Effect::Close;
+    let closes = asked.effect == Effect::Close;
     let ticket = mamori_testkit::Ticket {
-        limit_price: ticket.limit,
-        stop_price: ticket.stop,
+        limit_price: asked.limit,
+        stop_price: asked.stop,
         booking: if closes { Booking::Close(Vec::new()) } else { Booking::Open },
-        client_id: ticket.client_id,
-        ..mamori_testkit::Ticket::market(&ticket.symbol, ticket.side, ticket.quantity)
+        client_id: asked.client_id,
+        ..mamori_testkit::Ticket::market(&asked.symbol, asked.side, asked.quantity)
     };
     Ok(venue.place(now, ticket)?)
 }
 
 fn position(lot: &Holding) -> Value {
-    json!(wire::Position { symbol: lot.symbol.clone(), quantity: lot.quantity, price: lot.price })
+    json!({ "symbol": lot.symbol, "quantity": lot.quantity, "price": lot.price })
 }
 
 fn order(placed: &Placed) -> Value {
     let asked = &placed.ticket;
-    let ticket = Ticket {
-        symbol: asked.symbol.clone(),
-        side: asked.side,
-        effect: if asked.booking == Booking::Open { Effect::Open } else { Effect::Close },
-        quantity: asked.quantity,
-        limit: asked.limit_price,
-        stop: asked.stop_price,
-        client_id: asked.client_id.clone(),
-    };
     let state = match placed.status {
         OrderStatus::Open => "working",
         OrderStatus::Filled => "filled",
         _ => "cancelled",
     };
-    let (id, filled) = (placed.id.to_string(), placed.filled());
-    json!(wire::Order { id, ticket, filled, state: state.to_owned() })
+    json!({
+        "id": placed.id.to_string(),
+        "symbol": asked.symbol,
+        "side": asked.side,
+        "effect": if asked.booking == Booking::Open { Effect::Open } else { Effect::Close },
+        "quantity": asked.quantity,
+        "limit": asked.limit_price,
+        "stop": asked.stop_price,
+        "client_id": asked.client_id,
+        "filled": placed.filled(),
+        "state": state,
+        "created": placed.placed_at,
+    })
 }

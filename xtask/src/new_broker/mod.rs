@@ -1,6 +1,8 @@
-//! `cargo xtask new-broker NAME`: a renamed copy of `xtask/template`, wired into the facade.
+//! `cargo xtask new-broker NAME`: a renamed copy of `xtask/template`, in this workspace or out.
 //!
 //! The template is a member of the workspace, so it is built, linted and tested like any adapter.
+
+mod standalone;
 
 use std::path::{Path, PathBuf};
 
@@ -14,13 +16,37 @@ const PLACEHOLDER: &str = "plainjson";
 const NAME_LIMIT: usize = 24;
 const LICENCES: [&str; 2] = ["LICENSE-APACHE", "LICENSE-MIT"];
 
+/// The template's files that only an adapter with a simulator has.
+const SIMULATOR_FILES: [&str; 2] = ["src/simulator", "tests/plainjson.rs"];
+
 const WORKSPACE: &str = "Cargo.toml";
 const FACADE: &str = "runtime/mamori/Cargo.toml";
 const PLUGIN_LIST: &str = "runtime/mamori/src/plugins.rs";
 const EDITED: [&str; 4] = [WORKSPACE, FACADE, PLUGIN_LIST, "Cargo.lock"];
 
-pub fn run(shell: &Shell, name: &str) -> Result<()> {
-    check_spelling(name)?;
+#[derive(clap::Args, Default)]
+pub struct Options {
+    /// Its `kind` in the config, such as `acme` or `acme-fx`
+    name: String,
+    /// Write it to this new folder, as a crate of its own, and leave this repository as it is
+    #[arg(long, value_name = "FOLDER")]
+    out: Option<PathBuf>,
+    /// Add a simulated broker, for the whole conformance suite, `simulate` and `drill`
+    #[arg(long)]
+    simulator: bool,
+}
+
+pub fn run(shell: &Shell, options: &Options) -> Result<()> {
+    check_spelling(&options.name)?;
+    match &options.out {
+        // The shell is at the repository's root, and a person means the folder that they are in.
+        Some(folder) => write_outside(shell, options, &std::path::absolute(folder)?),
+        None => write_inside(shell, options),
+    }
+}
+
+fn write_inside(shell: &Shell, options: &Options) -> Result<()> {
+    let name = &options.name;
     let folder = Path::new("brokers").join(name);
     if shell.path_exists(&folder) || is_taken(shell, name)? {
         bail!("\"{name}\" is taken by a folder in brokers/, a kind or a feature; choose another");
@@ -28,7 +54,7 @@ pub fn run(shell: &Shell, name: &str) -> Result<()> {
 
     let originals: Vec<_> =
         EDITED.iter().map(|path| shell.read_file(path)).collect::<Result<_, _>>()?;
-    if let Err(error) = generate(shell, name, &folder) {
+    if let Err(error) = add_to_workspace(shell, options, &folder) {
         for (path, text) in EDITED.iter().zip(originals) {
             shell.write_file(path, text)?;
         }
@@ -38,6 +64,22 @@ pub fn run(shell: &Shell, name: &str) -> Result<()> {
     println!(
         "Wrote brokers/{name}, a working adapter for an invented broker, and linked it in.\n\
          Test it with `cargo test -p mamori-broker-{name}`.\n\
+         docs/plugins.md says how to fit it to the real one."
+    );
+    Ok(())
+}
+
+fn write_outside(shell: &Shell, options: &Options, folder: &Path) -> Result<()> {
+    let (name, shown) = (&options.name, folder.display());
+    ensure!(!shell.path_exists(folder), "{shown} exists; name a new folder");
+    ensure!(!is_taken(shell, name)?, "\"{name}\" is taken by a kind or a feature; choose another");
+    if let Err(error) = make_standalone(shell, options, folder) {
+        shell.remove_path(folder)?;
+        return Err(error.context("the adapter could not be written"));
+    }
+    println!(
+        "Wrote {shown}, a working adapter for an invented broker.\n\
+         Test it there with `cargo test`, and run mamori with it by `cargo run --features cli`.\n\
          docs/plugins.md says how to fit it to the real one."
     );
     Ok(())
@@ -68,9 +110,43 @@ fn is_taken(shell: &Shell, name: &str) -> Result<bool> {
         || shell.read_dir("brokers")?.iter().any(quotes_it))
 }
 
-fn generate(shell: &Shell, name: &str, folder: &Path) -> Result<()> {
-    copy_renamed(shell, Path::new(TEMPLATE), folder, name)?;
+fn copy_template(shell: &Shell, options: &Options, folder: &Path) -> Result<()> {
+    copy_renamed(shell, Path::new(TEMPLATE), folder, &options.name)?;
     edit(shell, folder.join("Cargo.toml"), |text| Some(text.replace("publish = false\n", "")))?;
+    if options.simulator {
+        return Ok(());
+    }
+    for path in SIMULATOR_FILES {
+        shell.remove_path(folder.join(path.replace(PLACEHOLDER, &options.name)))?;
+    }
+    edit(shell, folder.join("src/lib.rs"), |text| {
+        Some(text.replace("#[cfg(feature = \"simulator\")]\nmod simulator;\n", ""))
+    })?;
+    edit(shell, folder.join("Cargo.toml"), |text| {
+        let (text, _) = text.split_once("\n[features]")?;
+        let is_kept = |line: &&str| !line.contains("optional") && !line.contains("\"simulator\"");
+        Some(text.lines().filter(is_kept).map(|line| format!("{line}\n")).collect())
+    })
+}
+
+/// Writes a crate that takes mamori from this checkout, with a `mamori` command of its own.
+fn make_standalone(shell: &Shell, options: &Options, folder: &Path) -> Result<()> {
+    copy_template(shell, options, folder)?;
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("xtask has no parent")?;
+    let manifest = standalone::manifest(&options.name, root, options.simulator);
+    shell.write_file(folder.join("Cargo.toml"), manifest)?;
+    let library = snake_case(&format!("mamori-broker-{}", options.name));
+    shell.write_file(folder.join("src/main.rs"), standalone::main(&library))?;
+    // The versions that mamori is tested with.
+    for file in ["Cargo.lock", "rustfmt.toml"] {
+        shell.copy_file(file, folder)?;
+    }
+    Ok(shell.write_file(folder.join(".gitignore"), "/target\n")?)
+}
+
+fn add_to_workspace(shell: &Shell, options: &Options, folder: &Path) -> Result<()> {
+    let name = &options.name;
+    copy_template(shell, options, folder)?;
     for licence in LICENCES {
         shell.copy_file(licence, folder)?;
     }
@@ -82,8 +158,9 @@ fn generate(shell: &Shell, name: &str, folder: &Path) -> Result<()> {
         insert_sorted(text, "mamori-broker-", &line)
     })?;
     edit(shell, FACADE, |text| {
-        let source = r#"{ workspace = true, optional = true, features = ["simulator"] }"#;
-        let text = insert_sorted(text, source, &format!("{package} = {source}"))?;
+        let features = if options.simulator { r#", features = ["simulator"]"# } else { "" };
+        let line = format!("{package} = {{ workspace = true, optional = true{features} }}");
+        let text = insert_sorted(text, r#"optional = true, features = ["simulator"]"#, &line)?;
         let feature = format!(r#"{name} = ["dep:{package}", "cli", "drill"]"#);
         let text = insert_sorted(&text, "dep:mamori-broker-", &feature)?;
         let (before, after) = text.split_once("\ndefault = [")?;
@@ -153,7 +230,11 @@ mod tests {
         let shell = Shell::new()?;
         let (root, tree) = (shell.current_dir().join(".."), shell.create_temp_dir()?);
         shell.change_dir(tree.path());
-        for file in EDITED.into_iter().chain(LICENCES).chain(["brokers/gmo-coin/src/lib.rs"]) {
+        for file in EDITED
+            .into_iter()
+            .chain(LICENCES)
+            .chain(["brokers/gmo-coin/src/lib.rs", "rustfmt.toml"])
+        {
             shell.write_file(file, shell.read_file(root.join(file))?)?;
         }
         copy_renamed(&shell, &root.join(TEMPLATE), Path::new(TEMPLATE), PLACEHOLDER)?;
@@ -165,7 +246,8 @@ mod tests {
         let state =
             || (EDITED.map(|file| shell.read_file(file).ok()), shell.read_dir("brokers").ok());
         let before = state();
-        let error = run(shell, name).unwrap_err();
+        let error =
+            run(shell, &Options { name: name.to_owned(), ..Options::default() }).unwrap_err();
         assert!(state() == before, "{name:?} changed the tree");
         format!("{error:#}")
     }
@@ -189,6 +271,29 @@ mod tests {
 
         shell.write_file(PLUGIN_LIST, "").unwrap();
         assert!(refusal(&shell, "no-such").contains("plugins.rs no longer lists the brokers"));
+    }
+
+    #[test]
+    fn a_crate_outside_has_the_templates_dependencies_and_a_simulator_only_if_asked() {
+        let (shell, tree) = partial_tree().unwrap();
+        for simulator in [false, true] {
+            let folder = tree.path().join(simulator.to_string());
+            let options = Options { name: "acme".to_owned(), out: Some(folder.clone()), simulator };
+            run(&shell, &options).unwrap();
+            let read = |file| shell.read_file(folder.join(file)).unwrap();
+            for file in ["Cargo.toml", "src/lib.rs"] {
+                assert_eq!(read(file).contains("simulator"), simulator, "{file}");
+            }
+            assert_eq!(shell.path_exists(folder.join("tests/acme.rs")), simulator);
+            assert!(run(&shell, &options).is_err() && shell.path_exists(folder.join("src")));
+        }
+        let template = shell.read_file(Path::new(TEMPLATE).join("Cargo.toml")).unwrap();
+        let outside = shell.read_file(tree.path().join("true/Cargo.toml")).unwrap();
+        let dependencies = template.split_once("[dependencies]").unwrap().1.lines();
+        for line in dependencies.filter(|line| line.contains("workspace")) {
+            let name = line.split(['.', ' ']).next().unwrap();
+            assert!(outside.contains(&format!("\n{name} = ")), "{name}");
+        }
     }
 
     #[test]
