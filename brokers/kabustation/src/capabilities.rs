@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::civil::time;
 use mamori_core::adapter::{Lapse, Market};
 use mamori_core::calendar::Calendar;
-use mamori_core::{Capabilities, Endpoint, Endpoints, Lane, Limit};
+use mamori_core::{Capabilities, Effect, Endpoint, Endpoints, Lane, Limit, OrderRequest, Side};
 
 /// The app waits up to five seconds for the first prices of a symbol.
 const FIRST_PRICES: Duration = Duration::from_secs(5);
@@ -83,6 +83,7 @@ pub fn capabilities(host: String, calendar: Calendar) -> Capabilities {
         listing_lag: Duration::from_secs(60),
         finds_together: true,
         lapse: Lapse::NextTradingDay,
+        sample_order: Some(OrderRequest::market(Effect::Open, Side::Buy, "7203", 100)),
         ..Capabilities::default()
     }
 }

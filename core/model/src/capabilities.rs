@@ -3,13 +3,11 @@
 use std::fmt;
 use std::time::Duration;
 
-use jiff::Timestamp;
-use jiff::civil::{Date, Time};
+use jiff::civil::Time;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use crate::Window;
-use crate::calendar::Calendar;
+use crate::{Market, OrderRequest, Window};
 
 /// A group of endpoints that fail together, and share a breaker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -135,40 +133,6 @@ pub enum Lapse {
     NextTradingDay,
 }
 
-/// The days and hours that a broker keeps.
-#[derive(Clone, Debug)]
-pub struct Market {
-    /// The zone of its trading day and its maintenance windows.
-    pub timezone: TimeZone,
-    /// Its exchange's calendar; `None` if every day is a trading day.
-    pub calendar: Option<Calendar>,
-    /// When one trading day gives way to the next.
-    pub day_starts: Time,
-}
-
-impl Market {
-    /// The market of an exchange, whose day turns at local midnight.
-    pub fn of(calendar: Calendar) -> Self {
-        Self {
-            timezone: calendar.timezone(),
-            calendar: Some(calendar),
-            day_starts: Time::midnight(),
-        }
-    }
-
-    /// The trading day that `now` belongs to. A closed day belongs to the next open one.
-    pub fn trading_day(&self, now: Timestamp) -> Date {
-        let local = self.timezone.to_datetime(now);
-        let date = local.date();
-        let date =
-            if local.time() < self.day_starts { date.yesterday().unwrap_or(date) } else { date };
-        match &self.calendar {
-            Some(calendar) if !calendar.is_trading_day(date) => calendar.next_trading_day(date),
-            _ => date,
-        }
-    }
-}
-
 /// What the guard must know about a broker.
 #[derive(Clone, Debug)]
 pub struct Capabilities {
@@ -199,6 +163,17 @@ pub struct Capabilities {
     pub finds_together: bool,
     /// The default for `orders.lapse_after`.
     pub lapse: Lapse,
+    /// An order that it could take. It is never sent: `mamori check` searches for it, to test the
+    /// permissions that the search for a lost order needs.
+    pub sample_order: Option<OrderRequest>,
+    /// Whether it is no broker but an API that takes no orders. It has the account lane alone,
+    /// and what is not a read is sent once and never refused.
+    pub plain_api: bool,
+    /// Whether its terms keep its data on this machine, so that no notice may quote its words or
+    /// list its positions.
+    pub data_stays_local: bool,
+    /// Whether it can be probed. If not, its callers' own calls show when it is back.
+    pub has_probe: bool,
 }
 
 impl Default for Capabilities {
@@ -221,6 +196,10 @@ impl Default for Capabilities {
             listing_lag: Duration::from_secs(10),
             finds_together: false,
             lapse: Lapse::After(Duration::from_secs(120)),
+            sample_order: None,
+            plain_api: false,
+            data_stays_local: false,
+            has_probe: true,
         }
     }
 }

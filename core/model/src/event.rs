@@ -75,6 +75,10 @@ pub struct Trouble {
     pub expected: bool,
     /// Whether it is an API that takes no orders.
     pub plain_api: bool,
+    /// Whether the broker's terms keep its data on this machine.
+    pub data_stays_local: bool,
+    /// The only endpoint that has failed so far, while it is not known whether the rest works.
+    pub suspect: Option<String>,
     /// The one endpoint that it is about, if the rest of the broker works.
     pub endpoint: Option<String>,
     /// The broken endpoints that it outranks.

@@ -55,6 +55,8 @@ pub enum Cause {
     ServerError,
     /// The reply could not be understood.
     Unreadable,
+    /// The broker refused the time on the request: this machine's clock may be wrong.
+    WrongClock,
     /// Too many calls.
     RateLimited,
     /// The broker is in maintenance.
@@ -121,7 +123,10 @@ impl Cause {
     /// Whether it is a breakdown that usually passes in moments.
     pub fn is_passing(self) -> bool {
         use Cause::*;
-        matches!(self, Offline | Unreachable | Disconnected | Timeout | ServerError | Unreadable)
+        matches!(
+            self,
+            Offline | Unreachable | Disconnected | Timeout | ServerError | Unreadable | WrongClock
+        )
     }
 }
 

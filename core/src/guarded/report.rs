@@ -66,7 +66,8 @@ impl Inner {
             Doing::Watching => retrying.unwrap_or(Doing::Watching),
             doing => doing,
         };
-        let worst = self.describe(failure, doing);
+        let suspect = health.sole_suspect().map(str::to_owned);
+        let worst = Trouble { suspect, ..self.describe(failure, doing) };
         let others = health
             .broken_endpoints()
             .map(|(name, failure)| self.describe(failure, Doing::EndpointPaused(name.to_owned())))
@@ -86,6 +87,9 @@ impl Inner {
             fallback: self.fallback.serving(),
             alert_at_once: failure.verdict.alert_at_once,
             expected: self.is_quiet_time(self.clock.now()),
+            plain_api: self.capabilities.plain_api,
+            data_stays_local: self.capabilities.data_stays_local,
+            suspect: None,
             others: Vec::new(),
         }
     }

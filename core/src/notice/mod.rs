@@ -5,15 +5,13 @@ mod hook;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
 pub use mamori_model::notice::{
     Doing, Failure, Incident, JobNews, Kind, Language, Notice, NoticeContext, OrderNote,
-    Resolution, Services, Shortage, Text, Topic, Trades, Wording, clip, inert,
+    PositionNote, PositionsNote, Reason, Resolution, Services, Shortage, Text, Topic, Trades,
+    Wording, clip, inert,
 };
 
 pub use self::hook::Hook;
-use crate::Context;
 
 /// Renders one notice within a chat service's limits, and sends it once. It never groups or queues.
 #[cfg_attr(feature = "mock", mockall::automock)]
@@ -40,22 +38,4 @@ pub enum Undelivered {
     /// The destination is gone, and needs a person.
     #[error("{0}")]
     Dead(String),
-}
-
-impl NoticeContext for Context {
-    fn now(&self) -> Timestamp {
-        self.clock.now()
-    }
-
-    fn new_id(&self, at: Timestamp) -> String {
-        self.random.id(at)
-    }
-
-    fn language(&self) -> Language {
-        self.language
-    }
-
-    fn timezone(&self) -> TimeZone {
-        self.timezone.clone()
-    }
 }

@@ -81,6 +81,7 @@ impl Outage {
             untested: false,
             services: Services::default(),
             trades: Trades::default(),
+            positions: BTreeMap::new(),
         };
         let closes = now.plus(horizon(rules));
         Self {

@@ -1,10 +1,10 @@
 //! One lane's breaker, and the failure that it has not yet recovered from.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use mamori_model::Endpoint;
 
-use super::{Failure, probe_interval};
+use super::Failure;
 use crate::breaker::{Breaker, BreakerSettings, Circuit};
 
 #[derive(Debug)]
@@ -15,6 +15,8 @@ pub struct LaneHealth {
     pub failing_since: Option<Instant>,
     /// The one endpoint whose failures opened the lane, until a probe shows who is to blame.
     pub suspect: Option<Endpoint>,
+    /// The endpoint whose calls caused `failure`, unless another or a probe has failed too.
+    pub failed_by: Option<&'static str>,
     /// While the last probe has failed, the end of `open_for` alone does not let entries in.
     pub probe_failed: bool,
     pub probe_at: Option<Instant>,
@@ -27,6 +29,7 @@ impl LaneHealth {
             failure: None,
             failing_since: None,
             suspect: None,
+            failed_by: None,
             probe_failed: false,
             probe_at: None,
         }
@@ -55,6 +58,7 @@ impl LaneHealth {
         self.probe_at = self.probe_at.or(probe_at).min(probe_at);
         self.failing_since.get_or_insert(now);
         self.failure = Some(failure);
+        self.failed_by = None;
     }
 
     pub fn clear_failure(&mut self) {
@@ -64,4 +68,8 @@ impl LaneHealth {
         self.probe_failed = false;
         self.probe_at = None;
     }
+}
+
+pub(super) fn probe_interval(failure: &Failure, settings: &BreakerSettings) -> Option<Duration> {
+    settings.probe_every.map(|usual| failure.verdict.probe_every.unwrap_or(usual))
 }

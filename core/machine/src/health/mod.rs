@@ -3,6 +3,7 @@
 //! Each lane has a breaker. An endpoint that fails while its neighbours work is isolated, so that
 //! it neither takes the lane down nor is cleared by their success.
 
+mod caller_probes;
 mod lane;
 mod probes;
 
@@ -12,8 +13,8 @@ use std::time::{Duration, Instant};
 use mamori_model::notice::Doing;
 use mamori_model::{Cause, Class, Delivery, Endpoint, Fault, Hazard, Impact, Lane, Scope, Verdict};
 
-use self::lane::LaneHealth;
-use self::probes::probe_interval;
+use self::caller_probes::CallerProbes;
+use self::lane::{LaneHealth, probe_interval};
 use crate::breaker::{BreakerSettings, Circuit, Permit};
 
 /// Only a real call can clear an endpoint, so one that nobody calls is forgotten after this.
@@ -76,6 +77,7 @@ pub struct Health {
     settings: BreakerSettings,
     lanes: [LaneHealth; 3],
     endpoints: BTreeMap<&'static str, EndpointHealth>,
+    caller_probes: Option<CallerProbes>,
     /// The canary that has stopped moving.
     pub frozen: Option<(String, Failure)>,
     /// The last trouble ended with no real call to prove it.
@@ -86,7 +88,14 @@ impl Health {
     /// A broker of which nothing bad is known.
     pub fn new(settings: BreakerSettings) -> Self {
         let lanes = Lane::ALL.map(|_| LaneHealth::new(settings.clone()));
-        Self { settings, lanes, endpoints: BTreeMap::new(), frozen: None, untested: false }
+        let endpoints = BTreeMap::new();
+        Self { settings, lanes, endpoints, caller_probes: None, frozen: None, untested: false }
+    }
+
+    /// For a broker that has no probe. While a lane is down, each endpoint lets one call through
+    /// `every` so often, and the first to succeed closes the lane.
+    pub fn probed_by_callers(self, every: Option<Duration>) -> Self {
+        Self { caller_probes: every.map(CallerProbes::new), ..self }
     }
 
     /// Asks for a permit. A trial holds its place for `lease` at most.
@@ -105,6 +114,9 @@ impl Health {
             return Err(Denied::Open(lane.reason()));
         }
         let Some(permit) = lane.breaker.admit(lease, now) else {
+            if self.caller_probes.as_mut().is_some_and(|probes| probes.admit(&endpoint, now)) {
+                return Ok(EndpointPermit { endpoint, permit: None });
+            }
             let open = lane.breaker.circuit(now) == Circuit::Open;
             return Err(if open { Denied::Open } else { Denied::DuringTrial }(lane.reason()));
         };
@@ -134,6 +146,15 @@ impl Health {
         let lane = &mut self.lanes[admitted.endpoint.lane as usize];
         let was_isolated =
             self.endpoints.remove(admitted.endpoint.name).is_some_and(|broken| broken.isolated);
+        if let Some(probes) = &mut self.caller_probes
+            && admitted.permit.is_none()
+            && lane.breaker.circuit(now) != Circuit::Closed
+        {
+            probes.clear();
+            lane.breaker.close();
+            lane.clear_failure();
+            return true;
+        }
         let Some(permit) = admitted.permit.filter(|&permit| lane.breaker.honours(permit)) else {
             return was_isolated;
         };
@@ -183,7 +204,9 @@ impl Health {
             (Impact::Trip, ..) => self.trip(endpoint.lane, &failure, now),
             (Impact::Count, _, Some(permit)) => {
                 lane.breaker.failed(permit, now);
+                let only_one = lane.failure.is_none() || lane.failed_by == Some(endpoint.name);
                 lane.record_failure(failure.clone(), &self.settings, now);
+                lane.failed_by = only_one.then_some(endpoint.name);
                 let opened = lane.breaker.circuit(now) == Circuit::Open;
                 let limit = self.settings.failures;
                 let lane_answers = !opened && !lane.probe_failed;
@@ -241,6 +264,13 @@ impl Health {
             .map(|(&name, broken)| (name, &broken.failure))
     }
 
+    /// The one endpoint that has failed, while its failures still count against its lane.
+    pub fn sole_suspect(&self) -> Option<&'static str> {
+        let mut failing = self.lanes.iter().filter(|lane| lane.failure.is_some());
+        let lane = failing.next()?;
+        lane.failed_by.filter(|_| failing.next().is_none() && self.frozen.is_none())
+    }
+
     /// What in the broker's health stops entries.
     pub fn hazard(&self, now: Instant) -> Option<Hazard> {
         let down = Lane::ALL.into_iter().find(|&lane| self.lanes[lane as usize].is_down(now));
@@ -268,8 +298,9 @@ impl Health {
     /// A broken endpoint is its own probe: one call passes in each interval.
     fn paused(&self, name: &str, now: Instant) -> Option<&EndpointHealth> {
         self.endpoints.get(name).filter(|broken| {
-            let interval =
-                probe_interval(&broken.failure, &self.settings).unwrap_or(self.settings.open_for);
+            let interval = probe_interval(&broken.failure, &self.settings)
+                .or(self.caller_probes.as_ref().map(|probes| probes.every))
+                .unwrap_or(self.settings.open_for);
             broken.isolated
                 && broken.in_a_row >= self.settings.failures
                 && now < broken.last_try + interval

@@ -131,7 +131,9 @@ impl Orders {
             Event::Timer => {}
         }
         self.settle();
-        std::mem::take(&mut self.pending).effects
+        let mut effects = std::mem::take(&mut self.pending).effects;
+        effects.iter_mut().for_each(|effect| self.complete_notice(effect));
+        effects
     }
 
     /// When [`Event::Timer`] is next due.

@@ -1,7 +1,7 @@
 //! What follows when a record's outcome is learnt or lost, and what people are told of it.
 
 use mamori_model::event::Harm;
-use mamori_model::notice::{Resolution, Topic};
+use mamori_model::notice::{Reason, Resolution, Topic};
 use mamori_model::{Action, Fault, Receipt, Refusal};
 
 use super::ledger::Tag;
@@ -159,8 +159,10 @@ impl Orders {
     fn report(&mut self, record: &Record, state: &OrderState) {
         let (error, rejected) = match state {
             OrderState::Failed(fault) if fault.nothing_left => return,
-            OrderState::Failed(fault) => (fault.label(), fault.is_rejection()),
-            OrderState::Refused(refusal) => (refusal.to_string(), false),
+            OrderState::Failed(fault) => {
+                (Reason::of_fault(fault, &self.rules.capabilities), fault.is_rejection())
+            }
+            OrderState::Refused(refusal) => (Reason::of_refusal(refusal), false),
             _ => return,
         };
         let by_outage =
@@ -202,8 +204,8 @@ impl Orders {
         let untold = |record: &&Record| !record.marks.alerted && record.reply != Reply::Given;
         let Some(record) = self.ledger.get(serial).filter(untold) else { return };
         let error = match &record.state {
-            OrderState::Unknown(fault) => fault.label(),
-            OrderState::Sending => "the broker has not answered yet".to_owned(),
+            OrderState::Unknown(fault) => Reason::of_fault(fault, &self.rules.capabilities),
+            OrderState::Sending => Reason::no_answer_yet(),
             _ => return,
         };
         let has_id = record.client_id.is_some() && self.rules.capabilities.refuses_repeated_id;
@@ -214,6 +216,24 @@ impl Orders {
         self.emit(Effect::Affected(record.service.clone(), Harm::OrderUnknown));
         self.emit(Effect::Notify(topic));
         self.change(serial, |record| record.marks.alerted = true);
+    }
+
+    /// Adds what a notice's record cannot say by itself: the order that a cancel or an amendment
+    /// is for, and whether this event has ended with its bot being answered.
+    pub(super) fn complete_notice(&self, effect: &mut Effect) {
+        let Effect::Notify(
+            Topic::OrderUnknown { order, .. }
+            | Topic::OrderResolved { order, .. }
+            | Topic::ExitFailed { order, .. },
+        ) = effect
+        else {
+            return;
+        };
+        let Some((_, record)) = self.ledger.find(&order.id) else { return };
+        order.answered = record.receipt().is_some() && record.reply == Reply::Awaited;
+        if record.intent.targets.len() == 1 {
+            self.amended(&record.intent).for_each(|target| order.complete_from(&target.intent));
+        }
     }
 
     pub(super) fn resolved(&mut self, record: &Record, resolution: Resolution) {

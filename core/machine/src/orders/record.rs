@@ -284,17 +284,12 @@ impl Record {
     }
 
     pub fn note(&self, broker: &str) -> OrderNote {
-        // The side of an unsized close may be the book's guess.
-        let sided = !self.intent.whole_position || self.intent.quantity.is_some();
         OrderNote {
             id: self.id.clone(),
             broker: broker.to_owned(),
             service: self.service.as_deref().map(str::to_owned),
-            action: self.intent.action,
-            symbol: self.intent.symbol.clone(),
-            side: self.intent.side.filter(|_| sided),
-            quantity: self.intent.quantity,
             exit: self.exit,
+            ..OrderNote::of(&self.intent)
         }
     }
 }

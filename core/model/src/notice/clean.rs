@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::mem::take;
 
-use super::{Doing, Incident, JobNews, Notice, OrderNote, Shortage, Topic, clip};
+use super::{Doing, Incident, JobNews, Notice, OrderNote, Reason, Shortage, Topic, clip};
 use crate::secrets::redact;
 
 /// The most characters of any one piece of outside text.
@@ -14,14 +14,25 @@ impl Notice {
     /// secret and cannot pass for another notice.
     pub fn cleaned(mut self) -> Self {
         self.machine.iter_mut().for_each(clean);
-        match &mut self.topic {
+        self.topic.clean();
+        self
+    }
+}
+
+impl Topic {
+    fn clean(&mut self) {
+        match self {
             Topic::Detected { incident }
             | Topic::Escalated { incident }
             | Topic::Reminder { incident }
             | Topic::Recovered { incident } => incident.clean(),
             Topic::OrderUnknown { order, error, .. } | Topic::ExitFailed { order, error } => {
                 order.clean();
-                clean(error);
+                error.clean();
+            }
+            Topic::OrderSummary { broker, news, .. } => {
+                clean(broker);
+                news.iter_mut().for_each(Self::clean);
             }
             Topic::StillResting { order, resting } => {
                 order.clean();
@@ -31,12 +42,13 @@ impl Notice {
             | Topic::OrderOwed { order, .. }
             | Topic::ExitNotFound { order }
             | Topic::ExitReplayed { order, .. }
+            | Topic::ExitFollowed { order, .. }
             | Topic::PassedInDoubt { order }
             | Topic::OrderPlaced { order } => order.clean(),
             Topic::Unguarded { broker, service } => {
                 service.iter_mut().chain([broker]).for_each(clean);
             }
-            Topic::LimitReached { broker, shortage } => {
+            Topic::LimitReached { broker, shortage, .. } => {
                 clean(broker);
                 if let Shortage::RateLimit { allowance, busiest, .. } = shortage {
                     busiest.iter_mut().chain([allowance]).for_each(clean);
@@ -62,7 +74,6 @@ impl Notice {
             | Topic::DaemonBack { daemon: text, .. } => clean(text),
             Topic::JournalBack | Topic::Restarted { .. } | Topic::Skipped { .. } | Topic::Test => {}
         }
-        self
     }
 }
 
@@ -78,13 +89,26 @@ impl Incident {
         for names in [&mut self.brokers, &mut self.machines, &mut self.services.named] {
             *names = take(names).iter().map(|name| inert(name)).collect::<BTreeSet<_>>();
         }
+        let positions = take(&mut self.positions).into_iter();
+        self.positions = positions.map(|(broker, note)| (inert(&broker), note)).collect();
+        for position in self.positions.values_mut().flat_map(|note| &mut note.held).flatten() {
+            clean(&mut position.symbol);
+        }
     }
 }
 
 impl OrderNote {
     fn clean(&mut self) {
-        let optional = self.service.iter_mut().chain(&mut self.symbol);
-        optional.chain([&mut self.id, &mut self.broker]).for_each(clean);
+        let optional = self.service.iter_mut().chain(&mut self.symbol).chain(&mut self.other_size);
+        optional.chain(&mut self.targets).chain([&mut self.id, &mut self.broker]).for_each(clean);
+    }
+}
+
+impl Reason {
+    fn clean(&mut self) {
+        clean(&mut self.error);
+        // A refusal prints every text that it holds.
+        self.refusal.take_if(|refusal| refusal.to_string() != self.error);
     }
 }
 

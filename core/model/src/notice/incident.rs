@@ -1,13 +1,13 @@
 //! The record of one outage, as notices tell it and as it is listed and stored.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use http::uri::Authority;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Doing;
+use super::positions::PositionsNote;
 use crate::{Cause, Class};
 
 /// One outage, with its relapses.
@@ -39,7 +39,7 @@ pub struct Incident {
     pub down_seconds: u64,
     /// How often the failure came back.
     pub relapses: u32,
-    /// The gravest failure, as last seen.
+    /// The gravest failure as last seen or, once it is over, the one that lasted longest.
     pub failure: Failure,
     /// Whether it outlasted the maintenance window that it began in.
     pub overran: bool,
@@ -49,6 +49,9 @@ pub struct Incident {
     pub services: Services,
     /// Which orders were affected.
     pub trades: Trades,
+    /// The positions as last known, by broker. Only a notice of a lasting outage has them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub positions: BTreeMap<String, PositionsNote>,
 }
 
 impl Incident {
@@ -86,6 +89,9 @@ pub struct Failure {
     pub fallback: Option<String>,
     /// Whether it lies in a maintenance window.
     pub expected: bool,
+    /// Whether it is an API that takes no orders.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub plain_api: bool,
 }
 
 impl Failure {
@@ -98,6 +104,30 @@ impl Failure {
                 || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
         })
     }
+}
+
+/// What mamori is doing about an outage.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "kebab-case")]
+pub enum Doing {
+    /// Retrying a call.
+    Retrying {
+        /// The try that failed.
+        attempt: u32,
+        /// The most tries.
+        of: u32,
+    },
+    /// Counting failures; calls still pass.
+    Watching,
+    /// The circuit is open, and entries are paused.
+    CircuitOpen,
+    /// Entries are paused; reads still pass.
+    EntriesPaused,
+    /// Calls to this endpoint are paused; the rest of the broker works.
+    EndpointPaused(String),
+    /// Nothing, because the mode is `observe`.
+    Observing,
 }
 
 /// The services that an outage reached.

@@ -1,8 +1,11 @@
-//! The kinds of notice, which a destination chooses among.
+//! The kinds of notice, which a destination chooses among, and which of them are urgent.
 
 use serde::{Deserialize, Serialize};
 
 use super::Topic;
+use super::order::Resolution;
+use super::positions::PositionsNote;
+use crate::{Action, Class};
 
 /// A group of topics.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -37,7 +40,9 @@ impl Topic {
             | Self::ExitReplayed { .. }
             | Self::StillResting { .. }
             | Self::ExitFailed { .. }
+            | Self::ExitFollowed { .. }
             | Self::PassedInDoubt { .. }
+            | Self::OrderSummary { .. }
             | Self::Unguarded { .. }
             | Self::JournalDown { .. }
             | Self::JournalBack
@@ -50,6 +55,44 @@ impl Topic {
             | Self::DestinationBack { .. }
             | Self::Skipped { .. }
             | Self::Test => Kind::Delivery,
+        }
+    }
+
+    /// Whether money may be at risk until a person acts, so that it is worth waking one.
+    pub fn is_urgent(&self) -> bool {
+        match self {
+            Self::Detected { incident } => {
+                incident.failure.class == Class::Permanent
+                    || incident.positions.values().any(PositionsNote::lacks_a_stop)
+            }
+            Self::Escalated { .. } | Self::DestinationDead { .. } => true,
+            Self::OrderResolved { order, resolution } => match resolution {
+                Resolution::Found => !order.answered,
+                Resolution::SentAgain | Resolution::PlacedByHand => false,
+                Resolution::NotPlacedByHand => order.closes(),
+                _ => true,
+            },
+            Self::OrderSummary { news, omitted, .. } => {
+                *omitted > 0 || news.iter().any(Self::is_urgent)
+            }
+            Self::ExitFollowed { state, .. } => state.is_trouble(),
+            Self::JournalBack | Self::DaemonBack { .. } => false,
+            _ => self.kind() == Kind::Urgent,
+        }
+    }
+
+    /// Whether it tells of an exit that has not closed its position, or may not have.
+    pub fn leaves_position_open(&self) -> bool {
+        use Resolution::{Lapsed, NotAccepted, NotPlacedByHand};
+        match self {
+            Self::ExitFailed { order, .. } => order.action != Action::Cancel,
+            Self::ExitFollowed { state, .. } => state.is_trouble(),
+            Self::OrderUnknown { order, .. }
+            | Self::ExitNotFound { order }
+            | Self::OrderResolved { order, resolution: NotAccepted | Lapsed | NotPlacedByHand } => {
+                order.closes()
+            }
+            _ => false,
         }
     }
 }

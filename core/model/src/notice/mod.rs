@@ -3,20 +3,22 @@
 mod clean;
 mod incident;
 mod kind;
+mod order;
+mod positions;
 mod text;
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
 pub use self::clean::inert;
-pub use self::incident::{Failure, Incident, Services, Trades};
+pub use self::incident::{Doing, Failure, Incident, Services, Trades};
 pub use self::kind::Kind;
+pub use self::order::{OrderNote, Reason, Resolution};
+pub use self::positions::{PositionNote, PositionsNote};
 pub use self::text::{Text, Wording, clip};
-use crate::{Action, Side};
 
 /// The language of notices.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,9 +41,11 @@ pub trait NoticeContext {
     fn language(&self) -> Language;
     /// The zone of times in notices.
     fn timezone(&self) -> TimeZone;
+    /// Where a phone reaches the status page, without a slash at the end.
+    fn public_url(&self) -> Option<String>;
 }
 
-/// One message for people. It holds no secret, price or response body.
+/// One message for people. It holds no secret or response body.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Notice {
     /// Its id, the same on every try to send it.
@@ -95,7 +99,8 @@ pub enum Topic {
         /// The order.
         order: OrderNote,
         /// The fault that lost its reply.
-        error: String,
+        #[serde(flatten)]
+        error: Reason,
         /// Whether other exits on its symbol may be held back, until `listing_lag` has passed.
         holds_exits: bool,
     },
@@ -132,17 +137,36 @@ pub enum Topic {
         /// The broker's id of the first try.
         resting: String,
     },
-    /// An exit failed or was rejected, so the position may be unprotected.
+    /// An exit failed or was rejected, so the position is still open.
     ExitFailed {
         /// The exit.
         order: OrderNote,
-        /// Why, without the broker's words.
-        error: String,
+        /// Why.
+        #[serde(flatten)]
+        error: Reason,
+    },
+    /// An exit that the broker had accepted has not filled or come to rest; or it has after all.
+    ExitFollowed {
+        /// The exit.
+        order: OrderNote,
+        /// Whether it is a stop, or moves one.
+        stop: bool,
+        /// What became of it.
+        state: crate::ExitState,
     },
     /// An order that would not have gone as an entry was let through, because it might be an exit.
     PassedInDoubt {
         /// The order.
         order: OrderNote,
+    },
+    /// News of several orders at one broker, in place of a notice for each.
+    OrderSummary {
+        /// The broker's name.
+        broker: String,
+        /// The last word on each order.
+        news: Vec<Topic>,
+        /// How many more there was no room for.
+        omitted: u32,
     },
     /// The broker accepted an order.
     OrderPlaced {
@@ -162,6 +186,9 @@ pub enum Topic {
         broker: String,
         /// Which limit.
         shortage: Shortage,
+        /// Whether it is an API that takes no orders.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        plain_api: bool,
     },
     /// The journal cannot be written, so entries are refused.
     JournalDown {
@@ -232,53 +259,39 @@ impl Topic {
             _ => None,
         }
     }
-}
 
-/// An order as a notice names it.
-#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
-pub struct OrderNote {
-    /// Its id in the journal.
-    pub id: String,
-    /// The broker's name.
-    pub broker: String,
-    /// Who sent it.
-    pub service: Option<String>,
-    /// The kind of write.
-    pub action: Action,
-    /// What it trades.
-    pub symbol: Option<String>,
-    /// Buying or selling.
-    pub side: Option<Side>,
-    /// Its size, if it states one.
-    #[serde(default)]
-    pub quantity: Option<Decimal>,
-    /// Whether it was taken for an exit.
-    #[serde(default)]
-    pub exit: bool,
-}
+    /// The order that it is about, if it is about one alone.
+    pub fn order(&self) -> Option<&OrderNote> {
+        match self {
+            Self::OrderUnknown { order, .. }
+            | Self::OrderResolved { order, .. }
+            | Self::OrderOwed { order, .. }
+            | Self::ExitNotFound { order }
+            | Self::ExitReplayed { order, .. }
+            | Self::StillResting { order, .. }
+            | Self::ExitFailed { order, .. }
+            | Self::ExitFollowed { order, .. }
+            | Self::PassedInDoubt { order }
+            | Self::OrderPlaced { order } => Some(order),
+            _ => None,
+        }
+    }
 
-/// How an unknown order was settled.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Resolution {
-    /// The broker has it.
-    Found,
-    /// The broker's late reply says that it was not accepted.
-    NotAccepted,
-    /// The search found nothing: the block is lifted, and the watch goes on for a day.
-    Lapsed,
-    /// It showed up after it had lapsed, so a repeat may have doubled it.
-    FoundAfterLapse,
-    /// Its retry was accepted, so what the bot asked for is done. The watch for the first goes on.
-    SentAgain,
-    /// The broker answered with an error that mamori does not know, yet has the order.
-    FoundAfterRejection,
-    /// The broker has two orders where the bot meant one.
-    Doubled,
-    /// A person says that it was placed.
-    PlacedByHand,
-    /// A person says that it was not.
-    NotPlacedByHand,
+    /// The topics that a summary stands for, or else this one alone.
+    pub fn unfolded(&self) -> &[Self] {
+        match self {
+            Self::OrderSummary { news, .. } => news,
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    /// Why its order failed or is unknown.
+    pub fn reason(&self) -> Option<&Reason> {
+        match self {
+            Self::OrderUnknown { error, .. } | Self::ExitFailed { error, .. } => Some(error),
+            _ => None,
+        }
+    }
 }
 
 /// A limit that is too low for the bots, by the setting that changes it.
@@ -321,28 +334,4 @@ pub enum JobNews {
     Unclaimed(String),
     /// It succeeded after trouble.
     Recovered,
-}
-
-/// What mamori is doing about an outage.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-#[serde(rename_all = "kebab-case")]
-pub enum Doing {
-    /// Retrying a call.
-    Retrying {
-        /// The try that failed.
-        attempt: u32,
-        /// The most tries.
-        of: u32,
-    },
-    /// Counting failures; calls still pass.
-    Watching,
-    /// The circuit is open, and entries are paused.
-    CircuitOpen,
-    /// Entries are paused; reads still pass.
-    EntriesPaused,
-    /// Calls to this endpoint are paused; the rest of the broker works.
-    EndpointPaused(String),
-    /// Nothing, because the mode is `observe`.
-    Observing,
 }

@@ -145,6 +145,8 @@ pub fn trouble(cause: Cause, host: &str) -> Trouble {
         alert_at_once: false,
         expected: false,
         plain_api: false,
+        data_stays_local: false,
+        suspect: None,
         endpoint: None,
         others: Vec::new(),
     }
@@ -169,6 +171,7 @@ pub fn order(symbol: &str) -> OrderNote {
         side: Some(Side::Sell),
         quantity: Some(10.into()),
         exit: true,
+        ..OrderNote::default()
     }
 }
 

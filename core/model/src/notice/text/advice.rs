@@ -5,14 +5,32 @@ use crate::notice::Incident;
 use crate::{Cause, Class};
 
 impl Wording {
-    pub(super) fn advice(&self, incident: &Incident) -> String {
+    /// What a person should do about an outage that lasts.
+    pub fn advice(&self, incident: &Incident) -> String {
+        let resumes =
+            say!(self, "Trading resumes by itself.", "復旧すると取引は自動で再開します。");
+        match (self.remedy(incident), self.position_advice(incident)) {
+            (Some(remedy), Some(watch)) => {
+                say!(self, "{remedy} Meanwhile, {watch}", "{remedy}それまで、{watch}")
+            }
+            (Some(remedy), None) => remedy,
+            (None, Some(watch)) => say!(self, "{watch} {resumes}", "{watch}{resumes}"),
+            (None, None) => say!(self, "nothing. {resumes}", "ありません。{resumes}"),
+        }
+    }
+
+    /// What ends the outage, unless only the broker can.
+    fn remedy(&self, incident: &Incident) -> Option<String> {
         let cause = if incident.offline { Cause::Offline } else { incident.failure.cause };
-        match cause {
+        Some(match cause {
             Cause::Offline => say!(
                 self,
                 "check this machine's network and DNS, and the host's name in the config.",
                 "このマシンのネットワークとDNS、設定のホスト名を確認してください。",
             ),
+            _ if incident.failure.plain_api && cause != Cause::RateLimited => {
+                self.plain_api_advice(incident)
+            }
             Cause::Unreachable if incident.failure.is_local() => say!(
                 self,
                 "start the broker's program on this machine, and log in.",
@@ -30,8 +48,13 @@ impl Wording {
             ),
             Cause::BadCredentials => say!(
                 self,
-                "correct the key, secret or password in the config and the bots, then restart mamori.",
-                "設定とボットのAPIキー、シークレット、パスワードを修正し、mamori を再起動してください。",
+                "correct the key, secret or password in the config or its .env, and in the bots, then restart mamori. If .env is right, remove the environment variable of the same name, which overrides it.",
+                "設定（または .env）とボットのAPIキー、シークレット、パスワードを修正し、mamori を再起動してください。.env が正しい場合は、それより優先される同名の環境変数を削除してください。",
+            ),
+            Cause::WrongClock => say!(
+                self,
+                "set this machine's clock, by turning on its automatic time setting.",
+                "このマシンの時刻の自動設定を有効にして、時計を合わせてください。",
             ),
             Cause::Forbidden => say!(
                 self,
@@ -50,8 +73,8 @@ impl Wording {
             ),
             Cause::Misconfigured => say!(
                 self,
-                "run `mamori check`, correct what it names, then restart mamori.",
-                "`mamori check` の指摘を修正し、mamori を再起動してください。",
+                "correct the setting that the error names, then restart mamori. `mamori check` tests the config.",
+                "エラーが示す設定を修正し、mamori を再起動してください。設定は `mamori check` で確認できます。",
             ),
             Cause::Unreadable => say!(
                 self,
@@ -60,8 +83,8 @@ impl Wording {
             ),
             Cause::Panicked => say!(
                 self,
-                "this is a bug in the broker's adapter; report it with the log.",
-                "アダプターの不具合です。ログを添えて報告してください。",
+                "this is a bug in mamori. Restart it if this lasts, and report it with the log.",
+                "mamori の不具合です。続く場合は再起動し、ログを添えて報告してください。",
             ),
             Cause::Rejected | Cause::DuplicateId | Cause::Unsupported | Cause::Unrecognised => {
                 self.look_it_up()
@@ -75,26 +98,22 @@ impl Wording {
             ),
             Cause::StaleData => say!(
                 self,
-                "do not trust this broker's prices; a stop kept only in a bot may not fire.",
-                "この証券会社の価格は更新されていません。ボット側だけの損切りは作動しないおそれがあります。",
+                "do not trust the prices that the bots see. If this broker has a program on this machine, check that it is connected.",
+                "ボットが見ている価格は古いままです。このマシンで証券会社のアプリを使っている場合は、接続を確認してください。",
             ),
             Cause::Unreachable
             | Cause::Disconnected
             | Cause::Timeout
             | Cause::ServerError
-            | Cause::Maintenance => say!(
-                self,
-                "nothing, unless a position has no stop at the broker. Trading resumes by itself.",
-                "復旧すると取引は自動で再開します。証券会社側に逆指値のないポジションがあれば確認してください。",
-            ),
-        }
+            | Cause::Maintenance => return None,
+        })
     }
 
     fn look_it_up(&self) -> String {
         say!(
             self,
-            "look the error up in the broker's documentation, and run `mamori check`.",
-            "証券会社のドキュメントでエラーを調べ、`mamori check` を実行してください。",
+            "look for a message on the broker's site, and look the error up in its documentation.",
+            "証券会社のサイトのお知らせを確認し、ドキュメントでエラーを調べてください。",
         )
     }
 }

@@ -12,81 +12,75 @@ macro_rules! say {
 
 mod advice;
 mod exit;
+mod fit;
+mod followed;
 mod limit;
 mod order;
 mod outage;
+mod plain_api;
+mod positions;
+mod reason;
 mod routine;
+mod summary;
+mod terms;
 
 use std::borrow::Cow;
-use std::fmt;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+pub use self::fit::{Text, clip};
 use super::{Language, Notice, NoticeContext, Topic};
-
-/// A notice in plain words. It may hold a chat service's markup, which a notifier must disarm.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Text {
-    /// One line that says what happened. Any name in it comes from the config.
-    pub title: String,
-    /// The details, and what to do.
-    pub lines: Vec<String>,
-}
-
-impl fmt::Display for Text {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.title)?;
-        self.lines.iter().try_for_each(|line| write!(f, "\n{line}"))
-    }
-}
 
 /// Puts notices into words, in one language and one time zone.
 #[derive(Clone, Debug)]
 pub struct Wording {
     language: Language,
     timezone: TimeZone,
+    public_url: Option<String>,
 }
 
 impl Wording {
-    /// The language and zone of `context`.
+    /// Words in this language, with times in this zone, and with no link.
+    pub fn new(language: Language, timezone: TimeZone) -> Self {
+        Self { language, timezone, public_url: None }
+    }
+
+    /// The language, zone and status page of `context`.
     pub fn of(context: &impl NoticeContext) -> Self {
-        Self { language: context.language(), timezone: context.timezone() }
+        let public_url = context.public_url();
+        Self { language: context.language(), timezone: context.timezone(), public_url }
     }
 
     /// The whole of a notice, [cleaned](Notice::cleaned).
     pub fn render(&self, notice: &Notice) -> Text {
-        let Notice { id, at, repeats, machine, topic } = notice.clone().cleaned();
-        let mut text = match &topic {
-            Topic::Detected { incident } => self.detected(incident),
-            Topic::Escalated { incident } => self.escalated(incident),
-            Topic::Reminder { incident } => self.reminder(incident, at),
-            Topic::Recovered { incident } => self.recovered(incident, at),
-            Topic::OrderUnknown { order, error, holds_exits } => {
-                self.order_unknown(order, error, *holds_exits)
-            }
-            Topic::OrderResolved { order, resolution } => self.order_resolved(order, *resolution),
-            Topic::OrderOwed { order, until } => self.order_owed(order, *until),
-            Topic::ExitNotFound { order } => self.exit_not_found(order),
-            Topic::ExitReplayed { order, daily } => self.exit_replayed(order, *daily),
-            Topic::StillResting { order, resting } => self.still_resting(order, resting),
-            Topic::ExitFailed { order, error } => self.exit_failed(order, error),
-            Topic::PassedInDoubt { order } => self.passed_in_doubt(order),
-            Topic::OrderPlaced { order } => self.order_placed(order),
-            Topic::Unguarded { broker, service } => self.unguarded(broker, service.as_deref()),
-            Topic::LimitReached { broker, shortage } => self.limit_reached(broker, shortage),
-            Topic::JournalDown { error } => self.journal_down(error),
-            Topic::JournalBack => self.journal_back(),
-            Topic::Job { job, due, news } => self.job(job, *due, news),
-            Topic::Restarted { down_since } => self.restarted(*down_since, at),
-            Topic::DaemonSilent { daemon, since } => self.daemon_silent(daemon, *since),
-            Topic::DaemonBack { daemon, since } => self.daemon_back(daemon, *since, at),
-            Topic::DestinationDead { destination, error } => self.dead(destination, error),
-            Topic::DestinationBack { destination } => self.back(destination),
-            Topic::Skipped { count, since } => self.skipped(*count, *since),
-            Topic::Test => self.test(),
+        let mut text = self.render_without_link(notice);
+        if let Some(link) = self.link(&notice.topic) {
+            text.lines.push(format!("{}: {link}", self.link_label()));
+        }
+        text
+    }
+
+    /// The part of the status page where a person deals with `topic`, if the page has an address.
+    pub fn link(&self, topic: &Topic) -> Option<String> {
+        let section = match topic {
+            Topic::OrderUnknown { .. } | Topic::OrderOwed { .. } => "#unresolved",
+            Topic::Job { .. } => "#jobs",
+            _ => "",
         };
+        Some(format!("{}/{section}", self.public_url.as_ref()?))
+    }
+
+    /// What to call the link.
+    pub fn link_label(&self) -> String {
+        say!(self, "Status page", "ステータスページ")
+    }
+
+    /// The same as [`Self::render`], for a notifier that shows the [link](Self::link) its own way.
+    pub fn render_without_link(&self, notice: &Notice) -> Text {
+        let Notice { id, at, repeats, machine, topic } = notice.clone().cleaned();
+        let mut text = self.topic(&topic, at);
         if let Some(machine) = machine.as_deref().map(brief) {
             text.lines.insert(0, say!(self, "Machine: {machine}", "マシン: {machine}"));
         }
@@ -101,6 +95,46 @@ impl Wording {
         let at = self.time(at);
         text.lines.push(say!(self, "Notice {id}, raised {at}", "通知 {id}（{at} 発生）"));
         text
+    }
+
+    /// What a notice that was raised `at` says of its topic.
+    fn topic(&self, topic: &Topic, at: Timestamp) -> Text {
+        match topic {
+            Topic::Detected { incident } => self.detected(incident),
+            Topic::Escalated { incident } => self.escalated(incident),
+            Topic::Reminder { incident } => self.reminder(incident, at),
+            Topic::Recovered { incident } => self.recovered(incident, at),
+            Topic::OrderUnknown { order, error, holds_exits } => {
+                self.order_unknown(order, error, *holds_exits)
+            }
+            Topic::OrderResolved { order, resolution } => self.order_resolved(order, *resolution),
+            Topic::OrderOwed { order, until } => self.order_owed(order, *until),
+            Topic::ExitNotFound { order } => self.exit_not_found(order),
+            Topic::ExitReplayed { order, daily } => self.exit_replayed(order, *daily),
+            Topic::StillResting { order, resting } => self.still_resting(order, resting),
+            Topic::ExitFailed { order, error } => self.exit_failed(order, error),
+            Topic::ExitFollowed { order, stop, state } => self.exit_followed(order, *stop, *state),
+            Topic::PassedInDoubt { order } => self.passed_in_doubt(order),
+            Topic::OrderSummary { broker, news, omitted } => {
+                self.order_summary(broker, news, *omitted)
+            }
+            Topic::OrderPlaced { order } => self.order_placed(order),
+            Topic::Unguarded { broker, service } => self.unguarded(broker, service.as_deref()),
+            Topic::LimitReached { broker, shortage, plain_api: true } => {
+                self.plain_api_limit_reached(broker, shortage)
+            }
+            Topic::LimitReached { broker, shortage, .. } => self.limit_reached(broker, shortage),
+            Topic::JournalDown { error } => self.journal_down(error),
+            Topic::JournalBack => self.journal_back(),
+            Topic::Job { job, due, news } => self.job(job, *due, news),
+            Topic::Restarted { down_since } => self.restarted(*down_since, at),
+            Topic::DaemonSilent { daemon, since } => self.daemon_silent(daemon, *since),
+            Topic::DaemonBack { daemon, since } => self.daemon_back(daemon, *since, at),
+            Topic::DestinationDead { destination, error } => self.dead(destination, error),
+            Topic::DestinationBack { destination } => self.back(destination),
+            Topic::Skipped { count, since } => self.skipped(*count, *since),
+            Topic::Test => self.test(),
+        }
     }
 
     /// The title alone, for a service that turned the whole notice down.
@@ -153,17 +187,4 @@ impl Wording {
 /// A label, kept short so that it never crowds out what to do.
 fn brief(label: &str) -> Cow<'_, str> {
     clip(label, 80, |_| 1)
-}
-
-/// `text` cut to at most `limit`, with `…` where it was cut. Each character counts as `width` says.
-pub fn clip(text: &str, limit: usize, width: impl Fn(char) -> usize) -> Cow<'_, str> {
-    if text.chars().map(&width).sum::<usize>() <= limit {
-        return text.into();
-    }
-    let mut used = width('…');
-    let kept = text.chars().take_while(|&c| {
-        used += width(c);
-        used <= limit
-    });
-    kept.chain(['…']).collect()
 }

@@ -3,52 +3,98 @@
 use jiff::Timestamp;
 
 use super::{Text, Wording};
-use crate::notice::{Language, OrderNote, Resolution};
-use crate::{Action, Side};
+use crate::Action;
+use crate::notice::{OrderNote, Reason, Resolution};
 
 impl Wording {
-    pub(super) fn order_unknown(&self, order: &OrderNote, error: &str, holds_exits: bool) -> Text {
-        let OrderNote { id, broker, .. } = order;
-        let title = say!(
+    pub(super) fn order_unknown(
+        &self,
+        order: &OrderNote,
+        error: &Reason,
+        holds_exits: bool,
+    ) -> Text {
+        let mut lines = vec![self.order(order), self.error(&self.reason(error))];
+        lines.push(say!(
             self,
-            "🚨 Order outcome unknown at {broker}: it may be live",
-            "🚨 {broker} の注文結果が不明です（発注済みの可能性があります）",
-        );
-        let searching =
-            say!(self, "mamori is searching for it.", "mamori がこの注文を照会し続けています。");
-        let mut lines = vec![self.order(order), self.error(error)];
-        lines.extend(self.may_be_open(order));
-        lines.push(searching);
+            "The broker may or may not have it. mamori keeps looking, and will tell you.",
+            "証券会社に届いたかどうか分かりません。mamori が照会を続け、分かりしだい通知します。",
+        ));
         if holds_exits {
             lines.push(say!(
                 self,
-                "Other exits on this symbol that could close too much are held until the broker has had time to list it (listing_lag, two minutes at most), and then sent.",
-                "決済しすぎるおそれのある同じ銘柄の決済注文は、注文一覧に反映されるまでの時間（listing_lag、最長2分）だけ保留してから送信します。",
+                "Other exits on this symbol that could close too much wait until the broker has had time to list it: two minutes at most.",
+                "決済しすぎるおそれのある同じ銘柄の決済注文は、注文一覧に反映されるまで（最長2分）待ってから送信します。",
             ));
         }
-        lines.push(self.action(say!(
-            self,
-            "let the bot retry: that is safe, except in observe mode. Before you place it by hand, look for it at the broker, and see `mamori orders show {id}`.",
-            "ボットの再送は安全です（監視モードを除く）。手動で発注する場合は、先に証券会社の注文一覧と `mamori orders show {id}` を確認してください。",
-        )));
-        Text { title, lines }
+        lines.push(if order.exit {
+            self.close_by_hand(order)
+        } else {
+            self.action(say!(
+                self,
+                "look for it in the broker's own app before you repeat it by hand. If it has filled, the position may have no stop.",
+                "手動で発注し直す前に、証券会社のアプリで注文を確認してください。約定していた場合、逆指値がないおそれがあります。",
+            ))
+        });
+        Text { title: self.unknown_title(order), lines }
+    }
+
+    fn unknown_title(&self, order: &OrderNote) -> String {
+        let broker = &order.broker;
+        match order.action {
+            Action::Cancel => say!(
+                self,
+                "🚨 Cancel outcome unknown at {broker}: the order may still fill",
+                "🚨 {broker} の取消の結果が不明です（注文が約定するおそれ）",
+            ),
+            Action::Amend => say!(
+                self,
+                "🚨 Change outcome unknown at {broker}: the order may have its old terms",
+                "🚨 {broker} の訂正の結果が不明です（元の条件のままのおそれ）",
+            ),
+            _ if order.exit && order.is_stop() => say!(
+                self,
+                "🚨 Stop outcome unknown at {broker}: the position may still be open without it",
+                "🚨 {broker} の逆指値の結果が不明です（逆指値のないままポジションが残っているおそれ）",
+            ),
+            _ if order.exit => say!(
+                self,
+                "🚨 Exit outcome unknown at {broker}: the position may still be open",
+                "🚨 {broker} の決済注文の結果が不明です（ポジションが残っているおそれ）",
+            ),
+            _ => say!(
+                self,
+                "🚨 Order outcome unknown at {broker}: it may be live",
+                "🚨 {broker} の注文結果が不明です（発注済みの可能性があります）",
+            ),
+        }
     }
 
     pub(super) fn order_resolved(&self, order: &OrderNote, resolution: Resolution) -> Text {
         let broker = &order.broker;
         let (title, action) = match resolution {
+            Resolution::Found if order.answered => (
+                say!(
+                    self,
+                    "ℹ️ Unknown order found: {broker} has it, and the bot has been told",
+                    "ℹ️ 結果不明の注文は {broker} で受付済みでした（ボットにも伝達済み）",
+                ),
+                self.no_action(),
+            ),
             Resolution::Found => (
                 say!(
                     self,
-                    "🚨 Unknown order found: {broker} has it",
-                    "🚨 結果不明の注文は {broker} で受付済みでした",
+                    "🚨 Unknown order found: {broker} has it, but the bot has not been told",
+                    "🚨 結果不明の注文は {broker} で受付済みでした（ボットには未伝達）",
                 ),
                 self.action(say!(
                     self,
-                    "make sure that the bot knows of this order.",
-                    "ボットがこの注文を把握しているか確認してください。",
+                    "check the position and its stop in the broker's own app. The bot learns of this order only if it asks again, or reads its orders.",
+                    "証券会社のアプリでポジションと逆指値を確認してください。ボットは再送するか注文を照会するまで、この注文を把握しません。",
                 )),
             ),
+            Resolution::NotAccepted if order.exit => {
+                (self.failed_title(order), self.close_by_hand(order))
+            }
             Resolution::NotAccepted => (
                 say!(
                     self,
@@ -57,44 +103,50 @@ impl Wording {
                 ),
                 self.action(say!(
                     self,
-                    "send it again if it is still wanted.",
-                    "必要であれば再発注してください。",
+                    "nothing was traded. Place it again if you still want it.",
+                    "売買は成立していません。必要であれば再発注してください。",
                 )),
             ),
+            Resolution::Lapsed if order.closes() => {
+                (self.not_found_title(order), self.close_by_hand(order))
+            }
+            Resolution::Lapsed if order.exit => {
+                (self.failed_title(order), self.close_by_hand(order))
+            }
             Resolution::Lapsed => (
                 say!(
                     self,
-                    "🚨 Unknown order not found at {broker}: its block is lifted",
-                    "🚨 結果不明の注文が {broker} で見つからず、発注制限を解除しました",
+                    "🚨 Unknown order not found at {broker}: it was probably never placed",
+                    "🚨 結果不明の注文が {broker} で見つかりません（未発注とみなします）",
                 ),
                 self.action(say!(
                     self,
-                    "check at the broker that it is not there. mamori watches for it for another day.",
-                    "証券会社に注文がないことを確認してください。mamori もあと1日監視を続けます。",
+                    "check in the broker's own app that it is not there. The bot may trade this symbol again, and mamori watches for another day.",
+                    "証券会社のアプリで注文がないことを確認してください。ボットはこの銘柄を再び発注できます。mamori はあと1日監視を続けます。",
                 )),
             ),
             Resolution::FoundAfterLapse => (
                 say!(
                     self,
-                    "🚨 A lapsed order turned up at {broker}: it may have been doubled",
+                    "🚨 An order that seemed lost turned up at {broker}: it may have been doubled",
                     "🚨 未発注とみなした注文が {broker} で見つかりました（二重発注のおそれ）",
                 ),
                 self.action(say!(
                     self,
-                    "check the orders and the position at the broker now.",
-                    "至急、証券会社で注文とポジションを確認してください。",
+                    "check the orders and the position in the broker's own app now. If there are two, cancel one or undo its fill.",
+                    "至急、証券会社のアプリで注文とポジションを確認し、二重であれば片方を取り消すか反対売買してください。",
                 )),
             ),
             Resolution::SentAgain => (
                 say!(
                     self,
-                    "🚨 Unknown order settled: {broker} accepted the bot's retry",
-                    "🚨 結果不明の注文は再送され、{broker} で受け付けられました",
+                    "ℹ️ The bot tried again, and {broker} accepted the order",
+                    "ℹ️ ボットが再送し、{broker} で受け付けられました",
                 ),
                 self.action(say!(
                     self,
-                    "nothing. mamori still watches for the first try, and tells you if it turns up too.",
-                    "ありません。最初の注文の監視は続け、そちらも見つかった場合は通知します。",
+                    "nothing. If the first try turns up as well, you will be told.",
+                    "ありません。最初の注文も見つかった場合は通知します。",
                 )),
             ),
             Resolution::FoundAfterRejection => (
@@ -105,8 +157,8 @@ impl Wording {
                 ),
                 self.action(say!(
                     self,
-                    "check the orders and the position at the broker now. The bot was given the error, so it believes that the order failed.",
-                    "至急、証券会社で注文とポジションを確認してください。ボットにはエラーを返したため、発注は失敗したと認識しています。",
+                    "check the orders and the position in the broker's own app now. The bot was given the error, so it believes that the order failed.",
+                    "至急、証券会社のアプリで注文とポジションを確認してください。ボットにはエラーを返したため、発注は失敗したと認識しています。",
                 )),
             ),
             Resolution::Doubled => (
@@ -117,36 +169,36 @@ impl Wording {
                 ),
                 self.action(say!(
                     self,
-                    "check the orders and the position at the broker now. Cancel one of the two, or undo its fill.",
-                    "至急、証券会社で注文とポジションを確認し、片方を取り消すか、約定済みなら反対売買してください。",
+                    "check the orders and the position in the broker's own app now. Cancel one of the two, or undo its fill.",
+                    "至急、証券会社のアプリで注文とポジションを確認し、片方を取り消すか、約定済みなら反対売買してください。",
                 )),
             ),
             Resolution::PlacedByHand => (
                 say!(
                     self,
-                    "🚨 Unknown order at {broker} settled by hand: placed",
-                    "🚨 {broker} の結果不明の注文は、手動で「発注済み」に確定されました",
+                    "ℹ️ Unknown order at {broker} settled by hand: placed",
+                    "ℹ️ {broker} の結果不明の注文は、手動で「発注済み」に確定されました",
                 ),
                 self.no_action(),
+            ),
+            Resolution::NotPlacedByHand if order.closes() => (
+                say!(
+                    self,
+                    "🚨 Unknown exit at {broker} marked by hand as not placed: the position is still open",
+                    "🚨 {broker} の結果不明の決済注文は、手動で「未発注」に確定されました（ポジションが残っています）",
+                ),
+                self.close_by_hand(order),
             ),
             Resolution::NotPlacedByHand => (
                 say!(
                     self,
-                    "🚨 Unknown order at {broker} settled by hand: not placed",
-                    "🚨 {broker} の結果不明の注文は、手動で「未発注」に確定されました",
+                    "ℹ️ Unknown order at {broker} settled by hand: not placed",
+                    "ℹ️ {broker} の結果不明の注文は、手動で「未発注」に確定されました",
                 ),
                 self.no_action(),
             ),
         };
-        let mut lines = vec![self.order(order)];
-        if matches!(
-            resolution,
-            Resolution::NotAccepted | Resolution::Lapsed | Resolution::NotPlacedByHand
-        ) {
-            lines.extend(self.may_be_open(order));
-        }
-        lines.push(action);
-        Text { title, lines }
+        Text { title, lines: vec![self.order(order), action] }
     }
 
     pub(super) fn order_owed(&self, order: &OrderNote, until: Timestamp) -> Text {
@@ -164,7 +216,7 @@ impl Wording {
         let until = self.time(until);
         let who = match &order.service {
             Some(service) => {
-                say!(self, "{service} or an unnamed caller", "{service} または名前なしの送信元")
+                say!(self, "{service} or a bot with no name", "{service} または名前のないボット")
             }
             None => say!(self, "any bot", "すべてのボット"),
         };
@@ -177,14 +229,14 @@ impl Wording {
         } else {
             say!(
                 self,
-                "Until {until}, the same order from {who} is answered with this one, and their other entries on this symbol and side are refused. If the bot has not seen it by then, it goes on answering the same order until the trading day ends.",
-                "{until} まで、{who}からの同じ注文にはこの注文の結果を返し、同じ銘柄・売買方向の他の新規注文は拒否します。その後もボットが未確認であれば、取引日の終わりまで同じ注文にはこの結果を返します。",
+                "Until {until}, other entries on this symbol and side from {who} are refused. A repeat of this one is not sent again today, unless the bot has seen it.",
+                "{until} まで、{who}からの同じ銘柄・売買方向の新規注文は拒否します。同じ注文の再送は、ボットがこの注文を確認しない限り、本日中は送信しません。",
             )
         };
         let action = self.action(say!(
             self,
-            "make sure that the bot knows of this order. Then `mamori orders release {id}` lets its next one through.",
-            "ボットがこの注文を把握しているか確認してください。確認後に `mamori orders release {id}` を実行すると、次の注文が通ります。",
+            "check the position and its stop in the broker's own app. Once the bot knows of it, Release on the status page (or `mamori orders release {id}`) lets its next order through.",
+            "証券会社のアプリでポジションと逆指値を確認してください。ボットが把握した後、ステータスページで解除（または `mamori orders release {id}`）すると次の注文が通ります。",
         ));
         Text { title, lines: vec![self.order(order), why, effect, action] }
     }
@@ -199,19 +251,19 @@ impl Wording {
     pub(super) fn unguarded(&self, broker: &str, service: Option<&str>) -> Text {
         let title = say!(
             self,
-            "🚨 A write went to {broker} unguarded",
+            "🚨 An order went to {broker} without mamori's protection",
             "🚨 {broker} への注文を保護なしで転送しました",
         );
-        let service = self.service(service);
+        let service = self.sender(service);
         let why = say!(
             self,
-            "Sent by {service}, with credentials other than those in the config. It is not in the journal, and nothing stops a retry from doubling it.",
-            "送信元 {service} の認証情報が、設定のものと異なります。この注文はジャーナルに記録されず、再送による二重発注も防げません。",
+            "It came from {service}, with a key other than the one in the config. mamori has no record of it, and nothing stops a retry from doubling it.",
+            "送信元（{service}）のキーが、設定のものと異なります。この注文は記録されず、再送による二重発注も防げません。",
         );
         let action = self.action(say!(
             self,
-            "if the key was renewed, put the new one in the config. Otherwise give the bot the configured one, or add its account as another broker.",
-            "キーを更新した場合は、設定にも新しいキーを入れてください。それ以外の場合は、ボットの認証情報を設定に合わせるか、その口座を別のブローカーとして追加してください。",
+            "check that account for doubled orders. If the key was renewed, put the new one in the config. Otherwise give the bot the configured one, or add its account as another broker.",
+            "その口座に二重発注がないか確認してください。キーを更新した場合は設定にも反映し、それ以外の場合はボットのキーを設定に合わせるか、その口座を設定に追加してください。",
         ));
         Text { title, lines: vec![why, action] }
     }
@@ -219,15 +271,18 @@ impl Wording {
     pub(super) fn journal_down(&self, error: &str) -> Text {
         let title = say!(
             self,
-            "🚨 The order journal cannot be written: entries are refused",
-            "🚨 注文ジャーナルに書き込めないため、新規注文を停止しています",
+            "🚨 mamori cannot save its record of orders: new entries are refused",
+            "🚨 注文の記録を保存できないため、新規注文を停止しています",
         );
-        let passing =
-            say!(self, "Reads and exits still pass.", "照会と決済注文は引き続き送信します。");
+        let passing = say!(
+            self,
+            "Your positions and stops are untouched, and exits are still sent.",
+            "ポジションと逆指値はそのままです。決済注文は引き続き送信します。",
+        );
         let action = self.action(say!(
             self,
-            "check the disk's free space and the database. Entries resume once it can be written.",
-            "ディスクの空き容量とデータベースを確認してください。書き込めるようになると自動で再開します。",
+            "check the disk's free space and the database. Entries resume by themselves once saving works.",
+            "ディスクの空き容量とデータベースを確認してください。保存できるようになると自動で再開します。",
         ));
         Text { title, lines: vec![self.error(error), passing, action] }
     }
@@ -235,56 +290,9 @@ impl Wording {
     pub(super) fn journal_back(&self) -> Text {
         let title = say!(
             self,
-            "ℹ️ The order journal can be written again",
-            "ℹ️ 注文ジャーナルへの書き込みが回復しました",
+            "ℹ️ mamori can save its record of orders again: new entries have resumed",
+            "ℹ️ 注文の記録を保存できるようになり、新規注文を再開しました",
         );
         Text { title, lines: vec![self.no_action()] }
-    }
-
-    /// What it means for the reader's money that an exit may not have been placed.
-    fn may_be_open(&self, order: &OrderNote) -> Option<String> {
-        let closes = order.exit && !matches!(order.action, Action::Amend | Action::Cancel);
-        closes.then(|| {
-            say!(
-                self,
-                "It is an exit, so the position may still be open.",
-                "決済注文のため、ポジションが残っている可能性があります。",
-            )
-        })
-    }
-
-    /// Such as `Order: sell 10 AAPL, sent by trend (m0123)`.
-    pub(super) fn order(&self, order: &OrderNote) -> String {
-        let action = match order.action {
-            Action::Place if order.exit && order.side.is_none() => {
-                Some(say!(self, "close", "決済"))
-            }
-            Action::Place => None,
-            Action::Amend => Some(say!(self, "amend", "訂正")),
-            Action::Cancel => Some(say!(self, "cancel", "取消")),
-            Action::Other => Some(say!(self, "other write", "その他の操作")),
-        };
-        let side = order.side.map(|side| match side {
-            Side::Buy => say!(self, "buy", "買い"),
-            Side::Sell => say!(self, "sell", "売り"),
-        });
-        let unnamed = action.is_none().then(|| say!(self, "(no symbol)", "（銘柄なし）"));
-        let symbol = order.symbol.clone().or(unnamed);
-        let size = order.quantity.map(|quantity| quantity.normalize().to_string());
-        let words = match self.language {
-            Language::En => [action, side, size, symbol],
-            Language::Ja => [action, side, symbol, size.map(|size| format!("数量 {size}"))],
-        };
-        let what = words.into_iter().flatten().collect::<Vec<_>>().join(" ");
-        let (id, service) = (&order.id, self.service(order.service.as_deref()));
-        say!(
-            self,
-            "Order: {what}, sent by {service} ({id})",
-            "注文: {what}、送信元 {service}（{id}）"
-        )
-    }
-
-    fn service(&self, name: Option<&str>) -> String {
-        name.map_or_else(|| say!(self, "an unnamed caller", "名前なし"), str::to_owned)
     }
 }

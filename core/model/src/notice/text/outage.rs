@@ -5,9 +5,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Text, Wording, brief, clip};
-use crate::Class;
-use crate::notice::{Doing, Incident, Services, Trades};
+use crate::notice::{Doing, Failure, Incident, Services, Trades};
 use crate::time::between;
+use crate::{Cause, Class};
 
 /// The most characters of services' names, so that they never crowd out what to do.
 const NAMES_LIMIT: usize = 400;
@@ -72,19 +72,22 @@ impl Wording {
         )];
         lines.extend(self.machines(incident));
         lines.extend(self.relapses(incident));
-        lines.extend([self.services(&incident.services), self.trades(incident.trades)]);
+        lines.push(self.services(&incident.services));
+        if !incident.failure.plain_api || incident.trades != Trades::default() {
+            lines.push(self.trades(incident.trades));
+        }
         if incident.untested {
             lines.push(say!(
                 self,
-                "Only probes show this: what failed has not been tried again yet.",
-                "復旧はヘルスチェックのみで確認しました。失敗していた操作はまだ再実行されていません。",
+                "The broker answers mamori's own checks again, but what failed has not been tried since.",
+                "mamori の接続確認には応答していますが、失敗していた操作はまだ再実行されていません。",
             ));
         }
         lines.push(if incident.trades.exits_failed > 0 || incident.trades.orders_unknown > 0 {
             self.action(say!(
                 self,
-                "check your positions and stops at the broker, and run `mamori orders`.",
-                "証券会社でポジションと逆指値を確認し、`mamori orders` を実行してください。",
+                "check your positions and stops in the broker's own app: mamori does not send failed orders later. The status page shows any that are still unknown.",
+                "失敗した注文が後から送信されることはありません。証券会社のアプリでポジションと逆指値を確認してください。結果不明のままの注文はステータスページに表示されます。",
             ))
         } else {
             self.no_action()
@@ -99,7 +102,7 @@ impl Wording {
         let mut lines = vec![
             self.services(&incident.services),
             say!(self, "First seen: {since}", "初回検知: {since}"),
-            self.error(&failure.error),
+            self.error(&self.failure(failure)),
         ];
         lines.extend(self.machines(incident));
         lines.extend(failure.host.iter().map(|host| say!(self, "Host: {host}", "ホスト: {host}")));
@@ -112,7 +115,16 @@ impl Wording {
             ));
         }
         lines.extend(self.relapses(incident));
-        let doing = self.doing(&failure.doing);
+        let doing = match &failure.doing {
+            Doing::CircuitOpen if failure.plain_api => self.plain_api_circuit_open(),
+            Doing::EndpointPaused(path) if failure.plain_api => self.plain_api_path_failing(path),
+            Doing::CircuitOpen | Doing::EntriesPaused if stops_exits(failure) => say!(
+                self,
+                "new entries are paused, and exits will fail too until this is fixed",
+                "新規注文を停止中。解消するまで決済注文も通りません",
+            ),
+            doing => self.doing(doing),
+        };
         lines.push(say!(self, "Now: {doing}", "現在の動作: {doing}"));
         lines.extend(failure.fallback.iter().map(|source| {
             say!(self, "Fallback: quotes come from {source}", "代替: 価格は {source} から取得中")
@@ -120,6 +132,7 @@ impl Wording {
         if incident.trades != Trades::default() {
             lines.push(self.trades(incident.trades));
         }
+        lines.extend(self.position_lines(incident));
         lines.extend([self.action(self.advice(incident)), self.incident_id(incident)]);
         Text { title, lines }
     }
@@ -186,9 +199,27 @@ impl Wording {
         match class {
             Class::Rejection => say!(self, "rejection", "リクエストの拒否"),
             Class::Unclassified => say!(self, "unclassified", "未分類"),
-            Class::Transient => say!(self, "transient", "一時的な障害"),
-            Class::SemiPersistent => say!(self, "semi-persistent", "継続的な障害"),
-            Class::Permanent => say!(self, "permanent", "恒久的な障害"),
+            Class::Transient => {
+                say!(
+                    self,
+                    "transient (usually passes soon)",
+                    "一時的な障害（通常はすぐに復旧します）"
+                )
+            }
+            Class::SemiPersistent => {
+                say!(
+                    self,
+                    "semi-persistent (may last a while)",
+                    "継続的な障害（長引く場合があります）"
+                )
+            }
+            Class::Permanent => {
+                say!(
+                    self,
+                    "permanent (will not pass by itself)",
+                    "恒久的な障害（自然には復旧しません）"
+                )
+            }
         }
     }
 
@@ -198,17 +229,21 @@ impl Wording {
                 say!(self, "retrying {attempt}/{of}", "リトライ中 {attempt}/{of}")
             }
             Doing::Watching => {
-                say!(self, "counting failures; calls still pass", "失敗を監視中（呼び出しは継続）")
+                say!(
+                    self,
+                    "some calls fail; orders are still sent",
+                    "一部の呼び出しが失敗中（注文は送信します）"
+                )
             }
             Doing::CircuitOpen => say!(
                 self,
-                "circuit open, entries paused; exits are still sent",
-                "サーキットブレーカー作動中、新規注文を停止（決済注文は送信します）",
+                "new entries are paused; exits are still tried, but may fail",
+                "新規注文を停止中（決済注文は送信しますが、失敗するおそれがあります）",
             ),
             Doing::EntriesPaused => say!(
                 self,
-                "entries paused; reads and exits are still sent",
-                "新規注文を停止中（照会と決済注文は送信します）",
+                "new entries are paused; exits are still sent",
+                "新規注文を停止中（決済注文は送信します）",
             ),
             Doing::EndpointPaused(endpoint) => say!(
                 self,
@@ -221,5 +256,15 @@ impl Wording {
                 "監視のみ（リトライも停止も行いません）",
             ),
         }
+    }
+}
+
+/// Whether no order can get through, so that it is no comfort that exits are still sent.
+fn stops_exits(failure: &Failure) -> bool {
+    use Cause::{BadCredentials, LoggedOut, Offline, Suspended, Unreachable};
+    match failure.cause {
+        Offline | LoggedOut | BadCredentials | Suspended => true,
+        Unreachable => failure.is_local(),
+        _ => false,
     }
 }

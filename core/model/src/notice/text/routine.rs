@@ -12,15 +12,15 @@ impl Wording {
         let read_log = || {
             self.action(say!(
                 self,
-                "see `mamori jobs logs {job}`.",
-                "`mamori jobs logs {job}` を確認してください。",
+                "read its output on the status page (or `mamori jobs logs {job}`). If it trades, check that it left no position without a stop.",
+                "ステータスページ（または `mamori jobs logs {job}`）で出力を確認してください。売買するジョブなら、逆指値のないポジションが残っていないかも確認してください。",
             ))
         };
         let run_by_hand = || {
             self.action(say!(
                 self,
-                "if it is still wanted, run `mamori jobs run {job}`.",
-                "必要であれば `mamori jobs run {job}` で実行してください。",
+                "if it was to close positions, close them in the broker's own app. If the run is still wanted, start it with `mamori jobs run {job}`.",
+                "決済するジョブだった場合は、証券会社のアプリで決済してください。実行し直す場合は `mamori jobs run {job}` を使います。",
             ))
         };
         let (title, why, action) = match news {
@@ -45,8 +45,8 @@ impl Wording {
                 ),
                 say!(
                     self,
-                    "Runs skipped for being later than their grace: {runs}",
-                    "猶予時間を過ぎたためスキップした実行: {runs}回",
+                    "mamori was down or the machine was asleep, and it is too late now. Runs missed: {runs}",
+                    "mamori の停止かマシンのスリープで、実行できる時間を過ぎました。実行されなかった回数: {runs}回",
                 ),
                 run_by_hand(),
             ),
@@ -59,16 +59,16 @@ impl Wording {
                 let brokers = self.list(brokers);
                 let why = say!(
                     self,
-                    "Not healthy within its grace: {brokers}",
-                    "猶予時間内に {brokers} が復旧しませんでした。",
+                    "It needs {brokers}, which did not work in time.",
+                    "実行に必要な {brokers} が時間内に復旧しませんでした。",
                 );
                 (skipped(), why, run_by_hand())
             }
             JobNews::Unclaimed(reason) => {
                 let why = say!(
                     self,
-                    "The shared store could not grant the run: {reason}",
-                    "共有ストアで実行権を確保できませんでした: {reason}",
+                    "The shared database could not say which machine should run it: {reason}",
+                    "共有データベースで実行するマシンを決められませんでした: {reason}",
                 );
                 (skipped(), why, run_by_hand())
             }
@@ -96,8 +96,8 @@ impl Wording {
         );
         let action = self.action(say!(
             self,
-            "run `mamori status`, and look in the log for the cause.",
-            "`mamori status` を実行し、ログで原因を確認してください。",
+            "no order went through it in that time, not even an exit. Check your positions, and any unknown orders, on the status page. The log may show the cause.",
+            "停止中は決済を含むすべての注文が通りませんでした。ステータスページでポジションと結果不明の注文を確認してください。原因はログに残っている場合があります。",
         ));
         Text { title, lines: vec![downtime, action] }
     }
@@ -138,8 +138,8 @@ impl Wording {
         );
         let action = self.action(say!(
             self,
-            "check its channel and webhook. If the URL has changed, correct it and restart mamori.",
-            "チャンネルとWebhookを確認してください。URLが変わった場合は設定を修正し、mamori を再起動してください。",
+            "check that its channel and webhook or bot still exist. If the URL or token has changed, correct it and restart mamori. Trading is not affected.",
+            "取引への影響はありません。チャンネルとWebhook（またはボット）を確認してください。URLやトークンが変わった場合は設定を修正し、mamori を再起動してください。",
         ));
         Text { title, lines: vec![self.error(error), action] }
     }
@@ -164,8 +164,8 @@ impl Wording {
         );
         let action = self.action(say!(
             self,
-            "run `mamori incidents` and `mamori orders`. The log holds every notice.",
-            "`mamori incidents` と `mamori orders` を確認してください。すべての通知はログに残っています。",
+            "open the status page, which shows whatever still needs you. The log holds every notice.",
+            "対応が必要なものはステータスページで確認できます。すべての通知はログに残っています。",
         ));
         Text { title, lines: vec![why, action] }
     }

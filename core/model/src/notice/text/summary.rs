@@ -1,0 +1,123 @@
+//! Many notices about orders, told as one.
+
+use std::collections::BTreeSet;
+
+use super::{Text, Wording, brief, clip};
+use crate::notice::{OrderNote, Topic};
+
+/// Up to this many orders are each given in full. More are given by their symbols.
+const FEW: usize = 8;
+/// The most characters of a list, unless it names positions that are still open.
+const LIST_LIMIT: usize = 300;
+
+/// The orders that would each have had a notice with this title.
+struct Group<'a> {
+    title: String,
+    leaves_open: bool,
+    orders: Vec<&'a OrderNote>,
+}
+
+impl Wording {
+    pub(super) fn order_summary(&self, broker: &str, news: &[Topic], omitted: u32) -> Text {
+        let orders: Vec<_> = news.iter().filter_map(Topic::order).collect();
+        let leaves_open = news.iter().any(Topic::leaves_position_open);
+        let is_urgent = omitted > 0 || news.iter().any(Topic::is_urgent);
+        let title = if leaves_open {
+            say!(
+                self,
+                "🚨 More exits in trouble at {broker}: positions may still be open",
+                "🚨 {broker} の決済注文の続報（ポジションが残っているおそれ）",
+            )
+        } else if is_urgent {
+            say!(
+                self,
+                "🚨 More orders at {broker} need a look",
+                "🚨 {broker} で確認が必要な注文の続報",
+            )
+        } else {
+            say!(
+                self,
+                "ℹ️ Orders at {broker} are settled",
+                "ℹ️ {broker} の注文の結果が確定しました"
+            )
+        };
+
+        let mut lines = self.group_lines(news, orders.len() <= FEW);
+        if omitted > 0 {
+            lines.push(say!(
+                self,
+                "{omitted} more did not fit here. The status page lists them.",
+                "ほかに {omitted}件あります。ステータスページで確認できます。",
+            ));
+        }
+        let services: BTreeSet<_> =
+            orders.iter().map(|order| self.sender(order.service.as_deref())).collect();
+        let services = self.list(&services);
+        let services = brief(&services);
+        lines.push(say!(self, "Sent by: {services}", "送信元: {services}"));
+        if let Some(error) = news.iter().rev().find_map(Topic::reason) {
+            let error = self.reason(error);
+            lines.push(say!(self, "Latest error: {error}", "直近のエラー: {error}"));
+        }
+        lines.push(if leaves_open {
+            self.action(say!(
+                self,
+                "check these positions and their orders in the broker's own app now. Close by hand what is still open and has no exit working.",
+                "至急、証券会社のアプリでポジションと注文を確認し、決済注文が入っていないポジションは手動で決済してください。",
+            ))
+        } else if is_urgent {
+            self.action(say!(
+                self,
+                "check these orders and your positions in the broker's own app. The status page has each one's details.",
+                "証券会社のアプリで注文とポジションを確認してください。各注文の詳細はステータスページにあります。",
+            ))
+        } else {
+            self.no_action()
+        });
+        Text { title, lines }
+    }
+
+    /// One line for each kind of news, the gravest first.
+    fn group_lines(&self, news: &[Topic], in_full: bool) -> Vec<String> {
+        let mut named_as_open = BTreeSet::new();
+        let mut lines = Vec::new();
+        for Group { title, leaves_open, orders } in self.groups(news) {
+            let name = |order: &&OrderNote| match &order.symbol {
+                Some(symbol) if !in_full => symbol.clone(),
+                _ => self.order_terms(order),
+            };
+            let mut names: BTreeSet<_> = orders.iter().map(name).collect();
+            // Each open position is named once, so that all of them fit in a message.
+            names.retain(|name| !leaves_open || named_as_open.insert(name.clone()));
+            if names.is_empty() {
+                continue;
+            }
+            let count = names.len();
+            let names = Vec::from_iter(names).join(if in_full { "; " } else { ", " });
+            let names = clip(&names, if leaves_open { usize::MAX } else { LIST_LIMIT }, |_| 1);
+            lines.push(say!(self, "• {title} ({count}):", "• {title} {count}件:"));
+            lines.push(format!("  {names}"));
+        }
+        lines
+    }
+
+    fn groups<'a>(&self, news: &'a [Topic]) -> Vec<Group<'a>> {
+        let mut news: Vec<_> = news.iter().collect();
+        news.sort_by_key(|topic| (!topic.leaves_position_open(), !topic.is_urgent()));
+        let mut groups = Vec::<Group>::new();
+        for topic in news {
+            let Some(order) = topic.order() else { continue };
+            let title = self.topic(topic, jiff::Timestamp::UNIX_EPOCH).title;
+            let title = title.split_once(' ').map_or(&*title, |(_mark, words)| words).to_owned();
+            match groups.iter_mut().find(|group| group.title == title) {
+                Some(group) => group.orders.push(order),
+                None => groups.push(Group {
+                    title,
+                    leaves_open: topic.leaves_position_open(),
+                    orders: vec![order],
+                }),
+            }
+        }
+        groups
+    }
+}
