@@ -28,13 +28,6 @@ pub struct Journal {
     telling: Arc<Mutex<()>>,
 }
 
-impl Default for Journal {
-    /// A journal in memory, which forgets everything at a restart.
-    fn default() -> Self {
-        Self::new(Arc::new(MemoryStore::default()), Arc::new(Unobserved))
-    }
-}
-
 impl Journal {
     /// A journal in `store`. `observer` hears when it fails and when it works again.
     pub fn new(store: Arc<dyn Store>, observer: Arc<dyn Observer>) -> Self {
@@ -46,6 +39,11 @@ impl Journal {
             trouble: Arc::default(),
             telling: Arc::default(),
         }
+    }
+
+    /// A journal for tests. It forgets every order at a restart.
+    pub fn in_memory() -> Self {
+        Self::new(Arc::new(MemoryStore::default()), Arc::new(Unobserved))
     }
 
     /// Names this daemon among those that share the store: give it [`crate::Context::daemon_id`].

@@ -20,6 +20,7 @@ pub mod adapter;
 mod broker;
 pub mod clock;
 pub mod config;
+mod context;
 pub mod guard;
 mod guarded;
 mod journal;
@@ -42,12 +43,13 @@ pub use mamori_model::{
     OrderType, Position, Quote, Receipt, Scope, Side, Verdict, calendar, event, fingerprint,
 };
 
-pub use self::broker::{Adapter, BrokerApi, DropIn, HttpDropIn, Route, Stamp, StreamDropIn};
+pub use self::broker::{BrokerApi, Stamp};
 pub use self::clock::Clock;
+pub use self::context::Context;
 pub use self::guard::Guard;
-pub use self::guarded::Broker;
+pub use self::guarded::{Adapter, Broker, DropIn, HttpDropIn, Route, StreamDropIn};
 pub use self::notice::{Notice, Notifier};
 pub use self::policy::{Case, Policy};
-pub use self::registry::{BrokerPlugin, Context, NotifierPlugin, PolicyPlugin};
+pub use self::registry::{BrokerPlugin, NotifierPlugin, PolicyPlugin};
 #[cfg(feature = "mock")]
 pub use self::{broker::MockBrokerApi, notice::MockNotifier, policy::MockPolicy};

@@ -5,9 +5,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::tz::TimeZone;
 pub use mamori_model::{Class, Impact};
 
-use crate::{Fault, Verdict};
+use crate::calendar::Calendars;
+use crate::{Clock, Context, Fault, Verdict};
 
 /// Gives a fault its class and response. It does no I/O.
 ///
@@ -16,6 +18,43 @@ use crate::{Fault, Verdict};
 pub trait Policy: Send + Sync {
     /// Answers, or passes to the next policy with `None`.
     fn judge(&self, fault: &Fault, case: &Case) -> Option<Verdict>;
+}
+
+/// What a policy is built with. It has no way to reach the network, and holds no secret.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct PolicyContext {
+    /// The names of the configured brokers, for a policy whose settings refer to them.
+    pub brokers: Vec<String>,
+    /// The wall clock.
+    pub clock: Clock,
+    /// The exchanges' calendars, with the user's extra closures.
+    pub calendars: Calendars,
+    /// The zone in the config.
+    pub timezone: TimeZone,
+}
+
+impl Default for PolicyContext {
+    /// No brokers, the real clock, and UTC.
+    fn default() -> Self {
+        Self {
+            brokers: Vec::new(),
+            clock: Clock::system(),
+            calendars: Calendars::default(),
+            timezone: TimeZone::UTC,
+        }
+    }
+}
+
+impl From<&Context> for PolicyContext {
+    fn from(context: &Context) -> Self {
+        Self {
+            brokers: context.brokers.clone(),
+            clock: context.clock.clone(),
+            calendars: context.calendars.clone(),
+            timezone: context.timezone.clone(),
+        }
+    }
 }
 
 /// The circumstances of a fault.

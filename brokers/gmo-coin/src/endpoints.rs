@@ -6,7 +6,9 @@ use jiff::civil::time;
 use jiff::tz::{self, TimeZone};
 use mamori_core::adapter::Market;
 use mamori_core::transport::Request;
-use mamori_core::{Capabilities, Endpoint, Endpoints, Lane, Limit, kit};
+use mamori_core::{
+    Capabilities, Decimal, Effect, Endpoint, Endpoints, Lane, Limit, OrderRequest, Side, kit,
+};
 
 use crate::Product;
 
@@ -144,6 +146,10 @@ pub(crate) fn capabilities(product: Product, host: &str) -> Capabilities {
         }
         Product::Fx => Endpoints { find: shared.find.costing(3), ..shared },
     };
+    let (symbol, size) = match product {
+        Product::Crypto => ("BTC_JPY", Decimal::new(1, 2)),
+        Product::Fx => ("USD_JPY", Decimal::from(10_000)),
+    };
     Capabilities {
         host: host.to_owned(),
         endpoints,
@@ -160,6 +166,7 @@ pub(crate) fn capabilities(product: Product, host: &str) -> Capabilities {
         nets_positions: product == Product::Fx,
         // Reads have been seen to trail writes by under two seconds, and no bound is documented.
         listing_lag: Duration::from_secs(5),
+        sample_order: Some(OrderRequest::market(Effect::Open, Side::Buy, symbol, size)),
         ..Capabilities::default()
     }
 }

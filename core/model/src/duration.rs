@@ -5,22 +5,23 @@ use std::time::Duration;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
+use crate::parse_error::{DURATION_HELP, ParseError};
+
 /// Ten years: any time plus this is still a time.
 const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
 const MOST_DIGITS: usize = 11;
-const DURATION_HELP: &str = r#"write a duration with its unit, like "500ms", "30s", "5m" or "4h""#;
 
 /// Reads a duration such as `30s` or `1h 30m`, in any letter case.
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
+pub fn parse_duration(text: &str) -> Result<Duration, ParseError> {
     // The parser panics when its sum is exactly the largest, which takes a very long number.
     if text.matches(|c: char| c.is_ascii_digit()).count() > MOST_DIGITS {
-        return Err(format!("it has too many digits; {DURATION_HELP}"));
+        return Err(ParseError::TooManyDigits);
     }
     // Lower case also keeps "5M" from meaning five months.
     match humantime::parse_duration(&text.trim().to_lowercase()) {
         Ok(duration) if duration <= LONGEST => Ok(duration),
-        Ok(_) => Err(format!("\"{text}\" is over ten years; shorten it")),
-        Err(_) => Err(format!("\"{text}\" is not a duration; {DURATION_HELP}")),
+        Ok(_) => Err(ParseError::DurationTooLong(text.to_owned())),
+        Err(_) => Err(ParseError::Duration(text.to_owned())),
     }
 }
 

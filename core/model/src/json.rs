@@ -9,6 +9,8 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
+use crate::{Cause, Fault, Verbatim};
+
 /// A float holds every number that is written in this many characters without an exponent.
 const FLOAT_DIGITS: usize = 15;
 
@@ -74,6 +76,17 @@ fn float_alters(number: &[u8]) -> bool {
     let written = decimal(&String::from_utf8_lossy(number).into());
     let through_float = serde_json::from_slice(number).ok().and_then(|value| decimal(&value));
     written.is_some() && written != through_float
+}
+
+impl Verbatim {
+    /// Reads the body with [`exact_json`]. The fault says where it went wrong and quotes nothing.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Fault> {
+        exact_json(&self.body).map_err(|error| {
+            let (line, column) = (error.line(), error.column());
+            let message = format!("the reply is not the expected JSON, at {line}:{column}");
+            Fault::maybe_accepted(Cause::Unreadable, message)
+        })
+    }
 }
 
 #[cfg(test)]

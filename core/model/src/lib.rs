@@ -9,13 +9,16 @@ mod capabilities;
 mod domain;
 pub mod duration;
 pub mod event;
+mod exit;
 mod fault;
 mod holdings;
 mod intent;
 mod json;
 mod json_field;
+mod market;
 pub mod notice;
 mod order_settings;
+mod parse_error;
 pub mod secrets;
 pub mod time;
 mod verbatim;
@@ -26,10 +29,11 @@ pub use rust_decimal::Decimal;
 
 pub use self::call::{Accepted, CallError, Caller, Hazard, Outcome, Refusal};
 pub use self::call_http::{KEY_HEADER, OUTCOME_HEADER, SERVICE_HEADER};
-pub use self::capabilities::{Capabilities, Endpoint, Endpoints, Lane, Lapse, Limit, Market};
+pub use self::capabilities::{Capabilities, Endpoint, Endpoints, Lane, Lapse, Limit};
 pub use self::domain::{
     Balance, Coverage, Effect, Order, OrderRequest, OrderStatus, OrderType, Position, Quote, Side,
 };
+pub use self::exit::{ExitState, OpenExit};
 pub use self::fault::{Cause, Delivery, Fault, Scope};
 pub use self::holdings::{Holding, Holdings, Stop, StopCover};
 pub use self::intent::{
@@ -37,7 +41,9 @@ pub use self::intent::{
 };
 pub use self::json::{decimal, exact_json, quote_long_numbers};
 pub use self::json_field::with_json_field;
+pub use self::market::Market;
 pub use self::order_settings::OrderSettings;
+pub use self::parse_error::ParseError;
 pub use self::verbatim::Verbatim;
 pub use self::verdict::{Class, Impact, Verdict};
 pub use self::window::Window;

@@ -7,10 +7,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-
-use crate::{Cause, Fault, exact_json};
 
 /// A whole reply, byte for byte. A protocol other than HTTP uses `body` alone.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -34,15 +31,6 @@ impl Verbatim {
     /// A JSON reply.
     pub fn json(status: StatusCode, body: &serde_json::Value) -> Self {
         Self::new(status, "application/json; charset=utf-8", body.to_string())
-    }
-
-    /// Reads the body with [`exact_json`]. The fault says where it went wrong and quotes nothing.
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Fault> {
-        exact_json(&self.body).map_err(|error| {
-            let (line, column) = (error.line(), error.column());
-            let message = format!("the reply is not the expected JSON, at {line}:{column}");
-            Fault::maybe_accepted(Cause::Unreadable, message)
-        })
     }
 
     /// Copies it out of the connection's buffer, which is many times its size, so it can be kept.

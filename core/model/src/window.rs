@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use jiff::civil::{Date, Time};
 use serde::Deserialize;
 
-use crate::Market;
+use crate::{Market, ParseError};
 
 const WEEKDAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
 
@@ -73,22 +73,17 @@ impl Days {
 }
 
 impl FromStr for Window {
-    type Err = String;
+    type Err = ParseError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        Self::parse(&text.to_lowercase()).ok_or_else(|| {
-            format!(
-                "\"{text}\" is not a window; write it like \"sat 09:00-11:10\", \
-                 \"mon-fri 06:00-06:30\", \"daily 05:55-06:05\" or \"closed 00:00-24:00\""
-            )
-        })
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        Self::parse(&text.to_lowercase()).ok_or_else(|| ParseError::Window(text.to_owned()))
     }
 }
 
 impl TryFrom<String> for Window {
-    type Error = String;
+    type Error = ParseError;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self, ParseError> {
         text.parse()
     }
 }
@@ -136,6 +131,12 @@ mod tests {
 
     #[test]
     fn nonsense_is_answered_with_examples() {
-        assert!("saturday morning".parse::<Window>().unwrap_err().contains("sat 09:00-11:10"));
+        assert!(
+            "saturday morning"
+                .parse::<Window>()
+                .unwrap_err()
+                .to_string()
+                .contains("sat 09:00-11:10")
+        );
     }
 }

@@ -1,15 +1,11 @@
 //! What an adapter implements. It says what happened, and never retries, sleeps or alerts.
 
-mod drop_in;
 mod stamp;
-
-use std::sync::Arc;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
 use mamori_model::Stop;
 
-pub use self::drop_in::{DropIn, HttpDropIn, Route, StreamDropIn};
 pub use self::stamp::{SendDeadline, Stamp};
 use crate::{
     Balance, Capabilities, Fault, Intent, Lane, Limit, Lost, Order, OrderRequest, Position, Quote,
@@ -98,13 +94,4 @@ pub trait BrokerApi: Send + Sync {
     async fn time(&self) -> Result<Option<Timestamp>, Fault> {
         Ok(None)
     }
-}
-
-/// What a broker plugin builds.
-#[derive(Clone)]
-pub struct Adapter {
-    /// The typed API.
-    pub api: Arc<dyn BrokerApi>,
-    /// The drop-in port, if the adapter has one.
-    pub drop_in: Option<DropIn>,
 }

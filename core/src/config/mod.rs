@@ -8,6 +8,7 @@ mod section;
 mod source;
 mod values;
 
+pub use mamori_model::ParseError;
 pub use mamori_model::duration::{duration, interval, optional_duration, parse_duration};
 pub use mamori_model::secrets::redact;
 
@@ -22,6 +23,7 @@ pub use self::values::{BaseUrl, SecretUrl, parse_timezone};
 /// A setting that cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{origin}: {}{problem}", if key.is_empty() { String::new() } else { format!("`{key}`: ") })]
+#[non_exhaustive]
 pub struct ConfigError {
     /// The file or variable that it came from.
     pub origin: String,
@@ -44,10 +46,10 @@ pub fn suggest(wrong: &str, known: &[&str]) -> String {
 }
 
 /// Checks the name of a broker, a notifier or a job, which goes into URLs, paths and variables.
-pub fn check_name(name: &str) -> Result<(), &'static str> {
+pub fn check_name(name: &str) -> Result<(), ParseError> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_');
     match name.len() {
         1..=64 if name.chars().all(allowed) => Ok(()),
-        _ => Err("a name goes in URLs and paths; use up to 64 of A-Z, a-z, 0-9, - and _"),
+        _ => Err(ParseError::Name),
     }
 }

@@ -8,6 +8,7 @@ use figment::Figment;
 use figment::error::Kind;
 use figment::providers::Serialized;
 use figment::value::{Dict, Value};
+use secrecy::zeroize::{Zeroize, Zeroizing};
 use serde::de::DeserializeOwned;
 
 use super::source::{Source, Variables, read_text};
@@ -23,6 +24,22 @@ pub struct Section {
     source: Arc<Source>,
 }
 
+/// Any text in it may be a secret.
+impl Drop for Section {
+    fn drop(&mut self) {
+        self.table.values_mut().for_each(wipe);
+    }
+}
+
+fn wipe(value: &mut Value) {
+    match value {
+        Value::String(_, text) => text.zeroize(),
+        Value::Dict(_, table) => table.values_mut().for_each(wipe),
+        Value::Array(_, items) => items.iter_mut().for_each(wipe),
+        _ => {}
+    }
+}
+
 impl Section {
     /// Reads a config file, under the `.env` beside it and then the environment.
     pub fn load(file: &Path) -> Result<Self, ConfigError> {
@@ -33,7 +50,7 @@ impl Section {
 
     /// Reads a config file, under the `.env` beside it and then these variables.
     pub fn load_under(file: &Path, environment: Variables) -> Result<Self, ConfigError> {
-        let text = read_text(file)?;
+        let text = Zeroizing::new(read_text(file)?);
         let env_file = file.with_file_name(".env");
         let mut variables =
             if env_file.is_file() { read_env_file(&env_file)? } else { Variables::new() };
@@ -44,7 +61,7 @@ impl Section {
     /// Reads `text` as if it were in `file`, under these variables alone.
     pub fn parse(file: &Path, text: &str, variables: Variables) -> Result<Self, ConfigError> {
         let (source, table) = Source::parse(file, text, variables)?;
-        Ok(Self { table, source: Arc::new(source), ..Self::default() })
+        Ok(Self { key: String::new(), table, taken: Vec::new(), source: Arc::new(source) })
     }
 
     /// Reads TOML with no file and no variables.

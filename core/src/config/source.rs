@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use figment::value::{Dict, Value};
+use secrecy::zeroize::Zeroize;
 
 use super::ConfigError;
 
@@ -21,6 +22,13 @@ pub(super) struct Source {
     pub variables: Variables,
     /// The variable that set each overridden key, or made each table that the file lacks.
     overridden: BTreeMap<String, String>,
+}
+
+/// Any variable may be a secret.
+impl Drop for Source {
+    fn drop(&mut self) {
+        self.variables.values_mut().for_each(Zeroize::zeroize);
+    }
 }
 
 impl Source {

@@ -1,6 +1,8 @@
 //! Time zones and URLs as people write them.
 
 use http::Uri;
+use mamori_model::{ParseError, secrets};
+use secrecy::zeroize::Zeroize;
 use serde::Deserialize;
 use url::{Host, Url};
 
@@ -8,9 +10,8 @@ use super::Secret;
 use crate::{Cause, Fault};
 
 /// Finds a zone such as `Asia/Tokyo`, in any letter case.
-pub fn parse_timezone(name: &str) -> Result<jiff::tz::TimeZone, String> {
-    let fix = r#"write one like "Asia/Tokyo" or "America/New_York""#;
-    jiff::tz::TimeZone::get(name.trim()).map_err(|_| format!("{name:?} is not a time zone; {fix}"))
+pub fn parse_timezone(name: &str) -> Result<jiff::tz::TimeZone, ParseError> {
+    jiff::tz::TimeZone::get(name.trim()).map_err(|_| ParseError::TimeZone(name.to_owned()))
 }
 
 /// Whether `url` names this machine.
@@ -24,14 +25,13 @@ pub(crate) fn is_loopback(url: &Url) -> bool {
 }
 
 /// Credentials travel to these URLs, so plain HTTP may not leave the machine.
-fn parse_url(text: &str) -> Result<Url, String> {
-    let help = "write it like \"https://host/path\"";
-    let url = Url::parse(text.trim()).map_err(|error| format!("not a URL ({error}); {help}"))?;
+fn parse_url(text: &str) -> Result<Url, ParseError> {
+    let url = Url::parse(text.trim()).map_err(|error| ParseError::Url(error.to_string()))?;
     match url.scheme() {
         "https" => Ok(url),
         "http" if is_loopback(&url) => Ok(url),
-        "http" => Err("plain http is for loopback only; use https".to_owned()),
-        _ => Err(format!("not a web URL; {help}")),
+        "http" => Err(ParseError::PlainHttp),
+        _ => Err(ParseError::UrlScheme),
     }
 }
 
@@ -67,27 +67,27 @@ fn is_rewritten(path: &str) -> bool {
 }
 
 impl std::str::FromStr for BaseUrl {
-    type Err = String;
+    type Err = ParseError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, ParseError> {
         let url = parse_url(text)?;
         let login = !url.username().is_empty() || url.password().is_some();
         if login || url.query().is_some() || url.fragment().is_some() {
-            return Err("a base URL takes no login, query or fragment; remove it".to_owned());
+            return Err(ParseError::BaseUrl);
         }
         Ok(Self(url))
     }
 }
 
 impl TryFrom<String> for BaseUrl {
-    type Error = String;
+    type Error = ParseError;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self, ParseError> {
         text.parse()
     }
 }
 
-/// A URL that is itself a credential, as a webhook's is.
+/// A URL that is itself a credential, as a webhook's is. It is wiped when it is dropped.
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "Secret")]
 pub struct SecretUrl(Url);
@@ -100,14 +100,23 @@ impl SecretUrl {
 }
 
 impl TryFrom<Secret> for SecretUrl {
-    type Error = String;
+    type Error = ParseError;
 
-    fn try_from(secret: Secret) -> Result<Self, String> {
+    fn try_from(secret: Secret) -> Result<Self, ParseError> {
         let url = parse_url(secret.expose())?;
         // An error page may echo the token without the rest of the URL.
         let parts = url.path().split('/').chain(url.query()).chain(url.password());
-        parts.filter(|part| part.len() >= 16).for_each(|token| drop(Secret::new(token)));
+        parts.filter(|part| part.len() >= 16).for_each(secrets::register);
         Ok(Self(url))
+    }
+}
+
+impl Drop for SecretUrl {
+    fn drop(&mut self) {
+        // A `Url` gives up its text only by value, so another must take its place.
+        if let Ok(blank) = Url::parse("about:blank") {
+            String::from(std::mem::replace(&mut self.0, blank)).zeroize();
+        }
     }
 }
 

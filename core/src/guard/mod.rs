@@ -12,26 +12,29 @@
 //! which is built from the same parts and sends each at most once.
 
 mod alarm;
+#[cfg(feature = "tower")]
+mod layer;
 pub(crate) mod retry;
+pub(crate) mod tries;
 
-use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::task::Poll;
 use std::time::Duration;
 
+use futures_util::TryFutureExt;
 pub use mamori_machine::breaker::{Breaker, BreakerSettings, Circuit, Permit, RateWindow};
 pub use mamori_machine::retry::RetrySettings;
 use mamori_model::Impact;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
-use self::alarm::Alarm;
+#[cfg(feature = "tower")]
+pub use self::layer::{GuardLayer, GuardService};
 use self::retry::Retrier;
+use self::tries::{Failed, Gate, Tries};
 use crate::Verdict;
 use crate::clock::Random;
 
-/// A try dropped after this long counts as a failure, so impatient callers cannot hide a hang.
+/// A try dropped after this long counts as a failure, so that short timeouts hide no hang.
 const DROPPED_TRY_COUNTS_AFTER: Duration = Duration::from_secs(1);
 const NO_STANDING_PERMIT: u64 = u64::MAX;
 
@@ -46,6 +49,7 @@ pub struct Guard {
 
 /// Why [`Guard::call`] gave up.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum GuardError<E> {
     /// The breaker is open, so the call was not made.
     #[error("the circuit is open")]
@@ -101,58 +105,8 @@ impl Guard {
     where
         F: Future<Output = Result<T, E>>,
     {
-        let settings = &self.retrier.settings;
-        let (mut attempt, mut first, mut error) = (0, None, GuardError::Open);
-        loop {
-            attempt += 1;
-            let Some(mut this_try) = self.admit() else { return Err(error) };
-            let mut future = pin!(send());
-            let mut alarm = None;
-            let result = poll_fn(|cx| {
-                // A call that is ready at once costs no timer, and no look at the clock.
-                if let Poll::Ready(result) = future.as_mut().poll(cx) {
-                    return Poll::Ready(Some(result));
-                }
-                let alarm = alarm.get_or_insert_with(|| {
-                    let now = *this_try.began.insert(Instant::now());
-                    let spent = first.map_or(Duration::ZERO, |first| now - first);
-                    first.get_or_insert(now);
-                    let left = settings.deadline.saturating_sub(spent);
-                    Alarm::set(now + left.min(settings.timeout))
-                });
-                alarm.poll(cx).map(|()| None)
-            })
-            .await;
-            let verdict;
-            (verdict, error) = match result {
-                Some(Ok(value)) => {
-                    this_try.succeeded();
-                    return Ok(value);
-                }
-                Some(Err(error)) => (judge(&error), GuardError::Failed(error)),
-                None => (Verdict::TRANSIENT, GuardError::TimedOut),
-            };
-            if this_try.failed(verdict.impact) == Circuit::Open || !verdict.retry {
-                return Err(error);
-            }
-            let now = Instant::now();
-            let start_by = self.retrier.last_start(*first.get_or_insert(now) + settings.deadline);
-            match self.retrier.next_try(attempt, None, start_by, now) {
-                Some(then) => sleep_until(then).await,
-                None => return Err(error),
-            }
-        }
-    }
-
-    #[inline]
-    fn admit(&self) -> Option<Try<'_>> {
-        let permit = match self.standing.load(Ordering::Acquire) {
-            NO_STANDING_PERMIT => {
-                self.with_breaker(|breaker, now| breaker.admit(self.retrier.settings.timeout, now))?
-            }
-            bits => Permit::from_bits(bits),
-        };
-        Some(Try { guard: self, permit, began: None })
+        let with_verdict = |error| (judge(&error), error);
+        Tries::new(&self, &self.retrier).run(|| send().map_err(with_verdict)).await
     }
 
     fn with_breaker<R>(&self, change: impl FnOnce(&mut Breaker, Instant) -> R) -> R {
@@ -164,8 +118,50 @@ impl Guard {
     }
 }
 
+impl<'a, E> Gate<(Verdict, E)> for &'a Guard {
+    type Permit = Try<'a>;
+    type Error = GuardError<E>;
+
+    /// A try that hangs may hold a lock or a connection that the next one needs.
+    const KEEPS_SLOW_TRY: bool = false;
+
+    #[inline]
+    async fn admit(&self, _number: u32) -> Result<Try<'a>, GuardError<E>> {
+        let permit = match self.standing.load(Ordering::Acquire) {
+            NO_STANDING_PERMIT => self
+                .with_breaker(|breaker, now| breaker.admit(self.retrier.settings.timeout, now))
+                .ok_or(GuardError::Open)?,
+            bits => Permit::from_bits(bits),
+        };
+        Ok(Try { guard: self, permit, began: None })
+    }
+
+    #[inline]
+    fn waiting(&self, this_try: &mut Try<'a>, now: Instant) {
+        this_try.began = Some(now);
+    }
+
+    #[inline]
+    fn record<T>(
+        &self,
+        this_try: Try<'a>,
+        result: Option<Result<T, (Verdict, E)>>,
+    ) -> Result<T, Failed<GuardError<E>>> {
+        let (verdict, error) = match result {
+            Some(Ok(value)) => {
+                this_try.succeeded();
+                return Ok(value);
+            }
+            Some(Err((verdict, error))) => (verdict, GuardError::Failed(error)),
+            None => (Verdict::TRANSIENT, GuardError::TimedOut),
+        };
+        let circuit = this_try.failed(verdict.impact);
+        Err(Failed { error, retry: verdict.retry && circuit != Circuit::Open, wait: None })
+    }
+}
+
 /// A try under way. It reports to the breaker even if it is dropped.
-struct Try<'a> {
+pub(crate) struct Try<'a> {
     guard: &'a Guard,
     permit: Permit,
     began: Option<Instant>,

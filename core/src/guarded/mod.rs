@@ -5,6 +5,7 @@
 //! write:  order machine → journal → breaker → queue → adapter → order machine
 //! ```
 
+mod drop_in;
 mod gate;
 mod holdings;
 mod http;
@@ -16,10 +17,10 @@ mod plain_api;
 mod queue;
 mod quotes;
 mod read;
+mod read_gate;
 mod report;
 mod settings;
 mod status;
-mod tries;
 mod unguarded;
 
 use std::fmt;
@@ -37,11 +38,12 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
+pub use self::drop_in::{Adapter, DropIn, HttpDropIn, Route, StreamDropIn};
 use self::holdings::HoldingsDriver;
 pub use self::http::Answer;
 pub use self::metrics::{LATENCY_BUCKETS, LaneMetrics, Metrics};
 pub use self::orders::HistoryQuery;
-use self::orders::OrderDriver;
+use self::orders::{ExitDriver, OrderDriver};
 pub use self::pacing::next_slot;
 use self::queue::CallQueue;
 use self::quotes::Fallback;
@@ -55,7 +57,7 @@ use crate::guard::retry::Retrier;
 use crate::journal::Journal;
 use crate::notice::Topic;
 use crate::policy::Policies;
-use crate::{Adapter, BrokerApi, Capabilities, Cause, Clock, Context, DropIn, Fault};
+use crate::{BrokerApi, Capabilities, Cause, Clock, Context, Fault};
 
 /// How long a shutdown waits for orders on their way. What is left is searched for at the next start.
 const SHUTDOWN_WAIT: Duration = Duration::from_secs(10);
@@ -91,24 +93,25 @@ struct Inner {
     journal: Journal,
     orders: OrderDriver,
     holdings: HoldingsDriver,
+    exits: ExitDriver,
 
     stopped: CancellationToken,
     sends: TaskTracker,
 }
 
-/// Gathers the parts of a [`Broker`].
+/// Gathers the parts of a [`Broker`]. It can start once it has a [`Journal`].
 #[must_use]
-pub struct BrokerBuilder {
+pub struct BrokerBuilder<J = ()> {
     name: Arc<str>,
     adapter: Adapter,
     context: Context,
     settings: BrokerSettings,
     policies: Policies,
-    journal: Journal,
+    journal: J,
     observer: Arc<dyn Observer>,
 }
 
-impl BrokerBuilder {
+impl<J> BrokerBuilder<J> {
     /// Replaces the default settings.
     pub fn settings(self, settings: BrokerSettings) -> Self {
         Self { settings, ..self }
@@ -119,16 +122,28 @@ impl BrokerBuilder {
         Self { policies, ..self }
     }
 
-    /// Replaces the journal in memory.
-    pub fn journal(self, journal: Journal) -> Self {
-        Self { journal, ..self }
+    /// Sets where its orders are kept. There is no default, since an order that is forgotten at a
+    /// restart can be placed twice.
+    pub fn journal(self, journal: Journal) -> BrokerBuilder<Journal> {
+        let Self { name, adapter, context, settings, policies, observer, .. } = self;
+        BrokerBuilder { name, adapter, context, settings, policies, journal, observer }
     }
 
     /// Sets who hears of outages and orders.
     pub fn observer(self, observer: Arc<dyn Observer>) -> Self {
         Self { observer, ..self }
     }
+}
 
+#[cfg(feature = "mock")]
+impl BrokerBuilder {
+    /// Starts with a journal in memory, for a test against a mock.
+    pub async fn start(self) -> Broker {
+        self.journal(Journal::in_memory()).start().await
+    }
+}
+
+impl BrokerBuilder<Journal> {
     /// Takes up the orders that the last run left open, and starts the probes. If the journal
     /// cannot be read, it starts all the same and refuses entries until it can.
     pub async fn start(self) -> Broker {
@@ -158,6 +173,7 @@ impl BrokerBuilder {
             ))),
             health: Mutex::new(health),
             holdings: HoldingsDriver::new(listing_lag),
+            exits: ExitDriver::new(listing_lag),
             orders: OrderDriver::new(rules, &journal.store, &context.clock),
             name,
             api: adapter.api,
@@ -184,6 +200,7 @@ impl BrokerBuilder {
         inner.spawn(inner.clone().save_loop());
         inner.spawn(inner.clone().sync_loop());
         inner.spawn(inner.clone().watch_holdings());
+        inner.spawn(inner.clone().follow_exits());
         Broker { _life: Some(Arc::new(inner.stopped.clone().drop_guard())), inner }
     }
 }
@@ -197,7 +214,7 @@ impl Broker {
             context: context.clone(),
             settings: BrokerSettings::default(),
             policies: Policies::default(),
-            journal: Journal::default(),
+            journal: (),
             observer: Arc::new(Unobserved),
         }
     }

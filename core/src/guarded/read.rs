@@ -9,7 +9,7 @@ use mamori_model::{Coverage, Refusal};
 use tokio::time::Instant;
 
 use super::pacing::Pacer;
-use super::tries::{Progress, Tries};
+use super::read_gate::Progress;
 use super::{Broker, Inner};
 use crate::event::Event;
 use crate::{Balance, CallError, Caller, Endpoint, Fault, Order, Position};
@@ -90,9 +90,9 @@ impl Broker {
         let progress = Arc::new(Progress::default());
         let call = {
             let (inner, caller, progress) = (self.inner.clone(), caller.clone(), progress.clone());
-            Box::pin(async move {
-                Tries::new(&inner, &caller, endpoint, may_retry, &progress).run(send).await
-            })
+            Box::pin(
+                async move { inner.run_tries(&caller, endpoint, may_retry, &progress, send).await },
+            )
         };
         let mut pending = Pending { inner: &self.inner, progress, call: Some(call) };
         let result = match &mut pending.call {
@@ -113,7 +113,8 @@ struct Pending<'a, F: Future<Output: Send> + Send + 'static> {
 
 impl<F: Future<Output: Send> + Send + 'static> Drop for Pending<'_, F> {
     fn drop(&mut self) {
-        let outlives_caller = self.progress.sending.load(Relaxed) && !std::thread::panicking();
+        let outlives_caller =
+            self.progress.in_flight.load(Relaxed) > 0 && !std::thread::panicking();
         if let Some(call) = self.call.take().filter(|_| outlives_caller) {
             self.progress.hung_up.store(true, Relaxed);
             self.inner.spawn(async move { drop(call.await) });

@@ -7,19 +7,21 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::percent_decode_str;
+use secrecy::zeroize::Zeroizing;
 use tokio::time::timeout;
 use url::Url;
 
 use super::Undelivered;
 use crate::Context;
+use crate::config::Secret;
 use crate::transport::{Transport, Verbatim};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A URL that takes JSON. No error names it, since it is a credential.
+/// A URL that takes JSON. It is a credential, so no error names it, and it is wiped on drop.
 pub struct Hook {
     transport: Arc<dyn Transport>,
-    url: Url,
+    url: Zeroizing<String>,
     headers: HeaderMap,
 }
 
@@ -29,13 +31,15 @@ impl Hook {
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         if !url.username().is_empty() || url.password().is_some() {
-            let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-            let login = BASE64_STANDARD.encode(percent_decode_str(&login).collect::<Vec<_>>());
-            headers.extend(format!("Basic {login}").parse().map(|value| (AUTHORIZATION, value)));
+            let password = url.password().unwrap_or_default();
+            let login = Zeroizing::new([url.username(), password].join(":"));
+            let login = Zeroizing::new(percent_decode_str(&login).collect::<Vec<_>>());
+            let login = Secret::new(&Zeroizing::new(BASE64_STANDARD.encode(&login)));
+            headers.extend(login.header("Basic ").map(|value| (AUTHORIZATION, value)));
             // These fail only for a URL with no host, which has no login either.
             let _ = (url.set_username(""), url.set_password(None));
         }
-        Self { transport: context.transport.clone(), url, headers }
+        Self { transport: context.transport.clone(), url: Zeroizing::new(url.into()), headers }
     }
 
     /// Adds a header to every request.

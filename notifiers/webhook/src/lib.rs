@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::HeaderValue;
 use http::header::AUTHORIZATION;
 use mamori_core::config::{ConfigError, Secret, SecretUrl, Section};
 use mamori_core::notice::{Hook, Kind, Undelivered, Wording};
@@ -31,9 +30,9 @@ fn build(section: &Section, context: &Context) -> Result<Arc<dyn Notifier>, Conf
     let Settings { url, token } = section.extract()?;
     let mut webhook = Webhook::new(&url, context);
     if let Some(token) = token {
-        let mut bearer = HeaderValue::try_from(format!("Bearer {}", token.expose()))
-            .map_err(|_| section.error("token", "it cannot go in a header; copy it again"))?;
-        bearer.set_sensitive(true);
+        let bearer = token
+            .header("Bearer ")
+            .ok_or_else(|| section.error("token", "it cannot go in a header; copy it again"))?;
         webhook.hook = webhook.hook.with_header(AUTHORIZATION, bearer);
     }
     Ok(Arc::new(webhook))

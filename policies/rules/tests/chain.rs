@@ -16,8 +16,9 @@ const OPEN_FOR: Duration = Duration::from_secs(300);
 fn chain(config: &str) -> Result<Policies, ConfigError> {
     let mut sections = Section::from_toml(config)?.take_section("policy")?;
     let context = Context::system().unwrap();
-    let build =
-        |kind| (PolicyPlugin::find(kind).unwrap().build)(&sections.take_section(kind)?, &context);
+    let build = |kind| {
+        (PolicyPlugin::find(kind).unwrap().build)(&sections.take_section(kind)?, &(&context).into())
+    };
     let kinds = ["rules", "permanent", "semi-persistent", "transient"];
     kinds.into_iter().map(build).collect::<Result<_, _>>().map(Policies)
 }

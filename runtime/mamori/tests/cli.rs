@@ -128,7 +128,7 @@ async fn init_writes_a_config_that_works_once_its_secrets_are_set() {
         .replace("URL=", "URL=http://127.0.0.1:9/api/webhooks/1/")
         .replace('\n', "sesame\r\n");
     folder.write(".env", &format!("\u{feff}{secrets}"));
-    assert!(folder.run("check --offline").await.unwrap().contains("brokers: 5, notifiers: 3"));
+    assert!(folder.run("check --offline").await.unwrap().contains("brokers: 6, notifiers: 3"));
 
     let config = folder.read("mamori.toml");
     assert!(folder.run("init alpaca").await.unwrap_err().contains("exists already"));
@@ -165,6 +165,32 @@ async fn check_names_the_one_read_that_fails() {
     let report = folder.run("check").await.unwrap_err();
     let failed: Vec<_> = report.lines().filter(|line| line.starts_with("FAILED")).collect();
     assert!(matches!(failed[..], [line] if line.contains("market data")), "{report}");
+}
+
+#[tokio::test]
+async fn check_fails_a_job_that_could_not_start() {
+    let folder = Folder::new();
+    let binary = Path::new(env!("CARGO_BIN_EXE_mamori"));
+    folder.write("path.env", &format!("PATH='{}'", binary.parent().unwrap().display()));
+    folder.write("plain.py", "");
+    let check = async |job: &str| {
+        folder.write("mamori.toml", &format!("[jobs.trade]\ncron = '0 9 * * *'\n{job}"));
+        folder.run("check").await
+    };
+    check(&format!("command = [{binary:?}]")).await.unwrap();
+    check("command = ['mamori']\nenv_file = 'path.env'").await.unwrap();
+    for (job, reason) in [
+        ("command = ['no-such-program']", "no-such-program was not found"),
+        ("command = ['./mamori']\nenv_file = 'path.env'", "./mamori was not found"),
+        ("command = ['plain.py']", "plain.py was not found"),
+        #[cfg(unix)]
+        ("command = ['./plain.py']", "is not executable"),
+        ("command = ['mamori']\ncwd = 'gone'", "correct `cwd`"),
+        ("command = ['mamori']\nenv_file = 'gone.env'", "gone.env: cannot be read"),
+    ] {
+        let report = check(job).await.unwrap_err();
+        assert!(report.contains("FAILED") && report.contains(reason), "{report}");
+    }
 }
 
 #[tokio::test]

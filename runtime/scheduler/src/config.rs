@@ -173,7 +173,10 @@ impl Trigger {
     ) -> Result<Timetable, String> {
         let (expression, grace) = match self {
             Self::Plain(at) | Self::Table { at, grace: None } => (at, job_grace),
-            Self::Table { at, grace: Some(own) } => (at, usable_grace(parse_duration(own)?)?),
+            Self::Table { at, grace: Some(own) } => {
+                let grace = parse_duration(own).map_err(|error| error.to_string())?;
+                (at, usable_grace(grace)?)
+            }
         };
         let add = |to: Timetable| to.cron(expression, grace).map_err(|error| error.to_string());
         if add(empty.clone())?.after(now).next().is_none() {

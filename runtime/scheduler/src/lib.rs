@@ -21,7 +21,7 @@ mod status;
 mod timetable;
 
 pub use self::job::Job;
-pub use self::program::Program;
+pub use self::program::{Program, ProgramError};
 pub use self::scheduler::{JobError, Scheduler, SchedulerBuilder, Started};
 pub use self::status::{JobStatus, Run, RunCause, RunResult};
 pub use self::timetable::{CronError, Timetable};

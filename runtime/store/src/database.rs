@@ -8,7 +8,7 @@ use mamori_core::store::{Changes, Claim, Claimed, Feed, Row, StoreError};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::Result;
-use crate::sql::{Columns, Value};
+use crate::sql::{Columns, Dialect, Value};
 
 /// The most calls that wait for a connection.
 pub const QUEUE: usize = 4096;
@@ -22,17 +22,9 @@ pub type Write = (Row, Option<i64>);
 
 /// A kind of database. Each call is one atomic step, and is queued when it is first polled.
 #[async_trait]
-pub trait Database: Send + Sync {
+pub trait Database: Dialect + Send + Sync {
     /// Whether several daemons can use one.
     const SHARED: bool;
-
-    /// The column `owner`, in a query that has a better index to go by.
-    const OWNER_AS_FILTER: &str = "owner";
-
-    /// The clause that makes a query use this index, if the planner needs telling.
-    fn hint(_index: &str) -> String {
-        String::new()
-    }
 
     /// Runs a query. Its parameters are `$1`, `$2` and so on, first used in that order.
     async fn query(&self, sql: String, parameters: Vec<Value>) -> Result<Vec<Columns>>;

@@ -4,7 +4,6 @@ use jiff::Timestamp;
 use mamori_core::store::{Index, Query, Row, StoreError};
 
 use crate::Result;
-use crate::database::Database;
 
 /// The most rows that one step lists or deletes, and so the most that a claim waits behind.
 pub const PAGE: usize = 256;
@@ -39,8 +38,19 @@ pub type Columns = Vec<Value>;
 /// The `at` and `id` of a row that has been listed, which need not be readable.
 pub type Bookmark = (i64, String);
 
+/// How the queries of one kind of database differ.
+pub trait Dialect {
+    /// The column `owner`, in a query that has a better index to go by.
+    const OWNER_AS_FILTER: &str = "owner";
+
+    /// The clause that makes a query use this index, if the planner needs telling.
+    fn hint(_index: &str) -> String {
+        String::new()
+    }
+}
+
 /// The query for the first rows that match and come after `bookmark`, up to a page.
-pub fn select<D: Database>(
+pub fn select<D: Dialect>(
     kind: &str,
     query: &Query,
     bookmark: Option<Bookmark>,

@@ -14,6 +14,7 @@ use failsafe::futures::CircuitBreaker;
 use failsafe::{backoff, failure_policy};
 use futures_util::FutureExt;
 use futures_util::future::join_all;
+use mamori::trading::Journal;
 use mamori::{Broker, Caller, Context, Guard};
 use tokio::runtime::{Builder, Runtime};
 use tower::{ServiceBuilder, ServiceExt, service_fn};
@@ -126,8 +127,12 @@ fn guarded_broker(runtime: &Runtime) -> Result<()> {
         &mut section,
         &mamori::settings::Defaults::default(),
     )?;
-    let broker =
-        runtime.block_on(Broker::builder("us", adapter, &context).settings(settings).start());
+    let broker = runtime.block_on(
+        Broker::builder("us", adapter, &context)
+            .settings(settings)
+            .journal(Journal::in_memory())
+            .start(),
+    );
     let (caller, endpoint) = (Caller::named("bench"), broker.capabilities().endpoints.quote);
     let (ready, pending) = (|| work::<false>().map(Ok), || work::<true>().map(Ok));
     let ready =

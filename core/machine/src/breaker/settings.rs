@@ -3,6 +3,7 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use mamori_model::ParseError;
 use mamori_model::duration::{duration, optional_duration, parse_duration};
 use serde::Deserialize;
 
@@ -92,9 +93,9 @@ pub enum RateWindow {
 }
 
 impl TryFrom<String> for RateWindow {
-    type Error = String;
+    type Error = ParseError;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self, ParseError> {
         let window = match text.trim().to_lowercase().strip_suffix("calls") {
             Some(count) => {
                 let count = count.trim().parse::<NonZeroU32>().ok();
@@ -102,8 +103,6 @@ impl TryFrom<String> for RateWindow {
             }
             None => parse_duration(&text).ok().filter(|span| !span.is_zero()).map(Self::Time),
         };
-        window.ok_or_else(|| {
-            format!("write a time, like \"1m\", or up to {LONGEST_WINDOW} calls, like \"20 calls\"")
-        })
+        window.ok_or(ParseError::RateWindow { most_calls: LONGEST_WINDOW })
     }
 }

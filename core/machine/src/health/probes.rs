@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use mamori_model::{Class, Impact, Lane, Scope};
 
-use super::{Failure, Health, LaneHealth};
-use crate::breaker::{BreakerSettings, Circuit};
+use super::lane::{LaneHealth, probe_interval};
+use super::{Failure, Health};
+use crate::breaker::Circuit;
 
 impl Health {
     /// The failing lane that is next to be probed, and when.
@@ -110,8 +111,4 @@ impl Health {
             lane.probe_at = lane.probe_at.and(Some(now));
         }
     }
-}
-
-pub(super) fn probe_interval(failure: &Failure, settings: &BreakerSettings) -> Option<Duration> {
-    settings.probe_every.map(|usual| failure.verdict.probe_every.unwrap_or(usual))
 }

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use mamori_core::event::{Event, Observer};
 use mamori_core::status::Entries;
+use mamori_core::trading::Journal;
 use mamori_core::*;
 use parking_lot::Mutex;
 
@@ -33,7 +34,11 @@ async fn an_observer_may_ask_the_broker_how_it_is() {
     let context = Context::simulated(Arc::new(Network::default()), clock, 7);
     let (fake, inquirer) = (Arc::<Fake>::default(), Arc::<Inquirer>::default());
     let adapter = Adapter { api: fake.clone(), drop_in: None };
-    let broker = Broker::builder("us", adapter, &context).observer(inquirer.clone()).start().await;
+    let broker = Broker::builder("us", adapter, &context)
+        .observer(inquirer.clone())
+        .journal(Journal::in_memory())
+        .start()
+        .await;
     inquirer.broker.set(broker.clone()).unwrap();
     pass(1).await;
 

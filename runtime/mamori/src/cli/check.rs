@@ -6,10 +6,8 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::SignedDuration;
 use mamori_alerts::Destination;
-use mamori_core::{
-    BrokerApi, Cause, ClientId, Context, Effect, Fault, Lane, Lost, OrderRequest, Side,
-};
-use mamori_testkit::SimulatorPlugin;
+use mamori_core::{BrokerApi, Cause, ClientId, Context, Fault, Lane, Lost};
+use mamori_scheduler::Job;
 use serde::Serialize;
 use tokio::time::{sleep, timeout};
 
@@ -69,6 +67,7 @@ impl Check {
                     false => directly(broker, &plan.context).await,
                 });
             }
+            findings.extend(plan.jobs.iter().map(program));
             for destination in &plan.destinations {
                 findings.push(notify(destination, &plan.context).await);
             }
@@ -97,6 +96,11 @@ async fn shared_store(plan: &Plan) -> Option<Finding> {
     ))
 }
 
+fn program(job: &Job) -> Finding {
+    let shown = job.find_program().map(|path| path.unwrap_or_default().display().to_string());
+    Finding::new(job.name(), "program", shown.map_err(|error| error.to_string()))
+}
+
 async fn directly(broker: &BrokerPlan, context: &Context) -> Vec<Finding> {
     let api = &*broker.adapter.api;
     let finding = |check, result: Result<String, Fault>| {
@@ -105,10 +109,14 @@ async fn directly(broker: &BrokerPlan, context: &Context) -> Vec<Finding> {
     let nothing = |()| String::new();
 
     let account = attempt(api.probe(Lane::Account)).await;
+    if api.capabilities().plain_api {
+        return vec![finding("answers", account.map(nothing))];
+    }
     // The rest would fail the same way, and a wrong password can lock an account.
-    let hopeless = account.as_ref().is_err_and(|fault| fault.scope != mamori_core::Scope::Endpoint);
+    let fails_everywhere =
+        account.as_ref().is_err_and(|fault| fault.scope != mamori_core::Scope::Endpoint);
     let mut findings = vec![finding("credentials", account.map(nothing))];
-    if hopeless {
+    if fails_everywhere {
         return findings;
     }
     findings.extend([
@@ -126,7 +134,7 @@ async fn directly(broker: &BrokerPlan, context: &Context) -> Vec<Finding> {
     if let Some(symbol) = &broker.settings.canary {
         findings.push(finding("canary", attempt(api.quote(symbol)).await.map(|_| symbol.clone())));
     }
-    if let Some(lost) = imaginary_order(broker, api, context) {
+    if let Some(lost) = unsent_order(api, context) {
         findings
             .push(finding("order search", attempt(api.find(&lost)).await.map(|_| String::new())));
     }
@@ -161,11 +169,8 @@ async fn through_daemon(name: &str, client: &Client) -> Vec<Finding> {
 }
 
 /// An order that was never sent. Searching for it needs every permission that a real search does.
-fn imaginary_order(broker: &BrokerPlan, api: &dyn BrokerApi, context: &Context) -> Option<Lost> {
-    let sample = SimulatorPlugin::find(broker.kind).ok()?;
-    let intent = api
-        .intent(&OrderRequest::market(Effect::Open, Side::Buy, sample.symbol, sample.quantity))
-        .ok()?;
+fn unsent_order(api: &dyn BrokerApi, context: &Context) -> Option<Lost> {
+    let intent = api.intent(&api.capabilities().sample_order?).ok()?;
     let sent_at = context.clock.now();
     let client_id = (intent.client_id == ClientId::Wanted).then(|| context.random.id(sent_at));
     Some(Lost { intent, client_id, sent: sent_at..=sent_at, order_id: None })
@@ -195,6 +200,7 @@ fn advise(fault: Fault) -> String {
         Cause::BadCredentials => {
             "Check the credentials, and that they are for this URL: paper and live ones differ."
         }
+        Cause::WrongClock => "Turn on this machine's automatic time setting.",
         Cause::Forbidden => "Give the key this permission, and allow this machine's address.",
         Cause::LoggedOut => "Log in, and unlock trading, in the broker's program.",
         Cause::Restricted | Cause::Suspended => {

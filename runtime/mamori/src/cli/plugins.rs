@@ -25,9 +25,9 @@ pub fn list(out: Output) -> Result<()> {
     Ok(())
 }
 
-fn listed<T>(role: &'static str, plugins: Vec<&Plugin<T>>) -> Vec<Listed>
+fn listed<T, C>(role: &'static str, plugins: Vec<&Plugin<T, C>>) -> Vec<Listed>
 where
-    Plugin<T>: Collect,
+    Plugin<T, C>: Collect,
 {
     plugins
         .into_iter()

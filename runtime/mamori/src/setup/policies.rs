@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use mamori_core::config::{ConfigError, Section};
-use mamori_core::policy::Policies;
+use mamori_core::policy::{Policies, PolicyContext};
 use mamori_core::{Context, Policy, PolicyPlugin};
 
 const USUAL: [&str; 4] = ["rules", "permanent", "semi-persistent", "transient"];
@@ -12,19 +12,19 @@ const USUAL: [&str; 4] = ["rules", "permanent", "semi-persistent", "transient"];
 /// The policies that have a table, and the deployment's own choice among all of them.
 pub struct Catalogue {
     configured: BTreeMap<&'static str, Arc<dyn Policy>>,
-    context: Context,
+    context: PolicyContext,
     chosen: Policies,
 }
 
 impl Catalogue {
     pub fn take(root: &mut Section, context: &Context) -> Result<Self, ConfigError> {
+        let context = PolicyContext::from(context);
         let mut configured = BTreeMap::new();
         for (kind, section) in root.take_section("policy")?.sections()? {
             let plugin = PolicyPlugin::find(&kind).map_err(|error| section.error("", error))?;
-            configured.insert(plugin.kind, (plugin.build)(&section, context)?);
+            configured.insert(plugin.kind, (plugin.build)(&section, &context)?);
         }
-        let mut catalogue =
-            Self { configured, context: context.clone(), chosen: Policies::default() };
+        let mut catalogue = Self { configured, context, chosen: Policies::default() };
         let kinds: Vec<_> =
             root.take("policies")?.unwrap_or_else(|| USUAL.map(String::from).into());
         catalogue.chosen = catalogue.chain(&kinds, root)?;

@@ -9,6 +9,7 @@ use mamori_core::event::{Event, Observer};
 use mamori_core::notice::Topic;
 use mamori_core::policy::Policies;
 use mamori_core::settings::{BrokerSettings, Defaults};
+use mamori_core::trading::Journal;
 use mamori_core::transport::{Reply, Request, Stream, Transport};
 use mamori_core::{
     Broker, Clock, Context, Effect, Fault, OrderRequest, PolicyPlugin, Side, async_trait,
@@ -75,7 +76,8 @@ impl Rig {
         let wire = Wire { to: simulation.clone(), delay: SECOND / 20, header: None };
         let context = Context::simulated(Arc::new(wire), clock.clone(), 1);
         let policy = |kind| {
-            (PolicyPlugin::find(kind).unwrap().build)(&Section::default(), &context).unwrap()
+            (PolicyPlugin::find(kind).unwrap().build)(&Section::default(), &Default::default())
+                .unwrap()
         };
         let mut section = Section::from_toml(settings).unwrap();
         let told = Arc::new(Told::default());
@@ -83,6 +85,7 @@ impl Rig {
             .settings(BrokerSettings::take(&mut section, &Defaults::default()).unwrap())
             .policies(Policies(["permanent", "semi-persistent", "transient"].map(policy).into()))
             .observer(told.clone())
+            .journal(Journal::in_memory())
             .start()
             .await;
         sleep(5 * SECOND).await;

@@ -19,7 +19,7 @@ use self::pipeline::Pipeline;
 use self::session::{escape, unescape};
 use crate::Result;
 use crate::database::{Database, Write};
-use crate::sql::{self, Columns, PAGE, Value};
+use crate::sql::{self, Columns, Dialect, PAGE, Value};
 use crate::store::SqlStore;
 
 /// A store in a PostgreSQL database.
@@ -37,12 +37,14 @@ impl PostgresStore {
     }
 }
 
+impl Dialect for Postgres {
+    /// No index matches this. Until a table has statistics, the planner would walk an owner's rows.
+    const OWNER_AS_FILTER: &str = "owner || ''";
+}
+
 #[async_trait]
 impl Database for Postgres {
     const SHARED: bool = true;
-
-    /// No index matches this. Until a table has statistics, the planner would walk an owner's rows.
-    const OWNER_AS_FILTER: &str = "owner || ''";
 
     async fn query(&self, sql: String, parameters: Vec<Value>) -> Result<Vec<Columns>> {
         self.0.run(sql, parameters).await

@@ -22,7 +22,7 @@ use self::session::{Durability, Session};
 use self::worker::Worker;
 use crate::Result;
 use crate::database::{Database, Write, still_awaited};
-use crate::sql::{self, Columns, PAGE, Value};
+use crate::sql::{self, Columns, Dialect, PAGE, Value};
 use crate::store::SqlStore;
 
 /// Each takes the format one version up. One that has been released never changes.
@@ -65,14 +65,16 @@ impl SqliteStore {
     }
 }
 
-#[async_trait]
-impl Database for Sqlite {
-    const SHARED: bool = false;
-
+impl Dialect for Sqlite {
     /// With no statistics, SQLite would rather walk a long index in order than sort one row.
     fn hint(index: &str) -> String {
         format!("INDEXED BY {index}")
     }
+}
+
+#[async_trait]
+impl Database for Sqlite {
+    const SHARED: bool = false;
 
     async fn query(&self, sql: String, parameters: Vec<Value>) -> Result<Vec<Columns>> {
         self.0.run(move |db| db.query(&sql, &parameters)).await

@@ -1,12 +1,24 @@
-//! An adapter's optional second face: the broker's own protocol, for bots that change only a URL.
+//! An adapter's optional drop-in port: the broker's own protocol, for bots that change only a URL.
+//!
+//! It is part of this module because a [`Broker`] serves the port, and a stream calls it back.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use mamori_model::Coverage;
 
+use super::Broker;
 use crate::transport::{Reply, Request, Stream, Verbatim};
-use crate::{Broker, CallError, Caller, Endpoint, Fault, Intent, Position, Receipt, Stamp};
+use crate::{BrokerApi, CallError, Caller, Endpoint, Fault, Intent, Position, Receipt, Stamp};
+
+/// What a broker plugin builds.
+#[derive(Clone)]
+pub struct Adapter {
+    /// The typed API.
+    pub api: Arc<dyn BrokerApi>,
+    /// The drop-in port, if the adapter has one.
+    pub drop_in: Option<DropIn>,
+}
 
 /// How an adapter serves its drop-in port.
 #[derive(Clone)]
@@ -38,6 +50,11 @@ pub enum Route {
 }
 
 impl Route {
+    /// A [`Route::Write`].
+    pub fn write(endpoint: Endpoint, intent: Intent) -> Self {
+        Self::Write(endpoint, Box::new(intent))
+    }
+
     /// The route of the same request when it carries other credentials.
     pub fn into_foreign(self) -> Self {
         match self {

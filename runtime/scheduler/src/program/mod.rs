@@ -1,5 +1,7 @@
 //! A program as a job's task.
 
+mod find;
+
 use std::io::{self, PipeReader};
 use std::path::{Path, PathBuf};
 use std::pin::pin;
@@ -8,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use mamori_core::config::{Variables, read_env_file};
+use mamori_core::config::{ConfigError, Variables, read_env_file};
 use mamori_host::ProcessTree;
 use tokio::task::spawn_blocking;
 
@@ -38,6 +40,30 @@ pub struct Program {
     pub log_dir: PathBuf,
 }
 
+/// Why a program cannot be started. Each message ends with the fix.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ProgramError {
+    /// The folder that it runs in is missing.
+    #[error("the folder {} is missing; create it or correct `cwd`", .0.display())]
+    NoFolder(PathBuf),
+    /// Its file of variables cannot be read.
+    #[error(transparent)]
+    EnvFile(#[from] ConfigError),
+    /// There is no such program.
+    #[error("{} was not found; {CHECK_COMMAND}", .0.display())]
+    NotFound(PathBuf),
+    /// This file may not be executed.
+    #[error("{} is not executable; name its interpreter first in `command`", .0.display())]
+    NotExecutable(PathBuf),
+    /// The operating system did not start it.
+    #[error("{} could not be started: {}; {CHECK_COMMAND}", .0.display(), .1)]
+    NotStarted(PathBuf, io::Error),
+}
+
+const CHECK_COMMAND: &str =
+    "check `command`, and give the program's full path if it is not on PATH";
+
 impl Program {
     /// The last of the wait is made on the starting thread, whose timer is finer than tokio's.
     pub(crate) const HEAD_START: Duration = Duration::from_millis(20);
@@ -56,7 +82,11 @@ impl Program {
             result = &mut cut_short => return result,
             started = spawn_blocking(move || self.start(at)) => started,
         };
-        let (mut tree, output) = match started.unwrap_or_else(|error| Err(error.to_string())) {
+        let started = match started {
+            Ok(started) => started.map_err(|error| error.to_string()),
+            Err(panic) => Err(panic.to_string()),
+        };
+        let (mut tree, output) = match started {
             Ok(started) => started,
             Err(reason) => {
                 logs::keep(log_dir, due, io::Cursor::new(format!("mamori: {reason}\n"))).await;
@@ -83,25 +113,29 @@ impl Program {
         result
     }
 
-    fn start(&self, at: Instant) -> Result<(ProcessTree, PipeReader), String> {
-        let cwd = std::path::absolute(&self.cwd).ok().filter(|cwd| cwd.is_dir());
-        let cwd = cwd.ok_or_else(|| {
-            format!("the folder {} is missing; create it or correct `cwd`", self.cwd.display())
-        })?;
-        let from_file = self.env_file.as_deref().map(read_env_file).transpose();
-        let from_file = from_file.map_err(|error| error.to_string())?.unwrap_or_default();
+    fn start(&self, at: Instant) -> Result<(ProcessTree, PipeReader), ProgramError> {
+        let (cwd, from_file) = self.surroundings()?;
         std::thread::sleep(at.saturating_duration_since(Instant::now()));
-        self.spawn(&cwd, from_file).map_err(|error| {
-            let fix = "check `command`, and give the program's full path if it is not on PATH";
-            format!("{} could not be started: {error}; {fix}", self.program.display())
-        })
+        self.spawn(&cwd, from_file)
+            .map_err(|error| ProgramError::NotStarted(self.program.clone(), error))
+    }
+
+    /// The folder that it runs in, and the variables in its `env_file`.
+    fn surroundings(&self) -> Result<(PathBuf, Variables), ProgramError> {
+        let cwd = std::path::absolute(&self.cwd).ok().filter(|cwd| cwd.is_dir());
+        let cwd = cwd.ok_or_else(|| ProgramError::NoFolder(self.cwd.clone()))?;
+        let from_file = self.env_file.as_deref().map(read_env_file).transpose()?;
+        Ok((cwd, from_file.unwrap_or_default()))
+    }
+
+    fn is_path(&self) -> bool {
+        self.program.components().count() > 1
     }
 
     fn spawn(&self, cwd: &Path, from_file: Variables) -> io::Result<(ProcessTree, PipeReader)> {
         // Systems disagree on which folder a relative program is looked for in.
-        let is_path = self.program.components().count() > 1;
         let mut command =
-            Command::new(if is_path { cwd } else { Path::new("") }.join(&self.program));
+            Command::new(if self.is_path() { cwd } else { Path::new("") }.join(&self.program));
         let unset =
             DEFAULT_VARIABLES.into_iter().filter(|(name, _)| std::env::var_os(name).is_none());
         command.args(&self.arguments).current_dir(cwd);
