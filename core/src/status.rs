@@ -3,7 +3,7 @@
 pub use mamori_machine::orders::{
     KnownBy, Manual, OrderRecord, OrderState, Owed, ResolveError, StoredOrder,
 };
-pub use mamori_model::{Holding, Holdings, StopCover};
+pub use mamori_model::{ExitState, Holding, Holdings, OpenExit, StopCover};
 
 pub use crate::guarded::{
     BrokenEndpoint, BrokerStatus, Entries, HistoryQuery, LATENCY_BUCKETS, LaneMetrics, LaneStatus,

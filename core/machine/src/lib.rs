@@ -5,6 +5,7 @@
 
 pub mod breaker;
 pub mod canary;
+pub mod exits;
 pub mod health;
 pub mod holdings;
 pub mod orders;

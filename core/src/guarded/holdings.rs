@@ -20,6 +20,8 @@ use crate::{Endpoint, Intent, Lane, Position};
 const LEAST_REST: Duration = Duration::from_secs(10);
 /// How often the positions that a bot has read are looked at.
 const BOTS_READS_EVERY: Duration = Duration::from_secs(15);
+/// How many orders that a list does not call stops are looked up in the journal.
+const MOST_LOOKUPS: usize = 100;
 /// Each kind of background read keeps to one part in this many of mamori's own share of a limit.
 const PARTS_OF_SHARE: u32 = 4;
 /// The same while an order is unknown, because the search for it needs the share more.
@@ -81,6 +83,7 @@ impl Inner {
                 && published.as_ref() != Some(&holdings)
             {
                 self.observer.observe(Event::Positions { broker: &self.name, holdings: &holdings });
+                self.show_exits(&holdings);
                 published = Some(holdings);
             }
             let now = self.orders.tick(Instant::now());
@@ -131,7 +134,13 @@ impl Inner {
         }
         let (endpoint, asked) = (self.capabilities.endpoints.orders, self.moment(Instant::now()));
         let read = async { self.api.stops(&held).await };
-        let stops = self.try_internal_read(endpoint, Priority::Internal, read).await;
+        let mut stops = self.try_internal_read(endpoint, Priority::Internal, read).await;
+        let doubtful = stops.iter_mut().flatten().filter(|stop| !stop.certain);
+        for stop in doubtful.filter(|stop| stop.trigger.is_none()).take(MOST_LOOKUPS) {
+            if let Some(id) = &stop.order_id {
+                stop.certain = self.was_sent_as_stop(id).await;
+            }
+        }
         self.holdings.machine.lock().on_stops(held, stops, asked);
     }
 

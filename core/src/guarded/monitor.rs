@@ -26,7 +26,7 @@ impl Inner {
         let mut canary_at = check_at.filter(|_| self.settings.canary.is_some());
         let mut canary = Canary::default();
         // Until positions have been read, no exit can be told from an entry.
-        let unread = || !self.has_read_positions();
+        let unread = || !self.capabilities.plain_api && !self.has_read_positions();
         let eager_until = Instant::now() + CHECK_EVERY;
         loop {
             let due = |at: Option<Instant>| at.is_some_and(|at| at <= Instant::now());
@@ -101,6 +101,9 @@ impl Inner {
         if !seems_well(Lane::Account) || !self.probe(Lane::Account).await {
             return;
         }
+        if self.capabilities.plain_api {
+            return;
+        }
         self.refresh_positions().await;
         for lane in [Lane::Quotes, Lane::Orders] {
             if seems_well(lane) {
@@ -159,7 +162,7 @@ impl Inner {
     }
 
     /// The broker's word beats the calendar's.
-    async fn market_is_open(&self, symbol: &str, priority: Priority) -> bool {
+    pub(super) async fn market_is_open(&self, symbol: &str, priority: Priority) -> bool {
         let endpoint = self.capabilities.endpoints.quote;
         let says = self
             .try_internal_read(endpoint, priority, async { self.api.market_open(symbol).await })

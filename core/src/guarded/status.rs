@@ -1,7 +1,7 @@
 //! How a broker is, at a glance.
 
 use mamori_model::Class;
-use mamori_model::Holdings;
+use mamori_model::{Holdings, OpenExit};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -33,6 +33,8 @@ pub struct BrokerStatus {
     pub unknown_orders: usize,
     /// What is held and whether it has a stop, as last known, once it has been read.
     pub holdings: Option<Holdings>,
+    /// The exits that were accepted and have left their position open. Each needs a person.
+    pub open_exits: Vec<OpenExit>,
     /// Whether it is an API that takes no orders. It has one lane, and `entries` means nothing.
     #[serde(default)]
     pub plain_api: bool,
@@ -79,6 +81,7 @@ impl Broker {
         let hazard = inner.hazard().filter(|_| !plain_api);
         let halted = inner.orders.halt_reason().is_some();
         let unknown_orders = inner.orders.ask(|orders| orders.unknown_orders());
+        let open_exits = self.open_exits();
         let health = inner.health.lock();
         let lane = |lane| LaneStatus {
             lane,
@@ -105,6 +108,7 @@ impl Broker {
             fallback: inner.fallback.serving().filter(|_| class.is_some()),
             unknown_orders,
             holdings: self.holdings(),
+            open_exits,
             plain_api,
         }
     }

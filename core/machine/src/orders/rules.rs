@@ -43,7 +43,7 @@ impl Rules {
     }
 
     /// Whether this daemon answers for what `daemon` wrote. Only a shared store has any others.
-    pub(super) fn is_ours(&self, daemon: &str) -> bool {
+    pub fn is_ours(&self, daemon: &str) -> bool {
         self.daemon == daemon || !self.shared
     }
 

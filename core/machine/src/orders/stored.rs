@@ -200,6 +200,11 @@ impl StoredOrder {
         self.exit
     }
 
+    /// It as a notice names it.
+    pub fn note(&self, now: Moment) -> mamori_model::notice::OrderNote {
+        self.clone().into_record(now).note(&self.broker)
+    }
+
     /// Whether both would be written alike. A row keeps less of a reply than memory does.
     pub(super) fn is_stored_as(&self, other: &Self) -> bool {
         serde_json::to_vec(self).ok() == serde_json::to_vec(other).ok()

@@ -44,6 +44,8 @@ pub struct OrderRecord {
     pub daemon: String,
     /// What its caller is owed, if it may be live and its caller lacks the outcome.
     pub owed: Option<Owed>,
+    /// What became of it after the broker's answer, if it is an exit that was followed.
+    pub followed: Option<mamori_model::ExitState>,
     awaited: bool,
 }
 
@@ -199,6 +201,7 @@ impl Orders {
             open: record.open,
             daemon: record.daemon.clone(),
             owed,
+            followed: None,
             awaited: record.reply == Reply::Awaited,
         }
     }

@@ -3,6 +3,7 @@
 
 mod aliases;
 mod claim;
+mod exits;
 mod halt;
 mod history;
 mod rows;
@@ -22,6 +23,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, timeout_at};
 
+pub(super) use self::exits::ExitDriver;
 use self::halt::HaltSwitch;
 pub use self::history::HistoryQuery;
 use self::search::Searches;
@@ -131,7 +133,12 @@ impl Inner {
             for effect in state.machine.handle(self.now(), event) {
                 match effect {
                     // Saves are queued under the lock, so that they keep their order.
-                    Effect::Save { order, expected, moved } => self.save(&order, expected, moved),
+                    Effect::Save { order, expected, moved } => {
+                        self.save(&order, expected, moved);
+                        if moved {
+                            self.follow(&state.machine, &order);
+                        }
+                    }
                     Effect::Answer(id, result) => self.answer(state.waiters.remove(&id), result),
                     effect => later.push((state.write_for(&effect), effect)),
                 }

@@ -10,6 +10,7 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::Waiter;
+use super::history::HistoryQuery;
 use super::send::Outgoing;
 use crate::event::Event as Observed;
 use crate::guarded::{Broker, Inner, unpanicked};
@@ -111,9 +112,17 @@ impl Broker {
         self.inner.on_word(id, Orders::can_resolve, Event::Resolved(id.to_owned(), word)).await
     }
 
-    /// Ends what is owed on an order, so that it blocks nothing and is not replayed.
+    /// Ends what is owed on an order, so that it blocks nothing and is not replayed. If it is one
+    /// of the [open exits](Self::open_exits), it needs a person no longer.
     pub async fn release(&self, id: &str) -> Result<OrderRecord, ResolveError> {
-        self.inner.on_word(id, Orders::can_release, Event::Released(id.to_owned())).await
+        let dismissed = self.inner.dismiss_exit(id);
+        match self.inner.on_word(id, Orders::can_release, Event::Released(id.to_owned())).await {
+            Err(error) if dismissed => {
+                let query = HistoryQuery { id: Some(id.to_owned()), ..HistoryQuery::default() };
+                self.history(query).await.unwrap_or_default().pop().ok_or(error)
+            }
+            released => released,
+        }
     }
 }
 

@@ -17,8 +17,12 @@ impl Wording {
             ExitState::Stuck => say!(self, "stuck at the broker", "証券会社で滞留"),
             ExitState::Queued => say!(self, "queued for the next session", "次の取引時間まで待機"),
             ExitState::Unlisted => say!(self, "not in the broker's list", "注文一覧で確認できず"),
-            ExitState::NotMoved => say!(self, "not changed; the old order stands", "訂正されず、元の注文のまま"),
-            ExitState::Gone => say!(self, "not changed; the old order has ended", "訂正されず、元の注文も終了"),
+            ExitState::NotMoved => {
+                say!(self, "not changed; the old order stands", "訂正されず、元の注文のまま")
+            }
+            ExitState::Gone => {
+                say!(self, "not changed; the old order has ended", "訂正されず、元の注文も終了")
+            }
         }
     }
 
@@ -32,7 +36,10 @@ impl Wording {
 
     fn followed_title(&self, broker: &str, stop: bool, state: ExitState) -> String {
         match state {
-            ExitState::Following | ExitState::Filled | ExitState::Resting | ExitState::Withdrawn => {
+            ExitState::Following
+            | ExitState::Filled
+            | ExitState::Resting
+            | ExitState::Withdrawn => {
                 let state = self.exit_state(state);
                 say!(
                     self,

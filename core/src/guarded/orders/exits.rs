@@ -1,0 +1,252 @@
+//! The driver of [`mamori_machine::exits`]: it reads accepted exits back, one call at a time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use mamori_machine::exits::{Answer, Effect, Exits, Question, StoredExit};
+use mamori_machine::orders::{OrderRecord, Orders, StoredOrder};
+use mamori_machine::queue::Priority;
+use mamori_model::notice::Topic;
+use mamori_model::{Holdings, OpenExit};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+use super::rows::by_order_id;
+use crate::clock::{after, before};
+use crate::guarded::{Broker, Inner};
+use crate::store::{Document, Index, Query, bounded, readable};
+use crate::{Cause, Fault, Lane, Lost, Receipt};
+
+/// The least time between two reads.
+const LEAST_REST: Duration = Duration::from_secs(3);
+/// How often the store is asked again for the exits of the last run.
+const RESTORE_EVERY: Duration = Duration::from_secs(5);
+/// The most stored exits that are read for one page of the journal.
+const MOST_FOR_A_PAGE: usize = 1000;
+/// The store keeps times only to the microsecond.
+const ROUNDING: Duration = Duration::from_millis(1);
+
+/// Its lock is taken after the order machine's, and is never held while a person is told.
+pub(in crate::guarded) struct ExitDriver {
+    machine: Mutex<Exits>,
+    changed: Notify,
+}
+
+impl ExitDriver {
+    pub fn new(listing_lag: Duration) -> Self {
+        Self { machine: Mutex::new(Exits::new(listing_lag)), changed: Notify::new() }
+    }
+}
+
+impl Document for StoredExit {
+    const KIND: &'static str = "exit";
+
+    fn index(&self) -> Index {
+        let (id, owner) = (self.order.id.clone(), self.order.broker.clone());
+        Index { id, owner, at: self.at, open: self.is_open(), ..Index::default() }
+    }
+}
+
+impl Broker {
+    /// The exits that were accepted and have left their position open, so that they need a person.
+    /// [`Self::release`] says that one has been seen to.
+    pub fn open_exits(&self) -> Vec<OpenExit> {
+        self.inner.exits.machine.lock().open()
+    }
+}
+
+impl Inner {
+    /// Takes note of a write that has reached a new state. It runs under the order machine's lock,
+    /// which is safe because nobody is told of anything here.
+    pub(super) fn follow(&self, orders: &Orders, stored: &StoredOrder) {
+        if stored.is_exit() || !self.exits.machine.lock().is_empty() {
+            let now = self.now();
+            let record = orders.view_stored(stored.clone(), now);
+            self.change_exits(|exits| exits.on_write(now, &record, stored.note(now)));
+            self.exits.changed.notify_one();
+        }
+    }
+
+    pub(in crate::guarded) fn show_exits(&self, holdings: &Holdings) {
+        self.change_exits(|exits| exits.on_holdings(holdings));
+    }
+
+    /// Says whether the exit with this id needed a person, which it no longer does.
+    pub(super) fn dismiss_exit(&self, id: &str) -> bool {
+        self.change_exits(|exits| exits.on_dismissed(id))
+    }
+
+    /// Adds what became of them to the exits among these records. If the store cannot be read, they
+    /// stay as the broker answered them.
+    pub(super) async fn add_exit_states(&self, records: &mut [OrderRecord]) {
+        let times = || records.iter().filter(|record| record.exit).map(|record| record.at);
+        let Some((oldest, newest)) = times().min().zip(times().max()) else { return };
+        let query = Query {
+            since: Some(before(oldest, ROUNDING)),
+            after: Some((after(newest, ROUNDING), String::new())),
+            limit: Some(MOST_FOR_A_PAGE),
+            ..Query::owner(&self.name)
+        };
+        // They are taken first, so that one which is saved meanwhile is not missed.
+        let unsaved: Vec<StoredExit> = readable(&self.orders.unsaved.pending(StoredExit::KIND));
+        let stored: Vec<StoredExit> = match self.journal.has_failed_for(&self.name) {
+            true => Vec::new(),
+            false => self.journal.store.load(query).await.unwrap_or_default(),
+        };
+        for record in records {
+            let is_its_own = |exit: &&StoredExit| exit.order.id == record.id;
+            if let Some(exit) = unsaved.iter().chain(&stored).find(is_its_own) {
+                exit.add_to(record);
+            }
+        }
+    }
+
+    /// Whether the journal says that the order with this id of the broker's went out as a stop.
+    pub(in crate::guarded) async fn was_sent_as_stop(&self, order_id: &str) -> bool {
+        if self.journal.has_failed_for(&self.name) {
+            return false;
+        }
+        let load = self.journal.store.load_one::<StoredOrder>(by_order_id(&self.name, order_id));
+        bounded(load).await.ok().flatten().is_some_and(|order| order.intent().stop)
+    }
+
+    /// Follows this run's exits, and those that the last run left open. It never ends.
+    pub(in crate::guarded) async fn follow_exits(self: Arc<Self>) {
+        tokio::join!(self.restore_exits(), async {
+            loop {
+                let wake = self.exits.machine.lock().next_wake();
+                let changed = self.exits.changed.notified();
+                match wake.map(|wake| wake.since(self.now().tick)) {
+                    None => changed.await,
+                    Some(wait) if !wait.is_zero() && timeout(wait, changed).await.is_ok() => {}
+                    Some(_) => self.read_exits().await,
+                }
+            }
+        });
+    }
+
+    async fn restore_exits(&self) {
+        let open = Query { open: true, ..Query::owner(&self.name) };
+        let stored: Vec<StoredExit> = loop {
+            if self.orders.is_restored()
+                && let Ok(stored) = bounded(self.journal.store.load(open.clone())).await
+            {
+                break stored;
+            }
+            sleep(RESTORE_EVERY).await;
+        };
+        let ours = stored.into_iter().filter(|exit| self.orders.rules.is_ours(&exit.daemon));
+        let now = self.now();
+        self.change_exits(|exits| ours.for_each(|exit| exits.on_stored(now, exit)));
+        self.exits.changed.notify_one();
+    }
+
+    async fn read_exits(&self) {
+        let endpoints = &self.capabilities.endpoints;
+        let rest = self.background_gap(&[endpoints.find], LEAST_REST);
+        let questions = self.change_exits(|exits| exits.begin_read(self.now(), rest));
+        let Some(first) = questions.first() else { return };
+        // A failing broker is left to the probes, unless there are none to say that it is back.
+        let is_failing = self.settings.breaker.probe_every.is_some()
+            && self.health.lock().lane_fault(Lane::Account).is_some();
+        let answers = match &first.lost {
+            _ if is_failing => None,
+            None => self.read_held().await.map(|held| vec![(first, Answer::Held(held))]),
+            Some(_) => self.read_orders(&questions).await,
+        };
+        let failed = || questions.iter().map(|question| (question, Answer::Failed)).collect();
+        let mut market_open = None;
+        for (question, answer) in answers.unwrap_or_else(failed) {
+            let intent = question.lost.as_ref().map(|lost| &lost.intent);
+            let is_working = match &answer {
+                Answer::Listed(receipt) => receipt.is_working(),
+                Answer::Held(held) => !held.is_empty(),
+                _ => false,
+            };
+            let always_open = intent.is_some_and(|intent| intent.always_open);
+            if question.overdue && is_working && !always_open && market_open.is_none() {
+                let symbol = intent.and_then(|intent| intent.symbol.as_deref()).unwrap_or_default();
+                market_open = Some(self.market_is_open(symbol, Priority::Internal).await);
+            }
+            let open = always_open || market_open != Some(false);
+            self.change_exits(|exits| exits.on_answer(self.now(), question, answer, open));
+        }
+    }
+
+    /// Makes one call, which answers the first question and as many others as it can.
+    async fn read_orders<'a>(&self, asked: &'a [Question]) -> Option<Vec<(&'a Question, Answer)>> {
+        let together = self.capabilities.finds_together;
+        let is_by_id = |lost: &Lost| lost.order_id.is_some();
+        let mut asked: Vec<_> =
+            asked.iter().filter_map(|it| Some((it, it.lost.clone()?))).collect();
+        let by_id = !together && is_by_id(&asked.first()?.1);
+        if by_id {
+            asked.retain(|(_, lost)| is_by_id(lost));
+        } else if !together {
+            asked.truncate(1);
+        }
+        let (questions, lost): (Vec<_>, Vec<_>) = asked.into_iter().unzip();
+        let read = async {
+            if by_id {
+                return Ok(answers_among(&self.api.read_back(&lost).await?, &lost));
+            }
+            let found = self.api.find_all(&lost).await?;
+            Ok(found.into_iter().map(|found| Some(answer_of(found))).collect())
+        };
+        let endpoint = self.capabilities.endpoints.find;
+        let read = self.internal_read(endpoint, Priority::Internal, self.timeout(&endpoint), read);
+        let answers: Vec<Option<Answer>> = match read.await.ok()? {
+            Ok(answers) => answers,
+            Err(failure) if failure.fault.cause == Cause::Unsupported => {
+                vec![Some(Answer::Unsupported)]
+            }
+            // Only the first is put off, so that an order which cannot be read hides no other.
+            Err(_) => vec![Some(Answer::Failed)],
+        };
+        Some(
+            questions
+                .into_iter()
+                .zip(answers)
+                .filter_map(|(it, answer)| Some((it, answer?)))
+                .collect(),
+        )
+    }
+
+    fn change_exits<R>(&self, change: impl FnOnce(&mut Exits) -> R) -> R {
+        let mut exits = self.exits.machine.lock();
+        let result = change(&mut exits);
+        let mut topics: Vec<Topic> = Vec::new();
+        for effect in exits.take_effects() {
+            match effect {
+                // Saves are queued under the lock, so that they keep their order.
+                Effect::Save(exit) => match exit.to_row() {
+                    Ok(row) => self.orders.unsaved.put(row),
+                    Err(error) => tracing::error!(%error, "an exit cannot be stored"),
+                },
+                Effect::Notify(topic) => topics.push(*topic),
+            }
+        }
+        drop(exits);
+        topics.into_iter().for_each(|topic| self.tell(topic));
+        result
+    }
+}
+
+/// The answer for each order. Only of the first does silence mean that it is not listed.
+fn answers_among(listed: &[Receipt], asked: &[Lost]) -> Vec<Option<Answer>> {
+    let answer = |(index, lost): (usize, &Lost)| {
+        let own = listed.iter().find(|receipt| receipt.order_id == lost.order_id);
+        own.cloned().map(Answer::Listed).or((index == 0).then_some(Answer::NotListed))
+    };
+    asked.iter().enumerate().map(answer).collect()
+}
+
+fn answer_of(found: Result<Vec<Receipt>, Fault>) -> Answer {
+    match found {
+        Ok(mut listed) => listed.pop().map_or(Answer::NotListed, Answer::Listed),
+        Err(fault) if fault.cause == Cause::Unsupported => Answer::Unsupported,
+        // The list was read, and does not say.
+        Err(_) => Answer::NotListed,
+    }
+}
