@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use mamori_core::adapter::{decimal, exact_json};
+use mamori_core::adapter::decimal;
 use mamori_core::{Decimal, Side};
 use serde_json::{Map, Value};
 
@@ -67,12 +67,6 @@ pub fn side_code(side: Side) -> &'static str {
         Side::Sell => "1",
         Side::Buy => "2",
     }
-}
-
-/// A decimal as a JSON number, which is what the app asks for, or as a string, which it also takes,
-/// if a float would alter it.
-pub fn json_number(number: Decimal) -> Value {
-    exact_json(number.normalize().to_string().as_bytes()).unwrap_or_default()
 }
 
 /// The same for all bodies that the app reads alike, and free of passwords.

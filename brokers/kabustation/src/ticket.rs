@@ -1,11 +1,11 @@
 //! A typed order as the app's body.
 
 use jiff::civil::{Time, time};
-use mamori_core::{Cause, Effect, Fault, OrderRequest, OrderType, Side};
+use mamori_core::{Cause, Effect, Fault, OrderRequest, OrderType, Side, kit};
 use serde_json::{Map, Value, json};
 
 use crate::config::AccountType;
-use crate::fields::{Fields, json_number, side_code};
+use crate::fields::{Fields, side_code};
 use crate::product::{Product, STOP};
 use crate::symbols::{code, is_derivative};
 
@@ -67,7 +67,7 @@ impl Ticket {
         };
         body["Symbol"] = symbol.into();
         body["Side"] = side_code(order.side).into();
-        body["Qty"] = json_number(order.quantity);
+        body["Qty"] = kit::number(order.quantity);
         body["ExpireDay"] = 0.into();
         set_prices(&mut body, order, product);
 
@@ -147,13 +147,13 @@ fn derivative(order: &OrderRequest, tokyo: Time) -> Value {
 }
 
 fn set_prices(body: &mut Value, order: &OrderRequest, product: Product) {
-    let limit = json_number(order.limit_price.unwrap_or_default());
+    let limit = kit::number(order.limit_price.unwrap_or_default());
     let (order_type, price) = match order.order_type {
         OrderType::Market => (if product == Product::Stock { 10 } else { 120 }, limit),
         OrderType::Limit => (20, limit),
         OrderType::Stop => {
             let mut stop = json!({
-                "TriggerPrice": order.stop_price.map(json_number),
+                "TriggerPrice": order.stop_price.map(kit::number),
                 "UnderOver": if order.side == Side::Sell { 1 } else { 2 },
                 "AfterHitOrderType": if order.limit_price.is_some() { 2 } else { 1 },
                 "AfterHitPrice": limit,

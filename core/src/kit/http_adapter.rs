@@ -29,7 +29,8 @@ pub enum Access {
 /// A request has a path and query but no host. Every failure is a [`Fault`], and no method
 /// retries, sleeps or alerts.
 pub trait HttpAdapter: Send + Sync + 'static {
-    /// The top-level JSON field of an order that takes its client id, if there is one.
+    /// The JSON field of an order that takes its client id, if there is one. Dots lead into
+    /// nested objects, as in `order.extensions.id`.
     const CLIENT_ID_FIELD: Option<&'static str>;
 
     /// Whether a service can name itself with a leading `/~name`, which breaks some signatures.

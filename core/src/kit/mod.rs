@@ -8,6 +8,7 @@
 //! adapter.
 
 mod http_adapter;
+mod json;
 mod listed;
 mod matcher;
 mod paging;
@@ -20,14 +21,14 @@ pub use bytes::Bytes;
 pub use http;
 
 pub use self::http_adapter::{Access, HttpAdapter};
+pub use self::json::{canonical_json, number};
 pub use self::listed::{Listed, State};
 pub use self::matcher::{Matcher, Trace, agree, is_rounding_of, no_trace, spent_id};
 pub use self::paging::{Page, pages};
 pub use self::path::{decoded_path, segments};
 pub use self::port::adapter;
 pub use self::request::{
-    canonical_json, escaped, get, parameter, request, request_fingerprint, secret_header, target,
-    without_headers,
+    escaped, get, parameter, request, request_fingerprint, secret_header, target, without_headers,
 };
 pub use self::upstream::{Upstream, fault_by_status, judge};
 pub use crate::guarded::next_slot;

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use http::StatusCode;
 use jiff::Timestamp;
-use mamori_model::{Coverage, Refusal, Stop, with_json_field};
+use mamori_model::{Coverage, Refusal, Stop};
 
 use super::http_adapter::{Access, HttpAdapter};
+use super::json::with_text_at;
 use super::path::{decoded_path, is_ambiguous, segments};
 use super::request::request_fingerprint;
 use crate::transport::{Reply, Request, Verbatim};
@@ -70,7 +71,7 @@ impl<A: HttpAdapter> Port<A> {
             *request.body_mut() = body.into();
         }
         if let (Some(field), Some(id)) = (A::CLIENT_ID_FIELD, stamp.client_id.as_deref())
-            && let Some(body) = with_json_field(request.body(), field, &id.into())
+            && let Some(body) = with_text_at(request.body(), field, id)
         {
             *request.body_mut() = body.into();
         }

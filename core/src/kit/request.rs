@@ -6,8 +6,8 @@ use std::fmt::Display;
 use bytes::Bytes;
 use http::{HeaderValue, Method, header};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::Value;
 
+use super::json::canonical_json;
 use crate::config::{ConfigError, Secret, Section};
 use crate::transport::Request;
 use crate::{Cause, Fault, fingerprint};
@@ -62,19 +62,6 @@ pub fn secret_header(
 ) -> Result<HeaderValue, ConfigError> {
     let unfit = || section.error(key, "it holds a character that no key has; copy it again");
     secret.header(prefix).filter(|value| value.to_str().is_ok()).ok_or_else(unfit)
-}
-
-/// The same bytes for JSON objects that differ only in spacing and in the order of their fields.
-/// Any other body stays as it is.
-///
-/// Stored fingerprints are made from this, so it must never change: it is the plain `serde_json`
-/// reading, floats and all.
-pub fn canonical_json(body: &[u8]) -> Cow<'_, [u8]> {
-    let Some(mut object) = serde_json::from_slice(body).ok().filter(Value::is_object) else {
-        return body.into();
-    };
-    object.sort_all_objects();
-    object.to_string().into_bytes().into()
 }
 
 /// The fingerprint of a request's method, path, query and [canonical](canonical_json) body.
