@@ -67,7 +67,7 @@ fn room_for(kind: Kind) -> usize {
 }
 
 /// Whether a reader of `later` has no need of `earlier`.
-fn outdates(later: &Topic, earlier: &Topic) -> bool {
+pub(crate) fn outdates(later: &Topic, earlier: &Topic) -> bool {
     use Topic::*;
     match (later, earlier) {
         (
@@ -97,12 +97,19 @@ fn outdates(later: &Topic, earlier: &Topic) -> bool {
             | ExitNotFound { order: old },
         )
         | (ExitNotFound { order: new }, OrderUnknown { order: old, .. })
+        | (
+            ExitFailed { order: new, .. },
+            OrderResolved { order: old, resolution: Resolution::NotAccepted },
+        )
         | (ExitReplayed { order: new, .. }, ExitReplayed { order: old, .. }) => new.id == old.id,
         (StillResting { order: new, resting }, StillResting { order: old, resting: named }) => {
             new.broker == old.broker && resting == named
         }
-        (ExitFailed { order: new, .. }, ExitFailed { order: old, .. })
-        | (PassedInDoubt { order: new }, PassedInDoubt { order: old }) => {
+        (ExitFailed { order: new, .. }, ExitFailed { order: old, .. }) => {
+            (&new.broker, &new.symbol, &new.targets) == (&old.broker, &old.symbol, &old.targets)
+                && (new.action, new.is_stop()) == (old.action, old.is_stop())
+        }
+        (PassedInDoubt { order: new }, PassedInDoubt { order: old }) => {
             (&new.broker, &new.symbol) == (&old.broker, &old.symbol)
         }
         (Job { job: new, .. }, Job { job: old, .. })

@@ -1,12 +1,15 @@
 //! What the alerts keep in the store. Each row is owned by the daemon that wrote it.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use mamori_core::Cause;
 use mamori_core::notice::{Incident, Notice, Topic};
 use mamori_core::store::{Document, Index};
 use serde::{Deserialize, Serialize};
 
-/// An incident, and what people have been told of it. It is open while they are owed a recovery.
+/// An incident, and what people have been told of it. It is open while it lasts, or while they are
+/// owed a recovery.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct StoredIncident {
     pub incident: Incident,
@@ -14,6 +17,18 @@ pub(crate) struct StoredIncident {
     pub told_at: Option<Timestamp>,
     pub alarms: Vec<Cause>,
     pub saved_at: Timestamp,
+    /// Its time down that counts towards `wait`, if it lasts and has not been announced.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counted: Option<Duration>,
+}
+
+impl StoredIncident {
+    /// An incident that no run will take up again.
+    pub fn closed(mut incident: Incident, now: Timestamp) -> Self {
+        incident.ended_at.get_or_insert(now);
+        incident.positions.clear();
+        Self { incident, told_at: None, alarms: Vec::new(), saved_at: now, counted: None }
+    }
 }
 
 impl Document for StoredIncident {
@@ -23,7 +38,7 @@ impl Document for StoredIncident {
         Index {
             id: self.incident.id.clone(),
             at: self.incident.started_at,
-            open: self.told_at.is_some(),
+            open: self.told_at.is_some() || self.counted.is_some(),
             ..Index::default()
         }
     }

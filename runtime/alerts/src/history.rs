@@ -6,17 +6,16 @@ use std::time::Duration;
 use jiff::Timestamp;
 use mamori_core::clock::between;
 use mamori_core::notice::Incident;
-use mamori_core::store::{Document, Index, Query, StoreError};
+use mamori_core::store::{Document, Query, StoreError};
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use crate::documents::StoredIncident;
 use crate::state::AlertState;
+use crate::watch::{StoredWatch, Watched};
 
 /// The longest that a listing waits for the store.
 const READ_TIMEOUT: Duration = Duration::from_secs(2);
-/// The sign of life comes each minute. A longer gap than this was a sleep or a step of the clock.
-const LONGEST_GAP: Duration = Duration::from_mins(3);
 
 /// Which incidents to list.
 #[derive(Clone, Debug, Default)]
@@ -38,18 +37,6 @@ pub struct IncidentPage {
     pub store_error: Option<StoreError>,
 }
 
-/// A stretch of time in which one daemon ran without a break.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-pub struct Watched {
-    /// Its start.
-    #[cfg_attr(feature = "openapi", schema(value_type = String, format = DateTime))]
-    pub from: Timestamp,
-    /// Its end so far.
-    #[cfg_attr(feature = "openapi", schema(value_type = String, format = DateTime))]
-    pub to: Timestamp,
-}
-
 /// How well a broker worked while this daemon watched it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -63,39 +50,6 @@ pub struct Uptime {
     pub down_seconds: u64,
     /// In how many incidents.
     pub incidents: usize,
-}
-
-/// A [`Watched`] stretch as it is stored.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct StoredWatch {
-    daemon: String,
-    brokers: Vec<String>,
-    watched: Watched,
-}
-
-impl StoredWatch {
-    pub fn new(daemon: &str, brokers: &[String], now: Timestamp) -> Self {
-        let watched = Watched { from: now, to: now };
-        Self { daemon: daemon.to_owned(), brokers: brokers.to_vec(), watched }
-    }
-
-    /// Runs it on to `now` or, after a gap, begins the next one.
-    pub fn extend_to(&mut self, now: Timestamp) {
-        if now < self.watched.to || between(self.watched.to, now) > LONGEST_GAP {
-            self.watched.from = now;
-        }
-        self.watched.to = now;
-    }
-}
-
-impl Document for StoredWatch {
-    const KIND: &'static str = "watch";
-
-    /// It is dated by its end, so that a long run is neither pruned nor missed by a listing.
-    fn index(&self) -> Index {
-        let id = format!("{}@{}", self.daemon, self.watched.from);
-        Index { id, at: self.watched.to, ..Index::default() }
-    }
 }
 
 impl AlertState {

@@ -1,26 +1,25 @@
 //! All live incidents: which one an event belongs to, and when several are really one.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::iter::once;
 use std::time::Duration;
 
 use mamori_core::Cause;
-use mamori_core::clock::Random;
+use mamori_core::clock::{Random, between};
 use mamori_core::event::{Harm, Trouble};
 use mamori_core::notice::{Incident, Topic};
 use tokio::time::Instant;
 
-use crate::AlertSettings;
-use crate::cluster::LocalIncident;
 use crate::documents::StoredIncident;
+use crate::lifecycle::{NOTICED_WITHIN, News};
+use crate::local::LocalIncident;
 use crate::member::{Down, Member};
 use crate::moment::Moment;
 use crate::outage::Outage;
+use crate::positions::KnownPositions;
+use crate::settings::AlertSettings;
 
-/// How far the stored counts of an announced incident may lag.
+/// How far the stored copy of an incident may lag.
 const SAVE_WITHIN: Duration = Duration::from_secs(5);
-/// An idle broker is checked once a minute, so by this time its outage is known.
-pub(crate) const NOTICED_WITHIN: Duration = Duration::from_secs(70);
 
 /// An incident to store, and what to tell of it. They are stored together or not at all.
 pub(crate) type Change = (StoredIncident, Option<Topic>);
@@ -37,33 +36,45 @@ pub(crate) struct Incidents {
     /// Those that were cut short, until they are stored.
     ended: Vec<StoredIncident>,
     save_at: Option<Instant>,
+    pub positions: KnownPositions,
 }
 
 impl Incidents {
     pub fn new(settings: AlertSettings, random: Random, machine: Option<String>) -> Self {
-        let (outages, local, ended) = Default::default();
-        Self { settings, random, machine, outages, local, ended, save_at: None }
+        let (outages, local, ended, positions) = Default::default();
+        Self { settings, random, machine, outages, local, ended, save_at: None, positions }
     }
 
     pub fn troubled(&mut self, broker: &str, worst: &Trouble, now: Moment) {
-        let troubles = || once(worst).chain(&worst.others);
-        // Failures that turn out to be one endpoint's were that endpoint's all along.
+        let is_isolated = |name| worst.others.iter().any(|one| one.endpoint.as_ref() == Some(name));
+        // A lane that has only a broken endpoint's failure against it is no outage of its own.
+        let lane = Some(worst).filter(|worst| !worst.suspect.as_ref().is_some_and(is_isolated));
+        let troubles: Vec<_> = lane.into_iter().chain(&worst.others).collect();
+        self.narrow_to_endpoint(broker, &troubles, now);
+        troubles.iter().for_each(|trouble| self.note(broker, trouble, now));
+        let is_over =
+            |outage: &Outage| troubles.iter().all(|one| one.endpoint != outage.record.endpoint);
+        self.heal(broker, false, is_over, now);
+        if worst.data_stays_local {
+            self.positions.keep_local(broker);
+        }
+        *self.local.entry(broker.to_owned()).or_default() |= Down::of(worst).failure.is_local();
+        self.merge_if_offline(now);
+    }
+
+    /// Failures that turn out to be one endpoint's were that endpoint's all along. If they have been
+    /// announced as the broker's, the same incident goes on, with no second alert and no recovery.
+    fn narrow_to_endpoint(&mut self, broker: &str, troubles: &[&Trouble], now: Moment) {
+        let endpoints: Option<Vec<_>> = troubles.iter().map(|one| one.endpoint.as_ref()).collect();
         let is_new = |endpoint: &&String| {
             !self.outages.iter().any(|outage| outage.is_about(broker, Some(endpoint)))
         };
-        if worst.endpoint.is_some()
-            && let Some(endpoint) = troubles().filter_map(|one| one.endpoint.as_ref()).find(is_new)
-            && let Some(whole) = self.outage_of(broker, None, now)
-            && (whole.is_down() && whole.members.len() == 1 && !whole.was_ever_announced())
-        {
+        let Some(endpoint) = endpoints.into_iter().flatten().find(is_new) else { return };
+        let Some(whole) = self.outage_of(broker, None, now) else { return };
+        let is_untold = whole.is_down() && !whole.was_ever_announced();
+        if whole.members.len() == 1 && (is_untold || whole.suspect.as_ref() == Some(endpoint)) {
             whole.record.endpoint = Some(endpoint.clone());
         }
-        troubles().for_each(|trouble| self.note(broker, trouble, now));
-        let is_over =
-            |outage: &Outage| troubles().all(|one| one.endpoint != outage.record.endpoint);
-        self.heal(broker, false, is_over, now);
-        *self.local.entry(broker.to_owned()).or_default() |= Down::of(worst).failure.is_local();
-        self.merge_if_offline(now);
     }
 
     fn note(&mut self, broker: &str, trouble: &Trouble, now: Moment) {
@@ -76,13 +87,16 @@ impl Incidents {
             shared.update(broker, None, now);
         }
         if let Some(outage) = self.outage_of(broker, endpoint, now) {
+            outage.suspect.take_if(|suspect| trouble.suspect.as_ref() != Some(suspect));
             return outage.update(broker, Some(Member::Down(down)), now);
         }
         let mut outage = Outage::begin(self.random.id(now.wall), broker, down, &self.settings, now);
         outage.record.endpoint.clone_from(&trouble.endpoint);
         outage.record.machines.extend(self.machine.clone());
         outage.broke = self.local.contains_key(broker).then_some(now);
+        outage.suspect.clone_from(&trouble.suspect);
         self.outages.push(outage);
+        self.save_at.get_or_insert(now.plus(SAVE_WITHIN));
     }
 
     pub fn healthy(&mut self, broker: &str, untested: bool, now: Moment) {
@@ -96,9 +110,7 @@ impl Incidents {
                 // A restart forgets a broken endpoint, which does not mend it.
                 let forgotten = outage.record.endpoint.is_some() && outage.is_unheard(broker);
                 outage.update(broker, Some(Member::Up { untested: untested || forgotten }), now);
-                if outage.is_announced() {
-                    self.save_at.get_or_insert(now.plus(SAVE_WITHIN));
-                }
+                self.save_at.get_or_insert(now.plus(SAVE_WITHIN));
             }
         }
     }
@@ -113,9 +125,14 @@ impl Incidents {
         }
     }
 
-    /// Takes up an incident that an earlier run announced. If the store was slow to open, its
+    /// Takes up an incident that an earlier run left open. If the store was slow to open, its
     /// brokers may have spoken already.
     pub fn restore(&mut self, stored: StoredIncident, now: Moment) {
+        // One that was never told, and is long past, says nothing of the broker now.
+        if stored.told_at.is_none() && between(stored.saved_at, now.wall) > self.settings.horizon()
+        {
+            return self.end(stored.incident, now);
+        }
         let Incident { brokers, endpoint, .. } = stored.incident.clone();
         let mut restored = Outage::restore(stored, &self.settings, now);
         restored.record.machines = self.machine.iter().cloned().collect();
@@ -125,7 +142,10 @@ impl Incidents {
                 Some(at) if self.outages[at].was_ever_announced() => {
                     restored.update(broker, None, now);
                 }
-                Some(at) => restored.absorb(self.outages.remove(at), now),
+                Some(at) => {
+                    let absorbed = self.remove(at, now);
+                    restored.absorb(absorbed, now);
+                }
                 None if self.local.contains_key(broker) && restored.is_unheard(broker) => {
                     restored.update(broker, Some(Member::Up { untested: endpoint.is_some() }), now);
                 }
@@ -133,9 +153,10 @@ impl Incidents {
             }
         }
         if restored.members.is_empty() {
-            self.end(&restored, now);
+            self.end(restored.snapshot(0, now), now);
         } else {
             self.outages.push(restored);
+            self.save_at.get_or_insert(now.plus(SAVE_WITHIN));
         }
     }
 
@@ -150,12 +171,17 @@ impl Incidents {
         let mut changes: Vec<Change> = self.ended.drain(..).map(|stored| (stored, None)).collect();
         let save = self.save_at.take_if(|at| *at <= now.steady).is_some();
         self.outages.retain_mut(|outage| {
-            if save && outage.is_announced() {
-                changes.push((outage.to_stored(known, now), None));
+            if save && (outage.is_down() || outage.stored_open) {
+                changes.push((outage.save(known, now), None));
             }
             while let Some((_, step)) = outage.next().filter(|&(at, _)| at <= now.steady) {
-                let topic = outage.take(step, known, now);
-                changes.push((outage.to_stored(known, now), topic));
+                let topic = outage.take(step, known, now).map(|(news, mut incident)| {
+                    if news != News::Recovered {
+                        self.positions.add_to(&mut incident);
+                    }
+                    news.about(incident)
+                });
+                changes.push((outage.save(known, now), topic));
                 if outage.members.is_empty() {
                     return false;
                 }
@@ -170,7 +196,15 @@ impl Incidents {
     }
 
     pub fn local_incidents(&self, known: usize, now: Moment) -> Vec<LocalIncident> {
-        self.outages.iter().filter_map(|outage| outage.for_cluster(known, now)).collect()
+        let announced = self.outages.iter().filter_map(|outage| outage.for_cluster(known, now));
+        let mut announced: Vec<_> = announced.collect();
+        announced.iter_mut().for_each(|local| self.positions.add_to(&mut local.incident));
+        announced
+    }
+
+    /// Whether a broker is in an incident, be it only a blip.
+    pub fn involves(&self, broker: &str) -> bool {
+        self.outages.iter().any(|outage| outage.members.contains_key(broker))
     }
 
     /// The brokers that have spoken.
@@ -190,8 +224,8 @@ impl Incidents {
     }
 
     /// Everything to store before the daemon stops.
-    pub fn all_stored(&self, known: usize, now: Moment) -> Vec<StoredIncident> {
-        self.outages.iter().map(|outage| outage.to_stored(known, now)).collect()
+    pub fn save_all(&mut self, known: usize, now: Moment) -> Vec<StoredIncident> {
+        self.outages.iter_mut().map(|outage| outage.save(known, now)).collect()
     }
 
     /// The incident that a broker is in, to be changed and so in time stored.
@@ -202,9 +236,7 @@ impl Incidents {
         now: Moment,
     ) -> Option<&mut Outage> {
         let outage = self.outages.iter_mut().find(|outage| outage.is_about(broker, endpoint))?;
-        if outage.is_announced() {
-            self.save_at.get_or_insert(now.plus(SAVE_WITHIN));
-        }
+        self.save_at.get_or_insert(now.plus(SAVE_WITHIN));
         Some(outage)
     }
 
@@ -231,11 +263,9 @@ impl Incidents {
             if peer == host || self.outages[peer].is_announced() {
                 continue;
             }
-            let absorbed = self.outages.remove(peer);
+            self.outages[peer].mark_offline();
+            let absorbed = self.remove(peer, now);
             host -= usize::from(peer < host);
-            if absorbed.was_ever_announced() {
-                self.end(&absorbed, now);
-            }
             self.outages[host].absorb(absorbed, now);
         }
         self.outages[host].mark_offline();
@@ -267,8 +297,17 @@ impl Incidents {
         remote.clone().count() > 1 && remote.all(unreachable)
     }
 
-    fn end(&mut self, outage: &Outage, now: Moment) {
-        self.ended.push(outage.to_stored(0, now));
+    /// Takes out an incident that is to be part of another, and closes any row that it has.
+    fn remove(&mut self, at: usize, now: Moment) -> Outage {
+        let outage = self.outages.remove(at);
+        if outage.stored_open || outage.was_ever_announced() {
+            self.end(outage.snapshot(0, now), now);
+        }
+        outage
+    }
+
+    fn end(&mut self, incident: Incident, now: Moment) {
+        self.ended.push(StoredIncident::closed(incident, now.wall));
         self.save_at = Some(now.steady);
     }
 }

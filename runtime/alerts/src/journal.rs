@@ -5,8 +5,8 @@ use std::time::Duration;
 use mamori_core::notice::Topic;
 use tokio::time::Instant;
 
-use crate::AlertSettings;
 use crate::moment::Moment;
+use crate::settings::AlertSettings;
 
 pub(crate) struct JournalAlerts {
     settle: Duration,

@@ -1,8 +1,8 @@
 //! Decides what people are told and when, and sees that it arrives.
 //!
 //! ```text
-//! events ─┬─ incidents ─┬─ an outbox per destination ─ Notifier
-//!         └─ repeats ───┘
+//! events ─┬─ incidents ───────────┬─ an outbox per destination ─ Notifier
+//!         └─ repeats ─ summaries ─┘
 //! ```
 //!
 //! One outage is one alert and one recovery notice, however many services it hits and even if the
@@ -16,16 +16,22 @@ mod documents;
 mod history;
 mod incidents;
 mod journal;
+mod lifecycle;
+mod local;
 mod member;
 mod moment;
 mod outage;
 mod outbox;
+mod positions;
 mod repeats;
 mod services;
 mod settings;
 mod state;
 mod store;
+mod summaries;
+mod sync;
 mod tasks;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -33,7 +39,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use mamori_core::Context;
-use mamori_core::event::{Event, Observer};
+use mamori_core::event::{Event, Harm, Observer};
 use mamori_core::notice::Hook;
 pub use mamori_core::notice::Incident;
 use mamori_core::store::{Store, StoreError};
@@ -43,10 +49,11 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
 pub use self::destination::{Destination, DestinationState, DestinationStatus};
-pub use self::history::{IncidentFilter, IncidentPage, Uptime, Watched};
+pub use self::history::{IncidentFilter, IncidentPage, Uptime};
 use self::outbox::Outbox;
 pub use self::settings::AlertSettings;
 use self::state::AlertState;
+pub use self::watch::Watched;
 
 /// The longest that a start or a stop waits for the store.
 const STORE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -80,7 +87,7 @@ impl Alerts {
         tasks.spawn(tasks::persist_task(alerts.clone(), tried));
         tasks.spawn(tasks::timer_task(alerts.clone()));
         if alerts.store.is_shared() {
-            tasks.spawn(cluster::sync_task(alerts.clone()));
+            tasks.spawn(sync::sync_task(alerts.clone()));
         }
         for index in 0..alerts.delivery_wanted.len() {
             tasks.spawn(tasks::delivery_task(alerts.clone(), index));
@@ -142,7 +149,7 @@ impl Alerts {
         let Some(mut tasks) = self.tasks.lock().take() else { return };
         let alerts = &self.inner;
         alerts.advance();
-        alerts.flush_journal_notice();
+        alerts.flush_held();
         let drained = async {
             self.sync().await;
             while alerts.locked.lock().outboxes.iter().any(Outbox::is_busy) {
@@ -153,7 +160,7 @@ impl Alerts {
         let _ = timeout(DRAIN_TIMEOUT, drained).await;
         tasks.shutdown().await;
         alerts.with(|state, now, batch| {
-            let incidents = state.incidents.all_stored(alerts.known_services(now), now);
+            let incidents = state.incidents.save_all(alerts.known_services(now), now);
             incidents.iter().for_each(|stored| batch.add(stored));
         });
         alerts.mark_alive(false);
@@ -162,7 +169,7 @@ impl Alerts {
 
     async fn sync(&self) {
         if self.inner.store.is_shared() {
-            cluster::sync(&self.inner, false).await;
+            sync::sync(&self.inner, false).await;
         }
     }
 
@@ -177,7 +184,9 @@ impl Observer for Alerts {
         let alerts = &self.inner;
         match event {
             Event::Called(service) => return alerts.services.lock().saw(service, Instant::now()),
-            Event::Positions { .. } => return,
+            Event::Positions { broker, holdings } => {
+                return alerts.locked.lock().incidents.positions.update(broker, holdings);
+            }
             Event::Tell(topic) => return alerts.tell(topic),
             Event::Troubled { broker, trouble } => {
                 alerts.with(|state, now, _| state.incidents.troubled(broker, trouble, now));
@@ -190,7 +199,13 @@ impl Observer for Alerts {
             Event::Affected { broker, service, harm } => {
                 alerts.services.lock().saw(service, Instant::now());
                 let service = service.map(|name| &**name);
-                alerts.with(|state, now, _| state.incidents.affected(broker, service, harm, now));
+                alerts.with(|state, now, _| {
+                    state.incidents.affected(broker, service, harm, now);
+                    // Orders that hang are the first sign of an outage, before any call has failed.
+                    if matches!(harm, Harm::ExitFailed | Harm::OrderUnknown) {
+                        state.summaries.begin(broker, now);
+                    }
+                });
             }
         }
         alerts.timer.notify_one();

@@ -40,9 +40,11 @@ pub(crate) struct Down {
 impl Down {
     pub fn of(trouble: &Trouble) -> Self {
         let Trouble { fault, class, doing, fallback, alert_at_once, expected, .. } = trouble;
+        // A fault with a code has the broker's own words.
+        let withheld = trouble.data_stays_local && fault.code.is_some();
         // Words about one request, or words that nobody has vetted, can quote a price.
-        let wordless = fault.cause.is_rejection() || fault.cause == Cause::Unrecognised;
-        let wordless = wordless || fault.message.is_empty();
+        let unvetted = fault.cause.is_rejection() || fault.cause == Cause::Unrecognised;
+        let wordless = withheld || unvetted || fault.message.is_empty();
         let failure = Failure {
             cause: fault.cause,
             class: *class,

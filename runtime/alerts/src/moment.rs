@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use mamori_core::Clock;
+use mamori_core::clock::{after, before, between};
 use tokio::time::Instant;
 
 /// Longer than any daemon runs, and short enough to add to any instant.
@@ -31,5 +32,37 @@ impl Moment {
     /// How long after `earlier` this is.
     pub fn since(self, earlier: Self) -> Duration {
         self.steady.saturating_duration_since(earlier.steady)
+    }
+}
+
+/// Steady time in the form of timestamps, for rules that also run on a database's clock or that
+/// are stored. It starts level with the wall clock, and is then moved by neither a step nor a sleep.
+#[derive(Clone, Copy)]
+pub(crate) struct SteadyClock {
+    origin: Moment,
+}
+
+impl SteadyClock {
+    pub fn starting(origin: Moment) -> Self {
+        Self { origin }
+    }
+
+    pub fn time(self, instant: Instant) -> Timestamp {
+        after(self.origin.wall, instant.saturating_duration_since(self.origin.steady))
+    }
+
+    /// The instant of `time`, or the start if it is earlier than that.
+    pub fn instant(self, time: Timestamp) -> Instant {
+        self.origin.plus(between(self.origin.wall, time))
+    }
+
+    /// A past `time`, as the wall clock would give it `now`.
+    pub fn wall_of(self, time: Timestamp, now: Moment) -> Timestamp {
+        before(now.wall, between(time, self.time(now.steady)))
+    }
+
+    /// The reverse of [`Self::wall_of`].
+    pub fn time_of_wall(self, wall: Timestamp, now: Moment) -> Timestamp {
+        before(self.time(now.steady), between(wall, now.wall))
     }
 }

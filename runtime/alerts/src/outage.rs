@@ -1,64 +1,58 @@
-//! The life of one incident: when it is announced, repeated, called over and closed.
+//! One incident as this daemon sees it: which brokers are down, for how long, and with what harm.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use jiff::Timestamp;
-use mamori_core::Cause;
 use mamori_core::clock::between;
 use mamori_core::event::Harm;
-use mamori_core::notice::{Incident, Services, Topic, Trades};
+use mamori_core::notice::{Failure, Incident, Services, Trades};
 use tokio::time::Instant;
 
-use crate::AlertSettings;
-use crate::cluster::{LocalIncident, LocalStatus};
 use crate::documents::StoredIncident;
+use crate::lifecycle::{Condition, FORGET_AFTER, Lifecycle, News};
+use crate::local::{LocalIncident, LocalStatus};
 use crate::member::{Down, Member};
-use crate::moment::Moment;
+use crate::moment::{Moment, SteadyClock};
 use crate::services::MOST_SERVICES;
-
-pub(crate) const SHORTEST_REMINDER: Duration = Duration::from_mins(1);
-/// A restored incident whose broker says nothing for this long has left the config.
-pub(crate) const FORGET_AFTER: Duration = Duration::from_hours(24);
+use crate::settings::AlertSettings;
 
 pub(crate) struct Outage {
     settings: AlertSettings,
     pub record: Incident,
     pub members: BTreeMap<String, Member>,
-    phase: Phase,
+    lifecycle: Lifecycle,
+    /// The clock of `lifecycle`.
+    clock: SteadyClock,
     /// When it last went from health to failure, or back.
     pub turned: Moment,
     /// The time spent failing, up to `tallied`.
     down: Duration,
+    /// The part of that which counts towards `wait`.
+    counted: Duration,
+    /// The time that no daemon ran. It counts too, if the broker is found to be failing still.
+    unwatched: Duration,
     tallied: Moment,
-    /// The causes that needed a person and have been told.
-    alarms: Vec<Cause>,
+    /// No alert goes before this, unless a new cause needs a person.
+    held_until: Instant,
+    /// From this time on, health ends it if it is not announced.
+    closes: Instant,
+    /// The time spent failing when health last returned.
+    down_before: Duration,
+    /// Its longest spell of failure so far, and what that was.
+    longest: Option<(Duration, Failure)>,
     /// When it began, if the broker had been seen to work.
     pub broke: Option<Moment>,
-}
-
-#[derive(Clone, Copy)]
-enum Phase {
-    /// People believe that all is well.
-    Quiet {
-        /// The time down that counts towards `wait`.
-        counted: Duration,
-        /// No alert goes before this, because a recovery notice has just gone.
-        hold: Instant,
-        /// From this time on, health ends the incident.
-        closes: Instant,
-    },
-    /// People believe that it is down, and are owed a recovery notice.
-    Announced { told_at: Timestamp, remind: Option<Instant> },
+    /// The only endpoint that has failed in it, if there is just one.
+    pub suspect: Option<String>,
+    /// Whether the store has it as open.
+    pub stored_open: bool,
 }
 
 /// The next thing to do about an incident.
 #[derive(Clone, Copy)]
 pub(crate) enum Step {
-    Detect,
-    Escalate,
-    Remind,
-    Recover,
+    Tell,
+    /// Its brokers have left the config.
     Forget,
     Close,
 }
@@ -83,40 +77,56 @@ impl Outage {
             trades: Trades::default(),
             positions: BTreeMap::new(),
         };
-        let closes = now.plus(horizon(rules));
+        let members = [(broker.to_owned(), Member::Down(down))].into();
+        Self::new(record, members, rules, now)
+    }
+
+    fn new(
+        record: Incident,
+        members: BTreeMap<String, Member>,
+        settings: &AlertSettings,
+        now: Moment,
+    ) -> Self {
         Self {
-            settings: rules.clone(),
+            settings: settings.clone(),
             record,
-            members: [(broker.to_owned(), Member::Down(down))].into(),
-            phase: Phase::Quiet { counted: Duration::ZERO, hold: now.steady, closes },
+            members,
+            lifecycle: Lifecycle::default(),
+            clock: SteadyClock::starting(now),
             turned: now,
             down: Duration::ZERO,
+            counted: Duration::ZERO,
+            unwatched: Duration::ZERO,
             tallied: now,
-            alarms: Vec::new(),
+            held_until: now.steady,
+            closes: now.plus(settings.horizon()),
+            down_before: Duration::ZERO,
+            longest: None,
             broke: None,
+            suspect: None,
+            stored_open: false,
         }
     }
 
-    /// An incident that an earlier run announced. Its brokers count as down until they speak.
+    /// An incident that an earlier run left open. Its brokers count as down until they speak.
     pub fn restore(stored: StoredIncident, settings: &AlertSettings, now: Moment) -> Self {
-        let StoredIncident { incident, told_at, alarms, saved_at } = stored;
-        let told_at = told_at.unwrap_or(saved_at);
-        let unseen = incident.ended_at.map_or(between(saved_at, now.wall), |_| Duration::ZERO);
+        let StoredIncident { incident, told_at, alarms, saved_at, counted } = stored;
+        let was_down = incident.ended_at.is_none() || counted.is_some();
+        let unwatched = if was_down { between(saved_at, now.wall) } else { Duration::ZERO };
+        let members = incident.brokers.iter().map(|name| (name.clone(), Member::Unheard)).collect();
+        let announced = told_at.map(|at| Lifecycle::announced(at.min(now.wall), alarms));
         Self {
-            settings: settings.clone(),
-            members: incident.brokers.iter().map(|name| (name.clone(), Member::Unheard)).collect(),
-            phase: announced(told_at, settings, now),
-            turned: now,
-            down: Duration::from_secs(incident.down_seconds).saturating_add(unseen),
-            tallied: now,
-            alarms,
-            broke: None,
-            record: Incident { ended_at: None, ..incident },
+            lifecycle: announced.unwrap_or_default(),
+            down: Duration::from_secs(incident.down_seconds).saturating_add(unwatched),
+            counted: counted.unwrap_or_default(),
+            unwatched: if incident.failure.expected { Duration::ZERO } else { unwatched },
+            stored_open: true,
+            ..Self::new(Incident { ended_at: None, ..incident }, members, settings, now)
         }
     }
 
     pub fn is_announced(&self) -> bool {
-        matches!(self.phase, Phase::Announced { .. })
+        self.lifecycle.is_announced()
     }
 
     pub fn was_ever_announced(&self) -> bool {
@@ -150,6 +160,9 @@ impl Outage {
         self.tally(now);
         let was_down = self.is_down();
         let was_expected = self.failures().next().is_some() && !self.is_unexpected();
+        if self.is_unheard(broker) && matches!(member, Some(Member::Down(_))) {
+            self.counted = self.counted.saturating_add(std::mem::take(&mut self.unwatched));
+        }
         match member {
             Some(member) => self.members.insert(broker.to_owned(), member),
             None => self.members.remove(broker),
@@ -169,12 +182,23 @@ impl Outage {
         }
         self.turned = now;
         self.record.ended_at = was_down.then_some(now.wall);
-        if !was_down {
-            self.record.relapses = self.record.relapses.saturating_add(1);
-            self.record.offline &= self.is_announced();
-            if let Phase::Quiet { counted: Duration::ZERO, closes, .. } = &mut self.phase {
-                *closes = now.plus(horizon(&self.settings));
-            }
+        if was_down {
+            return self.keep_main_failure();
+        }
+        self.record.relapses = self.record.relapses.saturating_add(1);
+        self.record.offline &= self.is_announced();
+        if self.counted.is_zero() {
+            self.closes = now.plus(self.settings.horizon());
+        }
+    }
+
+    /// An outage is remembered by its longest spell, so that a later blip does not rename it.
+    fn keep_main_failure(&mut self) {
+        let spell = self.down.saturating_sub(self.down_before);
+        self.down_before = self.down;
+        match &self.longest {
+            Some((longest, failure)) if *longest > spell => self.record.failure = failure.clone(),
+            _ => self.longest = Some((spell, self.record.failure.clone())),
         }
     }
 
@@ -201,9 +225,7 @@ impl Outage {
 
     /// Keeps its alert, if that has not gone, from going before `until`.
     pub fn hold_until(&mut self, until: Instant) {
-        if let Phase::Quiet { hold, .. } = &mut self.phase {
-            *hold = until.max(*hold);
-        }
+        self.held_until = self.held_until.max(until);
     }
 
     /// Takes over the brokers of an incident that has turned out to be the same one.
@@ -215,87 +237,80 @@ impl Outage {
         }
     }
 
+    fn condition(&self) -> Condition {
+        let AlertSettings { wait, settle, .. } = self.settings;
+        let alarms = self.failures().filter(|down| down.at_once).map(|down| down.failure.cause);
+        let alarms: Vec<_> = alarms.collect();
+        if !self.is_down() {
+            return Condition::Over { due: self.clock.time(self.turned.plus(settle)) };
+        }
+        if alarms.is_empty() && !self.is_unexpected() {
+            return Condition::Waiting;
+        }
+        let left =
+            if alarms.is_empty() { wait.saturating_sub(self.counted) } else { Duration::ZERO };
+        let due = self.clock.time(self.held_until.max(self.tallied.plus(left)));
+        Condition::Failing { alarms, due }
+    }
+
     /// The next step and when it is due, unless an event comes first.
     pub fn next(&self) -> Option<(Instant, Step)> {
-        let AlertSettings { wait, settle, .. } = self.settings;
-        let alarms = || self.failures().filter(|down| down.at_once);
-        let fresh_alarm = alarms().any(|down| !self.alarms.contains(&down.failure.cause));
-        let (at_once, settled) = (self.tallied.steady, self.turned.plus(settle));
-        match self.phase {
-            Phase::Quiet { counted, closes, .. } if !self.is_down() => {
-                // One that has earned an alert, and waits out the hold, is no blip.
-                Some((if counted >= wait { closes.max(settled) } else { closes }, Step::Close))
-            }
-            Phase::Quiet { .. } if fresh_alarm => Some((at_once, Step::Detect)),
-            Phase::Quiet { hold, .. } if alarms().next().is_some() => Some((hold, Step::Detect)),
-            Phase::Quiet { counted, hold, .. } => self
-                .is_unexpected()
-                .then(|| (hold.max(self.tallied.plus(wait.saturating_sub(counted))), Step::Detect)),
-            Phase::Announced { .. } if !self.is_down() => Some((settled, Step::Recover)),
-            Phase::Announced { .. } if fresh_alarm => Some((at_once, Step::Escalate)),
-            Phase::Announced { .. } if self.failures().next().is_none() => {
-                Some((self.turned.plus(FORGET_AFTER), Step::Forget))
-            }
-            Phase::Announced { remind, .. } => {
-                let worth_it = self.is_unexpected() || alarms().next().is_some();
-                remind.filter(|_| worth_it).map(|at| (at, Step::Remind))
-            }
+        if let Some((at, _)) = self.lifecycle.next(&self.condition(), &self.settings) {
+            return Some((self.clock.instant(at), Step::Tell));
         }
+        if self.is_down() {
+            let unheard = self.failures().next().is_none();
+            return unheard.then(|| (self.turned.plus(FORGET_AFTER), Step::Forget));
+        }
+        // One that has earned an alert, and waits out the hold, is no blip.
+        let has_earned = self.counted >= self.settings.wait;
+        let settled = self.turned.plus(self.settings.settle);
+        Some((if has_earned { self.closes.max(settled) } else { self.closes }, Step::Close))
     }
 
     /// Takes a step that is due, and returns what to tell. `known` is the number of services.
-    pub fn take(&mut self, step: Step, known: usize, now: Moment) -> Option<Topic> {
+    pub fn take(&mut self, step: Step, known: usize, now: Moment) -> Option<(News, Incident)> {
         self.tally(now);
         self.record.services.known = self.record.services.known.max(known);
         match step {
-            Step::Detect => {
-                self.alarms.clear();
-                self.record.announced_at.get_or_insert(now.wall);
-                Some(Topic::Detected { incident: self.announce(known, now) })
-            }
-            Step::Escalate => Some(Topic::Escalated { incident: self.announce(known, now) }),
-            Step::Remind => Some(Topic::Reminder { incident: self.announce(known, now) }),
-            Step::Recover => {
-                let hold = now.plus(self.settings.window);
-                self.phase = Phase::Quiet { counted: Duration::ZERO, hold, closes: hold };
-                Some(Topic::Recovered { incident: self.snapshot(known, now).into() })
-            }
+            Step::Tell => return self.tell(known, now),
             Step::Forget => {
                 self.members.retain(|_, member| member.is_up());
                 self.record.ended_at = Some(now.wall);
-                None
             }
-            Step::Close => {
-                self.members.clear();
-                None
-            }
+            Step::Close => self.members.clear(),
         }
+        None
     }
 
-    fn announce(&mut self, known: usize, now: Moment) -> Box<Incident> {
-        self.phase = announced(now.wall, &self.settings, now);
-        for down in self.members.values().filter_map(Member::down) {
-            if down.at_once && !self.alarms.contains(&down.failure.cause) {
-                self.alarms.push(down.failure.cause);
-            }
-        }
+    fn tell(&mut self, known: usize, now: Moment) -> Option<(News, Incident)> {
+        let condition = self.condition();
+        let news =
+            self.lifecycle.advance(&condition, &self.settings, self.clock.time(now.steady))?;
+        self.record.announced_at.get_or_insert(now.wall);
         let mut incident = self.snapshot(known, now);
-        incident.brokers.retain(|name| self.members.get(name).is_some_and(|one| !one.is_up()));
-        incident.offline &= !self.members.values().any(Member::is_up);
-        incident.into()
+        if news == News::Recovered {
+            self.counted = Duration::ZERO;
+            self.closes = now.plus(self.settings.window);
+        } else {
+            incident.brokers.retain(|name| self.members.get(name).is_some_and(|one| !one.is_up()));
+            incident.offline &= !self.members.values().any(Member::is_up);
+        }
+        Some((news, incident))
     }
 
     fn tally(&mut self, now: Moment) {
-        let (elapsed, unexpected) = (now.since(self.tallied), self.is_unexpected());
+        let elapsed = now.since(self.tallied);
         if self.is_down() {
             self.down = self.down.saturating_add(elapsed);
         }
-        if let Phase::Quiet { counted, .. } = &mut self.phase
-            && unexpected
-        {
-            *counted += elapsed;
-        }
+        self.counted = self.counted_by(now);
         self.tallied = now;
+    }
+
+    fn counted_by(&self, now: Moment) -> Duration {
+        let untallied = if self.is_unexpected() { now.since(self.tallied) } else { Duration::ZERO };
+        self.counted.saturating_add(untallied)
     }
 
     /// The incident as it stands.
@@ -312,38 +327,34 @@ impl Outage {
 
     /// The incident for the other daemons, if it is announced.
     pub fn for_cluster(&self, known: usize, now: Moment) -> Option<LocalIncident> {
-        let failing = self.is_unexpected() || self.failures().any(|down| down.at_once);
+        let failing = matches!(self.condition(), Condition::Failing { .. });
         self.is_announced().then(|| LocalIncident {
             incident: self.snapshot(known, now),
             status: if failing { LocalStatus::Failing } else { LocalStatus::Waiting },
-            alarms: self.alarms.clone(),
+            alarms: self.lifecycle.alarms().to_vec(),
             age: self.broke.map(|broke| now.since(broke)),
             told_alone: false,
         })
     }
 
-    /// The incident for the store. One that is not open will not be watched again, so it ends here.
-    pub fn to_stored(&self, known: usize, now: Moment) -> StoredIncident {
-        let mut incident = self.snapshot(known, now);
-        let told_at = match self.phase {
-            Phase::Announced { told_at, .. } if !self.members.is_empty() => Some(told_at),
-            _ => None,
-        };
-        if told_at.is_none() {
-            incident.ended_at.get_or_insert(now.wall);
+    /// The incident for the store. One that is not announced is shown as ending here, in case no
+    /// later run takes it up.
+    pub fn save(&mut self, known: usize, now: Moment) -> StoredIncident {
+        let incident = self.snapshot(known, now);
+        let told_at = self.lifecycle.announced_at().filter(|_| !self.members.is_empty());
+        self.stored_open = told_at.is_some() || self.is_down();
+        match told_at {
+            Some(told_at) => StoredIncident {
+                incident,
+                told_at: Some(self.clock.wall_of(told_at, now)),
+                alarms: self.lifecycle.alarms().to_vec(),
+                saved_at: now.wall,
+                counted: None,
+            },
+            None => StoredIncident {
+                counted: self.is_down().then(|| self.counted_by(now)),
+                ..StoredIncident::closed(incident, now.wall)
+            },
         }
-        StoredIncident { incident, told_at, alarms: self.alarms.clone(), saved_at: now.wall }
     }
-}
-
-/// How long an unannounced incident adds up its time down. Brief recoveries must not keep it from
-/// ever reaching `wait`.
-fn horizon(settings: &AlertSettings) -> Duration {
-    settings.window.max(settings.wait.saturating_mul(4))
-}
-
-fn announced(told_at: Timestamp, settings: &AlertSettings, now: Moment) -> Phase {
-    let left = |every: Duration| every.saturating_sub(between(told_at, now.wall));
-    let remind = settings.remind.map(|every| now.plus(left(every.max(SHORTEST_REMINDER))));
-    Phase::Announced { told_at, remind }
 }

@@ -4,15 +4,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use mamori_core::clock::{Random, between};
-use mamori_core::notice::{Notice, Topic, Undelivered, inert};
+use mamori_core::notice::{Kind, Notice, Topic, Undelivered, inert};
 use tokio::time::Instant;
 
 use crate::backlog::condense;
-use crate::destination::{Attempt, Panicked};
+use crate::destination::{Attempt, Destination, DestinationState, DestinationStatus, Panicked};
 use crate::documents::OutboxEntry;
 use crate::moment::Moment;
 use crate::store::Batch;
-use crate::{Destination, DestinationState, DestinationStatus};
 
 /// The most entries that wait.
 const CAPACITY: usize = 200;
@@ -119,7 +118,12 @@ impl Outbox {
         if self.entries.len() > FEW && between(self.entries[0].notice.at, now.wall) > STALE {
             condense(&mut self.entries, batch);
         }
-        self.entries.first().map(|entry| entry.notice.clone())
+        // An outage's notice never waits behind others, except the one that introduces a backlog.
+        let notices = || self.entries.iter().map(|entry| &entry.notice);
+        let goes_first = |notice: &&Notice| {
+            notice.topic.kind() == Kind::Outages || matches!(notice.topic, Topic::Skipped { .. })
+        };
+        notices().find(goes_first).or(notices().next()).cloned()
     }
 
     /// Takes note of a try, and returns any news for the other destinations.

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::mem::{Discriminant, discriminant};
 use std::time::Duration;
 
-use mamori_core::notice::{JobNews, Topic};
+use mamori_core::Action;
+use mamori_core::notice::{JobNews, OrderNote, Topic};
 use tokio::time::Instant;
 
-use crate::AlertSettings;
 use crate::moment::Moment;
 use crate::services::make_room;
+use crate::settings::AlertSettings;
 
 const MOST_SUBJECTS: usize = 1024;
 /// The quiet time of routine news when reminders are off.
@@ -21,6 +22,9 @@ enum Subject {
     ExitFailed {
         broker: String,
         symbol: Option<String>,
+        /// A failed cancel or stop must not hide a failed close.
+        cancels: bool,
+        closes_now: bool,
     },
     PassedInDoubt {
         broker: String,
@@ -36,6 +40,17 @@ enum Subject {
         broker: String,
     },
     Job(String),
+}
+
+impl Subject {
+    fn failure_of(exit: &OrderNote) -> Self {
+        Self::ExitFailed {
+            broker: exit.broker.clone(),
+            symbol: exit.symbol.clone(),
+            cancels: exit.action == Action::Cancel,
+            closes_now: exit.closes() && !exit.is_stop(),
+        }
+    }
 }
 
 struct LastTold {
@@ -57,14 +72,18 @@ impl RepeatSuppressor {
         Self { urgent: settings.window, routine, recent: BTreeMap::new() }
     }
 
+    /// Once an exit has been accepted, the failure of another is news again.
+    pub fn accepted(&mut self, order: &OrderNote) {
+        if order.exit {
+            self.recent.remove(&Subject::failure_of(order));
+        }
+    }
+
     /// `None` if the topic is held back; otherwise how many like it were.
     pub fn admit(&mut self, topic: &Topic, now: Moment) -> Option<u32> {
         let mut job_news = None;
         let (subject, quiet) = match topic {
-            Topic::ExitFailed { order, .. } => {
-                let (broker, symbol) = (order.broker.clone(), order.symbol.clone());
-                (Subject::ExitFailed { broker, symbol }, self.urgent)
-            }
+            Topic::ExitFailed { order, .. } => (Subject::failure_of(order), self.urgent),
             Topic::PassedInDoubt { order } => {
                 let (broker, symbol) = (order.broker.clone(), order.symbol.clone());
                 (Subject::PassedInDoubt { broker, symbol }, self.urgent)

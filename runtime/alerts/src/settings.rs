@@ -37,3 +37,11 @@ impl Default for AlertSettings {
         }
     }
 }
+
+impl AlertSettings {
+    /// How long an unannounced incident adds up its time down. Brief recoveries must not keep it
+    /// from ever reaching `wait`.
+    pub(crate) fn horizon(&self) -> Duration {
+        self.window.max(self.wait.saturating_mul(4))
+    }
+}

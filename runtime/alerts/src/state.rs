@@ -12,17 +12,18 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use crate::cluster::PendingSync;
-use crate::destination::Attempt;
+use crate::destination::{Attempt, Destination};
 use crate::documents::{OutboxEntry, RunMarker, StoredIncident};
-use crate::history::StoredWatch;
 use crate::incidents::Incidents;
 use crate::journal::JournalAlerts;
 use crate::moment::Moment;
 use crate::outbox::Outbox;
 use crate::repeats::RepeatSuppressor;
 use crate::services::KnownServices;
+use crate::settings::AlertSettings;
 use crate::store::{AlertStore, Batch};
-use crate::{AlertSettings, Destination};
+use crate::summaries::{Message, StoredFold, Summaries};
+use crate::watch::StoredWatch;
 
 /// The most restarts that are told within one `window`.
 const MOST_RESTARTS: usize = 3;
@@ -57,6 +58,7 @@ pub(crate) struct LockedState {
     pub outboxes: Vec<Outbox>,
     pub pending: PendingSync,
     pub watch: StoredWatch,
+    pub summaries: Summaries,
     suppressor: RepeatSuppressor,
     journal: JournalAlerts,
     /// Set once the last run's mark has been read, which must come before it is overwritten.
@@ -80,6 +82,7 @@ impl AlertState {
             incidents: Incidents::new(settings.clone(), context.random.clone(), machine.clone()),
             outboxes: destinations.into_iter().map(|to| Outbox::new(to, now)).collect(),
             pending: PendingSync::default(),
+            summaries: Summaries::new(&store.daemon, settings, now),
             suppressor: RepeatSuppressor::new(settings),
             journal: JournalAlerts::new(settings, now),
             marker: None,
@@ -119,6 +122,7 @@ impl AlertState {
         self.with(|state, now, batch| {
             for (stored, topic) in state.incidents.advance(self.known_services(now), now) {
                 batch.add(&stored);
+                topic.iter().for_each(|topic| state.summaries.outage_told(topic, now));
                 match topic {
                     Some(topic) if self.store.is_shared() => {
                         state.pending.hold(topic);
@@ -129,13 +133,21 @@ impl AlertState {
                 }
             }
             self.tell_of_journal(now.steady, state, now, batch);
-            state.incidents.wake_at().into_iter().chain(state.journal.wake_at()).min()
+            let messages = state.summaries.take_due(now);
+            self.send(messages, state, batch);
+            state.summaries.save(now, batch);
+            let times =
+                [state.incidents.wake_at(), state.journal.wake_at(), state.summaries.wake_at()];
+            times.into_iter().flatten().min()
         })
     }
 
-    /// Tells what the journal's flapping has held back, since no later run will.
-    pub fn flush_journal_notice(&self) {
+    /// Tells what has been held back, since there may be no later run.
+    pub fn flush_held(&self) {
         self.with(|state, now, batch| {
+            let messages = state.summaries.take_all(now);
+            self.send(messages, state, batch);
+            state.summaries.save(now, batch);
             if let Some(due) = state.journal.wake_at() {
                 self.tell_of_journal(due, state, now, batch);
             }
@@ -156,6 +168,10 @@ impl AlertState {
 
     pub fn tell(&self, topic: Topic) {
         self.with(|state, now, batch| {
+            if let Topic::OrderPlaced { order } = &topic {
+                state.suppressor.accepted(order);
+                state.summaries.accepted(order);
+            }
             let wanted = |outbox: &Outbox| outbox.destination.wants(Kind::Orders);
             if topic.kind() == Kind::Orders && !state.outboxes.iter().any(wanted) {
                 return;
@@ -165,7 +181,8 @@ impl AlertState {
                 Topic::JournalBack => state.journal.works(now),
                 topic => {
                     if let Some(repeats) = state.suppressor.admit(&topic, now) {
-                        self.raise(state, Notice { repeats, ..self.notice(topic) }, batch);
+                        let notice = Notice { repeats, ..self.notice(topic) };
+                        self.raise_or_fold(notice, state, now, batch);
                     }
                     return;
                 }
@@ -173,6 +190,47 @@ impl AlertState {
             self.tell_of_journal(now.steady, state, now, batch);
             self.timer.notify_one();
         });
+    }
+
+    /// Raises a notice, unless it is news of an order that has to wait for a summary.
+    fn raise_or_fold(
+        &self,
+        notice: Notice,
+        state: &mut LockedState,
+        now: Moment,
+        batch: &mut Batch,
+    ) {
+        let order = notice.topic.order().filter(|_| notice.topic.kind() == Kind::Urgent);
+        let Some(broker) = order.map(|order| order.broker.clone()) else {
+            return self.raise(state, notice, batch);
+        };
+        if state.incidents.involves(&broker) {
+            state.summaries.begin(&broker, now);
+        }
+        let notice = notice.cleaned();
+        if let Some(notice) = state.summaries.add(&broker, notice.clone(), now) {
+            return self.raise(state, notice, batch);
+        }
+        let messages = state.summaries.take_due(now);
+        if messages.iter().all(|it| !matches!(it, Message::Alone(sent) if sent.id == notice.id)) {
+            self.log(&notice);
+        }
+        if !messages.is_empty() {
+            self.send(messages, state, batch);
+            state.summaries.save(now, batch);
+        }
+        // The timer stores the rest, so that a burst of news is written once.
+        self.timer.notify_one();
+    }
+
+    fn send(&self, messages: Vec<Message>, state: &mut LockedState, batch: &mut Batch) {
+        for message in messages {
+            let notice = match message {
+                Message::Alone(notice) => *notice,
+                Message::Summary(topic) => self.notice(*topic),
+            };
+            self.raise(state, notice, batch);
+        }
     }
 
     /// A notice from this daemon. One about an outage names its machines by itself.
@@ -226,13 +284,15 @@ impl AlertState {
         }
     }
 
-    /// Takes up what the last run left: its announced incidents, its unsent notices and its crash.
+    /// Takes up what the last run left: its open incidents, its unsent notices and its crash.
     /// Nothing is written until this has worked, so all that it reads is the last run's.
     pub async fn restore(&self) -> Result<(), StoreError> {
         let mark = self.store.read::<RunMarker>(Query::id(&self.store.daemon)).await?.pop();
         let incidents = self.store.take_own::<StoredIncident>(self.started_at).await?;
         let mut entries = self.store.take_own::<OutboxEntry>(self.started_at).await?;
+        let folds = self.store.take_own::<StoredFold>(self.started_at).await?;
         self.with(|state, now, batch| {
+            folds.into_iter().for_each(|fold| state.summaries.restore(fold, now));
             for stored in incidents.into_iter().rev() {
                 state.incidents.restore(stored, now);
             }

@@ -12,8 +12,10 @@ use mamori_core::store::{Document, Index, Query};
 use serde::{Deserialize, Serialize};
 
 use super::incident::SharedIncident;
-use super::view::{LocalIncident, LocalStatus, View};
+use super::view::View;
 use crate::documents::StoredIncident;
+use crate::lifecycle::News;
+use crate::local::LocalIncident;
 
 /// The key that the latest version holds. A new version must take it from the last.
 const LATEST: &str = "latest";
@@ -24,7 +26,7 @@ const MOST_WAITING: usize = 20;
 
 /// Its times are the database's.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct ClusterAlerts {
+pub(crate) struct ClusterAlerts {
     pub id: String,
     pub at: Timestamp,
     #[serde(rename = "stories")]
@@ -56,7 +58,7 @@ struct NoticeQueue {
 }
 
 /// What a daemon has to do if its change is written.
-pub(super) struct Outcome {
+pub(crate) struct Outcome {
     /// The new notices, for its log.
     pub raised: Vec<Notice>,
     /// Silent daemons' incidents, to be stored as over.
@@ -114,13 +116,13 @@ impl ClusterAlerts {
         if let Some(at) = own.or_else(same) {
             return incidents[at].apply(local, view);
         }
-        let is_news = local.status == LocalStatus::Failing
-            && !incidents.iter().any(|shared| shared.holds_back(local));
+        let mut finished = incidents.iter().filter(|shared| shared.is_relapse(local));
+        let is_news = SharedIncident::default().would_announce(local, view)
+            && finished.all(|shared| shared.would_announce(local, view));
         if is_news || local.told_alone {
             incidents.push(SharedIncident::open(local, view));
         }
-        (is_news && !local.told_alone)
-            .then(|| Topic::Detected { incident: incident.clone().into() })
+        (is_news && !local.told_alone).then(|| News::Detected.about(incident.clone()))
     }
 
     /// Tells of the daemons that have gone silent, and of those that are back.

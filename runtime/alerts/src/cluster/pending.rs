@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use mamori_core::Notice;
 use mamori_core::notice::{Kind, Topic};
 
-use super::view::{LocalIncident, LocalStatus};
+use crate::local::{LocalIncident, LocalStatus};
 use crate::outbox::Outbox;
 use crate::store::Batch;
 
@@ -27,12 +27,12 @@ impl PendingSync {
         self.held.push(topic);
     }
 
-    pub(super) fn count(&self) -> usize {
+    pub fn count(&self) -> usize {
         self.held.len()
     }
 
     /// Gives up waiting for the store, and returns what to say.
-    pub(super) fn take_held(&mut self) -> Vec<Topic> {
+    pub fn take_held(&mut self) -> Vec<Topic> {
         for topic in &self.held {
             self.told_alone.extend(topic.incident().map(|one| (one.id.clone(), topic.clone())));
         }
@@ -43,7 +43,7 @@ impl PendingSync {
     }
 
     /// Adds the incidents that have ended since the last sync, and what was said alone.
-    pub(super) fn complete(&self, mut local_incidents: Vec<LocalIncident>) -> Vec<LocalIncident> {
+    pub fn complete(&self, mut local_incidents: Vec<LocalIncident>) -> Vec<LocalIncident> {
         let held = self.held.iter().rev().map(|topic| (topic, LocalStatus::Over));
         let told = self.told_alone.values().map(|topic| (topic, LocalStatus::OverAndTold));
         for (topic, status) in held.chain(told) {
@@ -69,7 +69,7 @@ impl PendingSync {
 
     /// The cluster has taken the first `count` topics. An alert that it holds back is kept, in case
     /// the store fails before the hold ends.
-    pub(super) fn synced(&mut self, count: usize, is_shared: impl Fn(&str) -> bool) {
+    pub fn synced(&mut self, count: usize, is_shared: impl Fn(&str) -> bool) {
         self.told_alone.clear();
         let mut untold = BTreeMap::new();
         for topic in self.held.drain(..count) {
@@ -85,7 +85,7 @@ impl PendingSync {
     }
 
     /// The shared notices that at least one destination is done with.
-    pub(super) fn delivered(&self, outboxes: &[Outbox]) -> BTreeSet<String> {
+    pub fn delivered(&self, outboxes: &[Outbox]) -> BTreeSet<String> {
         let is_sent = |(id, kind): &(&String, &Kind)| {
             outboxes.iter().any(|to| to.destination.wants(**kind) && !to.holds(id))
         };
@@ -94,7 +94,7 @@ impl PendingSync {
 
     /// Makes the outboxes hold `assigned`. A notice that has left it is either `delivered`, and now
     /// this daemon's own for its other destinations, or has gone to another daemon.
-    pub(super) fn queue_assigned(
+    pub fn queue_assigned(
         &mut self,
         assigned: Vec<&Notice>,
         delivered: &BTreeSet<String>,

@@ -1,16 +1,16 @@
 //! What one daemon knows at the start of a sync.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use jiff::Timestamp;
+use mamori_core::Context;
 use mamori_core::lease::{self, Lease};
 use mamori_core::notice::{Incident, Kind};
-use mamori_core::{Cause, Context};
 
-use crate::AlertSettings;
+use crate::local::LocalIncident;
+use crate::settings::AlertSettings;
 
-pub(super) struct View<'a> {
+pub(crate) struct View<'a> {
     pub daemon: &'a str,
     pub context: &'a Context,
     pub settings: &'a AlertSettings,
@@ -31,32 +31,10 @@ pub(super) struct View<'a> {
     pub delivered: BTreeSet<String>,
 }
 
-pub(super) struct Peer {
+pub(crate) struct Peer {
     pub lease: Lease,
     /// Its machine's name, unless it stopped cleanly.
     pub running_on: Option<String>,
-}
-
-/// An incident that a daemon on its own would have announced.
-pub(crate) struct LocalIncident {
-    pub incident: Incident,
-    pub status: LocalStatus,
-    /// Its causes that need a person.
-    pub alarms: Vec<Cause>,
-    /// How long ago it began, if the daemon had seen the broker work before.
-    pub age: Option<Duration>,
-    /// Whether the daemon announced it by itself, while the store failed.
-    pub told_alone: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum LocalStatus {
-    Failing,
-    /// It is settling, in maintenance, or has not been heard from since a restart.
-    Waiting,
-    Over,
-    /// It is over, and the daemon said so by itself.
-    OverAndTold,
 }
 
 impl View<'_> {
