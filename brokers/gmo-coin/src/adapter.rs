@@ -1,4 +1,4 @@
-//! GMO as the kit sees it.
+//! The typed calls, and what else the kit asks of an adapter.
 
 use http::{Method, StatusCode};
 use jiff::Timestamp;

@@ -1,4 +1,4 @@
-//! The app as the kit sees it.
+//! The typed calls, and what else the kit asks of an adapter.
 
 use http::{Method, StatusCode};
 use jiff::Timestamp;
@@ -61,7 +61,7 @@ impl HttpAdapter for Kabustation {
     }
 
     async fn forward(&self, request: Request, caller: &Caller) -> Result<Reply, Fault> {
-        self.share_symbols(&request, caller).await
+        self.forward_shared(&request, caller).await
     }
 
     async fn pass(&self, request: Request) -> Result<Reply, Fault> {

@@ -162,7 +162,7 @@ impl Kabustation {
     }
 
     /// Sends a bot's read or its change to the list of symbols, which all bots share.
-    pub async fn share_symbols(&self, request: &Request, caller: &Caller) -> Result<Reply, Fault> {
+    pub async fn forward_shared(&self, request: &Request, caller: &Caller) -> Result<Reply, Fault> {
         let (symbols, service) = (&self.symbols, &caller.service);
         let named = Slot::list(Fields::of(&body(request)), "Symbols");
         let reply = match (Operation::of(request), named) {

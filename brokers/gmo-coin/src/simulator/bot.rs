@@ -14,16 +14,16 @@ use crate::Product;
 use crate::client::Gmo;
 use crate::clock::BrokerClock;
 
-struct Naive {
+struct SampleBot {
     product: Product,
     line: Line,
 }
 
 pub(super) fn connect(product: Product, line: Line) -> Box<dyn Bot> {
-    Box::new(Naive { product, line })
+    Box::new(SampleBot { product, line })
 }
 
-impl Naive {
+impl SampleBot {
     /// A new one for each call, since an ordinary bot does not learn GMO's clock from its replies.
     fn client(&self) -> Result<Gmo, Fault> {
         let Line { transport, address, clock } = self.line.clone();
@@ -57,7 +57,7 @@ impl Naive {
 }
 
 #[async_trait]
-impl Bot for Naive {
+impl Bot for SampleBot {
     async fn quote(&mut self, symbol: &str) -> Result<(), Fault> {
         self.api()?.quote(symbol).await.map(drop)
     }

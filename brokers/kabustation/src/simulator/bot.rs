@@ -15,16 +15,16 @@ use crate::rows::{OrderRow, PositionRow};
 use crate::session::TOKEN_HEADER;
 use crate::ticket::{AccountSettings, Ticket};
 
-struct Naive {
+struct SampleBot {
     line: Line,
     token: Option<String>,
 }
 
 pub fn build(line: Line) -> Box<dyn Bot> {
-    Box::new(Naive { line, token: None })
+    Box::new(SampleBot { line, token: None })
 }
 
-impl Naive {
+impl SampleBot {
     async fn call(&mut self, method: Method, path: &str, body: &Value) -> Result<Value, Fault> {
         if self.token.is_some() {
             match self.send(method.clone(), path, body).await {
@@ -64,7 +64,7 @@ fn text(reply: &Value, name: &str) -> Result<String, Fault> {
 }
 
 #[async_trait]
-impl Bot for Naive {
+impl Bot for SampleBot {
     async fn quote(&mut self, symbol: &str) -> Result<(), Fault> {
         let path = format!("/kabusapi/board/{symbol}@1");
         self.call(Method::GET, &path, &Value::Null).await.map(drop)

@@ -7,6 +7,7 @@
 //! | `restart` | kills the token, empties the symbol list and closes the WebSocket |
 //! | `drop-push` | closes the WebSocket |
 //! | `fail-next-order` | answers the next order or cancel with the code given as the value |
+//! | `orders-stick` | `true` lists every working order in `State` 2, as being sent |
 //! | `blank-wallets` | `true` makes every amount in a wallet null, as on the test port |
 //! | `rate-limits` | `false` lifts the rate limits, and `true` puts them back |
 
@@ -105,6 +106,7 @@ struct App {
     socket: Socket,
     next_order_fails: Option<i64>,
     blank_wallets: bool,
+    orders_stick: bool,
 }
 
 /// The decoded path after `/kabusapi/`.
@@ -169,7 +171,7 @@ impl App {
             ("POST", ["sendorder", "future"]) => orders::place(now, venue, Product::Future, body),
             ("POST", ["sendorder", "option"]) => orders::place(now, venue, Product::Option, body),
             ("PUT", ["cancelorder"]) => orders::cancel(now, venue, body),
-            ("GET", ["orders"]) => Ok(account::orders(now, venue, query)),
+            ("GET", ["orders"]) => Ok(account::orders(now, venue, query, self.orders_stick)),
             ("GET", ["positions"]) => Ok(account::positions(now, venue, query)),
             ("GET", ["wallet", kind] | ["wallet", kind, _]) => {
                 account::wallet((!self.blank_wallets).then_some(venue.cash), kind)
@@ -250,19 +252,27 @@ impl Simulator for App {
         value: &Value,
     ) -> Result<(), String> {
         match name {
-            "log-out" => (self.logged_out, self.token) = (true, None),
+            "log-out" => {
+                self.logged_out = true;
+                self.token = None;
+            }
             "log-in" => self.logged_out = false,
-            "restart" => (self.token, self.list, self.socket) = Default::default(),
+            "restart" => {
+                self.token = None;
+                self.list.clear();
+                self.socket = Socket::default();
+            }
             "drop-push" => self.socket = Socket::default(),
             "fail-next-order" => {
                 self.next_order_fails = Some(value.as_i64().ok_or("give a code, such as 21")?);
             }
+            "orders-stick" => self.orders_stick = value.as_bool().ok_or("give true or false")?,
             "blank-wallets" => self.blank_wallets = value.as_bool().ok_or("give true or false")?,
             "rate-limits" => self.limiter.lifted = !value.as_bool().ok_or("give true or false")?,
             _ => {
                 return Err(format!(
                     "unknown control \"{name}\"; use log-out, log-in, restart, drop-push, \
-                     fail-next-order, blank-wallets or rate-limits"
+                     fail-next-order, orders-stick, blank-wallets or rate-limits"
                 ));
             }
         }

@@ -146,3 +146,34 @@ async fn eight_processes_cause_one_alert_and_one_recovery_and_no_post_goes_twice
     }
     assert_holds_no_key(folder);
 }
+
+#[tokio::test]
+async fn a_job_waits_for_the_api_that_it_needs() {
+    let (api, simulation) = Api::start(Clock::system());
+    simulation.inject(Script::new(Mishap::ServerError(503)));
+    let socket = simulation.listen(None).await.unwrap();
+    let directory = tempfile::tempdir().unwrap();
+    let folder = directory.path();
+    let config = format!(
+        "listen = '{}'
+         breaker.probe_every = '200ms'
+         brokers.data = {{ kind = 'http', url = 'http://{}', probe = '/health' }}
+         [jobs.collect]
+         command = [{:?}, 'plugins']
+         cron = '0 9 1 1 *'
+         run_at_start = true
+         needs = ['data']",
+        free_port(),
+        socket.address,
+        env!("CARGO_BIN_EXE_mamori"),
+    );
+    fs::write(folder.join("mamori.toml"), config).unwrap();
+    assert!(printed(folder, "check").await.contains("FAILED"));
+
+    let _daemon = mamori(folder, "run").stderr(Stdio::null()).spawn().unwrap();
+    let has_run = async || printed(folder, "jobs").await.contains("succeeded");
+    until("ten probes", async || api.requests("GET").len() > 10).await;
+    assert!(!has_run().await);
+    simulation.clear();
+    until("the job", has_run).await;
+}
