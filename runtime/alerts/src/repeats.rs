@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use mamori_core::Action;
 use mamori_core::notice::{JobNews, OrderNote, Topic};
+use mamori_core::status::ExitState;
 use tokio::time::Instant;
 
 use crate::moment::Moment;
@@ -29,6 +30,12 @@ enum Subject {
     PassedInDoubt {
         broker: String,
         symbol: Option<String>,
+    },
+    /// An accepted exit came to nothing, as each of a bot's retries may.
+    ExitEnded {
+        broker: String,
+        symbol: Option<String>,
+        stop: bool,
     },
     /// An exit was answered with the order of this id.
     ExitReplayed(String),
@@ -84,6 +91,14 @@ impl RepeatSuppressor {
         let mut job_news = None;
         let (subject, quiet) = match topic {
             Topic::ExitFailed { order, .. } => (Subject::failure_of(order), self.urgent),
+            Topic::ExitFollowed {
+                order,
+                stop,
+                state: ExitState::Rejected | ExitState::Unfilled,
+            } => {
+                let (broker, symbol) = (order.broker.clone(), order.symbol.clone());
+                (Subject::ExitEnded { broker, symbol, stop: *stop }, self.urgent)
+            }
             Topic::PassedInDoubt { order } => {
                 let (broker, symbol) = (order.broker.clone(), order.symbol.clone());
                 (Subject::PassedInDoubt { broker, symbol }, self.urgent)

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use mamori_alerts::DestinationStatus;
 use mamori_core::notice::Language;
-use mamori_core::status::BrokerStatus;
+use mamori_core::status::{BrokerStatus, ServiceStatus};
 use mamori_core::trading::Outcome;
 use mamori_core::{Action, Decimal, OrderStatus, OrderType, Quote, Side};
 use mamori_scheduler::JobStatus;
@@ -69,6 +69,8 @@ pub struct Status {
     /// The orders that are unknown, lapsed and still watched for, or owed to their bot for 30
     /// seconds or more, newest first.
     pub unresolved: Vec<JournalEntry>,
+    /// The services that have called lately, or are configured or halted.
+    pub services: Vec<ServiceStatus>,
     /// The jobs.
     pub jobs: Vec<JobStatus>,
 }
@@ -158,6 +160,15 @@ pub struct JournalEntry {
     pub repeat_of: Option<String>,
     /// Whether it still bears on other orders, or is still searched for.
     pub open: bool,
+}
+
+/// One broker's positions, as last known.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Positions {
+    /// What is held and whether it has a stop. It is null until the positions have been read.
+    pub holdings: Option<mamori_core::status::Holdings>,
+    /// The exits that were accepted and have left their position open.
+    pub open_exits: Vec<mamori_core::status::OpenExit>,
 }
 
 /// What an order asks for.
@@ -258,6 +269,8 @@ pub struct Resolve {
 pub struct Halt {
     /// Whose; every broker's if left out.
     pub broker: Option<String>,
+    /// The one service to halt there; all of them if left out.
+    pub service: Option<String>,
     /// Why, in at most 200 characters. Refused callers are told.
     pub reason: Option<String>,
 }
@@ -268,6 +281,8 @@ pub struct Halt {
 pub struct Resume {
     /// Whose; every broker's if left out.
     pub broker: Option<String>,
+    /// The service whose own halt it is. If left out, such halts stay.
+    pub service: Option<String>,
 }
 
 /// The result of a halt or a resume.
@@ -275,6 +290,10 @@ pub struct Resume {
 pub struct Steered {
     /// How the brokers concerned are now.
     pub brokers: BTreeMap<String, BrokerStatus>,
+    /// How the services are now.
+    pub services: Vec<ServiceStatus>,
+    /// The brokers concerned that are in observe mode, where a halt stops nothing.
+    pub observing: Vec<String>,
     /// Why the change is not saved yet, if it is not. It holds all the same, until a restart.
     pub unsaved: Option<String>,
 }

@@ -4,6 +4,7 @@
 mod answers;
 mod classify;
 mod conformance;
+mod followed;
 mod lost;
 mod port;
 mod retries;

@@ -109,7 +109,10 @@ impl Handler<'_> {
             Crypto => {
                 row["orderdSize"] = json!(ordered);
                 row["leverage"] = json!(self.leverage());
-                row["losscutPrice"] = json!("0");
+                let opened_by = self.venue.orders().find(|order| order.holding == Some(holding.id));
+                let loss_cut =
+                    opened_by.and_then(|order| order.ticket.details["losscutPrice"].as_str());
+                row["losscutPrice"] = json!(loss_cut.unwrap_or("0"));
             }
             Fx => {
                 row["orderedSize"] = json!(ordered);

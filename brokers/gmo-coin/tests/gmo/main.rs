@@ -10,6 +10,7 @@ mod port;
 mod recorded;
 mod resends;
 mod rig;
+mod stops;
 mod trading;
 mod typed;
 

@@ -35,21 +35,22 @@ impl Query<'_> {
     }
 }
 
-pub fn orders(now: Timestamp, venue: &Venue, query: Query) -> Value {
+pub fn orders(now: Timestamp, venue: &Venue, query: Query, sticking: bool) -> Value {
+    let state = |order: &Placed| match order.is_working() {
+        true if sticking => 2,
+        true => 3,
+        false => 5,
+    };
     let selected = venue.visible_orders(now).filter(|order| {
         let Ticket { account, symbol, side, .. } = &order.ticket;
         query.selects(account.as_deref(), symbol, *side)
             && query.allows("id", &order_id(order))
             && query.allows("state", &state(order).to_string())
     });
-    selected.map(|order| order_row(order, query.allows("details", "true"))).collect()
+    selected.map(|order| order_row(order, state(order), query.allows("details", "true"))).collect()
 }
 
-fn state(order: &Placed) -> u8 {
-    if order.is_working() { 3 } else { 5 }
-}
-
-fn order_row(order: &Placed, with_details: bool) -> Value {
+fn order_row(order: &Placed, state: u8, with_details: bool) -> Value {
     let ticket = &order.ticket;
     let price = ticket.limit_price.unwrap_or_default();
     let detail = |seq_num: u8, rec_type: u8, state: u8, price, time| {
@@ -75,7 +76,7 @@ fn order_row(order: &Placed, with_details: bool) -> Value {
 
     let cancelled = order.status == OrderStatus::Cancelled;
     let mut row = json!({
-        "ID": order_id(order), "State": state(order), "OrderState": state(order),
+        "ID": order_id(order), "State": state, "OrderState": state,
         "RecvTime": jst(order.placed_at), "ExpireDay": day(order.placed_at),
         "Symbol": ticket.symbol, "Side": side_code(ticket.side), "Price": float(price),
         "OrderQty": float(if cancelled { order.filled() } else { ticket.quantity }),

@@ -5,6 +5,7 @@ mod client;
 mod config;
 mod errors;
 mod find;
+mod followed;
 mod frames;
 mod lock;
 mod orders;

@@ -8,7 +8,7 @@ use mamori_core::config::Section;
 use mamori_core::event::{Event, Observer};
 use mamori_core::notice::Topic;
 use mamori_core::policy::Policies;
-use mamori_core::status::Entries;
+use mamori_core::status::{Entries, ExitState};
 use mamori_core::store::MemoryStore;
 use mamori_core::trading::Journal;
 use mamori_core::{
@@ -174,6 +174,15 @@ impl Desk {
     /// What the guard has had to tell a person so far, outages apart.
     pub fn told(&self) -> Vec<Topic> {
         self.notices.0.lock().clone()
+    }
+
+    /// What each notice about an accepted exit has said of it so far.
+    pub fn exits_told(&self) -> Vec<ExitState> {
+        let state = |topic| match topic {
+            Topic::ExitFollowed { state, .. } => Some(state),
+            _ => None,
+        };
+        self.told().into_iter().filter_map(state).collect()
     }
 
     /// Ends every fault, and waits out the longest pause and search. Entries must then be allowed.

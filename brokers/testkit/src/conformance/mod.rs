@@ -11,6 +11,7 @@
 mod contract;
 mod faults;
 mod fixture;
+mod positions;
 mod promises;
 pub mod recorded;
 mod unlisted;
@@ -33,6 +34,12 @@ pub use self::faults::{
     rejections_trip_nothing,
 };
 pub use self::fixture::{Desk, Door};
+pub use self::positions::{
+    a_healthy_exit_is_followed_in_silence, a_position_is_shown_with_its_stops,
+    a_stop_that_mamori_did_not_send_is_never_called_missing,
+    an_exit_that_is_turned_down_after_its_answer_is_told,
+    an_outage_leaves_the_positions_as_last_known,
+};
 pub use self::promises::{
     a_cancelled_order_is_never_replayed, a_crash_does_not_double_an_order,
     a_whole_close_that_was_not_taken_is_done_within_a_second, a_wrong_clock_hides_no_lost_order,
@@ -81,6 +88,11 @@ macro_rules! conformance {
             an_exit_is_tried_while_every_circuit_is_open
             no_order_outlives_an_outage
             no_order_outlives_its_caller_a_sleep_or_a_restart
+            a_position_is_shown_with_its_stops
+            a_stop_that_mamori_did_not_send_is_never_called_missing
+            an_outage_leaves_the_positions_as_last_known
+            a_healthy_exit_is_followed_in_silence
+            an_exit_that_is_turned_down_after_its_answer_is_told
         );
     };
     ($kind:expr => $($check:ident)*) => {

@@ -130,6 +130,13 @@ impl Venue {
         self.settled(now, id)
     }
 
+    /// Turns down a working order, as an exchange does after the broker has accepted it.
+    pub fn reject(&mut self, now: Timestamp, id: u64) -> Result<Placed, Denial> {
+        self.working_order(id)?;
+        self.end(now, id, OrderStatus::Rejected);
+        self.settled(now, id)
+    }
+
     /// Adds to the holdings with no order and at no cost. A negative `quantity` is a short.
     pub fn seed(
         &mut self,

@@ -9,7 +9,7 @@ mod stored;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use mamori_model::notice::{OrderNote, Topic};
@@ -27,7 +27,7 @@ use crate::orders::{KnownBy, Moment, OrderRecord, OrderState, Tick};
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// How long an exit is kept at most. No market stays closed for longer.
 const KEPT_FOR: Duration = Duration::from_hours(7 * 24);
-/// The most exits that are kept at once, and the most symbols that one remembers.
+/// The most exits that are kept at once, and the most of anything that is remembered of them.
 const MOST_EXITS: usize = 1000;
 
 /// The exits of one broker that are followed, or need a person.
@@ -35,6 +35,8 @@ const MOST_EXITS: usize = 1000;
 pub struct Exits {
     listing_lag: Duration,
     followed: BTreeMap<String, Followed>,
+    /// The broker's ids of the orders that bots have cancelled or replaced last.
+    withdrawn: VecDeque<String>,
     not_before: Tick,
     effects: Vec<Effect>,
 }
@@ -80,6 +82,7 @@ impl Exits {
         Self {
             listing_lag,
             followed: BTreeMap::new(),
+            withdrawn: VecDeque::new(),
             not_before: Tick::default(),
             effects: Vec::new(),
         }
@@ -104,7 +107,8 @@ impl Exits {
             }
             OrderState::Failed(fault) if intent.action == Action::Amend && !fault.nothing_left => {
                 let is_read = self.followed.values().any(|exit| amends_same(exit, intent));
-                let has_old_order = intent.targets.len() == 1;
+                let has_old_order =
+                    matches!(&intent.targets[..], [id] if !self.withdrawn.contains(id));
                 (has_old_order && !is_read).then_some(Subject::OldOrder { refused: true })
             }
             _ => None,
@@ -226,6 +230,10 @@ impl Exits {
     /// Applies an accepted write to the exits that came before it.
     fn overtake(&mut self, now: Moment, by: &OrderRecord) {
         let intent = &by.intent;
+        if intent.action == Action::Cancel || by.order_id().is_some() {
+            self.withdrawn.extend(intent.targets.iter().cloned());
+            self.withdrawn.drain(..self.withdrawn.len().saturating_sub(MOST_EXITS));
+        }
         self.change_all(|exit| match intent.action {
             Action::Cancel | Action::Amend => {
                 exit.maybe_withdrawn = true;

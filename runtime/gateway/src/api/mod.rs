@@ -5,12 +5,14 @@
 mod access;
 mod daemon;
 mod extract;
+mod halts;
 mod incidents;
 mod jobs;
 mod journal;
 mod login_links;
 mod metrics;
 mod openapi;
+mod positions;
 mod problem;
 mod sessions;
 mod steering;
@@ -66,10 +68,11 @@ fn routes(daemon: Arc<Daemon>) -> Router {
         .route_layer(from_fn_with_state(daemon.clone(), access::token_only));
     let for_page_too = Router::new()
         .route("/v1/status", get(steering::status))
+        .route("/v1/positions", get(positions::list))
         .route("/v1/incidents", get(incidents::list))
         .route("/v1/uptime", get(incidents::uptime))
-        .route("/v1/halt", post(steering::halt))
-        .route("/v1/resume", post(steering::resume))
+        .route("/v1/halt", post(halts::halt))
+        .route("/v1/resume", post(halts::resume))
         .route("/v1/journal", get(journal::list))
         .route("/v1/journal/{id}", get(journal::show))
         .route("/v1/journal/{id}/resolve", post(journal::resolve))

@@ -4,6 +4,7 @@ mod check;
 mod client;
 #[cfg(feature = "drill")]
 mod demo;
+mod halt;
 mod incidents;
 mod init;
 mod jobs;
@@ -13,7 +14,9 @@ mod logins;
 mod orders;
 mod output;
 mod plugins;
+mod positions;
 mod service;
+mod services;
 mod spreadsheet;
 mod status;
 mod store;
@@ -24,7 +27,6 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::{CommandFactory, Parser, Subcommand};
 use mamori_core::config::redact;
-use mamori_gateway::wire::{Halt, Resume};
 use mamori_host::shutdown_signal;
 #[cfg(feature = "drill")]
 use mamori_testkit::Simulate;
@@ -72,23 +74,16 @@ enum Command {
     Status,
     /// List the browsers that are logged in to the status page, or log them out
     Logins(logins::Logins),
+    /// List what is held, as last known, and what has no stop at the broker
+    Positions,
     /// List outages, newest first, of the last 7 days unless --since or --csv is given
     Incidents(incidents::Incidents),
     /// List orders, with those that are unresolved and why any was refused
     Orders(orders::Orders),
     /// Stop entries until `mamori resume`; exits still pass
-    Halt {
-        /// The broker [default: all of them]
-        broker: Option<String>,
-        /// Why, for whoever reads the status
-        #[arg(long)]
-        reason: Option<String>,
-    },
+    Halt(halt::Halt),
     /// Lift a halt
-    Resume {
-        /// The broker [default: all of them]
-        broker: Option<String>,
-    },
+    Resume(halt::Resume),
     /// List the jobs, with their last results and next runs
     Jobs {
         #[command(subcommand)]
@@ -166,14 +161,11 @@ impl Cli {
             Command::Run { log } => run(&config()?, log, self.json).await?,
             Command::Status => status::show(&client()?, &times()?, out).await?,
             Command::Logins(logins) => logins.run(&client()?, &times()?, out).await?,
+            Command::Positions => positions::show(&client()?, &times()?, out).await?,
             Command::Incidents(incidents) => incidents.run(&client()?, &times()?, out).await?,
             Command::Orders(orders) => orders.run(&client()?, &times()?, out).await?,
-            Command::Halt { broker, reason } => {
-                status::halt(&client()?, Halt { broker, reason }, out).await?
-            }
-            Command::Resume { broker } => {
-                status::resume(&client()?, Resume { broker }, out).await?
-            }
+            Command::Halt(halt) => halt.run(&self.config, out).await?,
+            Command::Resume(resume) => resume.run(&self.config, out).await?,
             Command::Jobs { command: None } => jobs::list(&config()?, &times()?, out).await?,
             Command::Jobs { command: Some(command) } => return command.run(client()?, out).await,
             #[cfg(feature = "drill")]

@@ -77,9 +77,15 @@ impl Orders {
                     .await?
             }
             Some(Command::Release { id }) => {
-                let entry =
+                let entry: JournalEntry =
                     client.post(&format!("/v1/journal/{}/release", escaped(&id)), &()).await?;
                 out.say("Released: the bot's next order on this symbol and side is a new one.\n");
+                if matches!(&*entry.state, "unknown" | "sending" | "lapsed") {
+                    eprintln!(
+                        "warning: this order is still unknown, and may be live. If it is, the \
+                         bot's next order doubles it; look for it at the broker first.\n"
+                    );
+                }
                 entry
             }
         };
@@ -198,7 +204,8 @@ fn rows(entries: &[JournalEntry], times: &Times) -> String {
     let row = |entry: &JournalEntry| {
         let repeat = entry.repeat_of.as_ref().map(|id| format!("a retry of {id}"));
         let note = entry.reason.clone().or(repeat).or(entry.order_id.clone());
-        let notes: Vec<_> = note.into_iter().chain(owed(entry, times)).collect();
+        let followed = entry.followed.map(super::positions::exit_state);
+        let notes: Vec<_> = note.into_iter().chain(followed).chain(owed(entry, times)).collect();
         [
             entry.id.clone(),
             times.show(entry.at),

@@ -1,17 +1,17 @@
-//! `mamori status`, `halt` and `resume`.
+//! `mamori status`.
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use mamori_core::guard::Circuit;
 use mamori_core::settings::Mode;
 use mamori_core::status::{BrokerStatus, Entries};
-use mamori_gateway::wire::{Halt, Resume, Status, Steered};
+use mamori_gateway::wire::Status;
 use serde::Serialize;
 
 use super::client::Client;
 use super::output::{Output, Times, table};
-use super::{jobs, orders};
+use super::{jobs, orders, services};
 
 #[derive(Serialize)]
 struct WithLink<'a> {
@@ -37,8 +37,13 @@ pub async fn show(client: &Client, times: &Times, out: Output) -> Result<()> {
         if !status.unresolved.is_empty() {
             parts.push(orders::unresolved(&status.unresolved, times));
         }
+        let exits = status.brokers.iter().map(|(name, broker)| (name, &broker.open_exits[..]));
+        parts.extend(super::positions::open_exits(exits, times));
         if !status.brokers.is_empty() {
             parts.push(brokers(&status.brokers));
+        }
+        if !status.services.is_empty() {
+            parts.push(services::summary(&status.services, times));
         }
         if !status.jobs.is_empty() {
             parts.push(jobs::summary(&status.jobs, times, 1));
@@ -61,35 +66,24 @@ pub async fn show(client: &Client, times: &Times, out: Output) -> Result<()> {
     Ok(())
 }
 
-pub async fn halt(client: &Client, halt: Halt, out: Output) -> Result<()> {
-    steered(client.post("/v1/halt", &halt).await?, out)
-}
-
-pub async fn resume(client: &Client, resume: Resume, out: Output) -> Result<()> {
-    steered(client.post("/v1/resume", &resume).await?, out)
-}
-
-fn steered(steered: Steered, out: Output) -> Result<()> {
-    out.show(&steered, || brokers(&steered.brokers));
-    match steered.unsaved {
-        Some(error) => bail!("it holds for now, but a restart would undo it: {error}"),
-        None => Ok(()),
-    }
-}
-
-fn brokers(brokers: &BTreeMap<String, BrokerStatus>) -> String {
+pub fn brokers(brokers: &BTreeMap<String, BrokerStatus>) -> String {
     let row = |(name, broker): (&String, &BrokerStatus)| {
         let entries = match (broker.mode, broker.entries) {
+            _ if broker.plain_api => "none (takes no orders)",
             (Mode::Observe, _) if broker.halted => "ALLOWED: a halt stops nothing in observe mode",
             (Mode::Observe, _) => "allowed (only observing)",
             (_, Entries::Allowed) => "allowed",
             (_, Entries::Blocked) => "BLOCKED",
         };
-        let lanes = broker.lanes.iter().map(|lane| match (lane.circuit, &lane.error) {
-            (Circuit::Closed, None) => format!("{} ok", lane.lane),
-            (Circuit::Closed, Some(_)) => format!("{} failing", lane.lane),
-            (Circuit::HalfOpen, _) => format!("{} on trial", lane.lane),
-            (Circuit::Open, _) => format!("{} DOWN", lane.lane),
+        let lanes = broker.lanes.iter().map(|lane| {
+            let name = if broker.plain_api { "calls".to_owned() } else { lane.lane.to_string() };
+            match (lane.circuit, &lane.error) {
+                (Circuit::Closed, None) if lane.untested => format!("{name} not tested"),
+                (Circuit::Closed, None) => format!("{name} ok"),
+                (Circuit::Closed, Some(_)) => format!("{name} failing"),
+                (Circuit::HalfOpen, _) => format!("{name} on trial"),
+                (Circuit::Open, _) => format!("{name} DOWN"),
+            }
         });
         let failing = || broker.lanes.iter().find_map(|lane| lane.error.clone());
         let broken = broker
