@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 
 use stateright::{Checker, HasDiscoveries, Model};
 
-use crate::properties::Property;
 use crate::scenario::Scenario;
-use crate::table::{GOALS, goals};
+use crate::world::properties::Property;
+use crate::world::table::{GOALS, goals};
 use crate::world::{Run, Step, World};
 
 static GOAL_NAMES: LazyLock<Vec<String>> = LazyLock::new(|| goals().collect());

@@ -3,26 +3,22 @@
 //! The properties go by what the broker took and what the bots were told, never by what the machine
 //! believes. `docs/reliability.md` states the bounds.
 
-mod bots;
 mod broker;
+mod broker_kind;
 mod check;
-mod driver;
-mod journal;
-mod limits;
-mod properties;
 mod scenario;
 pub mod scope;
 mod script;
 mod store;
-mod table;
 mod time;
 mod trace;
 mod world;
 
-pub use crate::broker::{BrokerKind, Fate};
+pub use crate::broker::Fate;
+pub use crate::broker_kind::BrokerKind;
 pub use crate::check::{Counterexample, Report, check};
-pub use crate::limits::Limit;
-pub use crate::properties::Property;
 pub use crate::scenario::{Handle, Outage, Scenario};
 pub use crate::script::Ask;
-pub use crate::table::cells;
+pub use crate::world::limits::Limit;
+pub use crate::world::properties::Property;
+pub use crate::world::table::cells;

@@ -3,7 +3,8 @@
 use mamori_machine::orders::{Effect, Event, Moment, Orders, Rules};
 use mamori_model::{Capabilities, OrderSettings};
 
-use crate::broker::{BrokerKind, Fate};
+use crate::broker::Fate;
+use crate::broker_kind::BrokerKind;
 use crate::script::Ask;
 use crate::time::{
     DEADLINE, LAPSE_AFTER, LISTING_LAG, Millis, ORDER_TIMEOUT, REPLAY_FOR, SEND_WITHIN, duration,

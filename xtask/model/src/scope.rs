@@ -1,6 +1,7 @@
 //! The scenarios that are checked: each script at each sort of broker, in each setting.
 
-use crate::broker::{BrokerKind, Fate};
+use crate::broker::Fate;
+use crate::broker_kind::BrokerKind;
 use crate::scenario::{Outage, Scenario};
 use crate::script::Ask;
 

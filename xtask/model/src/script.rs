@@ -2,7 +2,7 @@
 
 use mamori_model::{Action, Caller, ClientId, Effect, Intent, Side};
 
-use crate::broker::BrokerKind;
+use crate::broker_kind::BrokerKind;
 
 pub const SYMBOL: &str = "X";
 

@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use crate::history::Fault;
 use crate::store::Connection;
 use crate::world::World;
-use crate::{PlantedBug, market};
+use crate::{PlantedBug, market, scenario};
 
 /// The longest that a sound call to a broker takes.
 pub const LATENCY: Duration = Duration::from_millis(80);
@@ -37,7 +37,7 @@ fn config(world: &World) -> Result<Config> {
         text += "listing_lag = '110s'\n";
     }
     for (broker, profile) in scenario.brokers.iter().enumerate() {
-        let section = profile.plugin.section(&market::address(broker));
+        let section = profile.plugin.section(&scenario::address(broker));
         text += &format!("[brokers.{}]\nmaintenance = []\n{section}", market::name(broker));
     }
     Ok(Config::new(Section::from_toml(&text)?)?)

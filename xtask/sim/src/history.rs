@@ -272,3 +272,8 @@ pub struct History {
     /// The daemons' log, in a replay. It is for people: no check reads it.
     pub log: Vec<(At, String)>,
 }
+
+/// Whether an entry was refused for another order's sake, which is judged after safe state.
+pub fn is_out_of_safe_state(refusal: &str) -> bool {
+    refusal.contains("once_per_day") || refusal.contains("unsettled")
+}

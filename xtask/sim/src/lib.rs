@@ -6,8 +6,10 @@
 
 mod bots;
 mod check;
+mod climate;
 mod daemon;
 mod dice;
+mod disk;
 mod faults;
 mod history;
 mod market;
@@ -25,10 +27,9 @@ use std::thread;
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
-pub use self::check::Violation;
 pub use self::planted::PlantedBug;
 use self::run::Run;
-pub use self::tally::Tally;
+pub use self::tally::{Tally, Violation};
 
 /// How many seeds are played between counts, so that the total does not depend on the threads.
 /// A batch is as large as all before it, within this range.
@@ -52,7 +53,7 @@ pub fn campaign(
             for _ in 0..threads {
                 scope.spawn(|| {
                     while let Some(seed) = take() {
-                        let counts = Run::play(seed, bug, false).map(|run| Tally::of(&run));
+                        let counts = Run::play(seed, bug, false).map(|run| check::judge(&run));
                         played.lock().push((seed, counts));
                     }
                 });
@@ -71,7 +72,7 @@ pub fn campaign(
 /// Plays one seed, and gives the trace of both plays, and the counts.
 pub fn replay(seed: u64) -> Result<(String, Tally)> {
     let run = Run::play(seed, None, true)?;
-    Ok((run.to_string(), Tally::of(&run)))
+    Ok((run.to_string(), check::judge(&run)))
 }
 
 /// The first violation of `promise` that `bug` causes within `faults`, if there is one.

@@ -19,11 +19,6 @@ use crate::scenario::{Profile, Scenario};
 /// How often one wish's fault is laid again because the broker turned the send down by itself.
 const MOST_REPRIEVES: u32 = 3;
 
-/// Nothing listens here: every call goes straight to the simulator.
-pub fn address(broker: usize) -> String {
-    format!("127.0.0.1:{}", broker + 1)
-}
-
 /// The broker's name in the config.
 pub fn name(broker: usize) -> String {
     format!("broker{broker}")

@@ -8,15 +8,14 @@ use std::time::Duration;
 use anyhow::Result;
 use mamori::notice::Topic;
 use mamori::{Effect, OrderRequest, Side};
-use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use crate::bots::{self, Ask, Client};
-use crate::history::{Action, History, Told};
-use crate::scenario::Scenario;
+use crate::history::{Action, History, Told, is_out_of_safe_state};
+use crate::scenario::{Scenario, paused_runtime};
 use crate::world::{Route, Timeline, World};
-use crate::{PlantedBug, check, daemon, faults};
+use crate::{PlantedBug, daemon, faults};
 
 const MINUTE: Duration = Duration::from_secs(60);
 /// Longer than a slow accept and the rest of its partial fill.
@@ -45,10 +44,6 @@ impl Run {
         let direct = paused_runtime()?.block_on(direct(scenario.clone(), timeline))?;
         Ok(Self { scenario, mamori, direct })
     }
-}
-
-pub fn paused_runtime() -> Result<Runtime> {
-    Ok(tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?)
 }
 
 /// The panics that are injected do not pass through the hook.
@@ -128,6 +123,8 @@ async fn storm_and_calm(world: &Arc<World>) {
 
     let entries = first_cases.into_iter().map(|case| enter_at_last(world.clone(), case));
     tokio::join!(JoinSet::from_iter(entries).join_all(), sleep(SETTLED_AFTER));
+    // The last summary of orders may still be waiting for its turn.
+    sleep(5 * MINUTE).await;
     // An endpoint that broke by itself and is not called again is forgotten after an hour.
     for _ in 0..65 {
         if !awaits_recovery(&world.history.lock()) {
@@ -147,7 +144,7 @@ async fn enter_at_last(world: Arc<World>, index: usize) {
         sleep(2 * MINUTE).await;
         match client.ask(Ask::plain(entry.clone(), 0, MINUTE)).await {
             Told::Done(_) => break,
-            Told::No(why) if check::is_out_of_safe_state(&why) => break,
+            Told::No(why) if is_out_of_safe_state(&why) => break,
             _ => {}
         }
     }

@@ -3,13 +3,25 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::check::{self, Violation};
-use crate::history::{Fault, History, Told};
+use crate::history::{At, Fault, History, Told};
 use crate::run::Run;
 
 const RUNS: &str = "Runs";
 const FAULTS: &str = "Faults through mamori";
 const TRAFFIC: &str = "Traffic through mamori";
+
+/// A broken promise.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Violation {
+    /// The seed of its run.
+    pub seed: u64,
+    /// The promise's number, from 1 to 8.
+    pub promise: u8,
+    /// When, from the start of the play through mamori.
+    pub at: At,
+    /// What happened, and at which broker.
+    pub what: String,
+}
 
 /// Counts over many runs.
 #[derive(Debug, Default)]
@@ -43,21 +55,19 @@ impl Tally {
         self.violations.extend(other.violations);
     }
 
-    pub(crate) fn of(run: &Run) -> Self {
-        let mut tally = check::judge(run);
+    pub(crate) fn count_run(&mut self, run: &Run) {
         let scenario = &run.scenario;
-        tally.count(RUNS, "all", 1);
-        tally.count(RUNS, "with two brokers", scenario.brokers.len() - 1);
-        tally.count(RUNS, "with two daemons", scenario.daemons - 1);
-        tally.count(RUNS, "with once_per_day", scenario.once_per_day.into());
-        tally.count(TRAFFIC, "simulated minutes", run.mamori[0].end.as_secs() as usize / 60);
-        tally.count(TRAFFIC, "notices", run.mamori[0].chat.len());
-        tally.count_common_faults(&run.mamori[0]);
+        self.count(RUNS, "all", 1);
+        self.count(RUNS, "with two brokers", scenario.brokers.len() - 1);
+        self.count(RUNS, "with two daemons", scenario.daemons - 1);
+        self.count(RUNS, "with once_per_day", scenario.once_per_day.into());
+        self.count(TRAFFIC, "simulated minutes", run.mamori[0].end.as_secs() as usize / 60);
+        self.count(TRAFFIC, "notices", run.mamori[0].chat.len());
+        self.count_common_faults(&run.mamori[0]);
         for (profile, history) in scenario.brokers.iter().zip(&run.mamori) {
-            tally.count(RUNS, format_args!("accounts at {}", profile.plugin.kind), 1);
-            tally.count_broker(history);
+            self.count(RUNS, format_args!("accounts at {}", profile.plugin.kind), 1);
+            self.count_broker(history);
         }
-        tally
     }
 
     fn count_common_faults(&mut self, history: &History) {

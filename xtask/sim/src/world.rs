@@ -8,19 +8,19 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::SignedDuration;
 use mamori::{Broker, Clock};
-use mamori_testkit::{Script, Switchboard};
+use mamori_testkit::{InProcessNetwork, Script};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use crate::PlantedBug;
+use crate::climate::Climate;
 use crate::dice::Dice;
-use crate::faults::Climate;
+use crate::disk::Disk;
 use crate::history::{At, Fault, History, Span};
-use crate::market::{self, Market, TrueTime};
-use crate::scenario::Scenario;
-use crate::store::Disk;
+use crate::market::{Market, TrueTime};
+use crate::scenario::{self, Scenario};
 
 /// Which of a scenario's two plays this is.
 pub enum Route {
@@ -92,7 +92,7 @@ pub struct World {
     pub time: TrueTime,
     began: Instant,
     pub markets: Vec<Market>,
-    pub network: Switchboard,
+    pub network: InProcessNetwork,
     pub machines: Vec<Machine>,
     pub disk: Disk,
     /// Cancelled when the bots have finished, and the faults are to end.
@@ -110,9 +110,9 @@ impl World {
         let time = TrueTime { clock: Clock::starting_at(start), start };
         let markets = (0..scenario.brokers.len()).map(|it| Market::open(&scenario, it, &time));
         let markets: Vec<_> = markets.collect::<Result<_>>()?;
-        let network = Switchboard::default();
+        let network = InProcessNetwork::default();
         for (broker, market) in markets.iter().enumerate() {
-            network.plug(&market::address(broker), market.simulation.clone());
+            network.plug(&scenario::address(broker), market.simulation.clone());
         }
         let machine = |_| Machine {
             clock: Clock::starting_at(start),

@@ -5,24 +5,16 @@ use std::time::Duration;
 use mamori_model::notice::Topic;
 use mamori_model::{CallError, ClientId, Decimal, Refusal};
 
-use super::exposure::{Estimate, Exit};
-use super::judge::{Step, Wait};
+use super::exposure::Estimate;
 use super::positions::Exposure;
 use super::record::{Marks, Record, Reply};
 use super::request::{JOURNAL_WAIT, Next, Read, Request, Stage, earliest};
+use super::steps::{Admission, Exit, Step, Wait};
 use super::wish::{covers, id_of_key, own_id};
 use super::{Claimed, Effect, OrderState, Orders, Serial, StoredOrder, Tick};
 
 /// Other daemons' changes wake no one here, so a wait on one of them looks again this often.
 const POLL: Duration = Duration::from_millis(50);
-
-/// How a new order goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Admission {
-    pub exit: Option<Exit>,
-    /// It may add exposure, so it goes only in time, journalled, and out of safe state.
-    pub adds: bool,
-}
 
 impl Orders {
     pub(super) fn decide(&mut self, request: &mut Request) -> Next {

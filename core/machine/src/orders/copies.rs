@@ -9,7 +9,7 @@ use super::deadlines::SILENCE;
 use super::ledger::Tag;
 use super::record::Record;
 use super::request::{Read, Request};
-use super::send::Tries;
+use super::steps::Tries;
 use super::wish::{is_cancelled_in_bulk, is_idempotent, same_holding};
 use super::{Orders, Serial, Tick};
 

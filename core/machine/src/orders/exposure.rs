@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use mamori_model::{Action, Decimal, Effect, Intent, OrderStatus, Side};
 
-use super::judge::Step;
 use super::ledger::Tag;
 use super::positions::{Closable, Exposure, Fill, Move};
 use super::record::{Record, Standing};
 use super::request::{Read, Request};
+use super::steps::{Exit, Step};
 use super::wish::same_holding;
 use super::{KnownBy, OrderState, Orders, Serial, Tick};
 
@@ -16,17 +16,6 @@ use super::{KnownBy, OrderState, Orders, Serial, Tick};
 const LONGEST_CHAIN: usize = 32;
 /// Any reading of positions shows what an order did longer ago than this.
 const LONG_AGO: Duration = Duration::from_secs(60);
-
-/// How sure it is that a request is an exit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Exit {
-    /// The wire or the book says so.
-    Plain,
-    /// The broker must make sure, by its reduce-only flag.
-    Flagged,
-    /// It passes only because it might be one, so a person is told.
-    Doubtful,
-}
 
 /// What a request is taken for before anything is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -28,6 +28,7 @@ mod search;
 mod seen;
 mod send;
 mod state;
+mod steps;
 mod stored;
 mod time;
 mod view;
@@ -40,7 +41,9 @@ use jiff::Timestamp;
 
 use self::deadlines::Chore;
 pub use self::debts::{Manual, ResolveError};
-pub use self::event::*;
+pub use self::event::{
+    Claimed, Effect, Event, Finding, Reading, RequestId, Searched, Send, Sent, Try, Write,
+};
 use self::ledger::Ledger;
 pub use self::ledger::Serial;
 use self::positions::Book;

@@ -3,10 +3,11 @@
 
 use mamori_model::{CallError, Outcome};
 
-use super::exposure::{Estimate, Exit};
+use super::exposure::Estimate;
 use super::positions::Exposure;
 use super::record::Record;
 use super::request::{Next, Request, Stage};
+use super::steps::Exit;
 use super::wish::own_id;
 use super::{Effect, OrderState, Orders, Send, Serial, Try};
 

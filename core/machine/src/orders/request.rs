@@ -9,10 +9,8 @@ use std::time::Duration;
 
 use mamori_model::{Accepted, Action, CallError, Fault, Hazard, Intent, Refusal};
 
-use super::admit::Admission;
 use super::deadlines::SILENCE;
-use super::exposure::Exit;
-use super::send::Tries;
+use super::steps::{Admission, Exit, Tries};
 use super::{Effect, Moment, Orders, RequestId, Serial, Tick, Write};
 use crate::queue::Priority;
 

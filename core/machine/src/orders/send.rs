@@ -2,31 +2,14 @@
 
 use mamori_model::{Action, Cause, Delivery, Fault, Refusal};
 
-use super::admit::Admission;
 use super::deadlines::SILENCE;
-use super::exposure::{Estimate, Exit};
+use super::exposure::Estimate;
 use super::record::{Record, Reply};
 use super::request::{Rejection, Request, Stage};
+use super::steps::{Admission, Exit, Tries};
 use super::wish::own_id;
 use super::{Effect, KnownBy, OrderState, Orders, Send, Sent, Serial, Tick, Try};
 use crate::queue::{Demand, Priority};
-
-/// One request's tries of a record.
-#[derive(Clone, Copy, Debug, PartialEq, Hash)]
-pub struct Tries {
-    pub order: Serial,
-    /// Whether the request made the record, or has joined it as a retry.
-    pub own: bool,
-    pub admission: Admission,
-    pub made: u32,
-    pub running: u32,
-    /// When the latest left the queue, and when the latest ended.
-    pub departed: Option<Tick>,
-    pub ended: Option<Tick>,
-    pub next_copy: Option<Tick>,
-    /// The broker has answered one of them with a success.
-    pub answered: bool,
-}
 
 impl Tries {
     fn new(order: Serial, own: bool, admission: Admission) -> Self {

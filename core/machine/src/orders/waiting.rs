@@ -6,7 +6,7 @@ use mamori_model::{Action, CallError, Cause, Outcome};
 
 use super::record::Record;
 use super::request::{Next, Request, Stage, earliest};
-use super::send::Tries;
+use super::steps::Tries;
 use super::{OrderState, Orders, Tick};
 
 /// The search gets at least this long, however late the reply was lost.

@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::history::{Action, Answer, At, Attempt, Span, Told};
 use crate::world::World;
-use crate::{daemon, market};
+use crate::{daemon, scenario};
 
 /// What a bot is about to ask, and how.
 #[derive(Clone)]
@@ -161,7 +161,7 @@ impl Client {
                 };
                 (self.world.markets[self.broker].profile.plugin.bot)(Line {
                     transport: Arc::new(wire),
-                    address: market::address(self.broker),
+                    address: scenario::address(self.broker),
                     clock: machine.clock.clone(),
                 })
             }

@@ -11,15 +11,13 @@ use mamori_testkit::Mishap;
 use super::Checker;
 use super::Limit::{self, *};
 use super::compare::OVERHEAD;
-use super::evidence::seconds;
+use super::evidence::{READ_TIMEOUT, seconds};
 use super::hold::LONGEST_HOLD;
 use crate::daemon::LATENCY;
 use crate::history::{Arrival, At, Attempt, Booked, Effort, Fault, Span, Told};
 
 /// The longest pause between two copies, which is no longer than between a bot's own tries.
 const RESEND_PAUSE: Duration = seconds(1);
-/// The longest that mamori waits for the answer to a read or a login.
-pub const READ_TIMEOUT: Duration = seconds(15);
 
 impl Checker<'_> {
     /// The reason why `ours` had not landed by `until`, or what mamori did that has none.

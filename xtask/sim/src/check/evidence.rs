@@ -209,7 +209,8 @@ impl History {
                 && it.span.from < sent
                 && (is_recent || it.is_unanswered())
         });
-        self.chat.iter().any(|(_, notice)| matches!(notice.topic, Topic::PassedInDoubt { .. }))
+        let mut topics = self.chat.iter().flat_map(|(_, notice)| notice.topic.unfolded());
+        topics.any(|topic| matches!(topic, Topic::PassedInDoubt { .. }))
             || self.may_be_forgotten(sent)
             || (sale_is_unshown
                 && profile.capabilities.nets_positions
@@ -217,3 +218,6 @@ impl History {
                 && !profile.caps_exits)
     }
 }
+
+/// The longest that mamori waits for the answer to a read or a login.
+pub const READ_TIMEOUT: Duration = seconds(15);

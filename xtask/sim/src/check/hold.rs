@@ -7,8 +7,7 @@ use mamori_testkit::Mishap;
 
 use super::Checker;
 use super::compare::OVERHEAD;
-use super::delay::READ_TIMEOUT;
-use super::evidence::seconds;
+use super::evidence::{READ_TIMEOUT, seconds};
 use crate::history::{Arrival, At, Booked, Effort, Fault, Span, Told};
 use crate::scenario::Goal;
 

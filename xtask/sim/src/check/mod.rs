@@ -6,6 +6,7 @@ mod alerts;
 mod compare;
 mod delay;
 mod evidence;
+mod green;
 mod hold;
 mod once;
 mod safety;
@@ -13,24 +14,10 @@ mod truth;
 
 use std::fmt;
 
-pub use self::safety::is_out_of_safe_state;
-use crate::Tally;
 use crate::history::{At, Effort, History};
 use crate::run::Run;
 use crate::scenario::{Habits, Profile, Scenario};
-
-/// A broken promise.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Violation {
-    /// The seed of its run.
-    pub seed: u64,
-    /// The promise's number, from 1 to 8.
-    pub promise: u8,
-    /// When, from the start of the play through mamori.
-    pub at: At,
-    /// What happened, and at which broker.
-    pub what: String,
-}
+use crate::{Tally, Violation};
 
 impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -90,6 +77,7 @@ pub fn judge(run: &Run) -> Tally {
         checker.the_daemon_stays_up();
         checker.never_worse_than_direct();
     }
+    tally.count_run(run);
     tally
 }
 

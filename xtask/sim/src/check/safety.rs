@@ -9,7 +9,9 @@ use mamori_testkit::{Mishap, Target};
 use super::Checker;
 use super::Limit::*;
 use super::evidence::seconds;
-use crate::history::{Action, At, Attempt, Booked, Fault, History, Span, Told};
+use crate::history::{
+    Action, At, Attempt, Booked, Fault, History, Span, Told, is_out_of_safe_state,
+};
 
 /// With no bot's help, an outage is known after the minute's check and five probes that time out.
 const NOTICED_WITHIN: Duration = seconds(150);
@@ -71,11 +73,6 @@ impl Checker<'_> {
             self.broken(7, history.end, "the job of every minute has stopped running");
         }
     }
-}
-
-/// Whether an entry was refused for another order's sake, which is judged after safe state.
-pub fn is_out_of_safe_state(refusal: &str) -> bool {
-    refusal.contains("once_per_day") || refusal.contains("unsettled")
 }
 
 impl History {

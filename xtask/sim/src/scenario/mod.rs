@@ -10,7 +10,7 @@ use anyhow::Result;
 use mamori::Decimal;
 
 pub use self::habits::{ClientIds, Habits, Retry};
-pub use self::profile::Profile;
+pub use self::profile::{Profile, address, paused_runtime};
 pub use self::wishes::{Goal, Wish, Writer};
 use crate::dice::Dice;
 

@@ -6,8 +6,6 @@ use anyhow::{Result, anyhow, ensure};
 use mamori::{Capabilities, ClientId, Clock, Context, Decimal, DropIn, Effect, OrderRequest, Side};
 use mamori_testkit::{Abilities, Line, SimulatorPlugin};
 
-use crate::market::address;
-
 pub struct Profile {
     pub plugin: &'static SimulatorPlugin,
     pub capabilities: Capabilities,
@@ -28,7 +26,7 @@ impl Profile {
     pub fn all() -> Result<&'static [Self]> {
         static ALL: OnceLock<Result<Vec<Profile>>> = OnceLock::new();
         let all = ALL.get_or_init(|| {
-            let runtime = crate::run::paused_runtime()?;
+            let runtime = paused_runtime()?;
             let plugins = SimulatorPlugin::all().into_iter();
             plugins.map(|plugin| runtime.block_on(Self::of(plugin))).collect()
         });
@@ -80,4 +78,13 @@ impl Profile {
             Side::Sell => self.refuses_repeated_exit,
         }
     }
+}
+
+/// Nothing listens here: every call goes straight to the simulator.
+pub fn address(broker: usize) -> String {
+    format!("127.0.0.1:{}", broker + 1)
+}
+
+pub fn paused_runtime() -> Result<tokio::runtime::Runtime> {
+    Ok(tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?)
 }

@@ -3,11 +3,11 @@
 use mamori_model::{Action, CallError, Refusal};
 
 use super::{Step, Wait, is_listed_for};
-use crate::orders::admit::Admission;
 use crate::orders::deadlines::Owing;
 use crate::orders::record::{Record, Reply, Standing};
 use crate::orders::request::Request;
 use crate::orders::retries::First;
+use crate::orders::steps::Admission;
 use crate::orders::{Orders, Serial, Tick};
 
 /// The most records in memory. Beyond it entries are refused, and exits still go.

@@ -5,14 +5,14 @@ use std::time::Duration;
 use mamori_model::{Action, ClientId, Effect, Refusal};
 
 use super::{Step, Wait, is_listed_for};
-use crate::orders::admit::Admission;
 use crate::orders::deadlines::{Owing, SILENCE};
-use crate::orders::exposure::{Exit, legs};
+use crate::orders::exposure::legs;
 use crate::orders::ledger::Tag;
 use crate::orders::positions::LAG;
 use crate::orders::record::{Record, Reply, Standing};
 use crate::orders::request::{Read, Request};
 use crate::orders::retries::First;
+use crate::orders::steps::{Admission, Exit};
 use crate::orders::wish::{is_idempotent, same_side, same_wish};
 use crate::orders::{OrderState, Orders, Serial};
 

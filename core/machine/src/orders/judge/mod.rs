@@ -6,46 +6,19 @@ mod exit;
 
 use mamori_model::{Action, CallError, Cause, Refusal};
 
-use super::admit::Admission;
 use super::deadlines::SILENCE;
-use super::exposure::{Estimate, Exit};
+use super::exposure::Estimate;
 use super::ledger::Tag;
 use super::positions::Exposure;
 use super::record::{Record, Reply, Standing};
 use super::request::{JOURNAL_WAIT, Read, Request};
 use super::retries::First;
+use super::steps::{Exit, Step, Wait};
 use super::wish::{is_idempotent, is_identical_but_for_id};
 use super::{ASLEEP, KnownBy, OrderState, Orders, Serial, Tick};
 
 /// The most resting opposite orders that are read back for one retry.
 const MOST_OPPOSING: usize = 4;
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Step {
-    /// It is a new order.
-    Admit(Admission),
-    /// It goes as a copy of this pending record.
-    Join(Serial),
-    /// It gets this record's outcome.
-    Replay(Serial),
-    Fail(CallError),
-    /// It waits for news of a record, which is searched for meanwhile.
-    Await(Wait),
-    /// It waits for a read that is under way, or for this time.
-    Pause(Option<Tick>),
-    ReadPositions,
-    Load,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Wait {
-    pub on: Serial,
-    /// When it gets `error`. An exit that is held waits for as long as its caller does.
-    pub give_up: Option<Tick>,
-    pub error: CallError,
-    /// When time alone may change the judgement.
-    pub recheck: Option<Tick>,
-}
 
 impl Wait {
     fn unknown(on: Serial, record: &Record) -> Self {

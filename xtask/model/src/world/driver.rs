@@ -9,12 +9,12 @@ use mamori_machine::orders::{
 use mamori_machine::queue::Priority;
 use mamori_model::{ClientId, Coverage, Fault, Hazard, Lost, Refusal};
 
+use super::properties::Property;
+use super::{Run, World};
 use crate::broker::{Fate, Reply, Ticket, acknowledgement};
-use crate::properties::Property;
 use crate::scenario::{Outage, Scenario};
 use crate::time::{MARGIN, Millis, SEND_WITHIN, SILENCE, moment};
 use crate::trace::{describe_effect, describe_event};
-use crate::world::{Run, World};
 
 /// How long a slow read takes, and how soon an idle daemon reads the other's changes.
 pub const SECOND: Millis = 1_000;

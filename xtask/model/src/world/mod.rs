@@ -4,15 +4,23 @@
 //! due. A bot acts, a resting order fills, or a crash or an outage strikes, after any *eventful*
 //! step: one that is more than a fruitless search or a poll.
 
+mod bots;
+mod driver;
+mod journal;
+pub mod limits;
+pub mod properties;
+mod request;
+pub mod table;
+
 use std::sync::Arc;
 
 use mamori_machine::orders::{Event, Tick};
 
-use crate::bots::Request;
+use self::driver::{Daemon, Job, Task};
+use self::limits::Notices;
+use self::properties::Property;
+use self::request::Request;
 use crate::broker::{Broker, Fate};
-use crate::driver::{Daemon, Job, Task};
-use crate::limits::Notices;
-use crate::properties::Property;
 use crate::scenario::{Outage, Scenario};
 use crate::store::Store;
 use crate::time::{Millis, millis};

@@ -3,12 +3,12 @@
 use mamori_machine::orders::Send;
 use mamori_model::{Accepted, Outcome, Side};
 
-use crate::bots::has;
+use super::limits::{Limit, Notice};
+use super::request::has;
+use super::{Run, World};
 use crate::broker::Order;
-use crate::limits::{Limit, Notice};
 use crate::scenario::Outage;
 use crate::time::{JOURNAL_WAIT, LONGEST_HOLD, Millis};
-use crate::world::{Run, World};
 
 /// How long a caller waits at most: the hold, and then tries and searches of its own.
 const LONGEST_WAIT: Millis = LONGEST_HOLD + 30_000;

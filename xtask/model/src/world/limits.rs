@@ -4,11 +4,11 @@
 use mamori_model::Side;
 use mamori_model::notice::{Resolution, Topic};
 
-use crate::bots::{Request, has};
+use super::Run;
+use super::request::{Request, has};
 use crate::broker::Fate;
 use crate::scenario::Outage;
 use crate::time::{LISTING_LAG, LONGEST_HOLD, Millis, REPLAY_FOR, SEEN_GRACE, SILENCE};
-use crate::world::Run;
 
 /// How soon a person must be told.
 const TOLD_WITHIN: Millis = 40_000;

@@ -5,30 +5,11 @@ use mamori_model::{Accepted, CallError, Outcome};
 
 use self::Gets::*;
 use self::Standing::*;
-use crate::bots::has;
-use crate::limits::Limit;
+use super::limits::Limit;
+use super::request::{First, Standing, has};
+use super::{Run, World};
 use crate::scenario::Scenario;
 use crate::time::LAPSE_AFTER;
-use crate::world::{Run, World};
-
-/// Where the first order stands at the broker when its retry is made.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Standing {
-    UnknownAndSafe,
-    UnknownOtherwise,
-    Filled,
-    WorkingOnSameTerms,
-    WorkingOnOtherTerms,
-    EndedPartlyFilled,
-    EndedUnfilled,
-    Lapsed,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct First {
-    standing: Standing,
-    same_wish: bool,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Gets {

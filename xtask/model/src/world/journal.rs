@@ -5,8 +5,8 @@ use std::sync::Arc;
 use mamori_machine::orders::{Claimed, Event, RequestId, StoredOrder};
 use mamori_model::{Hazard, Refusal};
 
-use crate::driver::{Job, SECOND};
-use crate::world::Run;
+use super::Run;
+use super::driver::{Job, SECOND};
 
 impl Run<'_> {
     pub fn claim(
