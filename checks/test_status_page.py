@@ -1,20 +1,31 @@
-"""The status page in real Chromium, against the real binary."""
+"""The status page in real Chromium, against the real binary.
 
+Each test runs at a phone's width, and `assert_fits` looks again at other widths.
+"""
+
+import json
 import os
 import re
 import shutil
 import subprocess
 import sys
+from datetime import datetime, timedelta
 from urllib.error import HTTPError
 
 import pytest
 import requests
 from playwright.sync_api import expect, sync_playwright
 
-from conftest import ROOT, call, wait_until
+from conftest import MAMORI, ROOT, wait_until
 
 HOSTILE = """<img src=x onerror="document.title='owned'"></p><b>&amp;"""
 BUY = {"symbol": "AAPL", "side": "buy", "effect": "open", "quantity": "10", "type": "market"}
+SELL = BUY | {"side": "sell", "effect": "close"}
+STOP = SELL | {"type": "stop", "stop_price": "90"}
+GREEN = "Nothing needs you"
+PHONE = {"width": 360, "height": 740}
+# It fails if a file called `broken` exists.
+JOB = "import os; print(os.listdir().count('broken'), 'broken'); exit(os.path.exists('broken') * 3)"
 TABLES = f"""
 timezone = "Asia/Tokyo"
 [retry]
@@ -24,9 +35,26 @@ deadline = "1s"
 [breaker]
 probe_every = "1s"
 [jobs.trade]
-command = ['{sys.executable}', '-c', 'pass']
+command = ['{sys.executable}', '-c', "{JOB}"]
 cron = "0 9 1 1 *"
 """
+# The texts on the page whose boxes run into one another, or out of the strip's axis.
+COLLISIONS = """() => {
+  const boxes = [], range = new Range();
+  const texts = document.createTreeWalker(document.querySelector('#page'), NodeFilter.SHOW_TEXT);
+  while (texts.nextNode()) {
+    const node = texts.currentNode;
+    if (!node.data.trim() || node.parentElement.closest('.name')) continue;
+    range.selectNode(node);
+    for (const box of range.getClientRects()) boxes.push({node, box});
+  }
+  const meet = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
+    && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 6;
+  const axis = document.querySelector('.axis')?.getBoundingClientRect();
+  const isCut = ({node, box}) => node.parentElement.closest('.axis') && box.left < axis.left - 1;
+  const collides = a => boxes.some(b => a.node !== b.node && meet(a.box, b.box));
+  return boxes.filter(a => collides(a) || isCut(a)).map(a => a.node.data);
+}"""
 
 expect.set_options(timeout=20_000)
 
@@ -43,11 +71,12 @@ def browser():
 def page(browser):
     """A page that must end with no script error and no breach of its content policy."""
     errors = []
-    with browser.new_context(timezone_id="America/New_York") as context:
+    with browser.new_context(timezone_id="America/New_York", viewport=PHONE) as context:
         page = context.new_page()
         page.on("pageerror", lambda error: errors.append(error))
         page.on("console", lambda line: "Policy" in line.text and errors.append(line.text))
         yield page
+        page.unroute_all(behavior="ignoreErrors")
     assert errors == []
 
 
@@ -68,18 +97,50 @@ def log_in(page, daemon):
     return link
 
 
-def lose_an_order(broker, daemon, service="bot"):
-    broker.inject("reset", on="writes")
+def send(daemon, order, key, service="bot", timeout=30):
     token = (daemon.folder / "state/token").read_text().strip()
-    headers = {"Authorization": f"Bearer {token}", "Idempotency-Key": "lost"}
-    url = f"{daemon.api_url}/v1/brokers/sim/orders"
-    with pytest.raises(HTTPError, match="500"):
-        call("POST", url, BUY, headers | {"X-Mamori-Service": service})
+    headers = {"Authorization": f"Bearer {token}", "Idempotency-Key": key}
+    return requests.post(
+        f"{daemon.api_url}/v1/brokers/sim/orders",
+        json=order,
+        headers=headers | {"X-Mamori-Service": service},
+        timeout=timeout,
+    )
+
+
+def lose_an_order(broker, daemon, order=BUY, service="bot"):
+    broker.inject("reset", on="writes")
+    assert send(daemon, order, "lost", service).status_code == 500
     broker.clear()
+
+
+def mamori(daemon, *arguments):
+    command = [MAMORI, "--config", daemon.config, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
 def press(scope, name):
     scope.get_by_role("button", name=name, exact=True).click()
+
+
+def confirm(scope, name):
+    """Presses a button, and then the one of the same name in its dialog."""
+    press(scope, name)
+    press(getattr(scope, "page", scope).get_by_role("dialog"), name)
+
+
+def assert_fits(page):
+    for width in [1100, 320, 360]:
+        page.set_viewport_size(PHONE | {"width": width})
+        assert page.locator("html").evaluate("html => html.scrollWidth") <= width
+        assert page.evaluate(COLLISIONS) == [], width
+    assert "`" not in page.locator("body").inner_text()
+
+
+def assert_not_green(page, title):
+    expect(page.locator(".headline")).to_contain_text(title)
+    expect(page.locator(".headline.good")).to_have_count(0)
+    assert_fits(page)
 
 
 def test_the_scripts_pass_the_linter_and_the_type_checker():
@@ -101,39 +162,138 @@ def test_a_link_logs_one_browser_in_and_leaves_no_secret_behind(browser, page, d
 
     link = log_in(page, daemon)
     page.reload()
-    expect(page.locator("h1")).to_have_text("Every broker can trade")
+    expect(page.locator("h1")).to_have_text(GREEN)
     expect(page.locator("#jobs")).to_contain_text("1 Jan 09:00")
     assert page.url == f"{daemon.api_url}/"
     assert all(url.startswith(daemon.api_url) for url in fetched)
     kept = page.context.storage_state()
     assert kept["cookies"] == []
     assert (daemon.folder / "state/token").read_text().strip() not in str(kept)
+    assert page.evaluate("localStorage.session") not in (
+        (daemon.folder / "state/logins.json").read_text()
+    )
 
     with browser.new_context() as stranger:
         second = stranger.new_page()
         second.goto(link)
-        expect(second.locator("h1")).to_have_text("Log in")
+        expect(second.locator("h1")).to_have_text("This link is used up or too old")
+        assert_fits(second)
+
+
+def test_a_login_outlasts_a_restart_and_so_does_its_revocation(page, daemon):
+    log_in(page, daemon)
+    daemon.kill()
+    expect(page.locator("h1")).to_have_text("mamori is not answering")
+    expect(page.locator("main")).to_have_attribute("inert", "")
+    daemon.start()
+    expect(page.locator("h1")).to_have_text(GREEN)
+
+    log_in(page, daemon)
+    expect(page).to_have_url(f"{daemon.api_url}/")
+    [login] = json.loads(mamori(daemon, "logins", "--json"))
+    mamori(daemon, "logins", "revoke", login["id"])
+    daemon.kill()
+    daemon.start()
+    expect(page.locator("h1")).to_have_text("This login has expired or was revoked")
+    expect(page.locator("main")).to_have_count(0)
+
+    log_in(page, daemon)
+    confirm(page, "Log out")
+    expect(page.locator("h1")).to_have_text("Log in")
+    assert "No browser" in mamori(daemon, "logins")
+
+
+@pytest.mark.parametrize("keeps_host", [True, False], ids=["host kept", "host replaced"])
+def test_a_phone_reaches_it_at_public_url(page, broker, run_mamori, keeps_host):
+    public = "https://pc.invalid"
+    daemon = run_mamori(broker, tables=f'public_url = "{public}/"')
+
+    # Stands in for a proxy that ends TLS, so the browser itself connects to nothing.
+    def forward(route):
+        request = route.request
+        headers = request.all_headers() | {"origin": public}
+        headers["host"] = "pc.invalid" if keeps_host else daemon.api_url.removeprefix("http://")
+        url = request.url.replace(public, daemon.api_url)
+        reply = requests.request(request.method, url, headers=headers, data=request.post_data)
+        route.fulfill(status=reply.status_code, headers=dict(reply.headers), body=reply.content)
+
+    page.route(f"{public}/**", forward)
+    [link] = re.findall(rf"{public}/#\w+", mamori(daemon, "status"))
+    page.goto(link)
+    confirm(page.locator("#brokers"), "Halt")
+    expect(page.locator("h1")).to_have_text("“sim” is halted")
+    assert daemon.status()["halted"]
+
+    # A notice links to a section.
+    page.goto("about:blank")
+    page.goto(f"{public}/#notifiers")
+    expect(page.locator("#notifiers")).to_be_in_viewport()
+    assert requests.get(f"{daemon.url}/v2/clock", headers={"Host": "pc.invalid"}).status_code == 403
 
 
 def test_halt_and_resume(page, broker, daemon):
     log_in(page, daemon)
-    press(page, "Halt")
+    brokers = page.locator("#brokers")
+    press(brokers, "Halt")
     press(page.get_by_role("dialog"), "Close")
     assert not daemon.status()["halted"]
 
-    press(page, "Halt")
+    press(brokers, "Halt")
     page.get_by_label("Reason").fill("earnings tonight")
     press(page.get_by_role("dialog"), "Halt")
-    expect(page.locator("h1")).to_have_text("Entries are paused at “sim”")
-    expect(page.locator("#brokers")).to_contain_text("earnings tonight")
-    with pytest.raises(HTTPError, match="403"):
-        daemon.api("POST", "/v1/brokers/sim/orders", BUY, "one")
+    assert_not_green(page, "“sim” is halted")
+    expect(brokers).to_contain_text("earnings tonight")
+    assert send(daemon, BUY, "one").status_code == 403
+    assert "“sim” is halted" in mamori(daemon, "status")
 
-    press(page, "Resume")
-    press(page.get_by_role("dialog"), "Resume")
-    expect(page.locator("h1")).to_have_text("Every broker can trade")
-    daemon.api("POST", "/v1/brokers/sim/orders", BUY, "two")
+    confirm(brokers, "Resume")
+    expect(page.locator("h1")).to_have_text(GREEN)
+    assert send(daemon, BUY, "two").ok
     assert broker.counts()["writes"] == 1
+
+
+def test_one_service_is_halted_and_the_others_trade(page, broker, daemon):
+    assert send(daemon, BUY, "first", service="trend").ok
+    log_in(page, daemon)
+    row = page.locator("#services li", has_text=re.compile("^trend"))
+    expect(row).to_contain_text(re.compile(r"Last call \d+ s ago.*entries 1,"))
+    confirm(row, "Halt")
+    assert_not_green(page, "“trend” is halted")
+    assert send(daemon, BUY, "second", service="trend").status_code == 403
+    assert send(daemon, BUY, "third", service="swing").ok
+
+    confirm(row, "Resume")
+    expect(page.locator("h1")).to_have_text(GREEN)
+    assert send(daemon, BUY, "fourth", service="trend").ok
+    assert broker.position("AAPL") == 30
+
+
+def test_halt_all_keeps_earlier_reasons_and_says_what_it_did_not_stop(page, broker, run_mamori):
+    others = f'[brokers.jp]\n{broker.config}\n[brokers.fx]\nmode = "observe"\n{broker.config}'
+    daemon = run_mamori(broker, tables=others)
+    daemon.api("POST", "/v1/halt", {"broker": "jp", "reason": "earnings tonight"})
+    log_in(page, daemon)
+    observed = page.locator("#brokers li", has_text="Observing only")
+    expect(observed.get_by_role("button")).to_have_count(0)
+
+    press(page, "Halt all")
+    dialog = page.get_by_role("dialog")
+    expect(dialog.locator("h2")).to_have_text("Halt “jp”, “sim”?")
+    expect(dialog).to_contain_text("This stops nothing at “fx”")
+    dialog.get_by_label("Reason").fill("a\tb")
+    press(dialog, "Halt")
+    expect(dialog.get_by_role("alert")).to_contain_text("Nothing was halted.")
+    page.route("**/v1/halt", lambda route: route.fulfill(status=502, body="Bad Gateway"), times=1)
+    dialog.get_by_label("Reason").fill("going to sleep")
+    press(dialog, "Halt")
+    expect(dialog.get_by_role("alert")).to_contain_text("may not have been done")
+    assert not daemon.status()["halted"]
+
+    press(dialog, "Halt")
+    expect(page.locator("#brokers li", has_text=re.compile("^sim"))).to_contain_text("to sleep")
+    expect(page.locator("#brokers li", has_text=re.compile("^jp"))).to_contain_text("earnings")
+    expect(page.locator(".headline")).not_to_contain_text("fx")
+    assert_fits(page)
 
 
 @pytest.mark.parametrize(
@@ -145,8 +305,8 @@ def test_an_unknown_order_comes_first_and_is_resolved(
 ):
     log_in(page, daemon)
     lose_an_order(broker, daemon)
-    expect(page.locator("h1")).to_have_text("1 order has an unknown outcome")
-    expect(page.locator("section:visible").first).to_contain_text("Buy 10 AAPL")
+    expect(page.locator("h1")).to_have_text("1 order at “sim” may or may not have gone through")
+    expect(page.locator("section:visible").first).to_contain_text("Buy 10 AAPL, market")
 
     press(page, "Resolve")
     dialog = page.get_by_role("dialog")
@@ -163,38 +323,143 @@ def test_an_unknown_order_comes_first_and_is_resolved(
     assert broker.orders() == []
 
 
+def test_an_unresolved_write_has_all_that_it_takes_to_find_it_at_the_broker(page, broker, daemon):
+    broker.seed("AAPL", 30)
+    daemon.api("GET", "/v1/brokers/sim/positions")
+    moved = send(daemon, STOP, "moved").json()["id"]
+    cancelled = send(daemon, SELL | {"type": "limit", "limit_price": "900"}, "gone").json()["id"]
+    keys = {"APCA-API-KEY-ID": broker.settings["key"]}
+    keys["APCA-API-SECRET-KEY"] = broker.settings["secret"]
+    notional = {"symbol": "SPY", "notional": "250", "side": "buy", "type": "market"}
+
+    broker.inject("reset")
+    orders = f"{daemon.url}/v2/orders"
+    requests.post(orders, json=notional | {"time_in_force": "day"}, headers=keys)
+    requests.patch(f"{orders}/{moved}", json={"stop_price": "95"}, headers=keys)
+    requests.delete(f"{orders}/{cancelled}", headers=keys)
+    send(daemon, STOP | {"quantity": "7", "limit_price": "89"}, "stop")
+    log_in(page, daemon)
+    for title, detail in [
+        ("Buy $250 SPY, market", "Client id"),
+        (f"Amend order {moved}: stop 95", "That order: Sell 10 AAPL, stop 90"),
+        (f"Cancel order {cancelled}", "That order: Sell 10 AAPL, limit 900"),
+        ("Sell 7 AAPL, stop 90, limit 89", "sim · bot · exit"),
+    ]:
+        expect(page.locator("#unresolved li", has_text=title)).to_contain_text(detail)
+    assert_fits(page)
+
+
+def test_it_is_not_green_above_a_stop_that_was_never_found(page, broker, run_mamori):
+    broker.seed("AAPL", 10)
+    lapse = 'orders.lapse_after = "1s"\norders.listing_lag = "1s"'
+    daemon = run_mamori(broker, f'rate_limit = "off"\n{lapse}', TABLES)
+    lose_an_order(broker, daemon, STOP)
+    log_in(page, daemon)
+    expect(page.locator("h1")).to_have_text("1 order could not be found at “sim”")
+    expect(page.locator(".headline.bad")).to_contain_text("may be unprotected")
+    expect(page.locator("#unresolved")).to_contain_text("Sell 10 AAPL, stop 90")
+    expect(page.locator("#positions")).to_contain_text("no stop at the broker")
+    assert_fits(page)
+
+
+def test_it_is_not_green_while_every_order_fails_and_says_why_each_did(page, broker, daemon):
+    daemon.api("POST", "/v1/halt", {"reason": "earnings tonight"})
+    assert send(daemon, BUY | {"quantity": "77"}, "halted").status_code == 403
+    daemon.api("POST", "/v1/resume")
+    broker.inject("rejection", on="writes")
+    rejections = [send(daemon, BUY, f"rejected-{n}") for n in range(3)]
+    broker.clear()
+    log_in(page, daemon)
+    assert_not_green(page, "Orders from “bot” keep failing at “sim”")
+    their_words = rejections[0].json()["detail"].split(": ", 1)[1]
+    expect(page.locator("#orders li", has_text=their_words)).to_have_count(3)
+
+    for n in range(8):
+        assert send(daemon, BUY, f"accepted-{n}").ok
+    expect(page.locator("h1")).to_have_text(GREEN)
+    refused = page.locator("#orders li", has_text="Buy 77 AAPL")
+    expect(refused).to_have_count(0)
+    press(page, "Only refused or failed")
+    expect(refused).to_contain_text("halted by hand (earnings tonight)")
+    expect(page.locator("#orders li")).to_have_count(4)
+    assert_fits(page)
+
+
+def test_a_failed_exit_needs_a_person_until_its_position_is_closed(page, broker, daemon):
+    broker.seed("AAPL", 10)
+    daemon.api("GET", "/v1/brokers/sim/positions")
+    broker.inject("rejection", on="writes", times=1)
+    assert send(daemon, SELL, "rejected").status_code == 422
+    daemon.restart()
+    log_in(page, daemon)
+    assert_not_green(page, "An exit failed at “sim”: AAPL")
+
+    assert send(daemon, SELL, "accepted").ok
+    expect(page.locator("h1")).to_have_text(GREEN)
+    assert broker.position("AAPL") == 0
+
+
+def test_positions_show_their_stops(page, broker, run_mamori):
+    for symbol, quantity in [("AAPL", 10), ("SPY", 20), ("MSFT", -5)]:
+        broker.seed(symbol, quantity)
+    daemon = run_mamori(broker, 'rate_limit = "off"', TABLES)
+    assert send(daemon, STOP, "whole").ok
+    assert send(daemon, STOP | {"symbol": "SPY"}, "half").ok
+    log_in(page, daemon)
+    expect(page.locator(".position")).to_have_text(
+        [
+            "MSFT short 5no stop at the broker",
+            "SPY long 20stop at 90 for only 10 of 20",
+            "AAPL long 10stop at 90",
+        ]
+    )
+    expect(page.locator("#positions")).to_contain_text(re.compile(r"as of \d\d:\d\d"))
+    assert_fits(page)
+
+
 def test_an_owed_order_says_whom_it_blocks_and_is_released(page, broker, daemon):
-    token = (daemon.folder / "state/token").read_text().strip()
-
-    def buy(key, quantity, timeout=30):
-        headers = {"Authorization": f"Bearer {token}", "Idempotency-Key": key}
-        return requests.post(
-            f"{daemon.api_url}/v1/brokers/sim/orders",
-            json=BUY | {"quantity": quantity},
-            headers=headers | {"X-Mamori-Service": "trend"},
-            timeout=timeout,
-        )
-
+    more = BUY | {"quantity": "5"}
     broker.inject({"slow": "900ms"}, on="writes", times=1)
     with pytest.raises(requests.ReadTimeout):
-        buy("missed", "10", timeout=0.4)
-    page.set_viewport_size({"width": 320, "height": 640})
+        send(daemon, BUY, "missed", "trend", timeout=0.4)
     log_in(page, daemon)
-    expect(page.locator("h1")).to_have_text("1 order is blocking entries", timeout=60_000)
-    expect(page.locator(".headline.good")).to_have_count(0)
+    blocked = "Entries at “sim” are blocked by 1 order"
+    expect(page.locator("h1")).to_have_text(blocked, timeout=60_000)
+    assert_not_green(page, blocked)
     row = page.locator("#unresolved li")
-    expect(row).to_contain_text(re.compile(r"from “trend” and unnamed callers until .*\d\d:\d\d"))
+    expect(row).to_contain_text(re.compile(r"from “trend” and unnamed bots until .*\d\d:\d\d"))
     expect(row.get_by_role("button")).to_have_text(["Release"])
-    assert page.locator("html").evaluate("html => html.scrollWidth") <= 320
 
     press(row, "Release")
     press(page.get_by_role("dialog"), "Close")
-    assert buy("more", "5").status_code == 403
-    press(row, "Release")
-    press(page.get_by_role("dialog"), "Release")
-    expect(page.locator(".headline.good")).to_contain_text("Nothing needs you")
-    assert buy("more", "5").ok
+    assert send(daemon, more, "more", "trend").status_code == 403
+    expect(page.locator("#orders")).to_contain_text("could have doubled an earlier order")
+    confirm(row, "Release")
+    expect(page.locator(".headline.good")).to_contain_text(GREEN)
+    assert send(daemon, more, "more", "trend").ok
     assert broker.position("AAPL") == 15
+
+
+def test_it_says_why_an_earlier_run_of_a_job_failed(page, daemon):
+    def run():
+        daemon.api("POST", "/v1/jobs/trade/run?wait=true")
+
+    (daemon.folder / "broken").touch()
+    run()
+    log_in(page, daemon)
+    assert_not_green(page, "The last run of “trade” went wrong")
+
+    (daemon.folder / "broken").unlink()
+    for _ in range(6):
+        run()
+    expect(page.locator("h1")).to_have_text(GREEN)
+    press(page, "Runs")
+    expect(page.locator(".runs")).to_contain_text("and 1 more that succeeded")
+    failed = page.locator(".runs li", has_text="failed")
+    expect(failed).to_contain_text("exit code 3")
+    assert_fits(page)
+    press(failed, "Output")
+    expect(page.get_by_role("dialog").locator("pre")).to_have_text("1 broken")
 
 
 def test_hostile_text_stays_text_and_fits_a_phone(page, broker, daemon):
@@ -208,18 +473,15 @@ def test_hostile_text_stays_text_and_fits_a_phone(page, broker, daemon):
         route.fulfill(json=status)
 
     page.route("**/v1/status", rename_the_job)
-    page.set_viewport_size({"width": 320, "height": 640})
     log_in(page, daemon)
-    for section in ["#unresolved", "#brokers", "#incidents", "#jobs"]:
+    for section in ["#unresolved", "#brokers", "#services", "#orders", "#incidents", "#jobs"]:
         expect(page.locator(section)).to_contain_text(HOSTILE)
     expect(page.locator("main img, main b")).to_have_count(0)
     assert "owned" not in page.title()
-    assert page.locator("html").evaluate("html => html.scrollWidth") <= 320
-    page.unroute_all(behavior="wait")
+    assert_fits(page)
 
 
-def test_it_follows_an_outage_and_never_passes_old_news_for_new(page, broker, daemon):
-    log_in(page, daemon)
+def break_quotes(broker, daemon):
     broker.inject({"server-error": 503}, on="quotes")
 
     def is_blocked():
@@ -228,30 +490,76 @@ def test_it_follows_an_outage_and_never_passes_old_news_for_new(page, broker, da
         return daemon.status()["entries"] == "blocked"
 
     wait_until(is_blocked, "the breaker to open")
-    expect(page.locator("#brokers")).to_contain_text("Entries paused")
+
+
+def test_it_follows_an_outage_and_counts_it_against_the_uptime(page, broker, daemon):
+    log_in(page, daemon)
+    break_quotes(broker, daemon)
+    assert_not_green(page, "Entries are paused at “sim”")
+    expect(page.locator(".headline")).to_contain_text("Cause: server error")
     expect(page.locator("#incidents")).to_contain_text("sim · Server error")
+    wait_until(lambda: daemon.api("GET", "/v1/uptime")["sim"]["down_seconds"], "a second of it")
     broker.clear()
-    expect(page.locator("#brokers")).to_contain_text("Can trade")
+    expect(page.locator("h1")).to_have_text(GREEN)
 
-    daemon.kill()
-    expect(page.locator("h1")).to_have_text("mamori is not answering")
-    expect(page.locator("main")).to_have_attribute("inert", "")
-    daemon.start()
-    expect(page.locator("h1")).to_have_text("Log in")
+    daemon.restart()
+    page.reload()
+    uptime = r"Last 30 days: up \d\d?(\.\d+)?% of the .* Down for \d+ s in 1 incident\."
+    expect(page.locator("#brokers")).to_contain_text(re.compile(uptime))
 
 
-def test_it_speaks_the_configured_language_until_asked_for_the_other(page, broker, run_mamori):
-    log_in(page, run_mamori(broker, tables='language = "ja"'))
-    expect(page.locator("h1")).to_have_text("すべての証券会社で取引できます")
+def test_newer_incidents_do_not_hide_one_that_lasts(page, broker, daemon):
+    break_quotes(broker, daemon)
+    [lasting] = daemon.api("GET", "/v1/incidents")
+    began = datetime.fromisoformat(lasting["started_at"])
+    times = {"started_at": lasting["started_at"], "ended_at": began.isoformat()}
+    blip = lasting | times | {"down_seconds": 115, "brokers": ["other"]}
+    # A day of blips fills the whole answer.
+    blips = [blip | {"id": f"blip-{n}"} for n in range(200)]
+    page.route("**/v1/incidents?limit=200", lambda route: route.fulfill(json=blips))
+    log_in(page, daemon)
+    rows = page.locator("#incidents li")
+    expect(rows.first).to_contain_text(re.compile("sim · Server error.* so far"))
+    expect(rows.nth(1)).to_contain_text("lasted 1 min 55 s")
+    for meaning in ["working", "outage", "brief failure", "maintenance", "not running"]:
+        expect(page.locator(".legend")).to_contain_text(meaning)
+    press(page, "Show 195 more")
+    expect(rows).to_have_count(201)
+
+
+def test_no_label_of_the_timeline_runs_into_another_at_any_hour(page, daemon):
+    status = daemon.api("GET", "/v1/status")
+    status["brokers"] = {"a-broker-with-a-long-name": status["brokers"]["sim"]}
+    page.route("**/v1/status", lambda route: route.fulfill(json=status))
+    log_in(page, daemon)
+    page.set_viewport_size(PHONE | {"width": 320})
+    for half_hours in range(12):
+        tokyo = datetime(2027, 1, 4) + timedelta(minutes=30 * half_hours)
+        status["now"] = f"{tokyo.isoformat()}+09:00"
+        page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+        expect(page.locator("header")).to_contain_text(f"{tokyo:%H:%M}")
+        assert page.evaluate(COLLISIONS) == []
+
+
+def test_it_is_all_in_japanese_until_asked_for_english(page, broker, run_mamori):
+    broker.seed("AAPL", 10)
+    daemon = run_mamori(broker, 'rate_limit = "off"', f'language = "ja"\n{TABLES}')
+    (daemon.folder / "broken").touch()
+    daemon.api("POST", "/v1/jobs/trade/run?wait=true")
+    lose_an_order(broker, daemon)
+    daemon.api("POST", "/v1/halt", {"reason": "決算"})
+    assert send(daemon, BUY | {"symbol": "SPY"}, "halted").status_code == 403
+    log_in(page, daemon)
+    expect(page.locator("#orders")).to_contain_text("手動で停止されています（決算）")
+    expect(page.locator("#incidents")).to_contain_text("接続が切れました")
+    text = re.sub(r"\b\w*\d\w*\b", "", page.locator("body").inner_text(), flags=re.ASCII)
+    names = {"mamori", "English", "Asia", "Tokyo", "ID", "sim", "bot", "trade", "ops"}
+    assert set(re.findall("[A-Za-z]+", text)) - names == {"AAPL", "SPY"}
+    assert_fits(page)
+
     press(page, "English")
     page.reload()
-    expect(page.locator("h1")).to_have_text("Every broker can trade")
-
-
-def test_it_offers_no_halt_that_would_stop_nothing(page, broker, run_mamori):
-    log_in(page, run_mamori(broker, 'mode = "observe"'))
-    expect(page.locator("#brokers")).to_contain_text("Observing only")
-    expect(page.locator("#brokers button")).to_have_count(0)
+    expect(page.locator("#orders")).to_contain_text("halted by hand (決算)")
 
 
 def test_another_ports_page_reaches_neither_port(page, broker, daemon, chat):

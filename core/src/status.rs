@@ -3,9 +3,10 @@
 pub use mamori_machine::orders::{
     KnownBy, Manual, OrderRecord, OrderState, Owed, ResolveError, StoredOrder,
 };
+pub use mamori_machine::services::{MOST_SERVICES, ServiceConcern, ServiceCounts, ServiceStatus};
 pub use mamori_model::{ExitState, Holding, Holdings, OpenExit, StopCover};
 
 pub use crate::guarded::{
-    BrokenEndpoint, BrokerStatus, Entries, HistoryQuery, LATENCY_BUCKETS, LaneMetrics, LaneStatus,
-    Metrics,
+    BrokenEndpoint, BrokerStatus, Concern, ConcernKind, Entries, HistoryQuery, LATENCY_BUCKETS,
+    LaneMetrics, LaneStatus, Metrics, ServiceMonitor,
 };

@@ -5,6 +5,7 @@
 //! write:  order machine → journal → breaker → queue → adapter → order machine
 //! ```
 
+mod attention;
 mod drop_in;
 mod gate;
 mod holdings;
@@ -19,6 +20,7 @@ mod quotes;
 mod read;
 mod read_gate;
 mod report;
+mod services;
 mod settings;
 mod status;
 mod unguarded;
@@ -38,6 +40,8 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
+use self::attention::RecentFailures;
+pub use self::attention::{Concern, ConcernKind};
 pub use self::drop_in::{Adapter, DropIn, HttpDropIn, Route, StreamDropIn};
 use self::holdings::HoldingsDriver;
 pub use self::http::Answer;
@@ -49,6 +53,7 @@ use self::queue::CallQueue;
 use self::quotes::Fallback;
 pub use self::quotes::SourcedQuote;
 use self::report::Reports;
+pub use self::services::{ServiceMonitor, read_services};
 pub use self::settings::{BrokerSettings, Defaults, LAST_KNOWN, Mode, Rate, RateLimit};
 pub use self::status::{BrokenEndpoint, BrokerStatus, Entries, LaneStatus};
 use crate::clock::Random;
@@ -92,8 +97,10 @@ struct Inner {
 
     journal: Journal,
     orders: OrderDriver,
+    failures: Mutex<RecentFailures>,
     holdings: HoldingsDriver,
     exits: ExitDriver,
+    services: ServiceMonitor,
 
     stopped: CancellationToken,
     sends: TaskTracker,
@@ -108,6 +115,7 @@ pub struct BrokerBuilder<J = ()> {
     settings: BrokerSettings,
     policies: Policies,
     journal: J,
+    services: Option<ServiceMonitor>,
     observer: Arc<dyn Observer>,
 }
 
@@ -125,8 +133,13 @@ impl<J> BrokerBuilder<J> {
     /// Sets where its orders are kept. There is no default, since an order that is forgotten at a
     /// restart can be placed twice.
     pub fn journal(self, journal: Journal) -> BrokerBuilder<Journal> {
-        let Self { name, adapter, context, settings, policies, observer, .. } = self;
-        BrokerBuilder { name, adapter, context, settings, policies, journal, observer }
+        let Self { name, adapter, context, settings, policies, services, observer, .. } = self;
+        BrokerBuilder { name, adapter, context, settings, policies, journal, services, observer }
+    }
+
+    /// Shares a monitor of services with other brokers. Without one, no service has any settings.
+    pub fn services(self, services: ServiceMonitor) -> Self {
+        Self { services: Some(services), ..self }
     }
 
     /// Sets who hears of outages and orders.
@@ -147,7 +160,11 @@ impl BrokerBuilder<Journal> {
     /// Takes up the orders that the last run left open, and starts the probes. If the journal
     /// cannot be read, it starts all the same and refuses entries until it can.
     pub async fn start(self) -> Broker {
-        let Self { name, adapter, context, mut settings, policies, journal, observer } = self;
+        let Self { name, adapter, context, mut settings, policies, journal, services, observer } =
+            self;
+        let services = services.unwrap_or_else(|| {
+            ServiceMonitor::in_memory(Default::default(), &journal, observer.clone(), &context)
+        });
         let capabilities = adapter.api.capabilities();
         let caller_probes = settings.breaker.probe_every.take_if(|_| !capabilities.has_probe);
         let health = Health::new(settings.breaker.clone()).probed_by_callers(caller_probes);
@@ -185,14 +202,17 @@ impl BrokerBuilder<Journal> {
             clock: context.clock,
             random: context.random,
             journal,
+            services,
             health_changed: Notify::new(),
             monitor_wanted: Notify::new(),
             reports: Reports::default(),
             metrics: Mutex::default(),
+            failures: Mutex::default(),
             fallback: Fallback::default(),
             stopped: CancellationToken::new(),
             sends: TaskTracker::new(),
         });
+        inner.services.add_broker(&inner);
         inner.sync_once().await;
         inner.spawn(inner.clone().run_queue_timer());
         inner.spawn(inner.clone().monitor());
@@ -213,6 +233,7 @@ impl Broker {
             adapter,
             context: context.clone(),
             settings: BrokerSettings::default(),
+            services: None,
             policies: Policies::default(),
             journal: (),
             observer: Arc::new(Unobserved),
@@ -286,6 +307,7 @@ impl Inner {
         halted
             .or_else(|| no_journal().then_some(Hazard::Journal))
             .or_else(|| self.health.lock().hazard(Instant::now().into()))
+            .or_else(|| self.health.lock().exit_hazard(Instant::now().into()))
     }
 
     fn tell(&self, topic: Topic) {

@@ -117,6 +117,15 @@ impl Alerts {
         self.inner.incidents(filter, None).await
     }
 
+    /// The incidents that are not over. It asks only memory.
+    pub fn lasting_incidents(&self) -> Vec<Incident> {
+        let alerts = &self.inner;
+        let mut live =
+            alerts.with(|state, now, _| state.incidents.live(alerts.known_services(now), now));
+        live.retain(|incident| incident.ended_at.is_none());
+        live
+    }
+
     /// How well each broker has worked since then, while this daemon watched it.
     pub async fn uptime(&self, since: Timestamp) -> Result<BTreeMap<String, Uptime>, StoreError> {
         self.inner.uptime(since).await

@@ -1,76 +1,25 @@
-// The unified API, as far as the page uses it.
+// Calling the daemon, and the login that it takes.
 
-/**
- * @typedef {object} Status
- * @property {string} version
- * @property {string} started_at
- * @property {string} now
- * @property {?string} timezone
- * @property {?string} journal_error
- * @property {Record<string, Broker>} brokers
- * @property {Notifier[]} notifiers
- * @property {Order[]} unresolved
- * @property {Job[]} jobs
- *
- * @typedef {object} Broker
- * @property {"guard" | "observe"} mode
- * @property {"allowed" | "blocked"} entries
- * @property {?string} reason
- * @property {boolean} halted
- * @property {?string} class
- * @property {{lane: string, circuit: string, error: ?string}[]} lanes
- * @property {{endpoint: string, error: string}[]} broken_endpoints
- * @property {?string} fallback
- *
- * @typedef {object} Notifier
- * @property {string} name
- * @property {"working" | "failing" | "dead"} state
- * @property {number} waiting
- * @property {?string} error
- *
- * @typedef {object} Order
- * @property {string} id
- * @property {string} broker
- * @property {?string} service
- * @property {string} action
- * @property {boolean} exit
- * @property {?string} symbol
- * @property {?string} side
- * @property {?string} quantity
- * @property {?string} price
- * @property {?string} client_id
- * @property {string} at
- * @property {string} state
- * @property {?string} reason
- * @property {?{until: ?string, blocks: boolean}} owed
- *
- * @typedef {object} Job
- * @property {string} name
- * @property {?object} running
- * @property {string[]} waiting_for
- * @property {?{due: string, result: ?{kind: string, reason?: string}}} last
- * @property {string[]} next
- *
- * @typedef {object} Incident
- * @property {string[]} brokers
- * @property {string} started_at
- * @property {?string} ended_at
- * @property {?string} announced_at
- * @property {number} down_seconds
- * @property {{cause: string, error: string, expected: boolean}} failure
- * @property {{named: string[], unnamed: boolean, known: number}} services
- * @property {{entries_refused: number, exits_failed: number, orders_unknown: number}} trades
- */
+import { language } from "./words.js";
 
 // Storage belongs to one port. A cookie would go to every port of this host.
 const SESSION = "session";
 const TIMEOUT_MS = 10_000;
 
-/** The daemon does not know this browser. */
-export class LoggedOut extends Error {}
+/** The daemon has answered with an error. After any other error, it is not known what it did. */
+export class Refused extends Error {
+  /** @param {{status: number, detail: string}} problem */
+  constructor({ status, detail }) {
+    super(detail);
+    this.status = status;
+  }
+}
+
+/** @param {unknown} error */
+export const needsLogin = (error) => error instanceof Refused && error.status === 401;
 
 /**
- * Gets `path`, or posts `body` to it.
+ * Gets `path`, or posts `body` to it. Reasons come back in the page's language.
  * @param {string} path
  * @param {object} [body]
  * @returns {Promise<any>}
@@ -80,15 +29,20 @@ export async function call(path, body) {
     method: body ? "POST" : "GET",
     headers: {
       Authorization: `Bearer ${localStorage.getItem(SESSION)}`,
+      "Accept-Language": language(),
       "Content-Type": "application/json",
     },
     body: JSON.stringify(body),
     signal: AbortSignal.timeout(TIMEOUT_MS),
   });
-  const json = await reply.json();
-  if (reply.ok) return json;
-  throw reply.status === 401 ? new LoggedOut(json.detail) : new Error(json.detail);
+  if (reply.ok) return reply.json();
+  // A proxy answers in its own words while the daemon is down.
+  const isOurs = reply.headers.get("Content-Type") === "application/problem+json";
+  throw isOurs ? new Refused(await reply.json()) : new Error(`HTTP ${reply.status}`);
 }
+
+/** Whether this browser has logged in, although the daemon may have ended that since. */
+export const hasLoggedIn = () => localStorage.getItem(SESSION) !== null;
 
 /**
  * Trades the code of a login link for a session.
@@ -96,4 +50,9 @@ export async function call(path, body) {
  */
 export async function logIn(code) {
   localStorage.setItem(SESSION, (await call("sessions", { code })).token);
+}
+
+export async function logOut() {
+  await call("logout", {});
+  localStorage.removeItem(SESSION);
 }

@@ -30,6 +30,37 @@ export function prose(text) {
 }
 
 /**
+ * A button that `main.js` answers by its `action`, and by the `name` of what it is for.
+ * @param {string} label
+ * @param {string} action
+ * @param {{name?: string, due?: string}} [data]
+ * @param {string} [style] Classes, as in `.primary`.
+ */
+export function button(label, action, data = {}, style = "") {
+  const attributes = Object.entries({ action, ...data }).map(([key, it]) => [`data-${key}`, it]);
+  return h(`button${style}`, Object.fromEntries(attributes), label);
+}
+
+/**
+ * A state in a word or two.
+ * @param {string} tone
+ * @param {string} text
+ */
+export const pill = (tone, text) => h(`span.pill.${tone}`, {}, text);
+
+/**
+ * A line of small print, if there is any text for it.
+ * @param {string | false | null | undefined} text
+ */
+export const detail = (text) => text && h("p.detail", {}, prose(text));
+
+/**
+ * A card with these rows, if there are any.
+ * @param {Child[]} items
+ */
+export const rows = (items) => items.length > 0 && h("ul.card.rows", {}, items);
+
+/**
  * Makes `shown` look like `wanted`, in place, so that focus, selection and a click under way last.
  * @param {ChildNode} shown
  * @param {ChildNode} wanted

@@ -13,6 +13,8 @@ let timeZone;
  */
 export const say = (english, japanese) => (root.lang === "ja" ? japanese : english);
 
+export const language = () => root.lang;
+
 export function switchLanguage() {
   root.lang = say("ja", "en");
   localStorage.setItem("language", root.lang);
@@ -26,6 +28,7 @@ const TERMS = {
   closed: ["working", "正常"],
   open: ["down", "遮断中"],
   "half-open": ["on trial", "試行中"],
+  untested: ["not tested", "未確認"],
 
   buy: ["Buy", "買い"],
   sell: ["Sell", "売り"],
@@ -54,6 +57,8 @@ const TERMS = {
   timeout: ["No answer", "応答なし"],
   "server-error": ["Server error", "サーバーエラー"],
   unreadable: ["Unreadable replies", "応答を解釈できません"],
+  "wrong-clock": ["Wrong clock", "時刻のずれ"],
+  rejected: ["Rejected", "拒否"],
   "rate-limited": ["Rate limit", "流量制限"],
   maintenance: ["Maintenance", "メンテナンス"],
   "logged-out": ["Logged out", "ログアウト"],
@@ -84,15 +89,24 @@ export const list = (names) => names.join(say(", ", "、"));
 export const quoted = (names) =>
   names.map((name) => say(`“${name}”`, `「${name}」`)).join(say(", ", ""));
 
+/**
+ * Short facts on one line, without those that are missing.
+ * @param {(string | false | null | undefined)[]} parts
+ */
+export const facts = (parts) => parts.filter(Boolean).join(" · ");
+
+/** @param {?string} name A service's name. All callers without one count as one service. */
+export const serviceName = (name) => name ?? say("unnamed bots", "名前のないボット");
+
 /** @param {number} seconds */
 export function duration(seconds) {
   const whole = Math.max(0, Math.round(seconds));
   const [minutes, hours] = [Math.floor(whole / 60), Math.floor(whole / 3600)];
   const days = Math.floor(hours / 24);
   if (minutes < 1) return say(`${whole} s`, `${whole}秒`);
-  if (hours < 1) return say(`${minutes} min`, `${minutes}分`);
+  if (hours < 1) return say(`${minutes} min ${whole % 60} s`, `${minutes}分${whole % 60}秒`);
   if (days < 2) return say(`${hours} h ${minutes % 60} min`, `${hours}時間${minutes % 60}分`);
-  return say(`${days} days`, `${days}日`);
+  return say(`${days} days ${hours % 24} h`, `${days}日${hours % 24}時間`);
 }
 
 /** @param {?string} name An IANA zone. One that the browser lacks leaves its own in use. */

@@ -13,17 +13,31 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const INDEX: &str = include_str!("../page/index.html");
-const FILES: [(&str, &str, &str); 10] = [
-    ("/page/icon.svg", "image/svg+xml", include_str!("../page/icon.svg")),
-    ("/page/style.css", "text/css; charset=utf-8", include_str!("../page/style.css")),
-    ("/page/api.js", SCRIPT, include_str!("../page/api.js")),
-    ("/page/dialogs.js", SCRIPT, include_str!("../page/dialogs.js")),
-    ("/page/dom.js", SCRIPT, include_str!("../page/dom.js")),
-    ("/page/headline.js", SCRIPT, include_str!("../page/headline.js")),
-    ("/page/main.js", SCRIPT, include_str!("../page/main.js")),
-    ("/page/timeline.js", SCRIPT, include_str!("../page/timeline.js")),
-    ("/page/view.js", SCRIPT, include_str!("../page/view.js")),
-    ("/page/words.js", SCRIPT, include_str!("../page/words.js")),
+
+/// A file of the page: its path, its type and its text.
+macro_rules! page_file {
+    ($name:literal, $kind:expr) => {
+        (concat!("/page/", $name), $kind, include_str!(concat!("../page/", $name)))
+    };
+}
+
+/// `types.js` is left out, since only the type checker reads it.
+const FILES: &[(&str, &str, &str)] = &[
+    page_file!("icon.svg", "image/svg+xml"),
+    page_file!("style.css", "text/css; charset=utf-8"),
+    page_file!("api.js", SCRIPT),
+    page_file!("brokers.js", SCRIPT),
+    page_file!("dialogs.js", SCRIPT),
+    page_file!("dom.js", SCRIPT),
+    page_file!("headline.js", SCRIPT),
+    page_file!("jobs.js", SCRIPT),
+    page_file!("main.js", SCRIPT),
+    page_file!("orders.js", SCRIPT),
+    page_file!("positions.js", SCRIPT),
+    page_file!("services.js", SCRIPT),
+    page_file!("timeline.js", SCRIPT),
+    page_file!("view.js", SCRIPT),
+    page_file!("words.js", SCRIPT),
 ];
 
 pub fn routes<S: Clone + Send + Sync + 'static>(language: Language) -> Router<S> {
@@ -31,8 +45,8 @@ pub fn routes<S: Clone + Send + Sync + 'static>(language: Language) -> Router<S>
         Language::En => Bytes::from(INDEX),
         Language::Ja => INDEX.replace(r#"lang="en""#, r#"lang="ja""#).into(),
     };
-    let files = FILES.map(|(path, kind, text)| (path, kind, Bytes::from(text)));
-    let all = files.into_iter().chain([("/", "text/html; charset=utf-8", index)]);
+    let files = FILES.iter().map(|&(path, kind, text)| (path, kind, Bytes::from(text)));
+    let all = files.chain([("/", "text/html; charset=utf-8", index)]);
     all.fold(Router::new(), |router, (path, kind, bytes)| {
         let headers = [
             (CONTENT_TYPE, kind),

@@ -60,6 +60,8 @@ pub struct Status {
     /// The configured language: `en` or `ja`.
     #[schema(value_type = String)]
     pub language: Language,
+    /// All that needs a person, the gravest first. The status page is green only if it is empty.
+    pub attention: Vec<Attention>,
     /// Why the journal cannot be written, if it cannot.
     pub journal_error: Option<String>,
     /// The brokers, by name.
@@ -73,6 +75,23 @@ pub struct Status {
     pub services: Vec<ServiceStatus>,
     /// The jobs.
     pub jobs: Vec<JobStatus>,
+}
+
+/// One thing that needs a person.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Attention {
+    /// What sort of thing, such as `unknown-orders`.
+    pub kind: String,
+    /// The name of the broker, service, job or notifier. It is empty where there is none.
+    pub subject: String,
+    /// Whether money may be at risk, or trading has stopped without anybody's asking.
+    pub urgent: bool,
+    /// The part of the status page that has the details.
+    pub section: String,
+    /// What is wrong, in the `Accept-Language` or else in English.
+    pub title: String,
+    /// What that means, and what to do.
+    pub advice: String,
 }
 
 /// A quote, and where it came from.

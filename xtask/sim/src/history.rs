@@ -252,6 +252,14 @@ pub enum Fault {
     CancelByHand(u64),
 }
 
+/// A look at one daemon's status page that found nothing for a person to do at one broker.
+#[derive(Clone, Copy, Debug)]
+pub struct GreenPage {
+    pub at: At,
+    pub daemon: usize,
+    pub broker: usize,
+}
+
 /// One play at one broker.
 #[derive(Clone, Debug, Default)]
 pub struct History {
@@ -262,6 +270,7 @@ pub struct History {
     /// The faults of this broker, and those of the daemons, the machines and the store.
     pub faults: Vec<(Span, Fault)>,
     pub chat: Vec<(At, Notice)>,
+    pub green_pages: Vec<GreenPage>,
     /// When the job of every minute ran, and when that run was due.
     pub job_runs: Vec<(At, Timestamp)>,
     /// Panics that nobody asked for.

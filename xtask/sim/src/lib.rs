@@ -16,6 +16,7 @@ mod market;
 mod planted;
 mod run;
 mod scenario;
+mod status_page;
 mod store;
 mod tally;
 mod trace;

@@ -15,7 +15,7 @@ use crate::bots::{self, Ask, Client};
 use crate::history::{Action, History, Told, is_out_of_safe_state};
 use crate::scenario::{Scenario, paused_runtime};
 use crate::world::{Route, Timeline, World};
-use crate::{PlantedBug, daemon, faults};
+use crate::{PlantedBug, daemon, faults, status_page};
 
 const MINUTE: Duration = Duration::from_secs(60);
 /// Longer than a slow accept and the rest of its partial fill.
@@ -74,6 +74,7 @@ async fn through_mamori(
         biased;
         Some(failed) = daemons.join_next() => failed??,
         () = storm_and_calm(&world) => {}
+        () = status_page::watch(&world) => {}
     }
     // The brokers refer to the world, and so would keep both alive.
     world.machines.iter().for_each(|machine| machine.serving.lock().clear());

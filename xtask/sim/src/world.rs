@@ -227,6 +227,7 @@ impl World {
             History {
                 faults,
                 chat: common.chat.clone(),
+                green_pages: common.green_pages.clone(),
                 job_runs: common.job_runs.clone(),
                 panics,
                 calm: common.calm,

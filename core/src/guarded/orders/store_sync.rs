@@ -7,7 +7,7 @@ use std::time::Duration;
 use mamori_machine::orders::{Event, OrderState, StoredOrder};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::halt::Halt;
+use super::halt::{Halt, Halts, SERVICE_HALT};
 use crate::guarded::Inner;
 use crate::lease;
 use crate::store::{
@@ -21,6 +21,8 @@ const LOCAL_RENEWAL: Duration = Duration::from_secs(30);
 const RETRY_EVERY: Duration = Duration::from_secs(1);
 /// After an outage of a shared store, the others need time to renew before they are judged dead.
 const GRACE_AFTER_OUTAGE: Duration = Duration::from_secs(10);
+/// How many of the latest orders a start looks through for failures that still need a person.
+const LATEST_RESTORED: usize = 200;
 
 impl Inner {
     pub(super) fn save(&self, order: &StoredOrder, expected: i64, moved: bool) {
@@ -39,6 +41,9 @@ impl Inner {
         }
         if moved && matches!(order.state(), OrderState::Accepted { .. } | OrderState::Unknown(_)) {
             self.note_write(order.intent(), order.columns().order_id);
+        }
+        if moved {
+            self.failures.lock().note(order);
         }
         match order.to_row() {
             Ok(row) => self.orders.unsaved.swap(Swap { row, expected }),
@@ -90,7 +95,7 @@ impl Inner {
 
     pub(super) fn feed_of_changes(&self) -> Option<Feed> {
         (self.orders.rules.shared && self.orders.is_restored()).then(|| Feed {
-            kinds: &[StoredOrder::KIND, Halt::KIND],
+            kinds: &[StoredOrder::KIND, Halt::KIND, SERVICE_HALT],
             owner: self.name.to_string(),
             after: self.orders.cursor.load(Ordering::Acquire),
         })
@@ -104,25 +109,29 @@ impl Inner {
     }
 
     pub(super) fn take_in_changes(self: &Arc<Self>, Changes { rows, cursor }: Changes) {
-        let (halts, orders): (Vec<_>, Vec<_>) = rows.iter().partition(|row| row.kind == Halt::KIND);
+        let (halts, orders): (Vec<_>, Vec<_>) = rows.iter().partition(|row| Halts::owns(row));
         halts.into_iter().for_each(|row| self.orders.halt.take_in(row));
-        let theirs =
+        let theirs: Vec<StoredOrder> =
             readable(orders.into_iter().filter(|row| !self.orders.rules.wrote(row.revision)));
         if !theirs.is_empty() {
+            theirs.iter().for_each(|order| self.failures.lock().note(order));
             self.feed([Event::Stored(theirs)]);
         }
         self.orders.cursor.fetch_max(cursor, Ordering::AcqRel);
     }
 
-    /// Reads the halt and the open records, once.
+    /// Reads the halts and the open records, once.
     async fn restore(self: &Arc<Self>) -> Result<(), StoreError> {
         let store = &self.journal.store;
         let cursor = store.cursor().await?;
-        let halt = store.list(Halt::KIND, Query::id(&self.name)).await?;
+        let halt = self.orders.halt.stored(&self.name).await?;
+        let latest = Query { limit: Some(LATEST_RESTORED), ..Query::owner(&self.name) };
+        let latest: Vec<StoredOrder> = store.load(latest).await?;
         let open =
             store.list(StoredOrder::KIND, Query { open: true, ..Query::owner(&self.name) }).await?;
         halt.iter().for_each(|row| self.orders.halt.take_in(row));
         self.take_in(open);
+        latest.iter().rev().for_each(|order| self.failures.lock().note(order));
         self.orders.cursor.store(cursor, Ordering::Release);
         self.orders.restored.store(true, Ordering::Release);
         Ok(())

@@ -1,14 +1,18 @@
 //! The alerts, from events in to notices at a chat service, on a paused clock.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod at_risk;
+mod catalogue;
 mod cluster;
 mod delivery;
 mod fake;
 mod flapping;
 mod guarded;
+mod history;
 mod news;
 mod observer;
 mod offline;
+mod orders;
 mod outages;
 mod restarts;
 mod rig;

@@ -7,6 +7,7 @@ use http::StatusCode;
 use jiff::Timestamp;
 use mamori_alerts::Alerts;
 use mamori_core::config::Secret;
+use mamori_core::status::ServiceMonitor;
 use mamori_core::trading::Journal;
 use mamori_core::{Broker, Context};
 use mamori_scheduler::Scheduler;
@@ -25,6 +26,8 @@ pub struct Api {
     pub journal: Journal,
     /// The incidents and the notifiers.
     pub alerts: Arc<Alerts>,
+    /// The services that call them.
+    pub services: ServiceMonitor,
     /// The jobs.
     pub scheduler: Scheduler,
     /// The bearer token.

@@ -9,6 +9,7 @@ use mamori_core::clock::before;
 
 use super::daemon::State;
 use super::extract::{Query, cursor, limit};
+use super::language::AcceptLanguage;
 use super::problem::redacted;
 use crate::wire::{IncidentQuery, Problem};
 
@@ -21,6 +22,7 @@ const UPTIME_PERIOD: Duration = Duration::from_hours(30 * 24);
 )]
 pub async fn list(
     daemon: State,
+    language: AcceptLanguage,
     Query(query): Query<IncidentQuery>,
 ) -> Result<Json<Vec<Incident>>, Problem> {
     let filter = IncidentFilter {
@@ -32,8 +34,10 @@ pub async fn list(
     if let Some(error) = store_error.filter(|_| query.complete) {
         return Err(error.into());
     }
+    let wording = language.wording(&daemon.api.context.timezone);
     for Incident { failure, services, .. } in &mut incidents {
-        failure.error = redacted(&failure.error);
+        let worded = wording.as_ref().map(|wording| wording.failure(failure));
+        failure.error = redacted(worded.as_ref().unwrap_or(&failure.error));
         services.named = services.named.iter().map(redacted).collect();
     }
     Ok(Json(incidents))

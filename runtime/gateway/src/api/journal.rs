@@ -6,12 +6,14 @@ use std::time::Duration;
 use axum::Json;
 use futures_util::future::{join_all, try_join_all};
 use http::StatusCode;
+use mamori_core::notice::Wording;
 use mamori_core::status::{HistoryQuery, Manual, OrderRecord, OrderState, ResolveError};
 use mamori_core::{Action, Broker, Intent, OrderType};
 use tokio::time::timeout;
 
 use super::daemon::{Daemon, State};
 use super::extract::{Body, Path, Query, cursor, limit, name};
+use super::language::AcceptLanguage;
 use super::problem::redacted;
 use crate::wire::{JournalEntry, JournalQuery, Owed, Problem, Resolve, Terms};
 
@@ -37,6 +39,7 @@ const STATES: [&str; 9] = [
 )]
 pub async fn list(
     daemon: State,
+    language: AcceptLanguage,
     Query(query): Query<JournalQuery>,
 ) -> Result<Json<Vec<JournalEntry>>, Problem> {
     let (brokers, limit) = (daemon.brokers(query.broker.as_deref())?, limit(query.limit)?);
@@ -59,7 +62,8 @@ pub async fn list(
         searches.extend(queries.iter().map(|query| broker.history(query.clone())));
     }
     let records = try_join_all(searches).await?.into_iter().flatten().collect();
-    Ok(Json(newest_first(records).take(limit).collect()))
+    let wording = language.wording(&daemon.api.context.timezone);
+    Ok(Json(newest_first(records, wording.as_ref()).take(limit).collect()))
 }
 
 fn state_named(word: &str) -> Result<&'static str, Problem> {
@@ -68,9 +72,9 @@ fn state_named(word: &str) -> Result<&'static str, Problem> {
 }
 
 /// The orders that wait for the search, for their bot or for a person, newest first.
-pub async fn unresolved(daemon: &Daemon) -> Vec<JournalEntry> {
+pub async fn unresolved(daemon: &Daemon, wording: Option<&Wording>) -> Vec<JournalEntry> {
     let records = daemon.api.brokers.iter().flat_map(Broker::unresolved).collect();
-    let mut entries: Vec<_> = newest_first(records).collect();
+    let mut entries: Vec<_> = newest_first(records, wording).collect();
     let _ = timeout(TARGET_LOOKUP_TIMEOUT, async {
         for entry in &mut entries {
             entry.target = target(daemon, entry).await;
@@ -88,9 +92,25 @@ async fn target(daemon: &Daemon, entry: &JournalEntry) -> Option<Terms> {
     Some(Terms::from(&record.intent))
 }
 
-fn newest_first(mut records: Vec<OrderRecord>) -> impl Iterator<Item = JournalEntry> {
+fn newest_first(
+    mut records: Vec<OrderRecord>,
+    wording: Option<&Wording>,
+) -> impl Iterator<Item = JournalEntry> {
     records.sort_by(|a, b| (b.at, &b.id).cmp(&(a.at, &a.id)));
-    records.into_iter().map(JournalEntry::from)
+    records.into_iter().map(move |record| match wording {
+        Some(wording) => JournalEntry { reason: reason(&record.state, wording), ..record.into() },
+        None => record.into(),
+    })
+}
+
+fn reason(state: &OrderState, wording: &Wording) -> Option<String> {
+    match state {
+        OrderState::Refused(refusal) => Some(redacted(wording.refusal(refusal))),
+        OrderState::Failed(fault) | OrderState::Unknown(fault) => {
+            Some(redacted(wording.fault(fault)))
+        }
+        _ => None,
+    }
 }
 
 /// One entry of the journal.

@@ -3,19 +3,21 @@
 #![expect(clippy::result_large_err, reason = "a problem goes straight out as the response")]
 
 mod access;
+mod attention;
 mod daemon;
 mod extract;
 mod halts;
 mod incidents;
 mod jobs;
 mod journal;
+mod language;
 mod login_links;
 mod metrics;
 mod openapi;
 mod positions;
 mod problem;
 mod sessions;
-mod steering;
+mod status;
 mod trading;
 
 use std::sync::Arc;
@@ -67,7 +69,7 @@ fn routes(daemon: Arc<Daemon>) -> Router {
         .route("/openapi.json", get(openapi::document))
         .route_layer(from_fn_with_state(daemon.clone(), access::token_only));
     let for_page_too = Router::new()
-        .route("/v1/status", get(steering::status))
+        .route("/v1/status", get(status::status))
         .route("/v1/positions", get(positions::list))
         .route("/v1/incidents", get(incidents::list))
         .route("/v1/uptime", get(incidents::uptime))
@@ -83,7 +85,7 @@ fn routes(daemon: Arc<Daemon>) -> Router {
         .route("/v1/logout", post(access::log_out))
         .route_layer(from_fn_with_state(daemon.clone(), access::token_or_session));
     page::routes(daemon.api.context.language)
-        .route("/healthz", get(steering::health))
+        .route("/healthz", get(status::health))
         .route("/metrics", get(metrics::metrics))
         .route("/v1/sessions", post(access::log_in))
         .merge(for_token)

@@ -5,7 +5,7 @@ use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, RefOr, Response};
 
-use super::{access, halts, incidents, jobs, journal, metrics, positions, steering, trading};
+use super::{access, halts, incidents, jobs, journal, metrics, positions, status, trading};
 use crate::wire::Problem;
 
 #[derive(OpenApi)]
@@ -19,9 +19,9 @@ use crate::wire::Problem;
     components(schemas(Problem)),
     paths(
         trading::quote, trading::balance, trading::positions, trading::orders, trading::place,
-        trading::cancel, steering::status, halts::halt, halts::resume,
+        trading::cancel, status::status, halts::halt, halts::resume,
         journal::list, journal::show, journal::resolve, journal::release, jobs::list, jobs::run,
-        jobs::log, access::login_link, access::log_in, steering::health, metrics::metrics,
+        jobs::log, access::login_link, access::log_in, status::health, metrics::metrics,
         positions::list, incidents::list, incidents::uptime, jobs::runs, access::sessions, access::revoke_session,
         access::revoke_sessions, access::log_out,
     ),

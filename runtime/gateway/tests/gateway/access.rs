@@ -4,8 +4,9 @@ use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use crate::client::{Got, call};
-use crate::rig::{Rig, TOKEN};
+use crate::rig::{PUBLIC_URL, Rig, TOKEN};
 
+const DAY: SignedDuration = SignedDuration::from_hours(24);
 const OPEN: [&str; 3] = ["GET /healthz", "GET /metrics", "POST /v1/sessions"];
 
 /// Every call in the OpenAPI document, as `METHOD /path`.
@@ -126,13 +127,85 @@ async fn a_session_steers_but_cannot_trade_and_ends_when_unused() {
     {
         assert_eq!(as_page(line).await, 401, "{line}");
     }
+    for line in ["GET /v1/sessions", "DELETE /v1/sessions"] {
+        assert_eq!(as_page(line).await, 401, "{line}");
+    }
     assert!(rig.fake.received().is_empty());
     assert_eq!(as_page("POST /v1/journal/nothing/release").await, 404);
 
     for _ in 0..2 {
-        rig.clock.step(SignedDuration::from_hours(11));
+        rig.clock.step(DAY * 89);
         assert_eq!(as_page("POST /v1/halt").await, 200);
     }
-    rig.clock.step(SignedDuration::from_hours(12));
+    rig.clock.step(DAY * 90);
     assert_eq!(as_page("GET /v1/status").await, 401);
+}
+
+async fn new_session(rig: &Rig) -> String {
+    log_in(rig, &link_code(rig).await).await.json()["token"].as_str().unwrap().to_owned()
+}
+
+async fn is_logged_in(rig: &Rig, session: &str) -> bool {
+    call(rig.api_port, "GET /v1/jobs").bearer(session).send().await.status == 200
+}
+
+#[tokio::test]
+async fn a_session_in_constant_use_ends_after_a_year() {
+    let rig = Rig::start().await;
+    let session = new_session(&rig).await;
+    for _ in 0..7 {
+        rig.clock.step(DAY * 52);
+        assert!(is_logged_in(&rig, &session).await);
+    }
+    rig.clock.step(DAY);
+    assert!(!is_logged_in(&rig, &session).await);
+}
+
+#[tokio::test]
+async fn sessions_do_not_pile_up_and_the_one_in_use_stays() {
+    let rig = Rig::start().await;
+    let (phone, unused) = (new_session(&rig).await, new_session(&rig).await);
+    rig.clock.step(DAY);
+    assert!(is_logged_in(&rig, &phone).await);
+    for _ in 0..31 {
+        new_session(&rig).await;
+    }
+    assert!(is_logged_in(&rig, &phone).await && !is_logged_in(&rig, &unused).await);
+    assert_eq!(rig.api("GET /v1/sessions").json().await.as_array().unwrap().len(), 32);
+}
+
+#[tokio::test]
+async fn revoking_one_session_leaves_the_others_and_revoking_all_ends_unused_links_too() {
+    let rig = Rig::start().await;
+    let lost = new_session(&rig).await;
+    let id = rig.api("GET /v1/sessions").json().await[0]["id"].as_str().unwrap().to_owned();
+    let (kept, code) = (new_session(&rig).await, link_code(&rig).await);
+    assert!(!is_logged_in(&rig, &id).await);
+
+    rig.api(&format!("DELETE /v1/sessions/{id}")).json().await;
+    rig.api(&format!("DELETE /v1/sessions/{id}")).send().await.is_problem(404, "mamori logins");
+    assert!(!is_logged_in(&rig, &lost).await && is_logged_in(&rig, &kept).await);
+
+    rig.api("DELETE /v1/sessions").json().await;
+    assert!(!is_logged_in(&rig, &kept).await);
+    assert_eq!(log_in(&rig, &code).await.status, 401);
+}
+
+#[tokio::test]
+async fn public_url_lets_its_own_name_and_origin_in_and_no_other() {
+    let rig = Rig::start().await;
+    let status = async |port, host: &str, origin: &str| {
+        let call = call(port, "GET /healthz").header("host", host).header("origin", origin);
+        call.send().await.status
+    };
+    for host in ["pc.example.net", "PC.example.net:443", "127.0.0.1:7800"] {
+        assert_eq!(status(rig.api_port, host, PUBLIC_URL).await, 200, "{host}");
+        assert_eq!(status(rig.port, host, PUBLIC_URL).await, 403, "{host}");
+        for origin in ["https://pc.example.net:8443", "https://pc.example.net.invalid", "null"] {
+            assert_eq!(status(rig.api_port, host, origin).await, 403, "{origin}");
+        }
+    }
+    for host in ["other.example.net", "pc.example.net.invalid"] {
+        assert_eq!(status(rig.api_port, host, PUBLIC_URL).await, 403, "{host}");
+    }
 }

@@ -8,6 +8,7 @@ use jiff::tz::TimeZone;
 use mamori_alerts::{AlertSettings, Alerts, Destination};
 use mamori_core::config::Secret;
 use mamori_core::settings::{BrokerSettings, Mode};
+use mamori_core::status::ServiceMonitor;
 use mamori_core::store::{MemoryStore, Store};
 use mamori_core::trading::Journal;
 use mamori_core::transport::Network;
@@ -24,6 +25,7 @@ use crate::client::{Call, call};
 use crate::fake::{Echo, Fake};
 
 pub const TOKEN: &str = "the-token-of-the-rig";
+pub const PUBLIC_URL: &str = "https://pc.example.net";
 pub const ODD_JOB: &str = "odd \"job\"\\\n";
 
 pub struct Rig {
@@ -47,7 +49,8 @@ impl Rig {
 
     pub async fn with(mode: Mode, store: Arc<dyn Store>) -> Self {
         let clock = Clock::starting_at("2027-01-04T00:30:00Z".parse().unwrap());
-        let context = Context::simulated(Arc::new(Network::default()), clock.clone(), 1);
+        let mut context = Context::simulated(Arc::new(Network::default()), clock.clone(), 1);
+        context.public_url = Some(PUBLIC_URL.to_owned());
         let mut notifier = MockNotifier::new();
         notifier.expect_send().returning(|_| Ok(Duration::ZERO));
         let to = vec![Destination::new("ops", Arc::new(notifier))];
@@ -59,9 +62,14 @@ impl Rig {
         settings.breaker.probe_every = None;
         settings.retry.deadline = Duration::from_secs(60);
         settings.retry.timeout = Duration::from_secs(60);
+        let services = ServiceMonitor::start([].into(), &journal, alerts.clone(), &context);
         let guard = |name, api: Arc<Fake>, drop_in| {
             let builder = Broker::builder(name, Adapter { api, drop_in: Some(drop_in) }, &context);
-            builder.settings(settings.clone()).journal(journal.clone()).observer(alerts.clone())
+            builder
+                .services(services.clone())
+                .settings(settings.clone())
+                .journal(journal.clone())
+                .observer(alerts.clone())
         };
         let fake = Fake::new();
         let a = guard("a", fake.clone(), DropIn::Http(fake.clone())).start().await;
@@ -75,7 +83,16 @@ impl Rig {
             .await;
 
         let (brokers, token) = (vec![a.clone(), b.clone()], Secret::new(TOKEN));
-        let api = Api { brokers, journal, alerts, scheduler, token, context, logins_file: None };
+        let api = Api {
+            brokers,
+            services,
+            journal,
+            alerts,
+            scheduler,
+            token,
+            context,
+            logins_file: None,
+        };
         let stop = CancellationToken::new();
         let ((http, port), (raw, raw_port), (own, api_port)) =
             (listen().await, listen().await, listen().await);

@@ -1,11 +1,13 @@
 //! The commands' way to the running daemon.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{Method, Request};
+use mamori_core::Delivery;
 use mamori_core::config::Secret;
 use mamori_core::transport::{Network, Transport};
 use mamori_gateway::wire::{LoginLink, Problem};
@@ -18,6 +20,14 @@ use tokio::time::timeout;
 use crate::Config;
 
 const USUAL_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// No daemon took the connection, so nothing was asked of one.
+#[derive(Debug, thiserror::Error)]
+#[error("mamori is not running at {address} ({reason}); start it with `mamori run`")]
+pub struct NotRunning {
+    address: SocketAddr,
+    reason: String,
+}
 
 pub struct Client {
     address: SocketAddr,
@@ -55,9 +65,14 @@ pub fn escaped(text: &str) -> String {
 
 impl Client {
     pub fn new(config: &Config) -> Result<Self> {
-        let token = StateDir::read_token(&config.state_dir).context("mamori cannot be reached")?;
+        Self::at(config.listen, &config.state_dir)
+    }
+
+    /// A client of the daemon that listens on `listen`, and has this state folder.
+    pub fn at(listen: SocketAddr, state_dir: &Path) -> Result<Self> {
+        let token = StateDir::read_token(state_dir).context("mamori cannot be reached")?;
         Ok(Self {
-            address: reachable(config.listen),
+            address: reachable(listen),
             token,
             network: Network::default(),
             timeout: USUAL_TIMEOUT,
@@ -76,8 +91,8 @@ impl Client {
         self.call(Method::DELETE, path, Vec::new()).await
     }
 
-    pub async fn login_link(&self) -> Result<String> {
-        Ok(self.call::<LoginLink>(Method::POST, "/v1/login-links", Vec::new()).await?.url)
+    pub async fn login_link(&self) -> Result<LoginLink> {
+        self.call(Method::POST, "/v1/login-links", Vec::new()).await
     }
 
     async fn call<T: DeserializeOwned>(
@@ -97,16 +112,14 @@ impl Client {
             timeout(self.timeout, async { self.network.send(request).await?.whole().await })
                 .await
                 .with_context(|| format!("mamori at {address} does not answer"))?
-                .map_err(|fault| {
-                    anyhow!(
-                        "mamori is not running at {address} ({}); start it with `mamori run`",
-                        fault.message
-                    )
+                .map_err(|fault| match fault.delivery {
+                    Delivery::NotSent => anyhow!(NotRunning { address, reason: fault.message }),
+                    _ => anyhow!("mamori at {address} broke off its answer ({})", fault.message),
                 })?;
         let stranger =
             || format!("something other than this version of mamori answers at {address}");
         if !reply.status.is_success() {
-            bail!(reply.parse::<Problem>().with_context(stranger)?.detail);
+            bail!(reply.parse::<Problem>().with_context(stranger)?);
         }
         reply.parse().with_context(stranger)
     }

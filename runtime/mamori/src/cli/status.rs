@@ -6,7 +6,7 @@ use anyhow::Result;
 use mamori_core::guard::Circuit;
 use mamori_core::settings::Mode;
 use mamori_core::status::{BrokerStatus, Entries};
-use mamori_gateway::wire::Status;
+use mamori_gateway::wire::{Attention, Status};
 use serde::Serialize;
 
 use super::client::Client;
@@ -18,16 +18,19 @@ struct WithLink<'a> {
     #[serde(flatten)]
     status: &'a Status,
     page: &'a str,
+    public_page: Option<&'a str>,
 }
 
 pub async fn show(client: &Client, times: &Times, out: Output) -> Result<()> {
-    let (status, page) = tokio::try_join!(client.get::<Status>("/v1/status"), client.login_link())?;
-    out.show(&WithLink { status: &status, page: &page }, || {
+    let (status, link) = tokio::try_join!(client.get::<Status>("/v1/status"), client.login_link())?;
+    let (page, public_page) = (&link.url, link.public_url.as_deref());
+    out.show(&WithLink { status: &status, page, public_page }, || {
         let mut parts = vec![format!(
             "mamori {}, running since {}",
             status.version,
             times.show(status.started_at)
         )];
+        parts.push(attention(&status.attention));
         parts.extend(
             status
                 .journal_error
@@ -60,10 +63,22 @@ pub async fn show(client: &Client, times: &Times, out: Output) -> Result<()> {
             true => "No notifier is set up, so notices go to the log alone.".to_owned(),
             false => table(Some(["NOTIFIER", "STATE", "WAITING", ""]), notifiers),
         });
-        parts.push(format!("Status page (the link works once): {page}"));
+        let phone = public_page.map(|link| format!("\nOr, on a phone: {link}")).unwrap_or_default();
+        parts.push(format!("Status page (the link works once): {page}{phone}"));
         parts.join("\n\n")
     });
     Ok(())
+}
+
+fn attention(items: &[Attention]) -> String {
+    if items.is_empty() {
+        return "Nothing needs you.".to_owned();
+    }
+    let item = |item: &Attention| {
+        let mark = if item.urgent { '!' } else { '-' };
+        format!("\n{mark} {}\n  {}", item.title, item.advice)
+    };
+    format!("Needs you:{}", items.iter().map(item).collect::<String>())
 }
 
 pub fn brokers(brokers: &BTreeMap<String, BrokerStatus>) -> String {

@@ -71,6 +71,7 @@ pub fn judge(run: &Run) -> Tally {
         let mut checker = Checker { scenario, broker, profile, history, direct, tally: &mut tally };
         checker.one_wish_is_one_order();
         checker.nothing_is_invented();
+        checker.green_means_that_nothing_needs_a_person();
         checker.no_order_is_late();
         checker.safe_state_stops_entries_and_ends();
         checker.one_outage_is_one_alert();

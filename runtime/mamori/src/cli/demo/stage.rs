@@ -179,7 +179,7 @@ impl Stage {
     }
 
     pub async fn login_link(&self) -> Result<String> {
-        Client::new(&self.config)?.login_link().await
+        Ok(Client::new(&self.config)?.login_link().await?.url)
     }
 
     fn bot(&self, service: &'static str) -> Box<dyn Bot> {

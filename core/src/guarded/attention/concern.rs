@@ -1,0 +1,117 @@
+//! One thing that needs a person.
+
+use mamori_machine::services::ServiceConcern;
+
+/// One thing that needs a person.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Concern {
+    /// The name of the broker, service, job or notifier. It is empty for the journal, and for the
+    /// callers that give no name.
+    pub subject: String,
+    /// What is wrong there.
+    pub kind: ConcernKind,
+}
+
+/// What can need a person.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ConcernKind {
+    /// Exits were not placed, and their positions may still be held.
+    ExitsFailed {
+        /// What they were to close. `None` is a close of everything.
+        symbols: Vec<Option<String>>,
+    },
+    /// Exits were accepted, and have left their positions open.
+    ExitsNotFilled {
+        /// What they were to close.
+        symbols: Vec<Option<String>>,
+    },
+    /// Orders may be live.
+    UnknownOrders {
+        /// How many.
+        count: usize,
+        /// Whether one is an exit.
+        has_exit: bool,
+    },
+    /// The search has given up on orders.
+    LapsedOrders {
+        /// How many.
+        count: usize,
+        /// Whether one is an exit.
+        has_exit: bool,
+    },
+    /// The journal cannot be written.
+    JournalDown,
+    /// The broker's trouble has paused entries.
+    EntriesPaused,
+    /// None of a service's latest orders was placed.
+    OrdersFailing {
+        /// Its name, if it has one.
+        service: Option<String>,
+    },
+    /// A service is silent, or sends what it should not.
+    Service(ServiceConcern),
+    /// The broker has orders whose bots never got the answer.
+    OwedOrders {
+        /// How many.
+        count: usize,
+        /// Whether entries are refused because of one.
+        blocks: bool,
+    },
+    /// Calls to the broker fail, although entries are not paused for it.
+    CallsFailing,
+    /// A person has halted the broker.
+    Halted,
+    /// A person has halted the service.
+    ServiceHalted,
+    /// Notices do not reach the notifier.
+    NotifierFailing,
+    /// The job's last run failed or was skipped.
+    JobFailed,
+}
+
+impl ConcernKind {
+    /// It as the concern of `subject`.
+    pub fn about(self, subject: &str) -> Concern {
+        Concern { subject: subject.to_owned(), kind: self }
+    }
+
+    /// Its name in the API, such as `unknown-orders`.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::ExitsFailed { .. } => "exits-failed",
+            Self::ExitsNotFilled { .. } => "exits-not-filled",
+            Self::UnknownOrders { .. } => "unknown-orders",
+            Self::LapsedOrders { .. } => "lapsed-orders",
+            Self::JournalDown => "journal-down",
+            Self::EntriesPaused => "entries-paused",
+            Self::OrdersFailing { .. } => "orders-failing",
+            Self::Service(_) => "service",
+            Self::OwedOrders { .. } => "owed-orders",
+            Self::CallsFailing => "calls-failing",
+            Self::Halted => "halted",
+            Self::ServiceHalted => "service-halted",
+            Self::NotifierFailing => "notifier-failing",
+            Self::JobFailed => "job-failed",
+        }
+    }
+
+    /// Its place in a list. What may leave a position unprotected comes first.
+    pub fn rank(&self) -> u8 {
+        match self {
+            Self::ExitsFailed { .. }
+            | Self::ExitsNotFilled { .. }
+            | Self::LapsedOrders { has_exit: true, .. } => 0,
+            Self::UnknownOrders { .. } => 1,
+            Self::JournalDown | Self::EntriesPaused => 2,
+            Self::Service(_) | Self::OrdersFailing { .. } => 3,
+            Self::LapsedOrders { .. } | Self::OwedOrders { .. } => 4,
+            Self::CallsFailing | Self::Halted | Self::ServiceHalted => 5,
+            Self::NotifierFailing | Self::JobFailed => 6,
+        }
+    }
+
+    /// Whether money may be at risk, or trading has stopped without anybody's asking.
+    pub fn is_urgent(&self) -> bool {
+        self.rank() <= 3
+    }
+}

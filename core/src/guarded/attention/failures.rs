@@ -1,0 +1,147 @@
+//! The failed orders that still matter. A failed order is closed in the journal at once, so the
+//! order machine soon forgets it, while the position that it was to close stays open.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use mamori_machine::orders::{OrderState, StoredOrder};
+use mamori_model::time::between;
+use mamori_model::{Action, Holdings, Refusal, StopCover};
+
+/// How long a failure counts if nothing shows that it is over. It covers a night's sleep.
+const COUNTS_FOR: Duration = Duration::from_hours(12);
+/// This many failures in a row show that a service's orders are failing, and not just one of them.
+const FAILURES_IN_A_ROW: usize = 3;
+/// The most symbols, and the most services, that are remembered.
+const MOST_KEPT: usize = 1000;
+
+/// What an exit was to do.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Exit {
+    /// `None` is a close of everything.
+    symbol: Option<String>,
+    account: Option<String>,
+    is_stop: bool,
+}
+
+#[derive(Debug, Default)]
+pub(in crate::guarded) struct RecentFailures {
+    /// The time of the latest failure of each.
+    exits: BTreeMap<Exit, Timestamp>,
+    /// For each service, the times and ids of its latest failures since it last had an order placed.
+    streaks: BTreeMap<Option<String>, BTreeSet<(Timestamp, String)>>,
+}
+
+impl RecentFailures {
+    /// Takes note of a record as it now stands. The same one may be given again.
+    pub fn note(&mut self, order: &StoredOrder) {
+        let (intent, columns) = (order.intent(), order.columns());
+        // A cancel or an amendment that comes too late is an everyday failure, and leaves no risk.
+        if intent.action != Action::Place {
+            return;
+        }
+        let (at, service) = (columns.at, || order.service().map(str::to_owned));
+        let exit = || Exit {
+            symbol: intent.symbol.clone(),
+            account: intent.account.clone(),
+            is_stop: intent.stop,
+        };
+        if order.state().receipt().is_some() {
+            if let Some(streak) = self.streaks.get_mut(&service()) {
+                streak.retain(|(failed_at, _)| *failed_at > at);
+            }
+            if order.is_exit() && !self.exits.is_empty() {
+                let placed = exit();
+                self.exits.retain(|failed, &mut failed_at| {
+                    failed_at > at || !placed.makes_up_for(failed, intent.rests)
+                });
+            }
+            return;
+        }
+        if !has_failed(order.state()) {
+            return;
+        }
+        self.make_room(at);
+        if order.is_exit() {
+            let latest = self.exits.entry(exit()).or_insert(at);
+            *latest = at.max(*latest);
+        }
+        if !is_refused_on_purpose(order.state()) {
+            let streak = self.streaks.entry(service()).or_default();
+            streak.insert((at, columns.id.to_owned()));
+            if streak.len() > FAILURES_IN_A_ROW {
+                streak.pop_first();
+            }
+        }
+    }
+
+    /// The symbols whose exit failed, unless `holdings` show that it is not needed any more.
+    pub fn failed_exits(&self, holdings: Option<&Holdings>, now: Timestamp) -> Vec<Option<String>> {
+        let matters = |&(exit, &at): &(&Exit, &Timestamp)| {
+            let current = holdings.filter(|held| held.at >= at || !held.orders_since);
+            between(at, now) < COUNTS_FOR && current.is_none_or(|held| exit.is_needed(held))
+        };
+        let symbols: BTreeSet<_> =
+            self.exits.iter().filter(matters).map(|(exit, _)| exit.symbol.clone()).collect();
+        symbols.into_iter().collect()
+    }
+
+    /// The services whose latest orders all failed.
+    pub fn failing_services(&self, now: Timestamp) -> impl Iterator<Item = Option<String>> {
+        let is_recent = move |(at, _): &(Timestamp, String)| between(*at, now) < COUNTS_FOR;
+        let failing = self.streaks.iter().filter(move |(_, streak)| {
+            streak.len() >= FAILURES_IN_A_ROW && streak.last().is_some_and(is_recent)
+        });
+        failing.map(|(service, _)| service.clone())
+    }
+
+    fn make_room(&mut self, now: Timestamp) {
+        if self.exits.len() >= MOST_KEPT {
+            self.exits.retain(|_, at| between(*at, now) < COUNTS_FOR);
+        }
+        if self.exits.len() >= MOST_KEPT {
+            self.exits.pop_last();
+        }
+        if self.streaks.len() >= MOST_KEPT {
+            self.streaks.retain(|_, streak| streak.len() >= FAILURES_IN_A_ROW);
+        }
+        if self.streaks.len() >= MOST_KEPT {
+            self.streaks.pop_last();
+        }
+    }
+}
+
+impl Exit {
+    /// Whether this exit, once placed, does what `failed` was to do. A stop closes nothing now, and
+    /// a limit order protects nothing.
+    fn makes_up_for(&self, failed: &Self, rests: bool) -> bool {
+        let is_same_position = self.symbol == failed.symbol && self.account == failed.account;
+        let is_same_purpose = self.is_stop == failed.is_stop || !rests;
+        (is_same_position || self.symbol.is_none()) && is_same_purpose
+    }
+
+    fn is_needed(&self, holdings: &Holdings) -> bool {
+        holdings.positions.iter().any(|held| {
+            let is_its_position = self.symbol.as_ref().is_none_or(|symbol| *symbol == held.symbol);
+            is_its_position && !(self.is_stop && held.stop == StopCover::Covered)
+        })
+    }
+}
+
+fn has_failed(state: &OrderState) -> bool {
+    match state {
+        OrderState::Failed(fault) => !fault.nothing_left,
+        // Its request went on as another record.
+        OrderState::Refused(Refusal::Raced) => false,
+        OrderState::Refused(_) | OrderState::NotPlaced => true,
+        _ => false,
+    }
+}
+
+/// Whether it was refused for a reason that is shown for as long as it holds, or that the config asks
+/// for.
+fn is_refused_on_purpose(state: &OrderState) -> bool {
+    use Refusal::{CircuitOpen, OncePerDay, SafeState};
+    matches!(state, OrderState::Refused(SafeState(_) | CircuitOpen(_) | OncePerDay(_)))
+}

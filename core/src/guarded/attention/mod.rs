@@ -1,0 +1,96 @@
+//! What needs a person. The status page is green only when nothing does.
+
+mod concern;
+mod failures;
+mod text;
+
+use mamori_machine::orders::{OrderRecord, OrderState};
+use mamori_model::Hazard;
+use mamori_model::notice::Wording;
+use tokio::time::Instant;
+
+pub use self::concern::{Concern, ConcernKind};
+pub(super) use self::failures::RecentFailures;
+use super::{Broker, BrokerStatus};
+
+impl Broker {
+    /// All that needs a person at this broker. It asks only memory.
+    pub fn attention(&self) -> Vec<Concern> {
+        let (inner, status) = (&*self.inner, self.status());
+        let mut kinds = unresolved_orders(&self.unresolved());
+        {
+            let (failures, now) = (inner.failures.lock(), inner.clock.now());
+            let symbols = failures.failed_exits(status.holdings.as_ref(), now);
+            if !symbols.is_empty() {
+                kinds.push(ConcernKind::ExitsFailed { symbols });
+            }
+            let services = failures.failing_services(now);
+            kinds.extend(services.map(|service| ConcernKind::OrdersFailing { service }));
+        }
+        if !status.open_exits.is_empty() {
+            let symbols = status.open_exits.iter().map(|exit| exit.symbol.clone()).collect();
+            kinds.push(ConcernKind::ExitsNotFilled { symbols });
+        }
+        kinds.extend(self.health_concerns(&status));
+        let mut concerns: Vec<_> = kinds.into_iter().map(|kind| kind.about(self.name())).collect();
+        if inner.journal.trouble().is_some() || !inner.orders.is_restored() {
+            concerns.push(ConcernKind::JournalDown.about(""));
+        }
+        concerns
+    }
+
+    /// [`Self::status`], with its reasons in the words of notices.
+    pub fn status_in(&self, wording: &Wording) -> BrokerStatus {
+        let mut status = self.status();
+        let hazard = self.inner.hazard().filter(|_| status.reason.is_some());
+        status.reason = hazard.map(|hazard| wording.hazard(&hazard));
+        let health = self.inner.health.lock();
+        for lane in &mut status.lanes {
+            lane.error = health.lane_fault(lane.lane).map(|fault| wording.fault(fault));
+        }
+        for (broken, (_, failure)) in
+            status.broken_endpoints.iter_mut().zip(health.broken_endpoints())
+        {
+            broken.error = wording.fault(&failure.fault);
+        }
+        status
+    }
+
+    fn health_concerns(&self, status: &BrokerStatus) -> Vec<ConcernKind> {
+        let refuses_entries = !self.observes() && !status.plain_api;
+        // A halt outranks an outage as the reason for a refusal, but must not hide it from a person.
+        let outage = self.inner.health.lock().hazard(Instant::now().into_std());
+        let is_told_apart = |hazard: &Hazard| matches!(hazard, Hazard::Halted(_) | Hazard::Journal);
+        let pause = outage.or_else(|| self.inner.hazard().filter(|it| !is_told_apart(it)));
+        let trouble = match pause {
+            Some(_) if refuses_entries => Some(ConcernKind::EntriesPaused),
+            Some(_) => Some(ConcernKind::CallsFailing),
+            None => status.class.map(|_| ConcernKind::CallsFailing),
+        };
+        let halt = (status.halted && refuses_entries).then_some(ConcernKind::Halted);
+        trouble.into_iter().chain(halt).collect()
+    }
+}
+
+fn unresolved_orders(orders: &[OrderRecord]) -> Vec<ConcernKind> {
+    let blocks = |order: &&OrderRecord| order.owed.is_some_and(|owed| owed.blocks);
+    let (unknown, known): (Vec<_>, Vec<_>) = orders.iter().partition(|order| order.is_unknown());
+    let (lapsed, owed): (Vec<_>, Vec<_>) =
+        known.into_iter().partition(|order| order.state == OrderState::Lapsed);
+    let has_exit = |orders: &[&OrderRecord]| orders.iter().any(|order| order.exit);
+    let kinds = [
+        (!unknown.is_empty()).then(|| ConcernKind::UnknownOrders {
+            count: unknown.len(),
+            has_exit: has_exit(&unknown),
+        }),
+        (!lapsed.is_empty()).then(|| ConcernKind::LapsedOrders {
+            count: lapsed.len(),
+            has_exit: has_exit(&lapsed),
+        }),
+        (!owed.is_empty()).then(|| ConcernKind::OwedOrders {
+            count: owed.len(),
+            blocks: owed.iter().any(blocks),
+        }),
+    ];
+    kinds.into_iter().flatten().collect()
+}

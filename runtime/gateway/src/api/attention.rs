@@ -1,0 +1,94 @@
+//! The list of what needs a person: the brokers' concerns, and those of the rest of the daemon.
+
+use mamori_alerts::{DestinationState, Incident};
+use mamori_core::Broker;
+use mamori_core::notice::{Language, Wording};
+use mamori_core::status::{Concern, ConcernKind};
+use mamori_scheduler::RunResult;
+
+use super::daemon::Api;
+use super::problem::redacted;
+use crate::wire::{Attention, Status};
+
+/// All that needs a person, the gravest first.
+pub fn list(api: &Api, status: &Status, language: Language) -> Vec<Attention> {
+    let mut concerns: Vec<_> = api.brokers.iter().flat_map(Broker::attention).collect();
+    concerns.extend(daemon_concerns(status));
+    concerns.sort_by_key(|concern| concern.kind.rank());
+
+    let wording = Wording::new(language, api.context.timezone.clone());
+    let incidents = api.alerts.lasting_incidents();
+    let mut list: Vec<Attention> = Vec::new();
+    for concern in concerns {
+        let title = redacted(concern.title(language));
+        // Every broker reports the one journal, and failing orders are seen by broker and by service.
+        if list.iter().all(|earlier| earlier.title != title) {
+            list.push(Attention {
+                kind: concern.kind.name().to_owned(),
+                subject: redacted(&concern.subject),
+                urgent: concern.kind.is_urgent(),
+                section: section(&concern.kind).to_owned(),
+                title,
+                advice: redacted(advice(&concern, &incidents, &wording, language)),
+            });
+        }
+    }
+    list
+}
+
+fn daemon_concerns(status: &Status) -> Vec<Concern> {
+    let mut concerns = Vec::new();
+    for service in &status.services {
+        let name = service.name.as_deref().unwrap_or_default();
+        let own = service.concerns.iter().cloned().map(ConcernKind::Service);
+        let halt = (!service.halted.is_empty()).then_some(ConcernKind::ServiceHalted);
+        concerns.extend(own.chain(halt).map(|kind| kind.about(name)));
+    }
+    for notifier in &status.notifiers {
+        if notifier.state != DestinationState::Working {
+            concerns.push(ConcernKind::NotifierFailing.about(&notifier.name));
+        }
+    }
+    for job in &status.jobs {
+        let result = job.last.as_ref().and_then(|run| run.result.as_ref());
+        if !matches!(result, None | Some(RunResult::Succeeded | RunResult::Elsewhere)) {
+            concerns.push(ConcernKind::JobFailed.about(&job.name));
+        }
+    }
+    concerns
+}
+
+/// For an outage, the page gives the same cause and the same advice as the alert does.
+fn advice(
+    concern: &Concern,
+    incidents: &[Incident],
+    wording: &Wording,
+    language: Language,
+) -> String {
+    let advice = concern.advice(language);
+    let is_outage = matches!(concern.kind, ConcernKind::EntriesPaused | ConcernKind::CallsFailing);
+    let own = incidents.iter().filter(|it| is_outage && it.brokers.contains(&concern.subject));
+    let Some(incident) = own.min_by_key(|incident| incident.endpoint.is_some()) else {
+        return advice;
+    };
+    let (cause, remedy) = (wording.cause(incident.failure.cause), wording.advice(incident));
+    match language {
+        Language::En => format!("Cause: {cause}. {advice} What to do: {remedy}"),
+        Language::Ja => format!("原因：{cause}。{advice}対応：{remedy}"),
+    }
+}
+
+/// The part of the status page that has the details.
+fn section(kind: &ConcernKind) -> &'static str {
+    use ConcernKind::*;
+    match kind {
+        ExitsFailed { .. } | ExitsNotFilled { .. } => "positions",
+        UnknownOrders { .. } | LapsedOrders { .. } | OwedOrders { .. } => "unresolved",
+        JournalDown => "journal",
+        EntriesPaused | CallsFailing | Halted => "brokers",
+        OrdersFailing { .. } => "orders",
+        Service(_) | ServiceHalted => "services",
+        NotifierFailing => "notifiers",
+        JobFailed => "jobs",
+    }
+}
