@@ -97,7 +97,7 @@ enum When {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Complaint {
+struct ApiError {
     code: Value,
     message: String,
 }
@@ -147,7 +147,7 @@ fn looks_like_json(reply: &Reply) -> bool {
 }
 
 fn failure(reply: Verbatim, endpoint: Endpoint, now: Timestamp) -> Fault {
-    let Complaint { code, message } = reply.parse().unwrap_or_default();
+    let ApiError { code, message } = reply.parse().unwrap_or_default();
     let words = message.trim().trim_end_matches('.').to_lowercase();
     let fits = |when: &When| match when {
         Is(text) => words == *text,

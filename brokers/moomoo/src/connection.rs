@@ -26,7 +26,7 @@ use crate::wire::session::{GetState, Hello, KeepAlive, State, Welcome, algorithm
 use crate::wire::{self, id, unreadable};
 
 /// OpenD answers a keep-alive itself, so silence for this long is a dead socket.
-const SILENCE: Duration = Duration::from_secs(10);
+const KEEP_ALIVE_TIMEOUT: Duration = Duration::from_secs(10);
 const HELLO_SERIAL: u32 = 1;
 
 pub struct Connection {
@@ -195,7 +195,7 @@ async fn keep_alive(connection: Weak<Connection>, interval: Duration) {
         sleep(interval).await;
         let Some(connection) = connection.upgrade().filter(|held| held.is_open()) else { return };
         let beat = KeepAlive { time: connection.clock.now().as_second() }.encode_to_vec();
-        if timeout(SILENCE, connection.call(id::KEEP_ALIVE, beat)).await.is_err() {
+        if timeout(KEEP_ALIVE_TIMEOUT, connection.call(id::KEEP_ALIVE, beat)).await.is_err() {
             connection.link.close();
         }
     }

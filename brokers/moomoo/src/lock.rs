@@ -56,7 +56,7 @@ impl Lock {
     }
 
     /// Notes that OpenD took the configured password from a bot, so it was not wrong after all.
-    pub fn vindicate(&self) {
+    pub fn forget_refusal(&self) {
         if let Ok(mut refusal) = self.refusal.try_lock() {
             refusal.take();
         }

@@ -297,6 +297,15 @@ mod tests {
     }
 
     #[test]
+    fn a_crate_inside_that_has_no_simulator_names_none() {
+        let (shell, _tree) = partial_tree().unwrap();
+        let options = Options { name: "acme".to_owned(), ..Options::default() };
+        copy_template(&shell, &options, Path::new("acme")).unwrap();
+        let manifest = shell.read_file("acme/Cargo.toml").unwrap();
+        assert!(!manifest.contains("simulator") && manifest.contains("conformance"), "{manifest}");
+    }
+
+    #[test]
     fn an_entry_goes_in_order_among_its_peers() {
         let insert =
             |entry| insert_sorted("top\n#b\nuse b\n#d\nuse d\nend\n", "use", entry).unwrap();

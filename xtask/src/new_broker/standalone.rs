@@ -21,6 +21,9 @@ edition = "2024"
 
 [workspace]
 
+[profile.dev]
+debug = false
+
 [[bin]]
 name = "mamori"
 path = "src/main.rs"

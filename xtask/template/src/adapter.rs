@@ -147,7 +147,10 @@ impl HttpAdapter for Client {
 
     async fn find(&self, lost: &Lost) -> Result<Vec<Receipt>, Fault> {
         let rows: Vec<wire::Order> = match Trace::of(lost)? {
-            Trace::OrderId(id) => vec![self.get(&format!("/orders/{}", escaped(id))).await?],
+            Trace::OrderId(id) => match self.get(&format!("/orders/{}", escaped(id))).await {
+                Err(fault) if fault.code.as_deref() == Some("not-found") => Vec::new(),
+                row => vec![row?],
+            },
             Trace::ClientId(id) => {
                 self.get(&format!("/client-orders?client_id={}", escaped(id))).await?
             }

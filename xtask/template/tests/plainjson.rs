@@ -18,3 +18,13 @@ async fn a_stop_loss_that_the_broker_cannot_hold_is_refused() {
     assert!(error.to_string().contains("`stop_loss`"), "{error}");
     assert_eq!(desk.simulation.counts().writes, 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_id_that_would_change_the_path_of_a_cancel_is_refused() {
+    let desk = Desk::open(KIND, Door::Typed).await;
+    for id in ["", "..", "1/2"] {
+        assert!(desk.broker.cancel(&Caller::default(), id).await.is_err(), "{id}");
+    }
+    let counts = desk.simulation.counts();
+    assert_eq!((counts.writes, counts.of("other")), (0, 0));
+}

@@ -8,7 +8,7 @@ use mamori_core::{Decimal, Quote};
 use mamori_testkit::Venue;
 use serde_json::{Map, Number, Value, json};
 
-use super::{Answer, Complaint, Simulated, ok};
+use super::{Answer, ApiError, Simulated, ok};
 use crate::symbol;
 
 /// How many minutes a page of history goes back, whatever was asked for.
@@ -35,15 +35,15 @@ impl Simulated {
             "trades" => trade,
             "bars" => bar,
             "snapshots" => snapshot,
-            _ => return Err(Complaint::bare(StatusCode::NOT_FOUND, "Not Found")),
+            _ => return Err(ApiError::bare(StatusCode::NOT_FOUND, "Not Found")),
         };
         if !self.sip && parameter(request, "feed").as_deref() == Some("sip") {
             let lacking = "subscription does not permit querying recent SIP data";
-            return Err(Complaint::bare(StatusCode::FORBIDDEN, lacking));
+            return Err(ApiError::bare(StatusCode::FORBIDDEN, lacking));
         }
         let options = request.uri().path().starts_with("/v1beta1/options");
         if !self.sip && options && needs_opra(now, request, latest) {
-            return Err(Complaint::bare(StatusCode::FORBIDDEN, "OPRA agreement is not signed"));
+            return Err(ApiError::bare(StatusCode::FORBIDDEN, "OPRA agreement is not signed"));
         }
 
         let data = |name: &str| {
@@ -52,7 +52,7 @@ impl Simulated {
             if latest { at(now) } else { (1..=HISTORY).rev().map(past).collect() }
         };
         if let Some(name) = one {
-            let missing = || Complaint::bare(StatusCode::NOT_FOUND, "no data found");
+            let missing = || ApiError::bare(StatusCode::NOT_FOUND, "no data found");
             let key = if latest { kind.trim_end_matches('s') } else { kind };
             let data = data(name).ok_or_else(missing)?;
             return ok(if kind == "snapshots" {
@@ -63,7 +63,7 @@ impl Simulated {
         }
         let symbols = parameter(request, "symbols");
         let symbols = symbols
-            .ok_or_else(|| Complaint::bare(StatusCode::BAD_REQUEST, "symbols is required"))?;
+            .ok_or_else(|| ApiError::bare(StatusCode::BAD_REQUEST, "symbols is required"))?;
         let known = symbols.split(',').filter_map(|name| Some((name.to_owned(), data(name)?)));
         let known: Map<_, _> = known.collect();
         ok(match kind {

@@ -90,12 +90,12 @@ enum ReplaceError {
 }
 
 /// A reply, or an error that `?` can carry.
-type Answer = Result<Verbatim, Complaint>;
+type Answer = Result<Verbatim, ApiError>;
 
 /// An error's status and body.
-struct Complaint(StatusCode, Value);
+struct ApiError(StatusCode, Value);
 
-impl Complaint {
+impl ApiError {
     fn new(status: u16, code: u32, message: impl Into<String>) -> Self {
         let status = StatusCode::from_u16(status).unwrap_or_default();
         Self(status, json!({ "code": code, "message": message.into() }))
@@ -139,11 +139,11 @@ fn no_content() -> Answer {
     Ok(Verbatim { status: StatusCode::NO_CONTENT, ..Verbatim::default() })
 }
 
-fn body(request: &Request) -> Result<Value, Complaint> {
+fn body(request: &Request) -> Result<Value, ApiError> {
     // No real order is nearly this long, and parts of each are remembered.
     let body = Some(request.body()).filter(|body| body.len() <= 4_096);
     let body = body.and_then(|body| exact_json(body).ok()).filter(Value::is_object);
-    body.ok_or_else(|| Complaint::new(400, 40_010_000, "request body format is invalid"))
+    body.ok_or_else(|| ApiError::new(400, 40_010_000, "request body format is invalid"))
 }
 
 impl Simulated {
@@ -178,7 +178,7 @@ impl Simulated {
         let path: Vec<_> = request.uri().path().split('/').skip(1).collect();
         let keyless = path.starts_with(&["v1beta3", "crypto"]);
         if !keyless && !holds(request.headers(), &self.key, &self.secret) {
-            return Err(Complaint::bad_key());
+            return Err(ApiError::bad_key());
         }
         match (Write::of(request), request.method(), &path[..]) {
             (Write::Place, ..) => self.place(now, venue, &body(request)?),
@@ -198,7 +198,7 @@ impl Simulated {
                 self.market_data(now, venue, request, rest)
             }
             (_, &Method::GET, ["v2", rest @ ..]) => self.read(now, venue, request, rest),
-            _ => Err(Complaint::not_found("endpoint not found")),
+            _ => Err(ApiError::not_found("endpoint not found")),
         }
     }
 }
@@ -254,7 +254,7 @@ impl HttpFace for Simulated {
         let allowance = endpoints::of(request).allowance;
         let mut reply = match self.rate_limits.refusal(now, allowance) {
             Some(refusal) => refusal,
-            None => self.answer(now, venue, request).unwrap_or_else(Complaint::reply),
+            None => self.answer(now, venue, request).unwrap_or_else(ApiError::reply),
         };
         self.rate_limits.state(now, allowance, &mut reply);
         reply
@@ -262,23 +262,23 @@ impl HttpFace for Simulated {
 
     fn word(&mut self, now: Timestamp, trouble: Trouble, request: &Request) -> Verbatim {
         let status = trouble.status().as_u16();
-        let coded = |message| Complaint::new(status, u32::from(status) * 100_000 + 10_000, message);
-        let complaint = match (trouble, status) {
-            (Trouble::BadKey, _) => Complaint::bad_key(),
+        let coded = |message| ApiError::new(status, u32::from(status) * 100_000 + 10_000, message);
+        let error = match (trouble, status) {
+            (Trouble::BadKey, _) => ApiError::bad_key(),
             (Trouble::Rejection, _) if request.method().is_safe() => {
-                Complaint::bare(StatusCode::BAD_REQUEST, "invalid parameter")
+                ApiError::bare(StatusCode::BAD_REQUEST, "invalid parameter")
             }
             (Trouble::Rejection, _) => coded("insufficient buying power"),
             (Trouble::Unlisted, _) => {
                 let code = u32::from(status) * 100_000 + u32::from(Trouble::UNLISTED_CODE);
-                Complaint::new(status, code, Trouble::UNLISTED_TEXT)
+                ApiError::new(status, code, Trouble::UNLISTED_TEXT)
             }
             (Trouble::RateLimit, _) => coded("rate limit exceeded"),
             (_, 503) => coded("service unavailable"),
             (_, 504) => coded("request timed out"),
             _ => coded("internal server error occurred"),
         };
-        let mut reply = complaint.reply();
+        let mut reply = error.reply();
         if trouble == Trouble::RateLimit {
             let reset = now.as_second().saturating_add(2);
             for (name, value) in [("limit", 200), ("remaining", 0), ("reset", reset)] {

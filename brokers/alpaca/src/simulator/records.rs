@@ -11,7 +11,7 @@ use mamori_testkit::{Placed, Venue};
 use serde_json::{Value, json};
 
 use super::render::{self, Id};
-use super::{Answer, Complaint, Simulated, body, no_content, ok, trading};
+use super::{Answer, ApiError, Simulated, body, no_content, ok, trading};
 use crate::symbol;
 use crate::wire::{flag, text};
 
@@ -46,9 +46,7 @@ impl Simulated {
                 .collect()),
             ["assets", name @ ..] => match render::listed(venue, &name.concat()) {
                 Some(symbol) => ok(asset(venue, &symbol)),
-                None => {
-                    Err(Complaint::not_found(format!("asset not found for {}", name.join("/"))))
-                }
+                None => Err(ApiError::not_found(format!("asset not found for {}", name.join("/")))),
             },
             ["positions"] => {
                 ok(holdings.iter().map(|held| render::position(now, venue, held)).collect())
@@ -56,7 +54,7 @@ impl Simulated {
             ["positions", name] => {
                 let symbol = render::listed(venue, name);
                 let held = holdings.iter().find(|held| Some(&held.symbol) == symbol.as_ref());
-                let held = held.ok_or_else(|| Complaint::not_found("position does not exist"))?;
+                let held = held.ok_or_else(|| ApiError::not_found("position does not exist"))?;
                 ok(render::position(now, venue, held))
             }
             ["orders"] => orders(now, venue, request),
@@ -68,7 +66,7 @@ impl Simulated {
                 let generated = Id::ClientOrder.number(&id).and_then(|number| venue.order(number));
                 one_order(venue, venue.named(&id).or(generated).filter(|o| o.visible_at <= now))
             }
-            _ => Err(Complaint::not_found("endpoint not found")),
+            _ => Err(ApiError::not_found("endpoint not found")),
         }
     }
 
@@ -113,7 +111,7 @@ impl Simulated {
                 });
                 keep(&mut self.watchlists, list)
             }
-            _ => Err(Complaint::not_found("watchlist not found")),
+            _ => Err(ApiError::not_found("watchlist not found")),
         }
     }
 
@@ -149,20 +147,20 @@ fn asset(venue: &Venue, name: &str) -> Value {
 }
 
 fn one_order(venue: &Venue, order: Option<&Placed>) -> Answer {
-    ok(render::nested(venue, order.ok_or_else(|| Complaint::not_found("order not found"))?))
+    ok(render::nested(venue, order.ok_or_else(|| ApiError::not_found("order not found"))?))
 }
 
 fn orders(now: Timestamp, venue: &Venue, request: &Request) -> Answer {
     let query = |name| parameter(request, name);
     let time = |name| {
         let time = query(name).map(|time| time.parse::<Timestamp>()).transpose();
-        time.map_err(|_| Complaint::invalid(format!("invalid format for {name}")))
+        time.map_err(|_| ApiError::invalid(format!("invalid format for {name}")))
     };
     let (after, until) = (time("after")?, time("until")?);
     let [before_id, after_id] =
         ["before_order_id", "after_order_id"].map(|name| Id::Order.number(&query(name)?));
     if after.or(until).is_some() && before_id.or(after_id).is_some() {
-        return Err(Complaint::invalid("order ids cannot be combined with after or until"));
+        return Err(ApiError::invalid("order ids cannot be combined with after or until"));
     }
     let (status, symbols, side) = (query("status"), query("symbols"), query("side"));
     let nested = flag(request, "nested");

@@ -6,7 +6,7 @@ use mamori_core::{Decimal, Side};
 use mamori_testkit::{Booking, Denial, Ticket, Venue};
 use serde_json::{Value, json};
 
-use super::{Complaint, Simulated, render};
+use super::{ApiError, Simulated, render};
 use crate::wire::text;
 use crate::{symbol, wire};
 
@@ -19,7 +19,7 @@ impl Simulated {
         now: Timestamp,
         venue: &Venue,
         body: &Value,
-    ) -> Result<Vec<Ticket>, Complaint> {
+    ) -> Result<Vec<Ticket>, ApiError> {
         let class = text(body, "order_class");
         if class == "mleg" {
             return self.spread(now, venue, body);
@@ -49,22 +49,17 @@ impl Simulated {
             ("oto", false, Some(leg), None) | ("oto", false, None, Some(leg)) => {
                 Ok(vec![first, leg])
             }
-            ("oco", false, ..) => Err(Complaint::unprocessable("oco orders must be exit orders")),
+            ("oco", false, ..) => Err(ApiError::unprocessable("oco orders must be exit orders")),
             ("bracket" | "oto", true, ..) => {
-                Err(Complaint::unprocessable(format!("{class} orders must be entry orders")))
+                Err(ApiError::unprocessable(format!("{class} orders must be entry orders")))
             }
-            _ => Err(Complaint::invalid("invalid order_class, take_profit or stop_loss")),
+            _ => Err(ApiError::invalid("invalid order_class, take_profit or stop_loss")),
         }
     }
 
-    fn spread(
-        &self,
-        now: Timestamp,
-        venue: &Venue,
-        body: &Value,
-    ) -> Result<Vec<Ticket>, Complaint> {
+    fn spread(&self, now: Timestamp, venue: &Venue, body: &Value) -> Result<Vec<Ticket>, ApiError> {
         let legs = body["legs"].as_array().filter(|legs| (2..=4).contains(&legs.len()));
-        let legs = legs.ok_or_else(|| Complaint::invalid("mleg orders must have 2 to 4 legs"))?;
+        let legs = legs.ok_or_else(|| ApiError::invalid("mleg orders must have 2 to 4 legs"))?;
         let spreads = decimal(&body["qty"]).unwrap_or_default();
         let ticket = |leg: &Value| {
             let order = json!({
@@ -84,34 +79,34 @@ impl Simulated {
     }
 
     /// One plain order, checked as Alpaca checks it.
-    fn ticket(&self, now: Timestamp, venue: &Venue, body: &Value) -> Result<Ticket, Complaint> {
+    fn ticket(&self, now: Timestamp, venue: &Venue, body: &Value) -> Result<Ticket, ApiError> {
         let name = text(body, "symbol");
-        let unlisted = || Complaint::unprocessable(format!("asset {name:?} not found"));
+        let unlisted = || ApiError::unprocessable(format!("asset {name:?} not found"));
         let symbol = render::listed(venue, name).ok_or_else(unlisted)?;
         let side =
-            wire::side(text(body, "side")).ok_or_else(|| Complaint::invalid("invalid side"))?;
+            wire::side(text(body, "side")).ok_or_else(|| ApiError::invalid("invalid side"))?;
         let price = venue.price(now, &symbol, side).ok_or_else(unlisted)?;
         let notional = decimal(&body["notional"]);
         let quantity = match (decimal(&body["qty"]), notional) {
             (Some(quantity), None) => quantity.trunc_with_scale(9).normalize(),
             (None, Some(money)) => money.checked_div(price).unwrap_or_default().trunc_with_scale(9),
-            _ => return Err(Complaint::invalid("qty or notional is required")),
+            _ => return Err(ApiError::invalid("qty or notional is required")),
         };
         let (limit_price, stop_price) = prices(body, side, price)?;
 
         let crypto = symbol::pair(&symbol).is_some();
         let time_in_force = text(body, "time_in_force");
         if !TIMES_IN_FORCE.contains(&time_in_force) {
-            return Err(Complaint::invalid("invalid time_in_force"));
+            return Err(ApiError::invalid("invalid time_in_force"));
         }
         if crypto && !matches!(time_in_force, "gtc" | "ioc") {
-            return Err(Complaint::unprocessable("invalid crypto time_in_force"));
+            return Err(ApiError::unprocessable("invalid crypto time_in_force"));
         }
         if symbol::is_option(&symbol) && !matches!(time_in_force, "day" | "gtc") {
-            return Err(Complaint::unprocessable("invalid options time_in_force"));
+            return Err(ApiError::unprocessable("invalid options time_in_force"));
         }
         if !crypto && !quantity.is_integer() && time_in_force != "day" {
-            return Err(Complaint::unprocessable("fractional orders must be DAY orders"));
+            return Err(ApiError::unprocessable("fractional orders must be DAY orders"));
         }
 
         let closes =
@@ -134,14 +129,14 @@ impl Simulated {
             (render::position_intent(&ticket), text(body, "position_intent"));
         if !specified.is_empty() && specified != inferred {
             let both = format!("inferred: {inferred}, specified: {specified}");
-            return Err(Complaint::unprocessable(format!("position intent mismatch, {both}")));
+            return Err(ApiError::unprocessable(format!("position intent mismatch, {both}")));
         }
         venue.check(&ticket).map_err(|denial| denied(denial, &ticket))?;
         if !closes && side == Side::Sell && !self.is("shorting_enabled") {
-            return Err(Complaint::forbidden("account is not allowed to short"));
+            return Err(ApiError::forbidden("account is not allowed to short"));
         }
         if !closes && quantity.saturating_mul(limit_price.unwrap_or(price)) > venue.cash {
-            return Err(Complaint::forbidden("insufficient buying power"));
+            return Err(ApiError::forbidden("insufficient buying power"));
         }
         Ok(ticket)
     }
@@ -152,11 +147,11 @@ fn prices(
     body: &Value,
     side: Side,
     market: Decimal,
-) -> Result<(Option<Decimal>, Option<Decimal>), Complaint> {
+) -> Result<(Option<Decimal>, Option<Decimal>), ApiError> {
     let required = |key| match decimal(&body[key]) {
-        None => Err(Complaint::invalid(format!("{key} is required"))),
+        None => Err(ApiError::invalid(format!("{key} is required"))),
         Some(price) if price >= Decimal::ONE && price.scale() > 2 => {
-            Err(Complaint::unprocessable(format!(
+            Err(ApiError::unprocessable(format!(
                 "invalid {key} {price}. sub-penny increment does not fulfill minimum pricing criteria"
             )))
         }
@@ -174,30 +169,30 @@ fn prices(
                 .map_or_else(|| required("trail_price"), |percent| Ok(share(percent)))?;
             Ok((None, trail.map(|trail| market.saturating_add(side.signed(trail)).round_dp(2))))
         }
-        _ => Err(Complaint::invalid("invalid order type")),
+        _ => Err(ApiError::invalid("invalid order type")),
     }
 }
 
-pub(super) fn denied(denial: Denial, ticket: &Ticket) -> Complaint {
+pub(super) fn denied(denial: Denial, ticket: &Ticket) -> ApiError {
     match denial {
         Denial::NotHeld { held, reserved } => {
             let available = held.saturating_sub(reserved);
             let sizes = format!("(requested: {}, available: {available})", ticket.quantity);
-            let mut complaint = Complaint::forbidden(match symbol::pair(&ticket.symbol) {
+            let mut error = ApiError::forbidden(match symbol::pair(&ticket.symbol) {
                 Some(pair) => format!(
                     "insufficient balance for {} {sizes}",
                     pair.split('/').next().unwrap_or_default()
                 ),
                 None => format!("insufficient qty available for order {sizes}"),
             });
-            complaint.1["symbol"] = json!(ticket.symbol);
-            complaint.1["available"] = json!(available);
-            complaint.1["existing_qty"] = json!(held);
-            complaint.1["held_for_orders"] = json!(reserved);
-            complaint
+            error.1["symbol"] = json!(ticket.symbol);
+            error.1["available"] = json!(available);
+            error.1["existing_qty"] = json!(held);
+            error.1["held_for_orders"] = json!(reserved);
+            error
         }
-        Denial::BadQuantity => Complaint::invalid("qty must be > 0"),
-        Denial::Ended(_) => Complaint::unprocessable("order is not open"),
-        other => Complaint::unprocessable(other.to_string()),
+        Denial::BadQuantity => ApiError::invalid("qty must be > 0"),
+        Denial::Ended(_) => ApiError::unprocessable("order is not open"),
+        other => ApiError::unprocessable(other.to_string()),
     }
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::render::{self, Id};
 use super::tickets::denied;
-use super::{Answer, Complaint, ReplaceError, Simulated, no_content, ok};
+use super::{Answer, ApiError, ReplaceError, Simulated, no_content, ok};
 use crate::wire::text;
 use crate::{symbol, wire};
 
@@ -21,13 +21,13 @@ impl Simulated {
         ok(render::nested(venue, &order))
     }
 
-    fn accept(&self, now: Timestamp, venue: &mut Venue, body: &Value) -> Result<Placed, Complaint> {
+    fn accept(&self, now: Timestamp, venue: &mut Venue, body: &Value) -> Result<Placed, ApiError> {
         self.may_trade()?;
         if !self.late_duplicate_check {
             self.client_id(venue, body)?;
         }
         let mut tickets = self.tickets(now, venue, body)?.into_iter();
-        let first = tickets.next().ok_or_else(|| Complaint::invalid("legs are required"))?;
+        let first = tickets.next().ok_or_else(|| ApiError::invalid("legs are required"))?;
         let first = Ticket { client_id: self.client_id(venue, body)?, ..first };
         // An order that is denied for one of its legs leaves none of the others behind.
         let before = (tickets.len() > 0).then(|| venue.clone());
@@ -55,26 +55,26 @@ impl Simulated {
         Ok(first)
     }
 
-    fn may_trade(&self) -> Result<(), Complaint> {
+    fn may_trade(&self) -> Result<(), ApiError> {
         if self.is("account_blocked") || self.is("trading_blocked") {
-            return Err(Complaint::forbidden("account is not authorized to trade"));
+            return Err(ApiError::forbidden("account is not authorized to trade"));
         }
         if self.is("trade_suspended_by_user") {
-            return Err(Complaint::forbidden("new orders are rejected by user request"));
+            return Err(ApiError::forbidden("new orders are rejected by user request"));
         }
         Ok(())
     }
 
-    fn client_id(&self, venue: &Venue, body: &Value) -> Result<Option<String>, Complaint> {
+    fn client_id(&self, venue: &Venue, body: &Value) -> Result<Option<String>, ApiError> {
         let repeated = "client_order_id must be unique";
         match text(body, "client_order_id") {
             "" => Ok(None),
             id if id.len() > 128 => {
-                Err(Complaint::invalid("client_order_id must be no more than 128 characters"))
+                Err(ApiError::invalid("client_order_id must be no more than 128 characters"))
             }
             id if venue.named(id).is_none() => Ok(Some(id.to_owned())),
-            _ if self.late_duplicate_check => Err(Complaint::unprocessable(repeated)),
-            _ => Err(Complaint::invalid(repeated)),
+            _ if self.late_duplicate_check => Err(ApiError::unprocessable(repeated)),
+            _ => Err(ApiError::invalid(repeated)),
         }
     }
 
@@ -88,11 +88,10 @@ impl Simulated {
         self.may_trade()?;
         let client_id = self.client_id(venue, body)?;
         let old = find(venue, id)?;
-        let too_soon = || {
-            Complaint::unprocessable("unable to replace order, order isn't sent to exchange yet")
-        };
+        let too_soon =
+            || ApiError::unprocessable("unable to replace order, order isn't sent to exchange yet");
         if old.replaced_by.is_some() {
-            return Err(Complaint::unprocessable("order already replaced"));
+            return Err(ApiError::unprocessable("order already replaced"));
         }
         let pending = render::status(venue, old).starts_with("pending");
         if pending || self.replace_error == Some(ReplaceError::Refused) {
@@ -119,7 +118,7 @@ impl Simulated {
         }
         let symbol = render::listed(venue, name).filter(|symbol| !venue.position(symbol).is_zero());
         let symbol =
-            symbol.ok_or_else(|| Complaint::not_found(format!("position not found: {name}")))?;
+            symbol.ok_or_else(|| ApiError::not_found(format!("position not found: {name}")))?;
         let held = venue.position(&symbol).abs();
         let number =
             |key| parameter(request, key).map(|text| decimal(&text.into()).unwrap_or_default());
@@ -136,7 +135,7 @@ impl Simulated {
             let (status, body) = match self.liquidate(now, venue, &held.symbol, held.quantity.abs())
             {
                 Ok(order) => (StatusCode::OK, order),
-                Err(Complaint(status, error)) => (status, error),
+                Err(ApiError(status, error)) => (status, error),
             };
             json!({ "symbol": held.symbol, "status": status.as_u16(), "body": body })
         });
@@ -149,7 +148,7 @@ impl Simulated {
         venue: &mut Venue,
         symbol: &str,
         quantity: Decimal,
-    ) -> Result<Value, Complaint> {
+    ) -> Result<Value, ApiError> {
         let body = json!({
             "symbol": symbol,
             "side": if venue.position(symbol) > Decimal::ZERO { Side::Sell } else { Side::Buy },
@@ -161,22 +160,22 @@ impl Simulated {
     }
 }
 
-pub(super) fn find<'a>(venue: &'a Venue, id: &str) -> Result<&'a Placed, Complaint> {
+pub(super) fn find<'a>(venue: &'a Venue, id: &str) -> Result<&'a Placed, ApiError> {
     if !symbol::is_uuid(id) {
-        return Err(Complaint::invalid("order_id is missing"));
+        return Err(ApiError::invalid("order_id is missing"));
     }
     let order = Id::Order.number(id).and_then(|number| venue.order(number));
-    order.ok_or_else(|| Complaint::not_found(format!("order not found for {id}")))
+    order.ok_or_else(|| ApiError::not_found(format!("order not found for {id}")))
 }
 
 pub(super) fn cancel(now: Timestamp, venue: &mut Venue, id: &str) -> Answer {
     if Id::Leg.number(id).is_some() {
-        return Err(Complaint::unprocessable("cannot cancel one leg of a multi-leg order"));
+        return Err(ApiError::unprocessable("cannot cancel one leg of a multi-leg order"));
     }
     let order = find(venue, id)?;
     let (number, status) = (order.id, render::status(venue, order));
     if status.starts_with("pending") {
-        return Err(Complaint::unprocessable(format!("order {}", status.replace('_', " "))));
+        return Err(ApiError::unprocessable(format!("order {}", status.replace('_', " "))));
     }
     let is_leg = |leg: &&Placed| {
         leg.ticket.details["parent"] == number && leg.ticket.details["order_class"] == "mleg"
@@ -187,7 +186,7 @@ pub(super) fn cancel(now: Timestamp, venue: &mut Venue, id: &str) -> Answer {
     match venue.cancel(now, number) {
         Ok(_) => no_content(),
         Err(Denial::Ended(OrderStatus::Cancelled)) if status == "canceled" => no_content(),
-        Err(_) => Err(Complaint::unprocessable(format!("order is already in {status:?} state"))),
+        Err(_) => Err(ApiError::unprocessable(format!("order is already in {status:?} state"))),
     }
 }
 
@@ -204,7 +203,7 @@ pub(super) fn cancel_all(now: Timestamp, venue: &mut Venue) -> Answer {
 pub(super) fn do_not_exercise(venue: &Venue, contract: &str) -> Answer {
     match render::listed(venue, contract).filter(|symbol| symbol::is_option(symbol)) {
         Some(symbol) if venue.position(&symbol) > Decimal::ZERO => Ok(Verbatim::default()),
-        _ => Err(Complaint::forbidden("no available position for the specified contract")),
+        _ => Err(ApiError::forbidden("no available position for the specified contract")),
     }
 }
 

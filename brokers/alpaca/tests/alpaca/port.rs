@@ -59,7 +59,9 @@ async fn each_path_has_its_route_and_host() {
 
 #[test]
 fn a_path_cannot_climb_from_a_watchlist_to_an_order() {
-    for path in ["../orders", "%2E%2e/orders", "..\\orders"] {
+    for path in
+        ["../orders", "%2E%2e/orders", "..\\orders", "x%2F..%2F..%2Forders", "..%5corders", "."]
+    {
         assert_eq!(route(&native(&format!("POST /v2/watchlists/{path}"), "")), "answer 40090000");
     }
 }

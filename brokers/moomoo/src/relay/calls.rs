@@ -27,7 +27,7 @@ use crate::write::{Write, receipt};
 /// The SDK drops a reply that takes 12 s, and the guard would think that the bot had it.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(11);
 /// No bot waits this long for a reply.
-const ABANDONED: Duration = Duration::from_secs(120);
+const PASS_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The reply to a read, and the positions that it shows.
 struct Read {
@@ -99,7 +99,7 @@ impl Session {
 
     /// Sends a request as it is, on the bot's own connection.
     async fn forward(self: Arc<Self>, request: Frame) -> Result<Frame, Fault> {
-        let reply = timeout(ABANDONED, self.link.exchange(|| Ok(request))).await;
+        let reply = timeout(PASS_TIMEOUT, self.link.exchange(|| Ok(request))).await;
         reply.map_err(io::Error::from)?
     }
 
@@ -118,7 +118,7 @@ impl Session {
         if unlock.unlock && open_reply(cipher, &reply).is_ok() {
             lock.seen_open();
             if proved {
-                lock.vindicate();
+                lock.forget_refusal();
             }
         }
         Some(reply)

@@ -24,7 +24,7 @@ pub struct Terms {
 ///
 /// There are no terms for a bot that speaks JSON, or whose encryption is not ours. Our connection
 /// is encrypted with the configured key, so it carries nothing for a bot that lacks that key.
-pub fn overhear(hello: &Frame, reply: &Frame, key: Option<&RsaKey>) -> io::Result<Option<Terms>> {
+pub fn terms_of(hello: &Frame, reply: &Frame, key: Option<&RsaKey>) -> io::Result<Option<Terms>> {
     if hello.id != id::HELLO {
         return Err(io::Error::other("the first frame is not a handshake"));
     }

@@ -68,7 +68,7 @@ impl Relay {
                 async move { drop(sender.send(frame).await) }
             });
             let welcome = link.exchange(|| Ok(hello.clone())).await.map_err(io::Error::other)?;
-            let terms = handshake::overhear(&hello, &welcome, self.0.config.key.as_ref())?;
+            let terms = handshake::terms_of(&hello, &welcome, self.0.config.key.as_ref())?;
             bot.send(welcome).await?;
             io::Result::Ok((link, terms))
         };

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use jiff::Timestamp;
-use mamori_core::clock::between;
 use mamori_core::Side;
+use mamori_core::clock::between;
 use mamori_testkit::{Booking, Placed, Venue};
 use prost::Message;
 
