@@ -1,5 +1,8 @@
 //! The settings of a [`Broker`](crate::Broker), as `[brokers.NAME]` in the config gives them.
 
+pub use mamori_machine::services::ServiceSettings;
 pub use mamori_model::OrderSettings;
 
-pub use crate::guarded::{BrokerSettings, Defaults, LAST_KNOWN, Mode, Rate, RateLimit};
+pub use crate::guarded::{
+    BrokerSettings, Defaults, LAST_KNOWN, Mode, Rate, RateLimit, read_services,
+};

@@ -12,4 +12,5 @@ pub mod orders;
 pub mod queue;
 pub mod quota;
 pub mod retry;
+pub mod services;
 pub mod unguarded;

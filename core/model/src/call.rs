@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -144,7 +145,7 @@ pub enum Refusal {
     Invalid(String),
 }
 
-/// Why a broker is in safe state.
+/// Why a broker is in safe state, for everyone or for one service.
 #[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Hazard {
@@ -156,6 +157,22 @@ pub enum Hazard {
     LaneDown(Lane, String),
     /// This canary has stopped moving.
     Frozen(String),
+    /// Exits keep ending with no outcome.
+    ExitsInDoubt,
+    /// A person halted this service alone.
+    ServiceHalted {
+        /// Its name.
+        service: String,
+        /// Why.
+        reason: String,
+    },
+    /// This service has used up its `max_entries`.
+    EntryLimit {
+        /// How many it may send.
+        entries: u32,
+        /// In how long.
+        per: Duration,
+    },
 }
 
 impl fmt::Display for Hazard {
@@ -165,6 +182,16 @@ impl fmt::Display for Hazard {
             Self::Journal => write!(f, "the journal cannot be written"),
             Self::LaneDown(lane, fault) => write!(f, "the {lane} lane is down after {fault}"),
             Self::Frozen(canary) => write!(f, "market data is frozen: {canary} has stopped moving"),
+            Self::ExitsInDoubt => write!(f, "exits keep going unanswered"),
+            Self::ServiceHalted { service, reason } => {
+                write!(
+                    f,
+                    "{service} is halted ({reason}); `mamori resume --service {service}` lifts it"
+                )
+            }
+            Self::EntryLimit { entries, per } => {
+                write!(f, "this service has used up its max_entries, {entries} in {per:?}")
+            }
         }
     }
 }

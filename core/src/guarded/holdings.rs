@@ -54,6 +54,9 @@ impl Broker {
 impl Inner {
     /// Takes note of positions that mamori or a bot has read.
     pub(super) fn note_positions(&self, held: &[Position], coverage: &Coverage, asked: Instant) {
+        if *coverage == Coverage::All {
+            self.services.positions_read(&self.name, held, asked);
+        }
         let asked = self.moment(asked);
         self.holdings.machine.lock().on_positions(held, coverage, asked);
         self.holdings.changed.notify_one();

@@ -77,7 +77,10 @@ impl Broker {
             Route::Write(endpoint, intent) => {
                 self.submit(port, request, &caller, endpoint, *intent).await.into()
             }
-            Route::Foreign { write } => self.pass(&**port, &request, &caller, write).await,
+            Route::Foreign { write } => {
+                self.inner.services.called(&caller);
+                self.pass(&**port, &request, &caller, write).await
+            }
         };
         Answer { reply, upgrade: None }
     }

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::gate::{TryPermit, caught, timed_out};
 use super::{Broker, Inner};
-use crate::event::{Event, Harm};
+use crate::event::Harm;
 use crate::{Caller, Endpoint, Fault};
 
 impl Broker {
@@ -18,7 +18,7 @@ impl Broker {
         call: impl Future<Output = Result<T, Fault>>,
     ) -> Result<T, Fault> {
         let inner = &*self.inner;
-        inner.observer.observe(Event::Called(caller.service.as_ref()));
+        inner.called(caller);
         // It queues as an exit does: ahead of the reads, and for a moment at most.
         let start_by = Instant::now() + LONGEST_EXIT_WAIT;
         let lease = inner.settings.retry.deadline;

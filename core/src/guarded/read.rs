@@ -11,7 +11,6 @@ use tokio::time::Instant;
 use super::pacing::Pacer;
 use super::read_gate::Progress;
 use super::{Broker, Inner};
-use crate::event::Event;
 use crate::{Balance, CallError, Caller, Endpoint, Fault, Order, Position};
 
 impl Broker {
@@ -86,7 +85,7 @@ impl Broker {
         T: Send + 'static,
         F: Future<Output = Result<T, Fault>> + Send,
     {
-        self.inner.observer.observe(Event::Called(caller.service.as_ref()));
+        self.inner.called(caller);
         let progress = Arc::new(Progress::default());
         let call = {
             let (inner, caller, progress) = (self.inner.clone(), caller.clone(), progress.clone());

@@ -61,6 +61,9 @@ pub struct LaneStatus {
     pub circuit: Circuit,
     /// Its last fault, while it is failing.
     pub error: Option<String>,
+    /// Whether nothing shows that it works: it has not been tried yet, or not since another failed.
+    #[serde(default)]
+    pub untested: bool,
 }
 
 /// An endpoint that fails while its lane works.
@@ -87,6 +90,7 @@ impl Broker {
             lane,
             circuit: health.circuit(lane, now),
             error: health.lane_fault(lane).map(ToString::to_string),
+            untested: health.is_untested(lane),
         };
         let broken_endpoints = health.broken_endpoints().map(|(name, failure)| BrokenEndpoint {
             endpoint: name.to_owned(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use mamori_machine::unguarded::{adds_exposure, is_entry};
-use mamori_model::{Hazard, Refusal};
+use mamori_model::Refusal;
 use tokio::time::timeout;
 
 use super::Broker;
@@ -25,7 +25,7 @@ impl Broker {
         intent: &Intent,
         positions: impl Future<Output = Option<Vec<Position>>>,
     ) -> Result<(), CallError> {
-        let halt = self.inner.hazard().filter(|hazard| matches!(hazard, Hazard::Halted(_)));
+        let halt = self.inner.halt_of(caller);
         if let Some(halt) = halt.filter(|_| !self.observes())
             && self.is_unguarded_entry(intent, positions).await
         {

@@ -7,8 +7,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 pub use mamori_model::notice::{
     Doing, Failure, Incident, JobNews, Kind, Language, Notice, NoticeContext, OrderNote,
-    PositionNote, PositionsNote, Reason, Resolution, Services, Shortage, Text, Topic, Trades,
-    Wording, clip, inert,
+    PositionNote, PositionsNote, Reason, Resolution, ServiceNews, Services, Shortage, Text, Topic,
+    Trades, Wording, clip, inert,
 };
 
 pub use self::hook::Hook;

@@ -34,6 +34,8 @@ impl Daemon {
         }
         let (token, store) = (state.token().clone(), mamori_store::open(&plan.store));
         let logins_file = Some(state.path().join("logins.json"));
+        let address = api_listener.local_addr()?;
+        state.save_address(address);
         let mamori = Mamori::start(plan, store, Some(state)).await;
 
         let (closing, mut servers, mut ports) =
@@ -50,12 +52,12 @@ impl Daemon {
             brokers: mamori.brokers.clone(),
             journal: mamori.journal.clone(),
             alerts: mamori.alerts.clone(),
+            services: mamori.services.clone(),
             scheduler: mamori.scheduler.clone(),
             context: mamori.context.clone(),
             token,
             logins_file,
         };
-        let address = api_listener.local_addr()?;
         servers.spawn(serve_api(api_listener, api, closing.clone()));
         tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "mamori is running");
         Ok(Self { mamori, address, ports, closing, servers })

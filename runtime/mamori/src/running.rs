@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use mamori_alerts::Alerts;
 use mamori_core::config::ConfigError;
+use mamori_core::status::ServiceMonitor;
 use mamori_core::store::{Store, StoreError};
 use mamori_core::trading::Journal;
 use mamori_core::{Broker, Clock, Context};
@@ -43,6 +44,8 @@ pub struct Mamori {
     pub journal: Journal,
     /// Incidents and notices.
     pub alerts: Arc<Alerts>,
+    /// The services that call the brokers.
+    pub services: ServiceMonitor,
     /// The jobs.
     pub scheduler: Scheduler,
     /// What the plugins were built with.
@@ -70,16 +73,19 @@ impl Mamori {
     /// Starts a plan over any store, and holds `state` for as long as it runs. A store that does
     /// not work stops entries, and nothing else.
     pub async fn start(plan: Plan, store: Arc<dyn Store>, state: Option<StateDir>) -> Self {
-        let Plan { context, keep, brokers: planned, alerts, destinations, jobs, .. } = plan;
+        let Plan { context, keep, brokers: planned, alerts, destinations, jobs, services, .. } =
+            plan;
         let job_names = jobs.iter().map(|job| job.name().to_owned()).collect();
         let alerts = Alerts::start(alerts, destinations, job_names, store.clone(), &context).await;
         let journal = Journal::new(store.clone(), alerts.clone()).named(&context.daemon_id());
+        let services = ServiceMonitor::start(services, &journal, alerts.clone(), &context);
 
         let starting = planned.into_iter().map(|broker| {
             Broker::builder(&broker.name, broker.adapter, &context)
                 .settings(broker.settings)
                 .policies(broker.policies)
                 .journal(journal.clone())
+                .services(services.clone())
                 .observer(alerts.clone())
                 .start()
         });
@@ -100,7 +106,7 @@ impl Mamori {
 
         let tidying =
             AbortOnDropHandle::new(tokio::spawn(tidy(store, state, keep, context.clock.clone())));
-        Self { brokers, journal, alerts, scheduler, context, tidying }
+        Self { brokers, journal, alerts, services, scheduler, context, tidying }
     }
 
     /// The broker with this name.
@@ -114,6 +120,7 @@ impl Mamori {
         let stopping =
             self.brokers.iter().cloned().map(|broker| async move { broker.shut_down().await });
         JoinSet::from_iter(stopping).join_all().await;
+        self.services.shut_down().await;
         self.alerts.shut_down().await;
         // The state folder is free once this task has gone.
         self.tidying.abort();
@@ -126,6 +133,7 @@ impl Drop for Mamori {
     fn drop(&mut self) {
         self.scheduler.stop();
         self.brokers.iter().for_each(Broker::stop);
+        self.services.stop();
         self.alerts.stop();
     }
 }

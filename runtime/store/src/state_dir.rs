@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use mamori_core::config::Secret;
@@ -10,6 +11,7 @@ use mamori_core::store::StoreError;
 use crate::{Result, private};
 
 const TOKEN: &str = "token";
+const ADDRESS: &str = "address";
 
 /// A state folder, which no other daemon can open while this lives. A crash frees it.
 #[derive(Debug)]
@@ -60,6 +62,20 @@ impl StateDir {
                 path.as_ref().display()
             ))
         })
+    }
+
+    /// Notes where the daemon listens, for [`Self::read_address`]. It is only a hint, so a full
+    /// disk is no error.
+    pub fn save_address(&self, address: SocketAddr) {
+        let file = self.path.join(ADDRESS);
+        let _ = fs::remove_file(&file);
+        let _ = private::create_file(&file).and_then(|mut file| writeln!(file, "{address}"));
+    }
+
+    /// Where the daemon that last used the folder at `path` listened.
+    pub fn read_address(path: impl AsRef<Path>) -> Option<SocketAddr> {
+        // A note that was cut short has no end of line, and may name another port.
+        fs::read_to_string(path.as_ref().join(ADDRESS)).ok()?.strip_suffix('\n')?.parse().ok()
     }
 
     /// The folder.

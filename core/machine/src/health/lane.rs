@@ -20,6 +20,8 @@ pub struct LaneHealth {
     /// While the last probe has failed, the end of `open_for` alone does not let entries in.
     pub probe_failed: bool,
     pub probe_at: Option<Instant>,
+    /// When a call or a probe last succeeded.
+    pub last_success: Option<Instant>,
 }
 
 impl LaneHealth {
@@ -32,6 +34,7 @@ impl LaneHealth {
             failed_by: None,
             probe_failed: false,
             probe_at: None,
+            last_success: None,
         }
     }
 

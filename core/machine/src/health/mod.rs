@@ -4,6 +4,7 @@
 //! it neither takes the lane down nor is cleared by their success.
 
 mod caller_probes;
+mod exits;
 mod lane;
 mod probes;
 
@@ -14,6 +15,7 @@ use mamori_model::notice::Doing;
 use mamori_model::{Cause, Class, Delivery, Endpoint, Fault, Hazard, Impact, Lane, Scope, Verdict};
 
 use self::caller_probes::CallerProbes;
+use self::exits::DoubtfulExits;
 use self::lane::{LaneHealth, probe_interval};
 use crate::breaker::{BreakerSettings, Circuit, Permit};
 
@@ -78,6 +80,9 @@ pub struct Health {
     lanes: [LaneHealth; 3],
     endpoints: BTreeMap<&'static str, EndpointHealth>,
     caller_probes: Option<CallerProbes>,
+    doubtful_exits: Option<DoubtfulExits>,
+    /// When a probe last showed that an outage of orders or of the account was over.
+    outage_ended: Option<Instant>,
     /// The canary that has stopped moving.
     pub frozen: Option<(String, Failure)>,
     /// The last trouble ended with no real call to prove it.
@@ -89,7 +94,16 @@ impl Health {
     pub fn new(settings: BreakerSettings) -> Self {
         let lanes = Lane::ALL.map(|_| LaneHealth::new(settings.clone()));
         let endpoints = BTreeMap::new();
-        Self { settings, lanes, endpoints, caller_probes: None, frozen: None, untested: false }
+        Self {
+            settings,
+            lanes,
+            endpoints,
+            caller_probes: None,
+            doubtful_exits: None,
+            outage_ended: None,
+            frozen: None,
+            untested: false,
+        }
     }
 
     /// For a broker that has no probe. While a lane is down, each endpoint lets one call through
@@ -144,6 +158,7 @@ impl Health {
     /// Records a success, and says whether the picture may have changed.
     pub fn succeeded(&mut self, admitted: EndpointPermit, took: Duration, now: Instant) -> bool {
         let lane = &mut self.lanes[admitted.endpoint.lane as usize];
+        lane.last_success = Some(now);
         let was_isolated =
             self.endpoints.remove(admitted.endpoint.name).is_some_and(|broken| broken.isolated);
         if let Some(probes) = &mut self.caller_probes
@@ -229,6 +244,7 @@ impl Health {
 
     /// Forgets the broken endpoints that nobody calls any more.
     pub fn forget_idle(&mut self, now: Instant) {
+        self.forget_old_exits(now);
         self.endpoints.retain(|_, broken| {
             let limit = match (broken.failure.verdict.class, broken.lane) {
                 (Class::Permanent, _) => PERMANENT_FORGOTTEN_AFTER,
@@ -249,6 +265,14 @@ impl Health {
     /// Whether a lane's latest probe failed.
     pub fn last_probe_failed(&self, lane: Lane) -> bool {
         self.lanes[lane as usize].probe_failed
+    }
+
+    /// Whether a lane that seems well has not worked yet, or not since another began to fail.
+    pub fn is_untested(&self, lane: Lane) -> bool {
+        let lane = &self.lanes[lane as usize];
+        let failing = self.lanes.iter().filter(|other| other.failure.is_some());
+        let failing_since = failing.filter_map(|other| other.failing_since).max();
+        lane.failure.is_none() && lane.last_success <= failing_since
     }
 
     /// The fault that a lane has not yet recovered from.
@@ -286,10 +310,11 @@ impl Health {
             Some((rank, lane.failure.as_ref()?, doing))
         });
         let frozen = self.frozen.iter().map(|(_, failure)| (2, failure, Doing::EntriesPaused));
+        let exits = self.exit_failure(now).map(|failure| (2, failure, Doing::EntriesPaused));
         let endpoints = self
             .broken_endpoints()
             .map(|(name, failure)| (0, failure, Doing::EndpointPaused(name.to_owned())));
-        let all = lanes.chain(frozen).chain(endpoints);
+        let all = lanes.chain(frozen).chain(exits).chain(endpoints);
         let (_, failure, doing) =
             all.max_by_key(|(rank, failure, _)| (*rank, failure.verdict.class))?;
         Some((failure, doing))

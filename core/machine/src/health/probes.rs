@@ -17,7 +17,11 @@ impl Health {
 
     /// Records that a probe of a lane succeeded.
     pub fn probe_succeeded(&mut self, which: Lane, now: Instant) {
+        if which != Lane::Quotes && self.last_probe_failed(which) {
+            self.excuse_exits(now);
+        }
         let lane = &mut self.lanes[which as usize];
+        lane.last_success = Some(now);
         let suspect = lane.suspect;
         let failure = lane.failure.take();
         let was_down = lane.breaker.circuit(now) != Circuit::Closed;

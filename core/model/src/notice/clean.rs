@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::mem::take;
 
+use super::service::ServiceNews;
 use super::{Doing, Incident, JobNews, Notice, OrderNote, Reason, Shortage, Topic, clip};
 use crate::secrets::redact;
 
@@ -45,6 +46,10 @@ impl Topic {
             | Topic::ExitFollowed { order, .. }
             | Topic::PassedInDoubt { order }
             | Topic::OrderPlaced { order } => order.clean(),
+            Topic::Service { service, news } => {
+                service.iter_mut().for_each(clean);
+                news.clean();
+            }
             Topic::Unguarded { broker, service } => {
                 service.iter_mut().chain([broker]).for_each(clean);
             }
@@ -73,6 +78,25 @@ impl Topic {
             | Topic::DaemonSilent { daemon: text, .. }
             | Topic::DaemonBack { daemon: text, .. } => clean(text),
             Topic::JournalBack | Topic::Restarted { .. } | Topic::Skipped { .. } | Topic::Test => {}
+        }
+    }
+}
+
+impl ServiceNews {
+    fn clean(&mut self) {
+        match self {
+            Self::Silent { held, .. } => {
+                let notes = held.values_mut().flatten();
+                let positions = notes.flat_map(|note| note.held.iter_mut().flatten());
+                positions.for_each(|position| clean(&mut position.symbol));
+            }
+            Self::Refused { order, error, held_in, .. } => {
+                order.clean();
+                error.clean();
+                held_in.iter_mut().for_each(clean);
+            }
+            Self::WentShort { broker, symbol, .. } => [broker, symbol].into_iter().for_each(clean),
+            Self::Back { .. } | Self::Limited { .. } | Self::Burst { .. } => {}
         }
     }
 }

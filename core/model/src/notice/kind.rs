@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Topic;
 use super::order::Resolution;
 use super::positions::PositionsNote;
+use super::service::ServiceNews;
 use crate::{Action, Class};
 
 /// A group of topics.
@@ -44,6 +45,7 @@ impl Topic {
             | Self::PassedInDoubt { .. }
             | Self::OrderSummary { .. }
             | Self::Unguarded { .. }
+            | Self::Service { .. }
             | Self::JournalDown { .. }
             | Self::JournalBack
             | Self::DaemonSilent { .. }
@@ -77,6 +79,7 @@ impl Topic {
             }
             Self::ExitFollowed { state, .. } => state.is_trouble(),
             Self::JournalBack | Self::DaemonBack { .. } => false,
+            Self::Service { news: ServiceNews::Back { .. }, .. } => false,
             _ => self.kind() == Kind::Urgent,
         }
     }

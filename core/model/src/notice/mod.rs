@@ -5,6 +5,7 @@ mod incident;
 mod kind;
 mod order;
 mod positions;
+mod service;
 mod text;
 
 use std::time::Duration;
@@ -18,6 +19,7 @@ pub use self::incident::{Doing, Failure, Incident, Services, Trades};
 pub use self::kind::Kind;
 pub use self::order::{OrderNote, Reason, Resolution};
 pub use self::positions::{PositionNote, PositionsNote};
+pub use self::service::ServiceNews;
 pub use self::text::{Text, Wording, clip};
 
 /// The language of notices.
@@ -189,6 +191,13 @@ pub enum Topic {
         /// Whether it is an API that takes no orders.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         plain_api: bool,
+    },
+    /// Something befell a service.
+    Service {
+        /// Its name; nothing for the unnamed callers.
+        service: Option<String>,
+        /// What.
+        news: ServiceNews,
     },
     /// The journal cannot be written, so entries are refused.
     JournalDown {

@@ -79,7 +79,9 @@ impl Inner {
                 self.take_in_holder(holder).await;
             }
         }
-        self.feed([Event::Loaded(request, self.hazard())]);
+        let write = self.orders.state.lock().waiters.get(&request).map(|it| it.write.clone());
+        let hazard = write.map_or_else(|| self.hazard(), |it| self.hazard_for_write(&it.watch));
+        self.feed([Event::Loaded(request, hazard)]);
     }
 
     /// The order may have turned up under the wish's first record, after that gave up the key.

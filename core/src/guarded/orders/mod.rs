@@ -24,7 +24,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, timeout_at};
 
 pub(super) use self::exits::ExitDriver;
-use self::halt::HaltSwitch;
+use self::halt::Halts;
 pub use self::history::HistoryQuery;
 use self::search::Searches;
 use self::send::Outgoing;
@@ -49,7 +49,7 @@ pub(super) struct OrderDriver {
     has_aliases: AtomicBool,
 
     unsaved: WriteBehind,
-    halt: HaltSwitch,
+    halt: Halts,
     /// Whether the open records have been read from the store. No entry goes before that.
     restored: AtomicBool,
     /// How far the other daemons' changes have been read.
@@ -87,7 +87,7 @@ impl OrderDriver {
             owes: AtomicBool::new(false),
             has_aliases: AtomicBool::new(false),
             unsaved: WriteBehind::new(store.clone(), MOST_UNSAVED),
-            halt: HaltSwitch::new(store),
+            halt: Halts::new(store),
             restored: AtomicBool::new(false),
             cursor: AtomicI64::new(0),
             store_failed: Notify::new(),

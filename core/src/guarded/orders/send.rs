@@ -14,6 +14,7 @@ use crate::clock::Stopwatch;
 use crate::event::Harm;
 use crate::guarded::Inner;
 use crate::guarded::gate::TryPermit;
+use crate::guarded::services::WriteWatch;
 use crate::{Caller, Delivery, Endpoint, Fault, Receipt, Stamp};
 
 /// An exit waits for its slot for as long as its caller does, and no caller waits this long.
@@ -26,6 +27,7 @@ type Sender = Box<dyn Fn(Stamp) -> BoxFuture<'static, Result<Receipt, Fault>> + 
 /// A caller's write, in the words that it came in.
 pub(super) struct Outgoing {
     pub caller: Caller,
+    pub watch: Arc<WriteWatch>,
     pub endpoint: Endpoint,
     pub send: Sender,
     pub waited: Stopwatch,
@@ -42,11 +44,15 @@ impl Inner {
             Some(write) => self.transmit(&order, write).await,
             None => Sent::Refused(Refusal::HungUp),
         };
+        write.iter().for_each(|write| self.watch_try(&write.watch, &sent));
         self.feed([Event::SendEnded(order.attempt, Box::new(sent))]);
     }
 
     /// A first try is repeated while it provably has not arrived. The machine decides on the rest.
     async fn transmit(self: &Arc<Self>, order: &Order, write: &Outgoing) -> Sent {
+        if let Err(refusal) = self.count_try(&write.watch, order) {
+            return Sent::Refused(refusal);
+        }
         let limit = self.settings.orders.send_within;
         let retry_by = if order.adds { write.waited.started() } else { Instant::now() } + limit;
         let mut failed = None;
@@ -111,7 +117,7 @@ impl Inner {
             true => write.waited.elapsed() > send_within,
             false => write.waited.suspended() > ASLEEP,
         };
-        match order.adds.then(|| self.hazard()).flatten() {
+        match order.adds.then(|| self.hazard_for(&write.caller)).flatten() {
             _ if self.observes() => Ok(permit),
             Some(hazard) => Err(Refusal::SafeState(hazard)),
             None if late => Err(Refusal::TooLate),

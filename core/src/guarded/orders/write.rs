@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::Waiter;
 use super::history::HistoryQuery;
 use super::send::Outgoing;
-use crate::event::Event as Observed;
+use crate::guarded::services::WriteWatch;
 use crate::guarded::{Broker, Inner, unpanicked};
 use crate::{CallError, Caller, Endpoint, Fault, Intent, OrderRequest, Receipt, Stamp};
 
@@ -73,7 +73,7 @@ impl Broker {
         F: Future<Output = Result<Receipt, Fault>> + Send + 'static,
     {
         let (inner, answer_within) = (&self.inner, limit.into());
-        inner.observer.observe(Observed::Called(caller.service.as_ref()));
+        inner.called(caller);
         if caller.key.as_ref().is_some_and(|key| {
             key.is_empty() || key.len() > LONGEST_KEY || key.contains(char::is_control)
         }) {
@@ -86,7 +86,10 @@ impl Broker {
         // A clean stop waits for it from here on, or it would be left in the journal and never sent.
         let _admitted = inner.sends.token();
         inner.read_cached_positions();
+        let id = inner.random.id(inner.clock.now());
+        let watch = Arc::new(WriteWatch::new(&id, caller, &intent));
         let outgoing = Arc::new(Outgoing {
+            watch: watch.clone(),
             caller: caller.clone(),
             endpoint,
             send: Box::new(move |stamp| send(stamp).boxed()),
@@ -95,8 +98,7 @@ impl Broker {
             over: CancellationToken::new(),
             _life: self._life.clone(),
         });
-        let id = inner.random.id(inner.clock.now());
-        let (caller, hazard) = (caller.clone(), inner.hazard());
+        let (caller, hazard) = (caller.clone(), inner.hazard_for_write(&watch));
         let write = Write { id: id.clone(), caller, intent, hazard, answer_within };
 
         let (answer, answered) = oneshot::channel();
@@ -104,6 +106,7 @@ impl Broker {
         inner.feed([Event::Request(waiting.request, Box::new(write))]);
         let answer = inner.stopped.run_until_cancelled(answered).await.and_then(Result::ok);
         waiting.answered = answer.is_some();
+        answer.iter().for_each(|answer| inner.watch_answer(&watch, answer));
         answer.unwrap_or(Err(CallError::Unknown { id }))
     }
 
@@ -168,6 +171,7 @@ impl Drop for CallerGuard<'_> {
         let waiter = self.inner.orders.state.lock().waiters.remove(&self.request);
         waiter.iter().for_each(|waiter| waiter.write.over.cancel());
         self.inner.feed([Event::HungUp(self.request)]);
+        waiter.iter().for_each(|waiter| self.inner.watch_hang_up(&waiter.write.watch));
     }
 }
 

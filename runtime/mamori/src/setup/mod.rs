@@ -53,7 +53,7 @@ impl Config {
                 "it has no settings, so nothing would be guarded; restore it, or see `mamori init`",
             ));
         }
-        let state_dir = rest.take::<PathBuf>("state_dir")?.unwrap_or_else(|| "state".into());
+        let state_dir = state_dir(&mut rest)?;
         let timezone = match rest.take::<String>("timezone")? {
             None => TimeZone::system(),
             Some(name) => {
@@ -61,8 +61,8 @@ impl Config {
             }
         };
         Ok(Self {
-            listen: address(&mut rest)?.unwrap_or(DEFAULT_LISTEN.into()),
-            state_dir: rest.path(state_dir),
+            listen: api_address(&mut rest)?,
+            state_dir,
             timezone,
             language: rest.take("language")?.unwrap_or_default(),
             machine: machine(&mut rest)?,
@@ -84,6 +84,15 @@ impl Config {
     pub fn rest(&self) -> Section {
         self.rest.clone()
     }
+}
+
+pub(crate) fn state_dir(root: &mut Section) -> Result<PathBuf, ConfigError> {
+    let folder = root.take::<PathBuf>("state_dir")?.unwrap_or_else(|| "state".into());
+    Ok(root.path(folder))
+}
+
+pub(crate) fn api_address(root: &mut Section) -> Result<SocketAddr, ConfigError> {
+    Ok(address(root)?.unwrap_or(DEFAULT_LISTEN.into()))
 }
 
 fn machine(root: &mut Section) -> Result<Option<String>, ConfigError> {

@@ -1,12 +1,13 @@
 //! Everything that a config describes, checked and built, with nothing started.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use mamori_alerts::{AlertSettings, Destination};
 use mamori_core::Context;
 use mamori_core::config::{ConfigError, Secret, Section, check_name, parse_duration, suggest};
-use mamori_core::settings::{Defaults, LAST_KNOWN};
+use mamori_core::settings::{Defaults, LAST_KNOWN, ServiceSettings, read_services};
 use mamori_scheduler::Job;
 use mamori_store::{Location, StateDir};
 
@@ -31,6 +32,8 @@ pub struct Plan {
     pub alerts: AlertSettings,
     /// Where they are told.
     pub destinations: Vec<Destination>,
+    /// What is expected of services, by name.
+    pub services: BTreeMap<String, ServiceSettings>,
     /// The jobs.
     pub jobs: Vec<Job>,
 }
@@ -48,6 +51,7 @@ impl Plan {
         let alerts = root.take_section("alerts")?.extract()?;
         let notifiers = root.take_section("notifiers")?.sections()?;
         let jobs = root.take_section("jobs")?.sections()?;
+        let services = read_services(&root.take_section("services")?, &context)?;
         root.finish()?;
 
         let mut plan = Self {
@@ -55,6 +59,7 @@ impl Plan {
             store,
             keep,
             alerts,
+            services,
             context,
             brokers: vec![],
             destinations: vec![],

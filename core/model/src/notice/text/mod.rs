@@ -21,6 +21,7 @@ mod plain_api;
 mod positions;
 mod reason;
 mod routine;
+mod service;
 mod summary;
 mod terms;
 
@@ -119,6 +120,7 @@ impl Wording {
                 self.order_summary(broker, news, *omitted)
             }
             Topic::OrderPlaced { order } => self.order_placed(order),
+            Topic::Service { service, news } => self.service_news(service.as_deref(), news, at),
             Topic::Unguarded { broker, service } => self.unguarded(broker, service.as_deref()),
             Topic::LimitReached { broker, shortage, plain_api: true } => {
                 self.plain_api_limit_reached(broker, shortage)

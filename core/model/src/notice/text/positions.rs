@@ -19,7 +19,7 @@ impl Wording {
         incident.positions.iter().flat_map(lines).collect()
     }
 
-    fn positions_at(&self, broker: &str, note: &PositionsNote) -> Vec<String> {
+    pub(super) fn positions_at(&self, broker: &str, note: &PositionsNote) -> Vec<String> {
         let at = self.time(note.at);
         let mut heading =
             say!(self, "Positions at {broker}, as of {at}", "{broker} のポジション（{at} 時点）");

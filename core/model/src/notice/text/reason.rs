@@ -139,6 +139,25 @@ impl Wording {
                 let reason = inert(reason);
                 say!(self, "halted by hand ({reason})", "手動で停止されています（{reason}）")
             }
+            Hazard::ServiceHalted { service, reason } => {
+                let (service, reason) = (inert(service), inert(reason));
+                say!(
+                    self,
+                    "{service} is halted by hand ({reason})",
+                    "{service} は手動で停止されています（{reason}）"
+                )
+            }
+            Hazard::EntryLimit { entries, per } => {
+                let span = self.duration(*per);
+                say!(
+                    self,
+                    "this bot has used up its {entries} entries in {span}",
+                    "このボットは新規注文の上限（{span}あたり {entries}件）に達しました"
+                )
+            }
+            Hazard::ExitsInDoubt => {
+                say!(self, "exits keep going unanswered", "決済注文の結果不明が続いています",)
+            }
             Hazard::Journal => {
                 say!(self, "mamori cannot save its record of orders", "注文の記録を保存できません",)
             }
