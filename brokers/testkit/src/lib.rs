@@ -64,6 +64,7 @@
 //! An adapter that has no simulator yet passes the stateless checks with `recorded!`.
 
 mod canned;
+pub mod notices;
 #[cfg(feature = "conformance")]
 pub mod conformance;
 mod guarded;

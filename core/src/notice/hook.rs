@@ -68,13 +68,19 @@ impl Undelivered {
         Self::Retry { reason: reason.to_string(), wait: None }
     }
 
-    /// Judges a reply by its status, since its body may be a proxy's page. `code` is the
-    /// service's own short name for the error.
+    /// Judges a reply, without quoting its body. `code` is the service's own short name for the
+    /// error.
     pub fn check(reply: &Verbatim, code: Option<&str>) -> Result<(), Self> {
         let status = reply.status.as_u16();
         let code = code.map(|code| format!(" ({code})")).unwrap_or_default();
         let reason = format!("HTTP {status}{code}");
         match status {
+            200..=299 if is_web_page(reply) => {
+                Err(Self::Dead(format!("{reason}, but the answer is a web page; check the URL")))
+            }
+            200..=299 if says_not_ok(reply) => {
+                Err(Self::Rejected(format!("{reason}, but the answer has \"ok\": false")))
+            }
             200..=299 => Ok(()),
             300..=399 => Err(Self::Dead(format!("{reason}: redirects are not followed"))),
             401..=405 | 407 | 410 => Err(Self::Dead(reason)),
@@ -82,4 +88,18 @@ impl Undelivered {
             _ => Err(Self::Rejected(reason)),
         }
     }
+}
+
+/// Many receivers call a plain `OK` HTML, so only the body can tell.
+fn is_web_page(reply: &Verbatim) -> bool {
+    let body = reply.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&reply.body);
+    let begins_with = |tag: &&str| {
+        let start = body.trim_ascii_start().get(..tag.len());
+        start.is_some_and(|start| start.eq_ignore_ascii_case(tag.as_bytes()))
+    };
+    ["<!doctype html", "<html", "<head", "<body"].iter().any(begins_with)
+}
+
+fn says_not_ok(reply: &Verbatim) -> bool {
+    serde_json::from_slice::<serde_json::Value>(&reply.body).is_ok_and(|body| body["ok"] == false)
 }

@@ -1,5 +1,7 @@
 //! Discord notices for mamori, through a channel's webhook.
 
+mod mention;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,8 +15,14 @@ use serde::Deserialize;
 use serde_json::json;
 use url::Url;
 
-/// The most code points in a message, less the code fence. One more and Discord refuses it.
-const LIMIT: usize = 2000 - "```\n\n```".len();
+use self::mention::Mention;
+
+/// The most code points in a message, and in an embed's text. One more and Discord refuses it.
+const CONTENT_LIMIT: usize = 2000;
+const EMBED_LIMIT: usize = 4096;
+const FENCE: usize = "```\n\n```".len();
+/// The most of a title that is repeated above an embed, for a phone's preview.
+const PREVIEW_LIMIT: usize = 300;
 const SUPPRESS_EMBEDS: u32 = 4;
 const AGENT: &str = concat!("DiscordBot (mamori, ", env!("CARGO_PKG_VERSION"), ")");
 /// An unknown channel, or a `thread_id` that is missing or out of place: no message will ever pass.
@@ -24,7 +32,8 @@ inventory::submit! {
     NotifierPlugin {
         kind: "discord",
         about: "Discord, through a channel's webhook",
-        example: "url = { env = \"DISCORD_WEBHOOK_URL\" }   # add ?thread_id=ID for a thread\n",
+        example: "url = { env = \"DISCORD_WEBHOOK_URL\" }   # add ?thread_id=ID for a thread\n\
+                  # mention = \"80351110224678912\"   # the user ID that an urgent notice pings\n",
         build,
     }
 }
@@ -33,16 +42,24 @@ inventory::submit! {
 #[serde(deny_unknown_fields)]
 struct Settings {
     url: SecretUrl,
+    mention: Option<String>,
 }
 
 fn build(section: &Section, context: &Context) -> Result<Arc<dyn Notifier>, ConfigError> {
-    Ok(Arc::new(Discord::new(&section.extract::<Settings>()?.url, context)))
+    let Settings { url, mention } = section.extract()?;
+    let fix = "write one user ID in quotes, a role as \"<@&ID>\", or \"@here\"";
+    let parse = |text: String| Mention::parse(&text).ok_or_else(|| section.error("mention", fix));
+    Ok(Arc::new(Discord {
+        mention: mention.map(parse).transpose()?,
+        ..Discord::new(&url, context)
+    }))
 }
 
 /// Posts notices to one Discord channel or thread.
 pub struct Discord {
     hook: Hook,
     wording: Wording,
+    mention: Option<Mention>,
 }
 
 /// What Discord says of an error.
@@ -57,17 +74,30 @@ impl Discord {
     pub fn new(url: &SecretUrl, context: &Context) -> Self {
         let hook = Hook::new(endpoint(url.expose()), context)
             .with_header(USER_AGENT, HeaderValue::from_static(AGENT));
-        Self { hook, wording: Wording::of(context) }
+        Self { hook, wording: Wording::of(context), mention: None }
     }
 
-    async fn post(&self, text: &Text) -> Result<Duration, Undelivered> {
-        // Nothing is live inside a code fence, and with no backtick nothing can close it.
-        let text = text.to_string().replace('`', "'");
-        let message = json!({
-            "content": format!("```\n{}\n```", clip(&text, LIMIT, |_| 1)),
-            "allowed_mentions": { "parse": [] },
-            "flags": SUPPRESS_EMBEDS,
-        });
+    async fn post(
+        &self,
+        text: &Text,
+        mention: Option<&Mention>,
+        link: Option<String>,
+    ) -> Result<Duration, Undelivered> {
+        // Brackets keep Discord from fetching a preview of the page.
+        let ours =
+            mention.map(Mention::markup).into_iter().chain(link.map(|url| format!("<{url}>")));
+        let ours: String = ours.map(|part| "\n".to_owned() + &part).collect();
+        let allowed = mention.map_or_else(Mention::nobody, Mention::allowed);
+        let content = fenced(&text.to_string()) + &ours;
+        let message = if content.chars().count() <= CONTENT_LIMIT {
+            json!({ "content": content, "allowed_mentions": allowed, "flags": SUPPRESS_EMBEDS })
+        } else {
+            json!({
+                "content": fenced(&clip(&text.title, PREVIEW_LIMIT, |_| 1)) + &ours,
+                "embeds": [{ "description": fenced(&text.fit(EMBED_LIMIT - FENCE, |_| 1)) }],
+                "allowed_mentions": allowed,
+            })
+        };
         judge(&self.hook.post(&message).await?)
     }
 }
@@ -75,11 +105,21 @@ impl Discord {
 #[async_trait]
 impl Notifier for Discord {
     async fn send(&self, notice: &Notice) -> Result<Duration, Undelivered> {
-        match self.post(&self.wording.render(notice)).await {
-            Err(Undelivered::Rejected(_)) => self.post(&self.wording.abridge(notice)).await,
+        let mention = self.mention.as_ref().filter(|_| notice.topic.is_urgent());
+        let text = self.wording.render_without_link(notice);
+        match self.post(&text, mention, self.wording.link(&notice.topic)).await {
+            Err(Undelivered::Rejected(_)) => {
+                self.post(&self.wording.abridge(notice), mention, None).await
+            }
             sent => sent,
         }
     }
+}
+
+/// Nothing is live inside a code fence, and with no backtick nothing can close it. A full-width
+/// sign makes sure of that where `@here` is allowed.
+fn fenced(text: &str) -> String {
+    format!("```\n{}\n```", text.replace('`', "'").replace('@', "＠"))
 }
 
 /// Only a versioned path has waits in a known unit, and only `wait=true` reports a lost message.

@@ -7,10 +7,11 @@ use std::time::Duration;
 use mamori_core::config::Section;
 use mamori_core::notice::{JobNews, Topic, Undelivered};
 use mamori_core::transport::Verbatim;
-use mamori_core::{Notice, NotifierPlugin};
+use mamori_core::{Context, Notice, NotifierPlugin};
 use mamori_notifier_discord as _;
 use mamori_testkit::Canned;
-use serde_json::json;
+use mamori_testkit::notices::{failed_exits, long_symbols};
+use serde_json::{Value, json};
 
 const PATH: &str = "/api/webhooks/1/token";
 
@@ -51,13 +52,54 @@ async fn outside_text_stays_inside_the_fence_and_the_limit() {
     send(&discord, PATH, &[outside.as_str(); 20]).await.unwrap();
 
     let body = &discord.bodies()[0];
-    let content = body["content"].as_str().unwrap();
-    assert!(content.starts_with("```\nℹ️ Job skipped: trade\n") && content.ends_with("…\n```"));
-    assert_eq!((content.matches('`').count(), content.chars().count()), (6, 2000));
-    assert_eq!(
-        body,
-        &json!({ "content": content, "allowed_mentions": { "parse": [] }, "flags": 4 })
-    );
+    let text = body["embeds"][0]["description"].as_str().unwrap();
+    assert!(text.starts_with("```\nℹ️ Job skipped: trade\n") && text.contains("…\nWhat to do"));
+    assert_eq!((text.matches('`').count(), text.chars().count()), (6, 4096));
+    let expected = json!({
+        "content": "```\nℹ️ Job skipped: trade\n```",
+        "embeds": [{ "description": text }],
+        "allowed_mentions": { "parse": [] },
+    });
+    assert_eq!(body, &expected);
+}
+
+/// What Discord gets for `notice` from a section with this `mention`.
+async fn posted(mention: &str, notice: impl Fn(&Context) -> Notice) -> Value {
+    let discord = Canned::new([saved()]);
+    let context = Context { public_url: Some("https://pc.test".into()), ..discord.context() };
+    let keys = format!("url = 'https://discord.test{PATH}'\nmention = '{mention}'");
+    let section = Section::from_toml(&keys).unwrap();
+    let notifier = (NotifierPlugin::find("discord").unwrap().build)(&section, &context).unwrap();
+    notifier.send(&notice(&context)).await.unwrap();
+    discord.bodies().remove(0)
+}
+
+#[tokio::test]
+async fn only_an_urgent_notice_pings_and_only_the_one_who_is_named() {
+    let urgent = |context: &Context| failed_exits(&["A".into()], "``` @everyone <@9>", context);
+    let cases = [
+        ("42", "<@42>", json!({ "parse": [], "users": ["42"] })),
+        ("<@&7>", "<@&7>", json!({ "parse": [], "roles": ["7"] })),
+        ("@here", "@here", json!({ "parse": ["everyone"] })),
+    ];
+    for (mention, markup, allowed) in cases {
+        let body = posted(mention, urgent).await;
+        let content = body["content"].as_str().unwrap();
+        assert!(content.ends_with(&format!("\n```\n{markup}\n<https://pc.test/>")), "{content}");
+        assert_eq!((content.matches('@').count(), content.matches('`').count()), (1, 6));
+        assert_eq!(body, json!({ "content": content, "allowed_mentions": allowed, "flags": 4 }));
+    }
+    let routine = posted("42", |context| Notice::new(Topic::JournalBack, context)).await;
+    assert_eq!(routine["allowed_mentions"], json!({ "parse": [] }));
+    assert!(!routine.to_string().contains('@'));
+}
+
+#[tokio::test]
+async fn a_hundred_open_positions_are_all_named() {
+    let body = posted("42", |it| failed_exits(&long_symbols(), &"e".repeat(300), it)).await;
+    let text = body["embeds"][0]["description"].as_str().unwrap();
+    assert!(long_symbols().iter().all(|it| text.contains(it)) && text.contains("What to do"));
+    assert!(body["content"].as_str().unwrap().contains("<@42>"));
 }
 
 #[tokio::test]

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use mamori_core::config::Section;
 use mamori_core::notice::{JobNews, Topic, Undelivered};
-use mamori_core::{Notice, NotifierPlugin};
+use mamori_core::{Context, Notice, NotifierPlugin};
 use mamori_notifier_slack as _;
 use mamori_testkit::Canned;
-use serde_json::json;
+use mamori_testkit::notices::{failed_exits, long_symbols};
+use serde_json::{Value, json};
 
 const URL: &str = "https://slack.test/services/T0/B0/0123456789abcdefghij";
 
@@ -86,4 +87,41 @@ async fn failures_are_told_apart_and_quote_no_page() {
     }
     let hung = Undelivered::retry("no answer within 10 seconds");
     assert_eq!(send(&Canned::new([]), &[]).await, Err(hung));
+}
+
+/// What Slack gets for `notice` from a section with this `mention`.
+async fn posted(mention: &str, notice: impl Fn(&Context) -> Notice) -> Value {
+    let slack = Canned::new([Canned::reply(200, &[], "ok")]);
+    let context = Context { public_url: Some("https://pc.test".into()), ..slack.context() };
+    let section = Section::from_toml(&format!("url = '{URL}'\nmention = '{mention}'")).unwrap();
+    let notifier = (NotifierPlugin::find("slack").unwrap().build)(&section, &context).unwrap();
+    notifier.send(&notice(&context)).await.unwrap();
+    slack.bodies().remove(0)
+}
+
+#[tokio::test]
+async fn only_an_urgent_notice_pings_and_only_the_one_who_is_named() {
+    let urgent = |context: &Context| failed_exits(&["A".into()], "<!here> <@U9>", context);
+    let mentions =
+        [("U01", "<@U01>"), ("<@U01>", "<@U01>"), ("S02", "<!subteam^S02>"), ("@here", "<!here>")];
+    for (mention, markup) in mentions {
+        let body = posted(mention, urgent).await;
+        let ours = format!("{markup} <https://pc.test/|Status page>");
+        assert_eq!(body["blocks"][1]["text"]["text"], ours);
+        // The preview has the mention too, and nothing else has a bracket.
+        assert_eq!(body.to_string().matches('<').count(), 3, "{body}");
+    }
+    let routine = posted("U01", |context| Notice::new(Topic::JournalBack, context)).await;
+    assert_eq!(routine["blocks"][1]["text"]["text"], "<https://pc.test/|Status page>");
+    assert!(!routine.to_string().contains("U01"));
+}
+
+#[tokio::test]
+async fn a_hundred_open_positions_are_all_named() {
+    let body = posted("U01", |it| failed_exits(&long_symbols(), &"&".repeat(300), it)).await;
+    let blocks = body["blocks"].as_array().unwrap();
+    let sections = Vec::from_iter(blocks.iter().map(|it| it["text"]["text"].as_str().unwrap()));
+    assert!(sections.iter().all(|text| text.encode_utf16().count() <= 3000));
+    let text = sections.concat();
+    assert!(long_symbols().iter().all(|it| text.contains(it)) && text.contains("What to do"));
 }

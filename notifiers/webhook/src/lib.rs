@@ -49,6 +49,10 @@ struct Body {
     #[serde(flatten)]
     notice: Notice,
     kind: Kind,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    urgent: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    link: Option<String>,
     title: String,
     lines: Vec<String>,
 }
@@ -63,9 +67,15 @@ impl Webhook {
 #[async_trait]
 impl Notifier for Webhook {
     async fn send(&self, notice: &Notice) -> Result<Duration, Undelivered> {
-        let (text, kind) = (self.wording.render(notice), notice.topic.kind());
-        let body =
-            Body { notice: notice.clone().cleaned(), kind, title: text.title, lines: text.lines };
+        let text = self.wording.render(notice);
+        let body = Body {
+            notice: notice.clone().cleaned(),
+            kind: notice.topic.kind(),
+            urgent: notice.topic.is_urgent(),
+            link: self.wording.link(&notice.topic),
+            title: text.title,
+            lines: text.lines,
+        };
         let body = serde_json::to_value(body).map_err(|e| Undelivered::Rejected(e.to_string()))?;
         Undelivered::check(&self.hook.post(&body).await?, None).map(|()| Duration::ZERO)
     }

@@ -44,7 +44,8 @@ async fn a_chosen_notice_arrives_as_data_and_in_words() {
         "lines": [
             "Due: 1970-01-01 00:00:00 UTC",
             "Error: bad key [secret]",
-            "What to do: see `mamori jobs logs trade`.",
+            "What to do: read its output on the status page (or `mamori jobs logs trade`). \
+             If it trades, check that it left no position without a stop.",
             format!("Notice {id}, raised 1970-01-01 00:00:00 UTC"),
         ],
     });
@@ -75,6 +76,25 @@ async fn the_status_says_whether_to_try_again() {
     for (status, expected) in cases {
         let receiver = answering(status);
         assert_eq!(build(&receiver, URL).unwrap().test(&receiver.context()).await, Err(expected));
+    }
+}
+
+#[tokio::test]
+async fn a_200_is_no_delivery_if_it_says_no_or_is_a_web_page() {
+    let page = Undelivered::Dead("HTTP 200, but the answer is a web page; check the URL".into());
+    let no = Undelivered::Rejected(r#"HTTP 200, but the answer has "ok": false"#.into());
+    let cases = [
+        (r#"{"ok": false, "error": "invalid_token"}"#, Err(no)),
+        ("\n<!DOCTYPE html><title>Sign in</title>", Err(page.clone())),
+        ("<HTML>", Err(page)),
+        (r#"{"ok": true}"#, Ok(())),
+        ("[false]", Ok(())),
+        ("OK", Ok(())),
+        ("", Ok(())),
+    ];
+    for (body, expected) in cases {
+        let receiver = Canned::new([Canned::reply(200, &[("content-type", "text/html")], body)]);
+        assert_eq!(build(&receiver, URL).unwrap().test(&receiver.context()).await, expected);
     }
 }
 

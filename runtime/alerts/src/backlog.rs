@@ -101,6 +101,7 @@ pub(crate) fn outdates(later: &Topic, earlier: &Topic) -> bool {
             ExitFailed { order: new, .. },
             OrderResolved { order: old, resolution: Resolution::NotAccepted },
         )
+        | (ExitFollowed { order: new, .. }, ExitFollowed { order: old, .. })
         | (ExitReplayed { order: new, .. }, ExitReplayed { order: old, .. }) => new.id == old.id,
         (StillResting { order: new, resting }, StillResting { order: old, resting: named }) => {
             new.broker == old.broker && resting == named

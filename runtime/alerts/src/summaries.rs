@@ -129,9 +129,12 @@ impl Summaries {
     pub fn accepted(&mut self, order: &OrderNote) {
         let Some(fold) = self.folds.get_mut(&order.broker) else { return };
         for Notice { topic, .. } in &mut fold.waiting {
-            // One that is still unknown gets its own resolution.
-            let failed =
-                topic.leaves_position_open() && !matches!(topic, Topic::OrderUnknown { .. });
+            // One that may yet fill is not settled by another.
+            let failed = match topic {
+                Topic::ExitFailed { .. } | Topic::ExitNotFound { .. } => true,
+                Topic::OrderResolved { .. } => topic.leaves_position_open(),
+                _ => false,
+            };
             if let Some(first) = topic.order().filter(|first| failed && retries(order, first)) {
                 let (order, resolution) = (first.clone(), Resolution::SentAgain);
                 *topic = Topic::OrderResolved { order, resolution };

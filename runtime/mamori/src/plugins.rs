@@ -14,6 +14,8 @@ use mamori_broker_moomoo as _;
 use mamori_notifier_discord as _;
 #[cfg(feature = "slack")]
 use mamori_notifier_slack as _;
+#[cfg(feature = "telegram")]
+use mamori_notifier_telegram as _;
 #[cfg(feature = "webhook")]
 use mamori_notifier_webhook as _;
 use mamori_policy_permanent as _;

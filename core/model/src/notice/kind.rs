@@ -11,6 +11,7 @@ use crate::{Action, Class};
 /// A group of topics.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Kind {
     /// An outage was detected, got worse, goes on or is over.
     Outages,

@@ -75,6 +75,7 @@ impl Notice {
 /// What a notice is about.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "topic", rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Topic {
     /// An outage has outlasted `wait`, or needs a person.
     Detected {

@@ -122,7 +122,7 @@ async fn after_a_long_gap_the_present_state_is_sent_and_no_flood() {
     rig.restart().await;
     pass(MINUTE).await;
 
-    assert_eq!(rig.chat.topics(), ["skipped", "order-unknown", "order-resolved", "detected"]);
+    assert_eq!(rig.chat.topics(), ["skipped", "detected", "order-unknown", "order-resolved"]);
     assert_eq!(rig.chat.notices()[0].topic, Topic::Skipped { count: 41, since: start_time() });
 }
 
@@ -147,7 +147,10 @@ async fn a_backlog_keeps_the_last_word_on_each_order_and_every_double() {
     ];
     let mut rig = Rig::new("").await;
     rig.chat.set_down(true);
-    outdated.iter().chain(&current).for_each(|topic| rig.tell(topic.clone()));
+    for topic in outdated.iter().chain(&current) {
+        rig.tell(topic.clone());
+        pass(MINUTE).await;
+    }
     pass(HOUR).await;
     rig.alerts.shut_down().await;
     rig.chat.set_down(false);

@@ -10,6 +10,9 @@ pub struct Fake {
     /// By call, or `*` for all of them.
     pub faults: Mutex<BTreeMap<String, Fault>>,
     pub orders: Mutex<Vec<OrderRequest>>,
+    /// What a search finds.
+    pub listed: Mutex<Vec<Receipt>>,
+    pub data_stays_local: bool,
 }
 
 impl Fake {
@@ -25,7 +28,7 @@ impl Fake {
 #[async_trait]
 impl BrokerApi for Fake {
     fn capabilities(&self) -> Capabilities {
-        Capabilities::default()
+        Capabilities { data_stays_local: self.data_stays_local, ..Capabilities::default() }
     }
 
     async fn quote(&self, _: &str) -> Result<Quote, Fault> {
@@ -50,7 +53,8 @@ impl BrokerApi for Fake {
 
     async fn place(&self, order: &OrderRequest, _: &Stamp) -> Result<Receipt, Fault> {
         self.orders.lock().push(order.clone());
-        self.answer("place")
+        let order_id = Some(format!("b{}", self.orders.lock().len()));
+        self.answer("place").map(|()| Receipt { order_id, ..Receipt::default() })
     }
 
     async fn cancel(&self, _: &str, _: &Stamp) -> Result<Receipt, Fault> {
@@ -62,6 +66,6 @@ impl BrokerApi for Fake {
     }
 
     async fn find(&self, _: &Lost) -> Result<Vec<Receipt>, Fault> {
-        self.answer("find")
+        self.answer("find").map(|()| self.listed.lock().clone())
     }
 }

@@ -19,20 +19,25 @@ impl Policy for Usual {
     fn judge(&self, fault: &Fault, case: &Case) -> Option<Verdict> {
         Some(match fault.cause {
             Cause::Forbidden => Verdict::PERMANENT,
+            _ if fault.is_rejection() => Verdict::REJECTION,
             _ if case.lasted > case.open_for => Verdict::SEMI_PERSISTENT,
             _ => Verdict::TRANSIENT,
         })
     }
 }
 
-struct Guarded {
-    broker: Broker,
-    fake: Arc<Fake>,
+pub struct Guarded {
+    pub broker: Broker,
+    pub fake: Arc<Fake>,
 }
 
 impl Guarded {
-    async fn start(name: &str, rig: &Rig, settings: &str) -> Self {
-        let fake = Arc::<Fake>::default();
+    pub async fn start(name: &str, rig: &Rig, settings: &str) -> Self {
+        Self::around(Fake::default(), name, rig, settings).await
+    }
+
+    pub async fn around(fake: Fake, name: &str, rig: &Rig, settings: &str) -> Self {
+        let fake = Arc::new(fake);
         let mut section = config::Section::from_toml(settings).unwrap();
         let broker =
             Broker::builder(name, Adapter { api: fake.clone(), drop_in: None }, &rig.context)
@@ -45,16 +50,16 @@ impl Guarded {
         Self { broker, fake }
     }
 
-    fn fail(&self, call: &str, fault: Fault) {
+    pub fn fail(&self, call: &str, fault: Fault) {
         self.fake.faults.lock().insert(call.to_owned(), fault.with_host("far.test"));
     }
 
-    fn mend(&self, call: &str) {
+    pub fn mend(&self, call: &str) {
         self.fake.faults.lock().remove(call);
     }
 
     /// A bot that asks for a quote and the balance every ten seconds.
-    async fn trade_for(&self, seconds: u64) {
+    pub async fn trade_for(&self, seconds: u64) {
         let bot = async {
             loop {
                 let (broker, pause) = (&self.broker, pass(10));
@@ -111,6 +116,32 @@ async fn a_broken_endpoint_does_not_hide_a_second_one() {
     us.trade_for(20 * MINUTE).await;
 
     assert_eq!(told(&rig), ["detected quote", "detected balance", "recovered balance"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_endpoint_that_fails_is_one_alert_however_soon_that_goes() {
+    for (wait, pause) in [(1, 1), (2, 1), (2, 3), (2, 10), (30, 1)] {
+        for calls_others in [true, false] {
+            let rig = Rig::new(&format!("wait = '{wait}s'")).await;
+            let us = Guarded::start("us", &rig, "").await;
+            us.fail("positions", Fault::refused(Cause::ServerError, "502"));
+            for round in 0..20 * MINUTE / pause {
+                if round == 10 * MINUTE / pause {
+                    assert_eq!(rig.chat.topics(), ["detected"], "{wait} {pause} {calls_others}");
+                    us.mend("positions");
+                }
+                let _ = us.broker.positions(ANYONE).await;
+                if calls_others {
+                    let _ = us.broker.balance(ANYONE).await;
+                }
+                pass(pause).await;
+            }
+            let [detected, recovered] = &rig.chat.incidents()[..] else {
+                panic!("{wait} {pause} {calls_others}: {:?}", told(&rig))
+            };
+            assert_eq!(detected.id, recovered.id);
+        }
+    }
 }
 
 #[tokio::test(start_paused = true)]

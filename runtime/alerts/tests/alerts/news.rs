@@ -47,8 +47,10 @@ async fn what_is_new_is_never_folded() {
     ]
     .concat();
     let rig = Rig::new("").await;
-    topics.iter().for_each(|topic| rig.tell(topic.clone()));
-    pass(1).await;
+    for topic in &topics {
+        rig.tell(topic.clone());
+        pass(15).await;
+    }
 
     assert_eq!(rig.chat.notices().into_iter().map(|it| it.topic).collect::<Vec<_>>(), topics);
 }

@@ -52,6 +52,19 @@ async fn a_blip_is_only_recorded() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_later_blip_does_not_rename_a_finished_outage() {
+    let rig = Rig::new("").await;
+    rig.fail("us", trouble(Cause::LoggedOut, "api.broker.test"));
+    pass(10 * MINUTE).await;
+    rig.heal("us");
+    pass(MINUTE).await;
+    rig.outage(1, HOUR).await;
+
+    let [incident] = &rig.incidents().await[..] else { panic!() };
+    assert_eq!((incident.failure.cause, incident.relapses), (Cause::LoggedOut, 1));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_lasting_outage_is_repeated_unless_reminders_are_off() {
     let (rig, quiet) = (Rig::new("").await, Rig::new(r#"remind = "off""#).await);
     tokio::join!(rig.outage(9 * HOUR, MINUTE), quiet.outage(9 * HOUR, MINUTE));

@@ -74,7 +74,7 @@ async fn an_alert_raised_while_the_chat_is_down_arrives_once_after_a_kill() {
     rig.restart().await;
     pass(HOUR).await;
 
-    let expected = ["order-unknown", "detected", "recovered", "restarted", "restarted"];
+    let expected = ["detected", "recovered", "order-unknown", "restarted", "restarted"];
     assert_eq!(rig.chat.topics(), expected);
     let waiting = rig.store.list("notice", Query { open: true, ..Query::default() }).await;
     assert_eq!(waiting.unwrap(), []);
@@ -95,6 +95,44 @@ async fn a_crash_is_told_with_its_downtime() {
     let [notice] = &rig.chat.notices()[..] else { panic!() };
     let Topic::Restarted { down_since } = notice.topic else { panic!() };
     assert_eq!(between(down_since, notice.at).as_secs(), HOUR + 10);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_daemon_that_is_killed_every_twenty_seconds_still_announces_an_outage_once() {
+    let mut rig = Rig::new("").await;
+    for _ in 0..30 {
+        rig.fail("us", transient());
+        pass(20).await;
+        rig.restart().await;
+    }
+    rig.heal("us");
+    pass(HOUR).await;
+
+    let mut timeline = rig.chat.timeline();
+    timeline.retain(|it| !it.starts_with("restarted"));
+    assert_eq!(timeline, ["detected@30", "recovered@630"]);
+    assert_eq!(rig.incidents().await.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_blip_before_a_kill_raises_no_alert_after_it() {
+    for (off, fails_again) in [(MINUTE, false), (HOUR, true)] {
+        let mut rig = Rig::new("").await;
+        rig.fail("us", transient());
+        pass(10).await;
+        rig.alerts.stop();
+        pass(off).await;
+        rig.restart().await;
+        if fails_again {
+            rig.outage(25, 0).await;
+        }
+        rig.heal("us");
+        pass(HOUR).await;
+
+        assert_eq!(rig.chat.topics(), ["restarted"]);
+        let open = rig.store.list("incident", Query { open: true, ..Query::default() }).await;
+        assert_eq!(open.unwrap(), []);
+    }
 }
 
 #[tokio::test(start_paused = true)]

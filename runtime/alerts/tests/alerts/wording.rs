@@ -1,15 +1,12 @@
 //! What notices say, in both languages.
 
-use std::time::Duration;
-
 use jiff::tz::TimeZone;
 use mamori_core::config::Secret;
 use mamori_core::event::{Event, Harm, Observer, Trouble};
-use mamori_core::notice::{
-    Doing, JobNews, Language, OrderNote, Resolution, Shortage, Text, Topic, Wording, clip,
-};
+use mamori_core::notice::{Doing, Language, OrderNote, Resolution, Text, Topic, Wording, clip};
 use mamori_core::{Action, Context, Notice};
 
+use crate::catalogue::every_topic;
 use crate::rig::*;
 
 fn render(rig: &Rig, language: Language, notice: &Notice) -> Text {
@@ -45,17 +42,19 @@ async fn an_outage_in_english() {
     let detected = "❌ [API-RECOVERY] API failure detected: us
 Services affected: 2/3 (trend, unnamed callers)
 First seen: 2027-01-04 09:00:00 JST
-Error: server-error: it broke
+Error: server error: it broke
 Host: api.broker.test
-Class: transient
+Class: transient (usually passes soon)
 Now: retrying 3/5
 Fallback: quotes come from moomoo
-What to do: nothing, unless a position has no stop at the broker. Trading resumes by itself.";
+Positions: not known
+What to do: check in the broker's own app that every position has a stop there: one kept only in a \
+bot may not work now. Trading resumes by itself.";
     let recovered = "✅ API recovered: us
 From 2027-01-04 09:00:00 JST to 2027-01-04 10:02:05 JST (1h 2m)
 Services affected: 2/3 (trend, unnamed callers)
 Trades affected: entries refused 1, exits failed 0, orders unknown 0
-Only probes show this: what failed has not been tried again yet.
+The broker answers mamori's own checks again, but what failed has not been tried since.
 What to do: nothing.";
     assert_eq!(bodies(&told_outage().await, Language::En), [detected, recovered]);
 }
@@ -66,87 +65,6 @@ async fn an_outage_in_japanese() {
     assert!(detected.starts_with("❌ [API-RECOVERY] API障害を検知: us\n影響サービス: 2/3"));
     assert!(detected.contains("現在の動作: リトライ中 3/5"));
     assert!(recovered.contains("09:00:00 JST 〜 2027-01-04 10:02:05 JST（1時間2分）"));
-}
-
-/// Every topic, with `outside` wherever it can hold text.
-async fn every_topic(outside: &str) -> (Rig, Vec<Topic>) {
-    let (rig, text) = (told_outage().await, || outside.to_owned());
-    let mut incident = Box::new(rig.chat.incidents().remove(0));
-    (incident.brokers, incident.services.named) = ([text()].into(), [text()].into());
-    (incident.endpoint, incident.machines) = (Some(text()), [text()].into());
-    let failure = &mut incident.failure;
-    (failure.error, failure.host, failure.fallback) = (text(), Some(text()), Some(text()));
-    failure.doing = Doing::EndpointPaused(text());
-    let mut order = order(outside);
-    (order.broker, order.service) = (text(), Some(text()));
-    let (incident, order, since) = (|| incident.clone(), || order.clone(), start_time());
-    let mut topics = vec![
-        Topic::Detected { incident: incident() },
-        Topic::Escalated { incident: incident() },
-        Topic::Reminder { incident: incident() },
-        Topic::Recovered { incident: incident() },
-        Topic::OrderUnknown { order: order(), error: text().into(), holds_exits: true },
-        Topic::OrderOwed { order: order(), until: since },
-        Topic::ExitNotFound { order: order() },
-        Topic::ExitReplayed { order: order(), daily: false },
-        Topic::ExitReplayed { order: order(), daily: true },
-        Topic::StillResting { order: order(), resting: text() },
-        Topic::ExitFailed { order: order(), error: text().into() },
-        Topic::PassedInDoubt { order: order() },
-        Topic::OrderPlaced { order: order() },
-        Topic::Unguarded { broker: text(), service: Some(text()) },
-        Topic::LimitReached {
-            broker: text(),
-            plain_api: false,
-            shortage: Shortage::Concurrency { calls: 64 },
-        },
-        Topic::LimitReached {
-            broker: text(),
-            plain_api: false,
-            shortage: Shortage::RateLimit {
-                allowance: text(),
-                calls: 200,
-                per: Duration::from_secs(60),
-                busiest: Some(text()),
-            },
-        },
-        Topic::JournalDown { error: text() },
-        Topic::JournalBack,
-        Topic::Restarted { down_since: since },
-        Topic::DaemonSilent { daemon: text(), since },
-        Topic::DaemonBack { daemon: text(), since },
-        Topic::DestinationDead { destination: text(), error: text() },
-        Topic::DestinationBack { destination: text() },
-        Topic::Skipped { count: 3, since },
-        Topic::Test,
-    ];
-    let resolutions = {
-        use Resolution::*;
-        [
-            Found,
-            NotAccepted,
-            Lapsed,
-            FoundAfterLapse,
-            SentAgain,
-            FoundAfterRejection,
-            Doubled,
-            PlacedByHand,
-            NotPlacedByHand,
-        ]
-    };
-    topics
-        .extend(resolutions.map(|resolution| Topic::OrderResolved { order: order(), resolution }));
-    let news = [
-        JobNews::Failed(text()),
-        JobNews::TimedOut(Duration::MAX),
-        JobNews::Missed(2),
-        JobNews::StillRunning,
-        JobNews::NeedsUnmet(vec![text()]),
-        JobNews::Unclaimed(text()),
-        JobNews::Recovered,
-    ];
-    topics.extend(news.map(|news| Topic::Job { job: text(), due: since, news }));
-    (rig, topics)
 }
 
 #[tokio::test(start_paused = true)]
@@ -205,8 +123,10 @@ async fn only_an_exit_that_may_not_be_placed_says_that_the_position_may_be_open(
         (resolved(entry, Resolution::Lapsed), false),
         (resolved(cancel, Resolution::Lapsed), false),
     ] {
+        assert_eq!(topic.leaves_position_open(), open);
         let text = in_english(topic).await;
-        assert_eq!(text.contains("the position may still be open"), open, "{text}");
+        let says_open = ["position may still be open", "position is still open"];
+        assert_eq!(says_open.iter().any(|words| text.contains(words)), open, "{text}");
         assert!(text.contains("sell 10 SPY, sent by trend"), "{text}");
     }
 }
@@ -215,17 +135,27 @@ async fn only_an_exit_that_may_not_be_placed_says_that_the_position_may_be_open(
 async fn an_owed_order_says_whom_it_blocks_until_when_and_how_to_lift_that() {
     let owed = |order| in_english(Topic::OrderOwed { order, until: start_time() });
     let entry = owed(OrderNote { exit: false, ..order("SPY") }).await;
-    assert!(entry.contains("Until 2027-01-04 09:00:00 JST, the same order from trend or an"));
+    assert!(entry.contains(
+        "Until 2027-01-04 09:00:00 JST, other entries on this symbol and side from trend"
+    ));
     assert!(entry.contains("are refused") && entry.contains("`mamori orders release order-SPY`"));
     let exit = owed(OrderNote { service: None, ..order("SPY") }).await;
     assert!(exit.contains("the same exit from any bot") && !exit.contains("refused"), "{exit}");
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_write_with_no_side_is_named_by_what_it_does() {
+async fn an_order_is_named_by_all_that_is_needed_to_find_it() {
     let close = OrderNote { side: None, quantity: None, ..order("SPY") };
     let cancel = OrderNote { action: Action::Cancel, symbol: None, ..close.clone() };
-    for (order, words) in [(close, "Order: close SPY, sent"), (cancel, "Order: cancel, sent")] {
+    let change = OrderNote { action: Action::Amend, targets: vec!["b7".into()], ..order("SPY") };
+    let notional = OrderNote { quantity: None, other_size: Some("$100".into()), ..order("SPY") };
+    for (order, words) in [
+        (OrderNote { symbol: None, ..close.clone() }, "Order: close all positions, sent"),
+        (close, "Order: close SPY, sent"),
+        (cancel, "Order: cancel, sent"),
+        (change, "Order: change order b7: sell 10 SPY, sent"),
+        (notional, "Order: sell $100 of SPY, sent"),
+    ] {
         let text = in_english(Topic::ExitFailed { order, error: "timeout".into() }).await;
         assert!(text.contains(words), "{text}");
     }
@@ -237,7 +167,16 @@ async fn a_stored_notice_without_a_size_still_reads() {
         "order":{"id":"m1","broker":"us","service":null,"action":"place","symbol":"SPY","side":"buy"},
         "resolution":"lapsed"}"#;
     let notice: Notice = serde_json::from_str(stored).unwrap();
-    assert!(in_english(notice.topic).await.contains("Order: buy SPY, sent by an unnamed caller"));
+    assert!(in_english(notice.topic).await.contains("Order: buy SPY, sent by a bot with no name"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stored_notice_whose_error_is_only_text_still_reads() {
+    let stored = r#"{"id":"n1","at":"2027-01-04T00:00:00Z","repeats":0,"topic":"exit-failed",
+        "order":{"id":"m1","broker":"us","service":null,"action":"place","symbol":"SPY","side":"buy"},
+        "error":"rejected (HTTP 422)"}"#;
+    let notice: Notice = serde_json::from_str(stored).unwrap();
+    assert!(in_english(notice.topic).await.contains("Error: rejected (HTTP 422)"));
 }
 
 #[test]

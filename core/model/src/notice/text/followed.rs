@@ -43,8 +43,8 @@ impl Wording {
                 let state = self.exit_state(state);
                 say!(
                     self,
-                    "An exit that was held up at {broker} is now {state}",
-                    "{broker} で遅れていた決済注文の結果: {state}",
+                    "ℹ️ An exit that was held up at {broker} is now {state}",
+                    "ℹ️ {broker} で遅れていた決済注文の結果: {state}",
                 )
             }
             ExitState::NotMoved if stop => say!(

@@ -8,8 +8,8 @@ impl Wording {
     pub(super) fn plain_api_circuit_open(&self) -> String {
         say!(
             self,
-            "circuit open, GET and HEAD are paused; other requests are still sent",
-            "サーキットブレーカー作動中、GET と HEAD を停止（ほかのリクエストは送信します）",
+            "GET and HEAD requests are paused; other requests are still sent",
+            "GET と HEAD のリクエストを停止中（ほかのリクエストは送信します）",
         )
     }
 
