@@ -21,8 +21,8 @@ use crate::wire::{self, decimal, id, unreadable};
 use crate::write::Write;
 use crate::{find, health, limits, positions};
 
-/// Half of the SDK's timeout, which leaves time to find an order whose reply never comes.
-const ORDER_TIMEOUT: Duration = Duration::from_secs(6);
+/// As long as the SDK waits, so that no reply is missed that a bot would have had.
+const ORDER_TIMEOUT: Duration = Duration::from_secs(12);
 
 /// The symbol that a probe quotes.
 const PROBED: &str = "SPY";

@@ -45,8 +45,9 @@ impl Inner {
         start_by: Instant,
         lease: Duration,
     ) -> Result<TryPermit<'_>, Refusal> {
-        // A bot that checks its position before it retries an exit must not be kept from that exit.
-        let reconciles = || endpoint.lane == Lane::Account && self.owes_exit_to(&demand.service);
+        // A bot that reads its position or a price before it retries an exit must not be kept from that exit.
+        let reconciles =
+            || demand.priority == Priority::Read && self.may_retry_exit(&demand.service);
         let mut trial_wait = None;
         let admitted = loop {
             let trial_over = self.health_changed.notified();

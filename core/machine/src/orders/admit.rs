@@ -10,6 +10,7 @@ use super::positions::Exposure;
 use super::record::{Marks, Record, Reply};
 use super::request::{JOURNAL_WAIT, Next, Read, Request, Stage, earliest};
 use super::steps::{Admission, Exit, Step, Wait};
+use super::seen::Shown;
 use super::wish::{covers, id_of_key, own_id};
 use super::{Claimed, Effect, OrderState, Orders, Serial, StoredOrder, Tick};
 
@@ -153,6 +154,7 @@ impl Orders {
             revision: self.rules.next_revision(0),
             flights: Default::default(),
             search: Default::default(),
+            shown: Shown::new(self.starting_position(request).unwrap_or_default()),
         }
     }
 

@@ -79,6 +79,15 @@ impl Orders {
                 let conflict = CallError::Conflict { id: record.id.clone() };
                 self.fail(request, conflict);
             }
+            // It went under an earlier try's id, and must not fail for what mamori chose.
+            OrderState::Failed(fault)
+                if fault.cause == Cause::DuplicateId && record.bears_borrowed_id() =>
+            {
+                request.rejection = None;
+                request.stage = Stage::Deciding;
+                request.own_id_only = true;
+                self.change(order, |record| record.set_reply(Reply::Dropped));
+            }
             // An earlier try may be why, and it may then be the answer.
             OrderState::Failed(fault)
                 if fault.is_rejection() && first.is_some_and(Record::stands) =>

@@ -20,7 +20,7 @@ const PAUSES: [Duration; 3] =
 const PAUSE_PER_REQUEST: Duration = Duration::from_millis(200);
 /// Brokers' own clients resend for nine seconds, and an exit must not give up before they would.
 const EXIT_OVERTIME: Duration = Duration::from_secs(1);
-/// How long the first copy of a capped close waits for a search and the positions.
+/// How long the copy of a close waits for a search and the positions.
 const LOOK_FIRST: Duration = Duration::from_millis(500);
 /// A bot often cancels before it closes, so a cancel must not keep it waiting.
 const MOST_CANCEL_TRIES: u32 = 3;
@@ -83,7 +83,7 @@ impl Orders {
         let twice = request.intent().quantity.map(|it| it.saturating_mul(Decimal::TWO));
         let grown = || self.cap(request).is_some_and(|most| twice <= Some(most));
         match self.only_cap_protects(record, request) {
-            true => record.capped && !grown(),
+            true => record.capped && !grown() && !record.search.has_candidate(),
             false => self.id_protects(record, request) || !record.flights.outdated,
         }
     }
@@ -92,15 +92,26 @@ impl Orders {
         !self.id_protects(record, request) && !is_idempotent(request.intent())
     }
 
-    /// The position may have grown by hand since it was read. So before the first copy that only a
-    /// cap makes safe, the broker's lists get a moment to say. This gives when that moment ends.
+    /// Whether a copy could close a position that is opened after it was sent.
+    pub(super) fn copy_may_linger(&self, record: &Record, request: &Request) -> bool {
+        let has_id = self.rules.capabilities.refuses_repeated_id && record.client_id.is_some();
+        request.intent().action == Action::Place && !has_id
+    }
+
+    /// A copy that no client id makes safe is best not sent, so the broker's lists get a moment to
+    /// show the first try, or that the position has grown by hand. This gives when that moment ends.
     pub(super) fn look_before_copy(&mut self, request: &mut Request, tries: Tries) -> Option<Tick> {
         let (record, failed) = self.ledger.get(tries.order).zip(tries.ended)?;
-        if tries.made > 1 || !tries.own || !self.only_cap_protects(record, request) {
+        if !self.copy_may_linger(record, request) {
             return None;
         }
         let searched = record.search.began_since(failed);
-        let read = matches!(request.positions, Read::Ended { at, .. } if at >= failed);
+        let needs_positions = tries.made == 1 && self.only_cap_protects(record, request);
+        let read =
+            !needs_positions || matches!(request.positions, Read::Ended { at, .. } if at >= failed);
+        if !searched && record.search.is_resting() && !record.search.hurry {
+            self.note(tries.order, |record| record.search.hurry = true);
+        }
         if !read && !matches!(request.positions, Read::Asked(_)) {
             self.read_positions_for(request);
         }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use mamori_model::Action;
 
 use super::record::{Record, Reply, Standing};
+use super::request::earliest;
 use super::wish::is_idempotent;
 use super::{Moment, OrderState, Rules, Tick};
 
@@ -15,7 +16,7 @@ pub const OWED_TOLD_AFTER: Duration = Duration::from_secs(30);
 /// A bot's retry loop may not know yet what another part of it has seen.
 pub const SEEN_GRACE: Duration = Duration::from_secs(10);
 /// The longest hold, for when no search succeeds.
-const LONGEST_HOLD: Duration = Duration::from_secs(120);
+pub const LONGEST_HOLD: Duration = Duration::from_secs(120);
 const DAY: Duration = Duration::from_secs(86_400);
 /// How long a rejected order is watched for beyond `listing_lag`.
 const WATCH_BEYOND_LAG: Duration = Duration::from_secs(60);
@@ -100,7 +101,13 @@ impl Record {
     pub fn doubt_began(&self) -> Option<Tick> {
         match self.state {
             OrderState::Sending => self.debt().map(|debt| debt.since.tick),
-            OrderState::Unknown(_) => self.flights.failed.max(Some(self.since.tick)),
+            OrderState::Unknown(_) => {
+                let failed = self.flights.failed.max(Some(self.since.tick));
+                // A try that times out after its caller has left does not start the wait again.
+                let left = self.debt().map(|debt| debt.since.tick);
+                let left = left.filter(|&left| Some(left) >= self.flights.last_departed);
+                earliest([failed, left])
+            }
             _ => self.is_watched().then_some(self.since.tick),
         }
     }

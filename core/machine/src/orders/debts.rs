@@ -154,11 +154,16 @@ impl Orders {
 
     fn overtake_by_order(&mut self, serial: Serial, by: &Record) {
         let opposed = |record: &Record| by.opposes(record) && !record.marks.reversed;
+        let owed = |record: &Record| record.debt().is_some() && opposed(record);
+        let active = Tag::active(&by.intent);
+        // A service with a name and one without are two bots, so one's fill ends no debt to the other.
         let mut earlier =
-            self.ledger.select(Tag::active(&by.intent), |it| it.debt().is_some() && opposed(it));
+            self.ledger.select(active.clone(), |it| owed(it) && it.service == by.service);
+        let others = self.ledger.select(active, |it| owed(it) && it.service != by.service);
         earlier.extend(self.ledger.select(Tag::DayEntry(by.intent.symbol.clone()), opposed));
         if by.has_traded() {
-            earlier.into_iter().for_each(|other| self.change(other, |it| it.marks.reversed = true));
+            earlier.into_iter().for_each(|other| self.mark_reversed(other));
+            others.into_iter().for_each(|other| self.mark_maybe_seen(other));
         } else if !earlier.is_empty() && by.standing() == Some(Standing::Working) {
             // It is read back if the earlier order is asked for again, so it stays open as long.
             let day_ends = self.rules.day_ends(by.day, &by.intent);

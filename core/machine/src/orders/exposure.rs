@@ -1,11 +1,9 @@
 //! Telling an exit from an entry, and keeping the position book. The healthy path asks nothing.
 
-use std::time::Duration;
-
 use mamori_model::{Action, Decimal, Effect, Intent, OrderStatus, Side};
 
 use super::ledger::Tag;
-use super::positions::{Closable, Exposure, Fill, Move};
+use super::positions::{Closable, Exposure, Fill, LONGEST_LAG, Move};
 use super::record::{Record, Standing};
 use super::request::{Read, Request};
 use super::steps::{Exit, Step};
@@ -14,8 +12,6 @@ use super::{KnownBy, OrderState, Orders, Serial, Tick};
 
 /// How many amendments are followed back to find an order's present size and price.
 const LONGEST_CHAIN: usize = 32;
-/// Any reading of positions shows what an order did longer ago than this.
-const LONG_AGO: Duration = Duration::from_secs(60);
 
 /// What a request is taken for before anything is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +42,8 @@ impl Orders {
             (Action::Other, _) | (_, Some(Effect::Open)) => Estimate::Certain(Exposure::Entry),
             (Action::Amend, None) => match self.amended(intent).next() {
                 Some(order) if order.exit => Estimate::Certain(Exposure::Exit),
+                // A stale book can have taken a stop for an entry, and its move must not be stopped.
+                Some(_) if self.amended_stop(intent).is_some() => Estimate::Guess(Exposure::Entry),
                 Some(_) => Estimate::Certain(Exposure::Entry),
                 None => Estimate::Guess(Exposure::Exit),
             },
@@ -53,7 +51,10 @@ impl Orders {
                 Estimate::Certain(Exposure::Entry)
             }
             (Action::Place, None) => {
-                Estimate::Guess(self.classify_exposure(request).unwrap_or(Exposure::Entry))
+                // With the position unread a sale gets the benefit of the doubt, as most exits are sales.
+                let sells = intent.side == Some(Side::Sell);
+                let unread = if sells { Exposure::Doubtful } else { Exposure::Entry };
+                Estimate::Guess(self.classify_exposure(request).unwrap_or(unread))
             }
         }
     }
@@ -65,7 +66,7 @@ impl Orders {
         let fresh = match (self.estimate(request), request.positions) {
             (Estimate::Certain(Exposure::Entry), _) => return Ok(None),
             (Estimate::Certain(_), _) => return Ok(Some(Exit::Plain)),
-            _ if request.intent().action == Action::Amend => {
+            (Estimate::Guess(Exposure::Exit), _) if request.intent().action == Action::Amend => {
                 return self.load_first(request).map_or(Ok(Some(Exit::Plain)), Err);
             }
             (Estimate::Guess(Exposure::Exit | Exposure::Doubtful), Read::Unasked) if flag => {
@@ -75,6 +76,9 @@ impl Orders {
             (_, Read::Asked(_)) => return Err(Step::Pause(None)),
             (_, Read::Ended { fresh, .. }) => fresh,
         };
+        if let Some(stop) = self.amended_stop(request.intent()) {
+            return Ok(self.protects_position(stop, request).then_some(Exit::Plain));
+        }
         // Even a flagged buy could only be lost in the outage, if no short is known or pending.
         let plain_buy = || {
             let nothing = |held: Option<Closable>| held.is_some_and(|held| held.is_nothing());
@@ -88,6 +92,21 @@ impl Orders {
             _ if flag => Some(Exit::Flagged),
             _ => Some(Exit::Doubtful),
         })
+    }
+
+    /// The stop that an amendment names, if only the position can say whether it is an exit.
+    fn amended_stop<'a>(&'a self, intent: &'a Intent) -> Option<&'a Record> {
+        let placed = self.amended(intent).find(|order| order.intent.action == Action::Place)?;
+        let unsaid = placed.intent.effect.is_none() && self.rules.capabilities.nets_positions;
+        (unsaid && placed.intent.stop).then_some(placed)
+    }
+
+    /// Whether `stop`, as the request would amend it, closes no more than is held.
+    fn protects_position(&self, stop: &Record, request: &Request) -> bool {
+        let [(traded, quantity)] = legs(&stop.intent)[..] else { return false };
+        let held = self.book.closable(traded, &stop.intent, Some(&stop.id), self.now.tick);
+        let quantity = request.intent().quantity.or(quantity);
+        held.is_none_or(|held| held.exposure(quantity) != Exposure::Entry)
     }
 
     /// A spread is an exit only if each of its legs is. `None` if a position is unread.
@@ -179,10 +198,16 @@ impl Orders {
         Some(self.book.closable(traded, &net, None, self.now.tick)?.filled)
     }
 
+    /// The position as a request finds it, with every recent order that may have traded.
+    pub(super) fn starting_position(&self, request: &Request) -> Option<Closable> {
+        let [(traded, _)] = legs(request.intent())[..] else { return None };
+        self.closable(request, traded, self.now.tick.minus(LONGEST_LAG))
+    }
+
     /// Has the book follow a record that is new to memory.
     pub(super) fn follow_in_book(&mut self, serial: Serial) {
         let Some(record) = self.ledger.get(serial) else { return };
-        let recent = record.state.is_pending() || self.now.since(record.since) < LONG_AGO;
+        let recent = record.state.is_pending() || self.now.since(record.since) < LONGEST_LAG;
         let Some(fill) = fill_of(record).filter(|_| recent) else { return };
         let Record { intent, before, .. } = record;
         let whole = before.filter(|_| intent.whole_position).map(|held| held.abs());
@@ -196,6 +221,8 @@ impl Orders {
                 exit: record.exit,
                 quantity: quantity.or(whole).unwrap_or(Decimal::MAX),
                 shown: Decimal::ZERO,
+                sent: record.at.tick,
+                shown_at: record.at.tick,
                 before: before.filter(|_| intent.legs.is_empty()),
                 fill,
                 at: record.since.tick,

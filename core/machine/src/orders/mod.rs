@@ -36,6 +36,7 @@ mod waiting;
 mod wish;
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
@@ -70,6 +71,8 @@ pub struct Orders {
     reading_positions: bool,
     /// The orders that were cancelled last, in case a search has yet to turn one of them up.
     cancelled: VecDeque<String>,
+    /// The services whose exits failed last, and when.
+    failed_exits: VecDeque<(Option<Arc<str>>, Tick)>,
     pending: Pending,
 }
 
@@ -97,6 +100,7 @@ impl Orders {
             requests: BTreeMap::new(),
             reading_positions: false,
             cancelled: VecDeque::new(),
+            failed_exits: VecDeque::new(),
             pending: Pending::default(),
         }
     }

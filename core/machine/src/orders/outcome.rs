@@ -9,6 +9,9 @@ use super::record::{Record, Reply, Standing};
 use super::wish::is_idempotent;
 use super::{Effect, KnownBy, OrderState, Orders, Serial};
 
+/// For how many services a failed exit is remembered.
+const MOST_FAILED_EXITS: usize = 64;
+
 impl Orders {
     /// The broker has the order.
     pub(super) fn accept(&mut self, serial: Serial, receipt: Receipt, known_by: KnownBy) {
@@ -175,6 +178,9 @@ impl Orders {
             return;
         }
         if !rejected {
+            self.failed_exits.retain(|(service, _)| *service != record.service);
+            self.failed_exits.push_front((record.service.clone(), self.now.tick));
+            self.failed_exits.truncate(MOST_FAILED_EXITS);
             self.emit(Effect::Affected(record.service.clone(), Harm::ExitFailed));
         }
         self.emit(Effect::Notify(Topic::ExitFailed {

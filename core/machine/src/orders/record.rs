@@ -10,7 +10,8 @@ use mamori_model::{Action, Cause, ClientId, Decimal, Intent, Lost, OrderStatus, 
 use serde::{Deserialize, Serialize};
 
 use super::search::Progress;
-use super::wish::{id_of_key, is_identical, may_be_same, same_holding};
+use super::seen::Shown;
+use super::wish::{id_of_key, is_identical, may_be_same, own_id, same_holding};
 use super::{Moment, OrderState, Tick};
 
 #[derive(Clone, Debug, PartialEq, Hash)]
@@ -55,6 +56,7 @@ pub struct Record {
     /// What follows is not stored. It starts afresh after a restart, which only delays a lapse.
     pub flights: Flights,
     pub search: Progress,
+    pub shown: Shown,
 }
 
 /// Whether the caller has the outcome.
@@ -121,8 +123,9 @@ impl Marks {
 pub struct Flights {
     /// How many have not ended.
     pub running: u32,
-    /// When the first one left the queue.
+    /// When the first one left the queue, and when the last one did.
     pub departed: Option<Tick>,
+    pub last_departed: Option<Tick>,
     /// A later write has changed what another copy would do.
     pub outdated: bool,
     /// When the last one that may have arrived ended.
@@ -196,6 +199,12 @@ impl Record {
     /// Whether mamori chose its client id, which no other wish has.
     pub fn bears_our_id(&self) -> bool {
         self.client_id.is_some() && self.intent.client_id == ClientId::Wanted
+    }
+
+    /// Whether it went under the client id of an earlier try.
+    pub fn bears_borrowed_id(&self) -> bool {
+        let own = own_id(&self.intent).unwrap_or(&self.id);
+        self.client_id.as_ref().is_some_and(|id| id != own) && !self.bears_id_of_key()
     }
 
     pub fn bears_id_of_key(&self) -> bool {

@@ -34,6 +34,8 @@ pub struct Request {
     pub rejection: Option<Rejection>,
     /// A try of its own may have made an order, so one that is found may be on its terms.
     pub may_have_placed: bool,
+    /// The client id of an earlier try has turned out to be another order's.
+    pub own_id_only: bool,
     /// The record that the store says holds its key.
     pub key_holder: Option<String>,
     /// The owed exit that has held it back.
@@ -212,6 +214,7 @@ impl Orders {
             abandoned: false,
             rejection: None,
             may_have_placed: false,
+            own_id_only: false,
             key_holder: None,
             held_by: None,
             records: 0,

@@ -43,16 +43,16 @@ impl Orders {
                 best(&mut self.ledger.of_wish(&holder.wish).filter(|(_, it)| holds_key(&it.state)))
             }
             None => {
-                let pinned = request.retry.iter().filter(|retry| retry.pinned && !retry.tentative);
-                let pinned = pinned.flat_map(|retry| self.ledger.of_wish(&retry.wish));
-                let pinned =
-                    pinned.filter(|(_, it)| it.reply != Reply::Dropped && !it.marks.reversed);
+                let matched = request.retry.iter().flat_map(|retry| {
+                    let records = self.ledger.of_wish(&retry.wish);
+                    records.filter(move |&(serial, it)| stays_with(request, retry, serial, it))
+                });
                 let owed = self.retried(request).filter(|(_, record)| {
                     let owed = record.owing(&self.rules, self.now).is_some();
                     same_wish(request.intent(), &record.intent)
                         && (owed || self.has_timed_out(record, request))
                 });
-                best(&mut owed.chain(pinned))
+                best(&mut owed.chain(matched))
             }
         }?;
         Some(First { serial, record: self.ledger.get(serial)?, keyed: holder.is_some() })
@@ -99,6 +99,9 @@ impl Orders {
         };
         let (wish, timed_out) = (record.wish.clone(), self.has_timed_out(record, request));
         let known = request.retry.as_ref().filter(|retry| retry.wish == wish);
+        // A bot that asks again so soon has not understood what it was shown.
+        let seen = record.debt().is_some_and(|debt| debt.seen.is_some());
+        let asks_despite_seeing = known.is_none() && seen && !record.has_been_seen(self.now);
         let named = keyed || request.write.caller.service.is_some();
         let waiting: Vec<_> = (self.requests.values())
             .filter(|other| other.id < request.id && self.wish_of(other) == Some(&wish))
@@ -115,10 +118,13 @@ impl Orders {
         if timed_out {
             let debt = Debt { maybe_seen: true, ..Debt::new(self.now) };
             self.change(serial, |first| first.set_reply(Reply::Owed(debt)));
+        } else if asks_despite_seeing {
+            self.change(serial, |first| first.change_debt(|debt| debt.seen = None));
         }
         for (id, superseded) in waiting {
             let Some(other) = self.requests.get_mut(&id) else { continue };
-            let creator = timed_out && other.own_record() == Some(serial);
+            // Two that come together under one key are both listened to.
+            let creator = timed_out && other.own_record() == Some(serial) && (superseded || !keyed);
             other.abandoned |= creator || (pinned && superseded && other.own_record().is_none());
             // If it is an unnamed bot's and was left open, it must not be sent as well. If it is
             // another bot's, that one can ask again.
@@ -153,9 +159,16 @@ impl Orders {
     ) -> Option<&'a String> {
         let spent = match &first.state {
             OrderState::Failed(fault) => fault.cause == Cause::DuplicateId,
-            state => state.receipt().is_some(),
+            // Where ids are only labels, the order under a taken one may never be found.
+            _ if first.id_was_taken() && !first.holds() => {
+                !self.rules.capabilities.refuses_repeated_id
+            }
+            _ => self
+                .ledger
+                .of_wish(&first.wish)
+                .any(|(_, other)| other.client_id == first.client_id && other.receipt().is_some()),
         };
-        let carries = request.intent().client_id != ClientId::Unavailable;
+        let carries = request.intent().client_id != ClientId::Unavailable && !request.own_id_only;
         first.client_id.as_ref().filter(|_| carries && !spent)
     }
 
@@ -170,6 +183,17 @@ impl Orders {
     pub(super) fn can_join(&self, first: &Record, request: &Request) -> bool {
         let findable = first.holds() && is_identical(request.intent(), &first.intent);
         self.id_protects(first, request) || (findable && self.is_safe_to_resend(first, request))
+    }
+}
+
+/// Whether a request that was taken for a retry stays one, although `record` is owed no longer.
+fn stays_with(request: &Request, retry: &Retry, serial: Serial, record: &Record) -> bool {
+    // The order may be this request's own copy, so it must not go again as a new one.
+    let may_be_its_own = request.may_have_placed && serial == retry.first;
+    match record.reply {
+        Reply::Owed(_) | Reply::Dropped if may_be_its_own => true,
+        Reply::Dropped => false,
+        _ => retry.pinned && !retry.tentative && !record.marks.reversed,
     }
 }
 

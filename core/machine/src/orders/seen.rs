@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use mamori_model::{Action, Coverage, Decimal, Position};
+use mamori_model::{Action, Coverage, Decimal};
 
 use super::ledger::Tag;
-use super::positions::net;
+use super::positions::{Closable, LAG, net};
 use super::record::Record;
 use super::wish::may_be_same;
 use super::{Moment, Orders, Reading, Serial};
@@ -18,46 +18,96 @@ const MOST_REPLIES: usize = 8;
 /// An id this long does not turn up in a reply by chance.
 const DISTINCT_ID: usize = 8;
 
+/// What readings and replies have shown of one order. It is not stored.
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
+pub struct Shown {
+    /// How far earlier orders on its side could still move the position when it was admitted.
+    earlier_orders: Decimal,
+    /// Earlier orders on the other side could offset its fill.
+    may_be_offset: bool,
+    /// A reading has shown its fill.
+    fill: bool,
+    /// Its service was shown the position as it was before, and no reading has differed since.
+    pub as_before: bool,
+    /// What its service was given while its id was not known.
+    replies: Vec<(Option<Arc<str>>, Bytes, Moment)>,
+}
+
+impl Shown {
+    pub fn new(start: Closable) -> Self {
+        let may_be_offset = !start.unsure.is_zero();
+        Self { earlier_orders: start.pending, may_be_offset, ..Self::default() }
+    }
+}
+
+/// What a reading of positions says of one order.
+#[derive(Clone, Copy, PartialEq)]
+enum Evidence {
+    Filled,
+    AsBefore,
+    /// The position has moved in a way that this order alone does not explain.
+    Unclear,
+}
+
 impl Orders {
     pub(super) fn on_positions(&mut self, reading: &Reading) {
         self.book.read(reading);
         self.pending.changed = true;
-        let Some(caller) = &reading.shown_to else { return };
-        let shows = |record: &Record| shows_fill(reading, record) == Some(true);
-        for serial in self.unseen_by(&caller.service, shows) {
-            self.see(serial, &caller.service, self.now);
-        }
-        let lacking = self.ledger.tagged(Tag::Owed).take(MOST_WATCHED).filter(|(_, record)| {
-            record.may_belong_to(&caller.service) && shows_fill(reading, record) == Some(false)
-        });
-        let shown = |it: &Record| net(lots_of(reading, it), &it.intent.account);
-        let lacking =
-            lacking.map(|(serial, it)| (serial, shown(it), self.is_undone(it, shown(it))));
-        for (serial, shown, undone) in lacking.collect::<Vec<_>>() {
-            match undone {
-                true => self.change(serial, |record| record.marks.reversed = true),
-                false => self.note(serial, |record| record.search.shown_without = Some(shown)),
-            }
+        let owed = self.ledger.tagged(Tag::Owed).take(MOST_WATCHED).filter(|(_, it)| it.stands());
+        let covered = owed.filter_map(|(serial, it)| Some((serial, evidence(reading, it)?)));
+        for (serial, evidence) in covered.collect::<Vec<_>>() {
+            self.take_evidence(serial, evidence, reading);
         }
     }
 
-    /// Whether an order has filled, and the position is all the same as its service was `shown`. The
-    /// book says so only once it knows of what undid the fill, or positions have had time to show it.
-    pub(super) fn is_undone(&self, record: &Record, shown: Decimal) -> bool {
-        let now = self.net_position(&record.intent);
-        record.has_traded() && now.and_then(|now| has_moved(record, shown, now)) == Some(false)
+    fn take_evidence(&mut self, serial: Serial, evidence: Evidence, reading: &Reading) {
+        let Some(record) = self.ledger.get(serial) else { return };
+        let reader = reading.shown_to.as_ref().map(|caller| &caller.service);
+        let is_owner = reader == Some(&record.service);
+        let as_before = evidence == Evidence::AsBefore && (is_owner || record.shown.as_before);
+        // Positions lag, so a fill that they lack counts as undone only once they have had their time.
+        let had_time = record.search.first_listed.is_some_and(|at| at + LAG <= reading.asked);
+        let undone = as_before && record.has_traded() && (record.shown.fill || had_time);
+        let may_know = is_owner && evidence == Evidence::Unclear && record.has_traded();
+        let sees = reader.filter(|it| evidence == Evidence::Filled && is_news(record, it));
+        self.note(serial, |record| {
+            record.shown.fill |= evidence == Evidence::Filled;
+            record.shown.as_before = as_before;
+        });
+        if undone {
+            self.mark_reversed(serial);
+        } else if let Some(service) = sees {
+            self.see(serial, service, self.now);
+        } else if may_know {
+            self.mark_maybe_seen(serial);
+        }
+    }
+
+    pub(super) fn mark_reversed(&mut self, serial: Serial) {
+        if self.ledger.get(serial).is_some_and(|record| !record.marks.reversed) {
+            self.change(serial, |record| record.marks.reversed = true);
+        }
+    }
+
+    /// A person is told if such an exit is replayed.
+    pub(super) fn mark_maybe_seen(&mut self, serial: Serial) {
+        if self.ledger.get(serial).and_then(Record::debt).is_some_and(|debt| !debt.maybe_seen) {
+            self.change(serial, |record| record.change_debt(|debt| debt.maybe_seen = true));
+        }
     }
 
     pub(super) fn on_shown(&mut self, service: &Option<Arc<str>>, body: &Bytes) {
         let now = self.now;
-        for serial in self.unseen_by(service, |_| true) {
+        let owed = self.ledger.tagged(Tag::Owed).take(MOST_WATCHED);
+        let unseen = owed.filter(|(_, record)| record.stands() && is_news(record, service));
+        for serial in unseen.map(|(serial, _)| serial).collect::<Vec<_>>() {
             let Some(record) = self.ledger.get(serial) else { continue };
             if names(body, record) {
                 self.see(serial, service, now);
             } else if record.client_id.is_none() && record.state.is_pending() {
                 // The bot may list its order before the search does.
                 self.note(serial, |record| {
-                    let replies = &mut record.search.replies;
+                    let replies = &mut record.shown.replies;
                     replies.push((service.clone(), body.clone(), now));
                     replies.drain(..replies.len().saturating_sub(MOST_REPLIES));
                 });
@@ -67,28 +117,13 @@ impl Orders {
 
     /// Looks for the id of an order that has just been found, in what its service was given before.
     pub(super) fn recall_shown(&mut self, serial: Serial) {
-        let record = self.ledger.get(serial).filter(|record| !record.search.replies.is_empty());
+        let record = self.ledger.get(serial).filter(|record| !record.shown.replies.is_empty());
         let Some(record) = record else { return };
-        let shown = record.search.replies.iter().find(|(_, body, _)| names(body, record)).cloned();
-        self.note(serial, |record| record.search.replies = Vec::new());
+        let shown = record.shown.replies.iter().find(|(_, body, _)| names(body, record)).cloned();
+        self.note(serial, |record| record.shown.replies = Vec::new());
         if let Some((service, _, at)) = shown {
             self.see(serial, &service, at);
         }
-    }
-
-    /// The owed records that being shown to this service could change.
-    fn unseen_by(
-        &self,
-        service: &Option<Arc<str>>,
-        wanted: impl Fn(&Record) -> bool,
-    ) -> Vec<Serial> {
-        let unseen = self.ledger.tagged(Tag::Owed).take(MOST_WATCHED).filter(|(_, record)| {
-            let proves = service.is_some() && *service == record.service;
-            let news =
-                record.debt().is_some_and(|it| it.seen.is_none() && (proves || !it.maybe_seen));
-            news && record.may_belong_to(service) && record.stands() && wanted(record)
-        });
-        unseen.map(|(serial, _)| serial).collect()
     }
 
     /// An unnamed caller's reads prove nothing, since it may be another bot.
@@ -103,30 +138,41 @@ impl Orders {
     }
 }
 
-/// Whether a list of positions includes an order's fill. `None` if it does not say.
-fn shows_fill(reading: &Reading, record: &Record) -> Option<bool> {
+/// Whether being shown to this service would change an owed record.
+fn is_news(record: &Record, service: &Option<Arc<str>>) -> bool {
+    let proves = service.is_some() && *service == record.service;
+    let unseen = record.debt().is_some_and(|it| it.seen.is_none() && (proves || !it.maybe_seen));
+    unseen && record.may_belong_to(service)
+}
+
+/// `None` if the reading is older than the order, or does not cover its symbol.
+fn evidence(reading: &Reading, record: &Record) -> Option<Evidence> {
     let intent = &record.intent;
     let symbol = intent.symbol.as_ref().filter(|_| intent.action == Action::Place)?;
-    let lots = || lots_of(reading, record);
+    let lots = || reading.positions.iter().filter(|lot| lot.symbol == *symbol);
     let covered = match &reading.coverage {
         Coverage::All => intent.legs.is_empty(),
         Coverage::Symbol(covered) => covered == symbol,
         Coverage::Listed => lots().any(|lot| may_be_same(&lot.account, &intent.account)),
     };
-    // Without the position from before, only a known fill shows what the reading holds.
-    let moved = record.before.and_then(|it| has_moved(record, it, net(lots(), &intent.account)));
-    moved
-        .or(record.has_traded().then_some(true))
-        .filter(|_| covered && reading.asked >= record.at.tick)
-}
-
-fn lots_of<'a>(reading: &'a Reading, record: &'a Record) -> impl Iterator<Item = &'a Position> {
-    reading.positions.iter().filter(|lot| Some(&lot.symbol) == record.intent.symbol.as_ref())
-}
-
-/// Whether a net position has moved the way that an order trades.
-fn has_moved(record: &Record, from: Decimal, to: Decimal) -> Option<bool> {
-    Some(record.intent.side?.signed(to.saturating_sub(from)) > Decimal::ZERO)
+    if !covered || reading.asked < record.at.tick {
+        return None;
+    }
+    let Some((before, side)) = record.before.zip(intent.side) else {
+        // Without the position from before, only a fill that the broker has listed is evidence.
+        let listed = record.search.first_listed.is_some_and(|at| at <= reading.asked);
+        return (listed && record.has_traded()).then_some(Evidence::Filled);
+    };
+    let moved = side.signed(net(lots(), &intent.account).saturating_sub(before));
+    let by_itself = moved.saturating_sub(record.shown.earlier_orders);
+    // While the broker has not confirmed the order, only its exact size will do.
+    let fits = record.receipt().is_some() || intent.quantity.is_none_or(|size| size == by_itself);
+    Some(match moved {
+        _ if by_itself > Decimal::ZERO && fits => Evidence::Filled,
+        _ if moved <= Decimal::ZERO && record.shown.fill => Evidence::AsBefore,
+        _ if moved.is_zero() && !record.shown.may_be_offset => Evidence::AsBefore,
+        _ => Evidence::Unclear,
+    })
 }
 
 /// Whether a reply holds one of an order's ids.

@@ -94,7 +94,8 @@ impl Orders {
     pub(super) fn on_departed(&mut self, attempt: Try) {
         let now = self.now.tick;
         self.note(attempt.order, |record| {
-            record.flights.departed = record.flights.departed.or(Some(now))
+            record.flights.departed = record.flights.departed.or(Some(now));
+            record.flights.last_departed = Some(now);
         });
         self.with_request(attempt.request, |_, request| {
             if let Stage::Sending(tries) = &mut request.stage

@@ -289,6 +289,7 @@ impl StoredOrder {
             revision: self.revision,
             flights: Default::default(),
             search: Default::default(),
+            shown: Default::default(),
         }
     }
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use mamori_model::time::after;
-use mamori_model::{Action, Intent, Receipt};
+use mamori_model::{Intent, Receipt};
 
-use super::deadlines::{OWED_TOLD_AFTER, Owing};
+use super::deadlines::{LONGEST_HOLD, OWED_TOLD_AFTER, Owing};
 use super::ledger::Tag;
 use super::record::{Record, Reply, created_by};
 use super::wish::is_idempotent;
@@ -138,12 +138,14 @@ impl Orders {
         self.ledger.tagged(Tag::Owed).next().is_some()
     }
 
-    /// Whether a service may have to read the account before it sends an exit again.
-    pub fn owes_exit_to(&self, service: &Option<Arc<str>>, now: Moment) -> bool {
-        self.ledger.tagged(Tag::Owed).any(|(_, record)| {
-            let closes = record.exit && record.intent.action == Action::Place;
-            closes && record.may_belong_to(service) && record.owing(&self.rules, now).is_some()
-        })
+    /// Whether a service may have to read the account or a price before it sends an exit again.
+    pub fn may_retry_exit(&self, service: &Option<Arc<str>>, now: Moment) -> bool {
+        let mut failed = self.failed_exits.iter();
+        failed.any(|(whose, at)| whose == service && now.tick < *at + LONGEST_HOLD)
+            || self.ledger.tagged(Tag::Owed).any(|(_, record)| {
+                let owed = record.owing(&self.rules, now).is_some();
+                record.exit && record.may_belong_to(service) && owed
+            })
     }
 
     /// The client id that the broker has for the order that a bot knows by `own`, if it is another.

@@ -28,6 +28,16 @@ impl Orders {
             && request.rejection.as_ref().is_some_and(|it| it.fault.cause == Cause::DuplicateId);
         request.may_have_placed |=
             tries.answered || (tries.running > 0 && !record.state.is_pending());
+        // A bot that is answered may buy again at once, and a copy on its way would close that too.
+        let copy_lingers = tries.running > 0
+            && (tries.made > 1 || !tries.own)
+            && record.stands()
+            && record.receipt().is_some()
+            && self.copy_may_linger(record, request);
+        let answer_by = earliest([Some(self.deadline(request)), request.answer_by()]);
+        if copy_lingers && answer_by > Some(self.now.tick) {
+            return Next::Wait(answer_by);
+        }
         match &record.state {
             OrderState::Accepted { .. } if tries.answered => {
                 self.answer(request, order, Outcome::Answered);
@@ -90,7 +100,7 @@ impl Orders {
         let Some(record) = self.ledger.get(tries.order) else { return };
         let looked = tries.ended.is_some_and(|ended| record.search.began_since(ended));
         let not_cancelled = request.intent().action == Action::Cancel && looked;
-        let never_placed = !tries.own && !record.holds();
+        let never_placed = !tries.own && !record.holds() && !request.may_have_placed;
         let rejection =
             request.rejection.as_ref().map(|it| it.fault.clone()).filter(|fault| {
                 fault.cause != Cause::DuplicateId && (not_cancelled || never_placed)

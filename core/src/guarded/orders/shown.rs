@@ -83,8 +83,8 @@ impl Inner {
         }
     }
 
-    pub(in crate::guarded) fn owes_exit_to(&self, service: &Option<Arc<str>>) -> bool {
-        self.orders.ask(|orders| orders.owes_exit_to(service, self.now()))
+    pub(in crate::guarded) fn may_retry_exit(&self, service: &Option<Arc<str>>) -> bool {
+        self.orders.ask(|orders| orders.may_retry_exit(service, self.now()))
     }
 
     pub(in crate::guarded) fn has_read_positions(&self) -> bool {

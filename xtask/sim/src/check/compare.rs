@@ -8,7 +8,7 @@ use mamori::{Decimal, Side};
 use super::Limit::{self, *};
 use super::evidence::seconds;
 use super::{Checker, first_of};
-use crate::history::{Effort, Fault, History, Span};
+use crate::history::{Attempt, Effort, Fault, History, Span};
 use crate::scenario::{Goal, Retry};
 
 /// What mamori may add to an exit: its journal, a read of the positions, and a slot to send in.
@@ -56,6 +56,12 @@ impl Checker<'_> {
                     }
                     None if efforts.iter().any(|it| self.went_unconfirmed(it)) => {
                         format!("{RefusedEntry:?}")
+                    }
+                    None if efforts.iter().any(|it| history.amount(it) > it.quantity) => {
+                        "a second order, within the limits".to_owned()
+                    }
+                    None if efforts.iter().any(|it| self.asked_for_less(it)) => {
+                        "a read misled its bot".to_owned()
                     }
                     None if self.direct_erred(index) => "direct's errors offset".to_owned(),
                     None => {
@@ -179,7 +185,7 @@ impl Checker<'_> {
         }
         let cause = self.why_delayed(ours, theirs, ours.span.to)?;
         // A notice like one of a moment ago is held back.
-        let lately = ours.span.reaching_back(seconds(300));
+        let lately = history.and_awake_before(ours.span, seconds(300));
         let is_told = history.person_heard_of(self.symbol(ours), lately.from)
             || history.forgot(ours.span.extended(seconds(150)));
         match cause {
@@ -211,12 +217,17 @@ impl Checker<'_> {
             let was_turned_down = it.was_answered() || it.fate.accepted;
             it.landed.is_none() && (was_turned_down || landing.is_some_and(|at| it.at > at))
         });
+        // The direct bot never learnt of its order, and only ran out of tries before it sent another.
+        let direct_ran_out = !direct.attempts_of(theirs.wish).any(Attempt::is_done);
+        let asked_again =
+            history.attempts_of(ours.wish).filter(|it| it.action.is_write()).count() > 1;
         let met_other_faults = our_fates.first() != their_fates.first()
             || (our_fates.len() == their_fates.len() && our_fates != their_fates)
             || history.outages().any(|outage| outage.meets(ours.span))
             || history.clock_was_wrong(ours.span)
             || self.was_interrupted(ours)
             || direct_sent_again
+            || (direct_ran_out && asked_again)
             || misread;
         let cause = first_of([
             (DaemonDown, history.restarts(ours.span).next().is_some()),
@@ -275,6 +286,13 @@ impl Checker<'_> {
         effort.side == Side::Buy
             && was_refused
             && !attempts().any(|it| it.is_done() && it.abandoned.is_none())
+    }
+
+    /// Whether a bot that reconciles took a late or partial fill of another order for this one's.
+    fn asked_for_less(&self, effort: &Effort) -> bool {
+        let mut orders = self.history.attempts_of(effort.wish).filter_map(|it| it.action.order());
+        let is_less = effort.done_by_reading || orders.any(|it| it.quantity < effort.quantity);
+        is_less && self.history.amount(effort) < effort.quantity && self.lists_were_stale(effort)
     }
 
     fn ended_short(&self, effort: &Effort) -> bool {

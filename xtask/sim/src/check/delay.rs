@@ -78,16 +78,8 @@ impl Checker<'_> {
                 used.push(self.taken_for_earlier(ours, attempt).ok_or(what)?);
             }
         }
-        let by_weight = [
-            DaemonDown,
-            Hold,
-            RefusedCopy,
-            ReadRefused,
-            TakenForRetry,
-            OncePerDay,
-            NextSlot,
-            CouldNotKnow,
-        ];
+        let by_weight =
+            [DaemonDown, Hold, RefusedCopy, TakenForRetry, OncePerDay, NextSlot, CouldNotKnow];
         Ok(by_weight.into_iter().find(|limit| used.contains(limit)).unwrap_or(Chance))
     }
 
@@ -100,6 +92,9 @@ impl Checker<'_> {
         reasons.extend(self.holds(exit).into_iter().map(|hold| (Hold, hold)));
         let waits = self.waits_after_refused_copies(exit);
         reasons.extend(waits.into_iter().map(|wait| (RefusedCopy, wait)));
+        let waits = self.waits_for_read_back(exit);
+        reasons.extend(waits.into_iter().map(|wait| (TakenForRetry, wait)));
+        reasons.extend(self.waits_for_positions(exit).into_iter().map(|wait| (Hold, wait)));
         for call in history.arrivals_in(lately) {
             if call.fate.mishap == Some(Mishap::RateLimit) {
                 let end = history.awake_after(call.at, self.rate_limit_pause());
@@ -138,15 +133,19 @@ impl Checker<'_> {
         let history = self.history;
         let mut reasons = Vec::new();
         for attempt in history.attempts_of(exit.wish) {
-            if let Told::No(why) | Told::Unknown(why) = &attempt.told
-                && !attempt.action.is_write()
-                && why.contains("circuit is open")
-            {
-                reasons.push((ReadRefused, attempt.span));
-            }
+            // No write can go while the broker refuses the login.
+            let logins =
+                history.arrivals_in(attempt.span).iter().filter(|it| it.call.lane.is_none());
+            let failed = logins.filter(|it| !it.was_answered());
+            reasons.extend(failed.map(|it| (Chance, self.in_flight(it).extended(RESEND_PAUSE))));
             // It went under the client id of an earlier wish, which the broker has.
             if history.sends_for(attempt).any(|it| self.was_turned_down(it)) {
                 reasons.extend(self.taken_for_earlier(exit, attempt).map(|it| (it, attempt.span)));
+            }
+            // A new daemon does not know that an exit has failed, and its circuit may be open.
+            let has_restarted = history.restarts(Span::new(exit.span.from, attempt.span.to)).next();
+            if !attempt.action.is_write() && has_restarted.is_some() {
+                reasons.push((DaemonDown, attempt.span));
             }
             // A read is tried again for as long as the broker fails it.
             if !attempt.action.is_write() {

@@ -21,7 +21,7 @@ impl Effort {
     pub fn is_exit(&self) -> bool {
         match self.goal {
             Goal::Cancel | Goal::Close | Goal::CloseAll => true,
-            Goal::Amend => self.side == Side::Sell,
+            Goal::Amend => self.side == Side::Sell && self.quantity <= self.before.held,
             _ => self.side == Side::Sell && self.quantity <= self.before.free,
         }
     }

@@ -6,6 +6,7 @@ use mamori::{Decimal, Lane, Side};
 use mamori_testkit::Mishap;
 
 use super::Checker;
+use super::Limit::TakenForRetry;
 use super::compare::OVERHEAD;
 use super::evidence::{READ_TIMEOUT, seconds};
 use crate::history::{Arrival, At, Booked, Effort, Fault, Span, Told};
@@ -47,6 +48,10 @@ impl Checker<'_> {
                     holds.push(Span::new(send.at, self.hold_ends(flight.to.min(attempt.span.to))));
                 }
             }
+            // An adapter that panics may have sent the order first.
+            let panics =
+                history.faults(|it| *it == Fault::Panic).filter(|it| it.meets(attempt.span));
+            holds.extend(panics.map(|panic| Span::new(panic.from, self.hold_ends(panic.from))));
             // A restart cannot tell whether a request that it finds unfinished was sent.
             if attempt.told != Told::Unreachable && history.may_be_forgotten(attempt.span.to) {
                 let down = history.restarts(Span::new(attempt.span.to, history.end)).next();
@@ -81,9 +86,42 @@ impl Checker<'_> {
         let wait = |copy: &Arrival| {
             let lost = doubts.clone().filter(|it| it.at < copy.at).map(|it| self.in_flight(it).to);
             let cut = history.restarts(Span::new(lately.from, copy.at)).map(|down| down.from);
-            Some(Span::new(copy.at, self.hold_ends(lost.chain(cut).max()?)))
+            Some(Span::new(copy.at, self.hold_ends(lost.chain(cut).max()?.max(copy.at))))
         };
         history.sends_of(exit).filter(|it| it.was_rejected()).filter_map(wait).collect()
+    }
+
+    /// The waits to learn what became of an earlier order that `exit` may be the retry of.
+    pub(super) fn waits_for_read_back(&self, exit: &Effort) -> Vec<Span> {
+        let history = self.history;
+        let mut waits = Vec::new();
+        for attempt in history.attempts_of(exit.wish) {
+            let Some((order, TakenForRetry)) = self.earlier_order(exit, attempt) else { continue };
+            waits.push(Span::new(order.taken, history.awake_after(order.listed, SEARCH)));
+            let outages = history.outages_of(Lane::Account).filter(|it| it.meets(attempt.span));
+            waits.extend(outages.map(|outage| {
+                let longest = history.awake_after(exit.span.from, LONGEST_HOLD);
+                Span::new(outage.from, history.awake_after(outage.to, SEARCH).min(longest))
+            }));
+        }
+        waits
+    }
+
+    /// The waits for the positions to show what recent orders did, where nothing else stops an exit
+    /// beside an owed one from crossing zero.
+    pub(super) fn waits_for_positions(&self, exit: &Effort) -> Vec<Span> {
+        let history = self.history;
+        let is_capped = self.profile.caps_exits || self.profile.capabilities.reduce_only;
+        let is_beside_owed = history.attempts.iter().any(|it| {
+            let is_sale = it.action.order().is_some_and(|order| order.side == Side::Sell);
+            let is_earlier = it.symbol == self.symbol(exit) && it.span.from < exit.span.to;
+            is_sale && is_earlier && it.is_unanswered()
+        });
+        if is_capped || !is_beside_owed || !self.position_is_obscure(exit) {
+            return Vec::new();
+        }
+        let attempts = history.attempts_of(exit.wish);
+        attempts.map(|it| Span::moment(it.span.from).extended(SEARCH)).collect()
     }
 
     fn is_safe_to_resend(&self, exit: &Effort) -> bool {

@@ -37,8 +37,6 @@ pub enum Limit {
     NextSlot,
     /// When the broker refuses a copy, the write stays unknown until the first is read back.
     RefusedCopy,
-    /// While a circuit is open, a bot that reads before it tries again is refused its read.
-    ReadRefused,
     /// A new wish of the same size, from a service that is owed an order, is taken for its retry.
     TakenForRetry,
     /// With `once_per_day`, an identical order is replayed.

@@ -9,6 +9,8 @@ use super::hold::LONGEST_HOLD;
 use super::{Checker, first_of};
 use crate::history::{At, Booked, Effort, Span};
 
+/// How long a copy waits for a search.
+const SEARCH: Duration = Duration::from_millis(500);
 const POSITIONS_READ_EVERY: Duration = Duration::from_secs(60);
 
 impl Checker<'_> {
@@ -48,7 +50,11 @@ impl Checker<'_> {
         let between = Span::new(history.arrived(first), history.arrived(second));
         let is_exit = effort.side == Side::Sell;
         let same_key = asked.key.is_some() && asked.key == again.key;
+        // A key gives the client id only where the bot has not chosen another.
+        let same_id = same_key && asked.client_id == again.client_id;
         let refuses_id = self.profile.refuses_repeated_id(effort.side);
+
+        let name = &self.habits(effort).name;
 
         let saw = history.attempts_of(effort.wish).any(|it| {
             let shows_it = it.action.is_write()
@@ -56,7 +62,8 @@ impl Checker<'_> {
                 || first.quantity != second.quantity;
             it.is_done() && between.holds(it.span.to) && shows_it
         });
-        let rests = first.is_working_at(between.to)
+        let left_open = asked.abandoned.or(again.abandoned).is_some();
+        let rests = first.is_working_at(again.span.from.max(first.taken))
             && (first.price, first.quantity) != (second.price, second.quantity);
         let known = Span::new(self.knowable(first).min(between.to), between.to);
         let expired = history.most_by_the_clock(known) >= self.scenario.replay_for;
@@ -73,22 +80,23 @@ impl Checker<'_> {
                 && hidden.from < hidden.to
                 && hidden.extended(POSITIONS_READ_EVERY).meets(between)
         });
-        // The cap on two closes is lost if the bot buys again before the first has shown.
-        let uncapped = is_exit
-            && self.profile.caps_exits
-            && first.listed > between.to
-            && history.orders.iter().any(|entry| {
-                let meanwhile = Span::new(between.from, first.taken.max(second.taken));
-                entry.symbol == first.symbol
-                    && entry.side == Side::Buy
-                    && meanwhile.holds(entry.taken)
-            });
+        // The cap on two closes is lost if the bot buys again, or cancels one, before both are taken.
+        let meanwhile = Span::new(between.from, first.taken.max(second.taken));
+        let is_bought_again = history.orders.iter().any(|entry| {
+            entry.symbol == first.symbol && entry.side == Side::Buy && meanwhile.holds(entry.taken)
+        });
+        let is_freed = [first, second].iter().any(|it| it.is_cancelled_at(meanwhile.to));
+        let was_unlisted = first.listed + SEARCH > between.to;
+        let uncapped =
+            is_exit && self.profile.caps_exits && was_unlisted && (is_bought_again || is_freed);
         let reversed = history.orders.iter().any(|other| {
             let by = history.maker(other).and_then(|by| history.effort(by.wish?));
             other.side != first.side
                 && !other.filled.is_zero()
                 && between.holds(history.arrived(other))
-                && by.is_some_and(|by| self.same_service(by, effort))
+                && by.is_some_and(|by| {
+                    self.same_service(by, effort) && self.habits(by).name == *name
+                })
         });
         let unreadable = waited >= LONGEST_HOLD
             && history.outages_of(Lane::Account).any(|outage| outage.meets(between));
@@ -98,15 +106,12 @@ impl Checker<'_> {
             by_another && history.store_faltered(Span::new(asked.span.from, between.to));
         first_of([
             (RepeatedWhatItSaw, saw && !same_key),
-            (
-                LeftOpen,
-                asked.abandoned.is_some() && self.habits(effort).name.is_none() && !same_key,
-            ),
+            (LeftOpen, left_open && name.is_none() && !same_key),
             (LeftResting, (is_exit || expired) && rests && !same_key),
             (AfterReplayFor, is_exit && expired && !same_key),
             (AfterOppositeOrder, reversed && !same_key),
             (HiddenOrder, !refuses_id && (hidden || unreadable || position_hidden || uncapped)),
-            (CouldNotKnow, unrecorded && !(refuses_id && same_key)),
+            (CouldNotKnow, unrecorded && !(refuses_id && same_id)),
         ])
     }
 

@@ -92,13 +92,27 @@ impl History {
         let span = Span::new(request.span.from, sent);
         self.faults.iter().filter(|(during, _)| during.covers(span)).any(|(during, fault)| {
             match fault {
-                Fault::Halt | Fault::StoreDown => during.from < span.from,
+                Fault::Halt => during.from < span.from,
+                // The copy of an entry that is in the journal already asks nothing of the store.
+                Fault::StoreDown => during.from < span.from && !self.repeats_entry(request),
                 Fault::Outage(_, Mishap::RateLimit) => false,
                 // An adapter may need a bot's symbol before it can probe quotes.
                 Fault::Outage(Target::Lane(Lane::Quotes), _) if !self.was_quoted(request) => false,
                 Fault::Outage(..) => self.had_time_to_notice(*during, span.from),
                 _ => false,
             }
+        })
+    }
+
+    /// Whether an entry of the same size had been left open, or without an answer.
+    fn repeats_entry(&self, request: &Attempt) -> bool {
+        let terms = |it: &Attempt| it.action.order().map(|order| (order.side, order.quantity));
+        self.attempts.iter().any(|earlier| {
+            let is_open = earlier.is_unanswered() || earlier.span.to >= request.span.from;
+            (earlier.symbol, terms(earlier)) == (request.symbol, terms(request))
+                && earlier.span.from <= request.span.from
+                && !std::ptr::eq(earlier, request)
+                && is_open
         })
     }
 

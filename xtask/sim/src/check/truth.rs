@@ -66,6 +66,11 @@ impl Checker<'_> {
                 Action::Cancel(..) => {
                     history.orders.iter().filter(alike).any(|it| it.is_cancelled_at(to))
                 }
+                // The order may have that price already.
+                Action::Amend(..) => history.arrivals.iter().any(|write| {
+                    let same = history.sender(write).is_some_and(|by| by.action == attempt.action);
+                    same && write.landed.is_some_and(|at| at <= to)
+                }),
                 Action::CloseAll => effort.after.held.is_zero(),
                 Action::Close => effort.after.free.is_zero(),
                 _ => false,
@@ -113,8 +118,16 @@ impl Checker<'_> {
 
     /// The rule by which one request may have been taken for the repeat of an earlier wish.
     pub(super) fn taken_for_earlier(&self, effort: &Effort, success: &Attempt) -> Option<Limit> {
-        let history = self.history;
+        self.earlier_order(effort, success).map(|(_, limit)| limit)
+    }
 
+    /// The same, with the order of that earlier wish.
+    pub(super) fn earlier_order(
+        &self,
+        effort: &Effort,
+        success: &Attempt,
+    ) -> Option<(&Booked, Limit)> {
+        let history = self.history;
         let quantity = success.action.order()?.quantity;
         let candidates = history.orders.iter().filter_map(|order| {
             let earlier = history.effort(history.maker(order)?.wish?)?;
@@ -148,12 +161,17 @@ impl Checker<'_> {
             let is_owed = is_unanswered && !(order.side == Side::Sell && has_seen);
             // A position shows an order's fill only against the position before it.
             let unproven = is_unanswered && self.position_is_obscure(earlier);
-            let forgotten = answer.is_some_and(|it| history.may_be_forgotten(it.span.to));
+            let forgotten = answer.is_some_and(|it| {
+                let unshared = it.daemon != success.daemon
+                    && history.store_faltered(Span::new(it.span.to, success.span.to));
+                unshared || history.may_be_forgotten(it.span.to)
+            });
             first_of([
                 (TakenForRetry, is_owed),
                 (OncePerDay, self.scenario.once_per_day && self.may_replay_today(order, success)),
                 (CouldNotKnow, forgotten || unproven),
             ])
+            .map(|limit| (order, limit))
         })
     }
 
@@ -198,9 +216,7 @@ impl Checker<'_> {
             let endpoint = write.call.endpoint;
             match history.sender(write) {
                 None => self.broken(4, write.at, format_args!("nobody waited for this {endpoint}")),
-                Some(by)
-                    if history.slept(Span::new(history.handed_over(by, write.at), write.at)) =>
-                {
+                Some(by) if history.was_sent_after_sleep(by, write.at) => {
                     self.broken(4, write.at, format_args!("{} went after a sleep", by.symbol));
                 }
                 Some(_) => {}
@@ -224,6 +240,12 @@ impl History {
     fn has_twin(&self, attempt: &Attempt) -> bool {
         let of_the_wish = attempt.wish.into_iter().flat_map(|wish| self.attempts_of(wish));
         of_the_wish.filter(|it| it.action.is_write() && it.span.meets(attempt.span)).count() > 1
+    }
+
+    /// A write that was on the wire when the machine fell asleep arrives as soon as it wakes.
+    fn was_sent_after_sleep(&self, attempt: &Attempt, arrived: At) -> bool {
+        let left = arrived.saturating_sub(LATENCY);
+        self.slept(Span::new(self.handed_over(attempt, arrived), left))
     }
 
     /// The latest that the daemon can have got the write that it sent at `sent`. A bot at a drop-in

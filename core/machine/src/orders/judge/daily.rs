@@ -1,11 +1,11 @@
 //! `once_per_day`: one entry for each symbol and side, so that an hourly job can run again.
 
-use mamori_model::{Action, Refusal};
+use mamori_model::{Action, OrderStatus, Refusal};
 
 use super::{Step, Wait};
 use crate::orders::exposure::legs;
 use crate::orders::ledger::Tag;
-use crate::orders::record::{Record, Standing};
+use crate::orders::record::Record;
 use crate::orders::request::{Read, Request};
 use crate::orders::retries::First;
 use crate::orders::wish::{may_retry, same_holding, same_side, same_wish};
@@ -66,8 +66,9 @@ impl Orders {
         if let Some(read) = self.read_back(request, serial, exit) {
             return Some(read);
         }
+        let filled = exit.receipt().is_some_and(|receipt| receipt.status == OrderStatus::Filled);
         match request.positions {
-            _ if exit.standing() != Some(Standing::Filled) => None,
+            _ if !filled => None,
             Read::Unasked => Some(Step::ReadPositions),
             Read::Asked(_) => Some(Step::Pause(None)),
             Read::Ended { .. } => {

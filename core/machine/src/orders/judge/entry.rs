@@ -1,6 +1,6 @@
 //! The entry column of the table: when in doubt, an entry is refused.
 
-use mamori_model::{Action, CallError, Refusal};
+use mamori_model::{Action, CallError, Hazard, Refusal};
 
 use super::{Step, Wait, is_listed_for};
 use crate::orders::deadlines::Owing;
@@ -41,6 +41,13 @@ impl Orders {
                 false => Wait::unknown(serial, record).until(self.deadline(request)),
             });
         }
+        // Only the store can say whether another daemon has given this outcome already.
+        if self.rules.shared
+            && request.write.hazard == Some(Hazard::Journal)
+            && !request.may_have_placed
+        {
+            return None;
+        }
         if let Some(read) = self.read_back_owed(request, serial, record) {
             return Some(read);
         }
@@ -54,7 +61,7 @@ impl Orders {
             Standing::Working if record.has_terms_of(request.intent()) => {
                 Some(self.replay(serial, record))
             }
-            Standing::Working if record.reply == Reply::Given => {
+            Standing::Working if unread || record.reply == Reply::Given => {
                 Some(Refusal::Unsettled(record.id.clone()).into())
             }
             Standing::Working | Standing::EndedUnfilled => None,

@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
-use mamori_model::{Action, ClientId, Effect, Refusal};
+use mamori_model::{Action, ClientId, Decimal, Effect, Refusal};
 
-use super::{Step, Wait, is_listed_for};
-use crate::orders::deadlines::{Owing, SILENCE};
+use super::{Step, Wait};
+use crate::orders::deadlines::{LONGEST_HOLD, Owing, SILENCE};
 use crate::orders::exposure::legs;
 use crate::orders::ledger::Tag;
-use crate::orders::positions::LAG;
+use crate::orders::positions::{Closable, LAG};
 use crate::orders::record::{Record, Reply, Standing};
 use crate::orders::request::{Read, Request};
 use crate::orders::retries::First;
 use crate::orders::steps::{Admission, Exit};
 use crate::orders::wish::{is_idempotent, same_side, same_wish};
-use crate::orders::{OrderState, Orders, Serial};
+use crate::orders::{OrderState, Orders, Serial, Tick};
 
 /// How long a close waits to learn what is held, when the book cannot be right.
 const POSITION_WAIT: Duration = Duration::from_millis(250);
@@ -63,11 +63,8 @@ impl Orders {
         if let Some(read) = self.read_back_owed(request, serial, record) {
             return Some(read);
         }
-        // A limit order that the broker does not list yet may well have filled.
-        let listed_by = record.since.tick + self.rules.listing_lag();
-        let unlisted = !is_listed_for(request, record) && self.now.tick < listed_by;
         match record.standing()? {
-            Standing::Filled => self.replay_filled(request, serial, record),
+            Standing::Filled => Some(self.replay_filled(request, serial, record)),
             Standing::Working if record.has_terms_of(request.intent()) => {
                 self.replay_working(request, serial, record)
             }
@@ -75,35 +72,36 @@ impl Orders {
             Standing::Working if request.may_have_placed && request.intent().stop => {
                 Some(self.replay(serial, record))
             }
-            Standing::Working if unlisted && !self.is_safe_to_resend(record, request) => {
-                Some(Wait::unknown(serial, record).recheck_at(listed_by))
+            // A limit order that the broker has never listed may well have filled.
+            Standing::Working if record.search.first_listed.is_none() => {
+                self.await_listing(request, serial, record, record.since.tick)
             }
             Standing::Working | Standing::EndedPartlyFilled | Standing::EndedUnfilled => None,
         }
     }
 
     /// A service that has been shown the position without the fill may mean a new exit. Positions
-    /// lag, so it waits until they show the fill, or show that something has undone it.
-    fn replay_filled(&self, request: &Request, serial: Serial, first: &Record) -> Option<Step> {
-        let Some(shown) = first.search.shown_without else {
-            return Some(self.replay(serial, first));
+    /// lag, so it waits until they show the fill, or have had their time to.
+    fn replay_filled(&self, request: &Request, serial: Serial, first: &Record) -> Step {
+        let listed = first.search.first_listed;
+        let Some(listed) = listed.filter(|_| first.shown.as_before && !request.may_have_placed)
+        else {
+            return self.replay(serial, first);
         };
         match request.positions {
-            Read::Unasked => Some(Step::ReadPositions),
-            Read::Asked(_) => Some(Step::Pause(None)),
-            Read::Ended { at, .. } if at < first.since.tick => Some(Step::ReadPositions),
-            _ if self.is_undone(first, shown) => None,
-            Read::Ended { fresh: false, .. } => None,
-            _ if !self.book.awaits(&first.intent, &first.id) => Some(self.replay(serial, first)),
-            Read::Ended { at, .. } if self.now.tick < at + SILENCE => {
-                Some(Step::Pause(Some(at + SILENCE)))
+            Read::Unasked => Step::ReadPositions,
+            Read::Asked(_) => Step::Pause(None),
+            Read::Ended { at, fresh } if !fresh || at > listed + LAG + SILENCE => {
+                self.replay(serial, first)
             }
-            Read::Ended { .. } => Some(Step::ReadPositions),
+            Read::Ended { at, .. } if self.now.tick < at + SILENCE => {
+                Step::Pause(Some(at + SILENCE))
+            }
+            Read::Ended { .. } => Step::ReadPositions,
         }
     }
 
     /// An order that cannot be read may have been cancelled, and must not be given as a success.
-    /// If a second one could act, the broker has `listing_lag` to say.
     fn replay_working(&self, request: &Request, serial: Serial, first: &Record) -> Option<Step> {
         let (lag, now) = (self.rules.listing_lag(), self.now.tick);
         let confirmed = first.search.listed.map_or(first.since.tick, |at| at.max(first.since.tick));
@@ -115,12 +113,31 @@ impl Orders {
         {
             return Some(self.replay(serial, first));
         }
+        self.await_listing(request, serial, first, request.arrived.tick)
+    }
+
+    /// Holds a retry until the broker lists the order that it has accepted, if a second could act.
+    fn await_listing(
+        &self,
+        request: &Request,
+        serial: Serial,
+        first: &Record,
+        from: Tick,
+    ) -> Option<Step> {
         let flagged_whole = self.rules.capabilities.reduce_only && first.takes_most_of_position();
-        // A bot that times out and asks again must not start the wait afresh.
-        let unread = first.search.unread_since.filter(|&since| since < request.arrived.tick);
-        let until = unread.unwrap_or(request.arrived.tick) + lag;
-        let waits = now < until && !flagged_whole && !self.is_safe_to_resend(first, request);
-        waits.then(|| Wait::unknown(serial, first).recheck_at(until))
+        if flagged_whole || self.is_safe_to_resend(first, request) {
+            return None;
+        }
+        let wait = Wait::unknown(serial, first);
+        let until = match first.search.unread_since {
+            Some(since) => since + LONGEST_HOLD,
+            // A broker that keeps every client id lists an order for good, so this one is only late.
+            None if self.rules.capabilities.refuses_repeated_id && first.client_id.is_some() => {
+                return Some(Step::Await(wait));
+            }
+            None => from + self.rules.listing_lag(),
+        };
+        (self.now.tick < until).then(|| wait.recheck_at(until))
     }
 
     /// The same exit is with another daemon. Soon it is answered, or else that daemon has died.
@@ -201,10 +218,9 @@ impl Orders {
             });
             each.collect::<Option<Vec<_>>>().map(|each| each.into_iter().all(|fits| fits))
         };
-        let fits_as_read = || {
+        let each_leg = |test: fn(&Closable, Option<Decimal>) -> bool| {
             legs(intent).into_iter().all(|(traded, quantity)| {
-                self.closable(request, traded, recent)
-                    .is_some_and(|held| held.fits_as_read(quantity))
+                self.closable(request, traded, recent).is_some_and(|held| test(&held, quantity))
             })
         };
         let refusal = Refusal::CouldOverclose(beside.clone());
@@ -220,9 +236,12 @@ impl Orders {
             (_, Some(true), _) => Ok(exit),
             // With no position known, it goes as it would have without mamori.
             (_, None, None) => Ok(Exit::Doubtful),
+            (Read::Ended { fresh: false, .. }, ..) if each_leg(Closable::may_fit) => {
+                Ok(Exit::Doubtful)
+            }
             // Only recent orders stand in its way, and a later reading shows what they did.
-            (Read::Ended { at, fresh }, ..)
-                if fits(self.now.tick) == Some(true) || (fresh && fits_as_read()) =>
+            (Read::Ended { at, .. }, ..)
+                if fits(self.now.tick) == Some(true) || each_leg(Closable::fits_as_read) =>
             {
                 Err(Step::Pause(Some(at + SILENCE)))
             }

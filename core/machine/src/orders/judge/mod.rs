@@ -72,14 +72,19 @@ impl Orders {
         // An exit's first try was an exit too, even if a stale book took it for an entry. So it is
         // no longer owed once its service has seen it.
         let first_exit = first.filter(|first| {
-            first.keyed || first.record.exit || !first.record.has_been_seen(self.now)
+            let seen = first.record.has_been_seen(self.now) && !request.may_have_placed;
+            first.keyed || first.record.exit || !seen
         });
         let as_exit = |exit| (self.judge_exit(request, first_exit, exit), Some(exit));
         let repeats_exit = first.is_some_and(|first| first.record.exit && first.record.stands());
-        if let Some(exit) = request.exit.or(repeats_exit.then_some(Exit::Plain)) {
+        let estimate = self.estimate(request);
+        // The first may have been an exit only by the benefit of the doubt.
+        let doubted = matches!(estimate, Estimate::Guess(Exposure::Doubtful | Exposure::Entry));
+        let flagged = doubted && self.rules.capabilities.reduce_only;
+        let repeat = if flagged { Exit::Flagged } else { Exit::Plain };
+        if let Some(exit) = request.exit.or(repeats_exit.then_some(repeat)) {
             return as_exit(exit);
         }
-        let estimate = self.estimate(request);
         if estimate == Estimate::Certain(Exposure::Exit) {
             return as_exit(Exit::Plain);
         }

@@ -101,6 +101,11 @@ impl Closable {
         quantity.is_some_and(|quantity| quantity <= self.filled.saturating_sub(self.pending))
     }
 
+    /// Whether `quantity` would fit if every recent entry has filled.
+    pub fn may_fit(&self, quantity: Option<Decimal>) -> bool {
+        quantity.is_some_and(|quantity| quantity <= self.upper_bound().saturating_sub(self.pending))
+    }
+
     /// Whether `quantity` would fit if the last reading showed every fill.
     pub fn fits_as_read(&self, quantity: Option<Decimal>) -> bool {
         quantity.is_some_and(|quantity| quantity <= self.read)

@@ -10,6 +10,8 @@ use crate::orders::Tick;
 
 /// How long a fill may be missing from the positions.
 pub const LAG: Duration = Duration::from_secs(15);
+/// Any reading of positions shows what an order did longer ago than this.
+pub const LONGEST_LAG: Duration = Duration::from_secs(60);
 /// How long a resting order is followed, unless a list of working orders shows it again.
 const LONGEST_REST: Duration = Duration::from_secs(86_400);
 /// The most orders that are followed on one symbol between two readings.
@@ -43,6 +45,9 @@ pub struct Move {
     pub quantity: Decimal,
     /// How much of that a reading has shown.
     pub shown: Decimal,
+    /// When it was sent, and when the last reading that showed more of it was asked for.
+    pub sent: Tick,
+    pub shown_at: Tick,
     /// The net position before it, for when the book has no reading of its own.
     pub before: Option<Decimal>,
     pub fill: Fill,
@@ -54,8 +59,18 @@ impl Move {
         self.quantity.saturating_sub(self.shown).max(Decimal::ZERO)
     }
 
+    fn show(&mut self, amount: Decimal, asked: Tick) {
+        if !amount.is_zero() {
+            add(&mut self.shown, amount);
+            self.shown_at = asked;
+        }
+    }
+
     fn is_over(&self, asked: Tick) -> bool {
         match self.fill {
+            Fill::Ended if !self.exit && !self.unshown().is_zero() => {
+                self.at + LONGEST_LAG <= asked
+            }
             Fill::Certain | Fill::Ended => self.at + LAG <= asked,
             Fill::Possible | Fill::Resting => self.at + LONGEST_REST <= asked,
             Fill::Pending => false,
@@ -83,6 +98,24 @@ impl Holding {
         self.moves.push(order);
     }
 
+    /// An order has turned out to have filled. What a reading showed of others that may not have
+    /// filled is then more likely to be this one's.
+    pub fn reassign_to(&mut self, place: usize) {
+        let Some(filled) = self.moves.get(place).cloned() else { return };
+        let mut left = filled.unshown();
+        for other in &mut self.moves {
+            let alike = (other.side, &other.account) == (filled.side, &filled.account);
+            let lost =
+                matches!(other.fill, Fill::Pending | Fill::Ended) && other.order_id.is_none();
+            if alike && lost && other.shown_at >= filled.sent {
+                let taken = left.min(other.shown);
+                add(&mut other.shown, -taken);
+                add(&mut left, -taken);
+            }
+        }
+        self.moves[place].shown = filled.quantity.saturating_sub(left);
+    }
+
     pub fn replace(&mut self, lots: Vec<Position>, was_read: bool, asked: Tick) {
         let accounts: BTreeSet<_> = self.moves.iter().map(|order| order.account.clone()).collect();
         for account in accounts {
@@ -93,13 +126,18 @@ impl Holding {
                 false => moves.first().and_then(|oldest| oldest.before),
             };
             match before {
-                Some(before) => explain(net(&lots, &account).saturating_sub(before), &mut moves),
+                Some(before) => {
+                    explain(net(&lots, &account).saturating_sub(before), &mut moves, asked);
+                }
                 None => {
                     moves.retain(|order| order.fill == Fill::Certain);
                     moves.iter_mut().for_each(|order| order.shown = order.quantity);
                 }
             }
         }
+        // An entry that is still missing may have been closed by hand, or may be very late to show.
+        let overdue = |it: &&mut Move| it.fill == Fill::Certain && !it.exit && it.is_over(asked);
+        self.moves.iter_mut().filter(overdue).for_each(|entry| entry.fill = Fill::Ended);
         self.moves.retain(|order| !order.is_over(asked));
         // A summary has no ids, and does not say that the named positions are gone.
         if lots.is_empty() || lots.iter().any(|lot| lot.id.is_some()) {
@@ -113,9 +151,9 @@ impl Holding {
 }
 
 /// Marks as shown the orders that account for a change in the position.
-fn explain(change: Decimal, moves: &mut [&mut Move]) {
+fn explain(change: Decimal, moves: &mut [&mut Move], asked: Tick) {
     // Orders fill in turn, so the usual case is that the first so many add up to it exactly.
-    for least_likely in [Fill::Certain, Fill::Ended] {
+    for least_likely in [Fill::Certain, Fill::Pending, Fill::Possible, Fill::Ended] {
         let unshown = moves.iter_mut().filter(|it| !it.unshown().is_zero());
         let mut likely: Vec<_> = unshown.filter(|it| it.fill <= least_likely).collect();
         let totals = likely.iter().scan(Decimal::ZERO, |total, order| {
@@ -123,7 +161,7 @@ fn explain(change: Decimal, moves: &mut [&mut Move]) {
             Some(*total)
         });
         if let Some((last, _)) = totals.enumerate().filter(|&(_, total)| total == change).last() {
-            likely[..=last].iter_mut().for_each(|order| order.shown = order.quantity);
+            likely[..=last].iter_mut().for_each(|order| order.show(order.unshown(), asked));
             return;
         }
     }
@@ -132,7 +170,7 @@ fn explain(change: Decimal, moves: &mut [&mut Move]) {
     moves.sort_by_key(|order| order.fill);
     for order in moves.iter_mut().filter(|order| order.side == side) {
         let shown = left.min(order.unshown());
-        add(&mut order.shown, shown);
+        order.show(shown, asked);
         add(&mut left, -shown);
     }
 }

@@ -10,7 +10,7 @@ use mamori_model::{Coverage, Decimal, Intent, Order, Position, Side};
 
 pub use self::closable::{Closable, Exposure};
 use self::holding::Holding;
-pub use self::holding::{Fill, LAG, Move};
+pub use self::holding::{Fill, LAG, LONGEST_LAG, Move};
 use super::wish::may_be_same;
 use super::{Reading, Tick};
 
@@ -93,6 +93,8 @@ impl Book {
                     exit: false,
                     quantity: order.quantity.unwrap_or(Decimal::MAX),
                     shown: Decimal::ZERO,
+                    sent: asked,
+                    shown_at: asked,
                     before: None,
                     fill: Fill::Resting,
                     at: asked,
@@ -114,8 +116,12 @@ impl Book {
     pub fn revise(&mut self, symbol: &str, record: &str, change: impl FnOnce(&mut Move) -> bool) {
         let Some(holding) = self.symbols.get_mut(symbol) else { return };
         let place = holding.moves.iter().rposition(|it| it.record.as_deref() == Some(record));
-        if let Some(place) = place.filter(|&place| !change(&mut holding.moves[place])) {
+        let Some(place) = place else { return };
+        let was_certain = holding.moves[place].fill == Fill::Certain;
+        if !change(&mut holding.moves[place]) {
             holding.moves.remove(place);
+        } else if !was_certain && holding.moves[place].fill == Fill::Certain {
+            holding.reassign_to(place);
         }
         if *holding == Holding::default() {
             self.symbols.remove(symbol);
@@ -136,13 +142,6 @@ impl Book {
         };
         holding.read.or(self.all_read).filter(|_| !holding.overflowed)?;
         Some(Closable::of(holding, side, intent, except, recent))
-    }
-
-    /// Whether no reading has shown any of a record's fill yet.
-    pub fn awaits(&self, intent: &Intent, record: &str) -> bool {
-        let holding = intent.symbol.as_ref().and_then(|symbol| self.symbols.get(symbol));
-        let mut moves = holding.into_iter().flat_map(|holding| &holding.moves);
-        moves.any(|it| it.record.as_deref() == Some(record) && it.shown.is_zero())
     }
 
     /// The sum of these named positions, if the book knows them all.

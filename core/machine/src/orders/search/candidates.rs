@@ -28,7 +28,14 @@ impl Orders {
         let shared = record.bears_id_of_key() && self.rules.capabilities.refuses_repeated_id;
         let unique = self.rules.capabilities.refuses_repeated_id && record.client_id.is_some();
         let owners = candidates.iter().filter_map(|it| self.owner(created_by(&record.intent, it)?));
-        if unique && !shared && owners.into_iter().any(|owner| owner.wish != record.wish) {
+        let owners: Vec<_> = owners.collect();
+        let anothers = match unique {
+            true => !shared && owners.iter().any(|owner| owner.wish != record.wish),
+            false => {
+                record.id_was_taken() && owners.iter().any(|it| it.client_id == record.client_id)
+            }
+        };
+        if anothers {
             let spent =
                 Fault::refused(Cause::DuplicateId, "the client id belongs to another order");
             self.id_is_anothers(serial, spent);
@@ -133,10 +140,18 @@ impl Orders {
             // A reply that is yet to come will tell.
             _ if reply_is_due(rival) || reply_is_due(record) => true,
             _ if rival.flights.running > 0 && expected(rival) => true,
+            // The order was made long after the try of a wish that its bot has given up.
+            _ if has_taken_over(record, rival) => false,
+            _ if has_taken_over(rival, record) => true,
             // The later of two equal orders must not be answered with the earlier one's success.
             _ => older || !is_identical(&rival.intent, &record.intent),
         }
     }
+}
+
+fn has_taken_over(later: &Record, earlier: &Record) -> bool {
+    let given_up = earlier.reply == Reply::Dropped || earlier.marks.reversed;
+    given_up && later.lost().earliest() > *earlier.sent.end()
 }
 
 /// A rival is ruled out only by a list that was read after the order showed, and lacked it.

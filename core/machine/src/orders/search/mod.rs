@@ -3,19 +3,17 @@
 mod candidates;
 mod window;
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use mamori_model::notice::{OrderNote, Resolution, Topic};
-use mamori_model::{Action, Decimal, Lapse, Receipt};
+use mamori_model::{Action, Lapse, Receipt};
 
 pub use self::window::Search;
 use super::deadlines::SILENCE;
 use super::record::{Record, Reply};
 use super::request::{Request, earliest};
 use super::wish::covers;
-use super::{Effect, Finding, KnownBy, Moment, OrderState, Orders, Rules, Searched, Serial, Tick};
+use super::{Effect, Finding, KnownBy, OrderState, Orders, Rules, Searched, Serial, Tick};
 use crate::queue::Priority;
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -37,7 +35,8 @@ pub struct Progress {
     last: Option<(Tick, Tick)>,
     /// There is reason to look at once.
     pub hurry: bool,
-    /// When the last one that listed the order began.
+    /// When the first one that listed the order began, and when the last one did.
+    pub first_listed: Option<Tick>,
     pub listed: Option<Tick>,
     /// When the last one that found nothing began.
     pub found_nothing: Option<Tick>,
@@ -53,14 +52,10 @@ pub struct Progress {
     pub sent_beside: Option<Box<OrderNote>>,
     /// A later exit of its service has been sent that does all that it was to do.
     pub replaced: bool,
-    /// The position that its service was last shown, if that seemed to lack its fill.
-    pub shown_without: Option<Decimal>,
     /// When the last list that was read whole began, whether or not it held the order.
     pub read: Option<Tick>,
     /// When the first search since then began, if none has been read whole after it.
     pub unread_since: Option<Tick>,
-    /// What its service was given while its id was not known.
-    pub replies: Vec<(Option<Arc<str>>, Bytes, Moment)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Hash)]
@@ -79,6 +74,16 @@ impl Progress {
     /// Whether a search that began at `time` or later has ended.
     pub fn began_since(&self, time: Tick) -> bool {
         self.last.is_some_and(|(began, _)| began >= time)
+    }
+
+    /// Whether the last whole list held an order that may be this one, and that nobody owns yet.
+    pub fn has_candidate(&self) -> bool {
+        self.sighted.as_ref().is_some_and(|sighting| !sighting.orders.is_empty())
+    }
+
+    fn saw_listed(&mut self, began: Tick) {
+        self.first_listed = self.first_listed.or(Some(began));
+        self.listed = Some(began);
     }
 
     pub fn start_over(&mut self) {
@@ -234,14 +239,14 @@ impl Orders {
     }
 
     fn found(&mut self, serial: Serial, receipt: Receipt, began: Tick) {
-        self.note(serial, |record| record.search.listed = Some(began));
+        self.note(serial, |record| record.search.saw_listed(began));
         self.accept(serial, receipt, KnownBy::Search);
     }
 
     fn read_again(&mut self, serial: Serial, candidates: Vec<Receipt>, began: Tick) {
         let id = self.ledger.get(serial).and_then(Record::order_id).map(str::to_owned);
         if let Some(listed) = candidates.into_iter().find(|it| id.is_some() && it.order_id == id) {
-            self.note(serial, |record| record.search.listed = Some(began));
+            self.note(serial, |record| record.search.saw_listed(began));
             self.refresh(serial, listed);
         }
         let mut beside = None;
