@@ -131,7 +131,8 @@ impl StreamFace for OpenD {
             return Output::close();
         };
         let write = matches!(request.id, id::PLACE | id::PLACE_COMBO | id::MODIFY);
-        if write && self.is_replay(connection, &request) {
+        // OpenD checks a write's serial number as it arrives, and not once it has been queued.
+        if write && venue.queued.is_zero() && self.is_replay(connection, &request) {
             return Output::default();
         }
         let body = self.act(now, venue, connection, &request);

@@ -67,9 +67,11 @@ impl OrderState {
             Self::Sending => 0,
             // Another daemon's copy may be what took the id.
             Self::Failed(fault) if fault.cause == Cause::DuplicateId => 1,
+            // Another daemon may have sent a copy of what its own daemon never sent.
+            Self::Refused(_) => 1,
             Self::Unknown(_) => 2,
             Self::Lapsed => 3,
-            Self::Refused(_) | Self::Failed(_) | Self::NotPlaced => 4,
+            Self::Failed(_) | Self::NotPlaced => 4,
             Self::Repeated { .. } => 5,
             Self::Accepted { receipt, .. } if receipt.is_working() => 6,
             Self::Accepted { .. } => 7,

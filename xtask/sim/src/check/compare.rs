@@ -63,6 +63,9 @@ impl Checker<'_> {
                     None if efforts.iter().any(|it| self.asked_for_less(it)) => {
                         "a read misled its bot".to_owned()
                     }
+                    None if efforts.iter().any(|it| self.met_own_resting_order(it)) => {
+                        "an order that its bot had given up was in the way".to_owned()
+                    }
                     None if self.direct_erred(index) => "direct's errors offset".to_owned(),
                     None => {
                         let what = format!("{} ends {ours} off, and direct {theirs}", case.symbol);
@@ -293,6 +296,11 @@ impl Checker<'_> {
         let mut orders = self.history.attempts_of(effort.wish).filter_map(|it| it.action.order());
         let is_less = effort.done_by_reading || orders.any(|it| it.quantity < effort.quantity);
         is_less && self.history.amount(effort) < effort.quantity && self.lists_were_stale(effort)
+    }
+
+    fn met_own_resting_order(&self, effort: &Effort) -> bool {
+        let is_reserved = effort.before.free < effort.before.held;
+        effort.side == Side::Sell && is_reserved && self.history.landing(effort).is_none()
     }
 
     fn ended_short(&self, effort: &Effort) -> bool {

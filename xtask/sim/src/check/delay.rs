@@ -92,8 +92,7 @@ impl Checker<'_> {
         reasons.extend(self.holds(exit).into_iter().map(|hold| (Hold, hold)));
         let waits = self.waits_after_refused_copies(exit);
         reasons.extend(waits.into_iter().map(|wait| (RefusedCopy, wait)));
-        let waits = self.waits_for_read_back(exit);
-        reasons.extend(waits.into_iter().map(|wait| (TakenForRetry, wait)));
+        reasons.extend(self.waits_for_read_back(exit));
         reasons.extend(self.waits_for_positions(exit).into_iter().map(|wait| (Hold, wait)));
         for call in history.arrivals_in(lately) {
             if call.fate.mishap == Some(Mishap::RateLimit) {
@@ -201,7 +200,12 @@ impl Checker<'_> {
     fn is_near_rate_limit(&self, at: At) -> bool {
         self.write_limits().any(|(calls, per)| {
             let lately = self.history.and_awake_before(Span::moment(at), per);
-            let writes = self.history.arrivals_in(lately).iter().filter(|it| it.call.write);
+            // A broker may count a write when it gets round to it.
+            let earlier = self.history.arrivals_in(lately.reaching_back(LONGEST_HOLD)).iter();
+            let counts = |it: &&Arrival| {
+                [Some(it.at), it.landed].into_iter().flatten().any(|at| lately.holds(at))
+            };
+            let writes = earlier.filter(|it| it.call.write).filter(counts);
             writes.count() >= calls.max(2)
         })
     }

@@ -68,6 +68,13 @@ impl History {
         write.attempt.map(|index| &self.attempts[index])
     }
 
+    /// When the last of a wish's requests that were open at `at` ended. A send may be any one's.
+    pub fn last_to_leave(&self, attempt: &Attempt, at: At) -> At {
+        let of_the_wish = attempt.wish.into_iter().flat_map(|wish| self.attempts_of(wish));
+        let open = of_the_wish.filter(|it| it.span.holds(at));
+        open.map(|it| it.span.to).fold(attempt.span.to, At::max)
+    }
+
     /// The request that made an order.
     pub fn maker(&self, order: &Booked) -> Option<&Attempt> {
         self.sender(&self.arrivals[order.arrival])

@@ -5,15 +5,16 @@ use std::time::Duration;
 use mamori::{Decimal, Lane, Side};
 use mamori_testkit::Mishap;
 
-use super::Checker;
-use super::Limit::TakenForRetry;
 use super::compare::OVERHEAD;
 use super::evidence::{READ_TIMEOUT, seconds};
+use super::{Checker, Limit};
 use crate::history::{Arrival, At, Booked, Effort, Fault, Span, Told};
-use crate::scenario::Goal;
+use crate::scenario::{Goal, Retry};
 
 /// The longest hold.
 pub const LONGEST_HOLD: Duration = seconds(120);
+/// How long a fill may be missing from the positions.
+const POSITIONS_LAG: Duration = seconds(15);
 /// How long a search may take once the broker answers again.
 const SEARCH: Duration = seconds(3);
 
@@ -45,12 +46,13 @@ impl Checker<'_> {
                 let flight = self.in_flight(send);
                 let is_lost = flight.to >= attempt.span.to && attempt.is_unanswered();
                 if self.leaves_doubt(send) || is_lost || history.has_fault(&Fault::Panic, flight) {
-                    holds.push(Span::new(send.at, self.hold_ends(flight.to.min(attempt.span.to))));
+                    let left = history.last_to_leave(attempt, send.at);
+                    holds.push(Span::new(send.at, self.hold_ends(flight.to.min(left))));
                 }
             }
             // An adapter that panics may have sent the order first.
-            let panics =
-                history.faults(|it| *it == Fault::Panic).filter(|it| it.meets(attempt.span));
+            let panics = history.faults(|it| *it == Fault::Panic);
+            let panics = panics.filter(|it| it.meets(attempt.span) && attempt.is_unanswered());
             holds.extend(panics.map(|panic| Span::new(panic.from, self.hold_ends(panic.from))));
             // A restart cannot tell whether a request that it finds unfinished was sent.
             if attempt.told != Told::Unreachable && history.may_be_forgotten(attempt.span.to) {
@@ -92,16 +94,19 @@ impl Checker<'_> {
     }
 
     /// The waits to learn what became of an earlier order that `exit` may be the retry of.
-    pub(super) fn waits_for_read_back(&self, exit: &Effort) -> Vec<Span> {
+    pub(super) fn waits_for_read_back(&self, exit: &Effort) -> Vec<(Limit, Span)> {
         let history = self.history;
         let mut waits = Vec::new();
         for attempt in history.attempts_of(exit.wish) {
-            let Some((order, TakenForRetry)) = self.earlier_order(exit, attempt) else { continue };
-            waits.push(Span::new(order.taken, history.awake_after(order.listed, SEARCH)));
+            let Some((order, limit)) = self.earlier_order(exit, attempt) else { continue };
+            // Positions that a bot has read without the order's fill get their time to show it.
+            let reconciles = self.habits(exit).retry == Retry::Reconcile;
+            let wait = if reconciles { POSITIONS_LAG + SEARCH * 2 } else { SEARCH };
+            waits.push((limit, Span::new(order.taken, history.awake_after(order.listed, wait))));
             let outages = history.outages_of(Lane::Account).filter(|it| it.meets(attempt.span));
             waits.extend(outages.map(|outage| {
                 let longest = history.awake_after(exit.span.from, LONGEST_HOLD);
-                Span::new(outage.from, history.awake_after(outage.to, SEARCH).min(longest))
+                (limit, Span::new(outage.from, history.awake_after(outage.to, SEARCH).min(longest)))
             }));
         }
         waits

@@ -43,7 +43,7 @@ pub enum Limit {
     OncePerDay,
     /// The bot sent again what it had been answered, or had read.
     RepeatedWhatItSaw,
-    /// The bot's timeout left its connection open, so it seemed to be listening still.
+    /// An unnamed bot seemed to be listening still: its connection was open, or to a dead daemon.
     LeftOpen,
     /// The bot left the first working, and sent it on other terms. An entry waits out `replay_for`.
     LeftResting,

@@ -7,7 +7,7 @@ use mamori::{Decimal, Lane, Side};
 use super::Limit::{self, *};
 use super::hold::LONGEST_HOLD;
 use super::{Checker, first_of};
-use crate::history::{At, Booked, Effort, Span};
+use crate::history::{At, Booked, Effort, Span, Told};
 
 /// How long a copy waits for a search.
 const SEARCH: Duration = Duration::from_millis(500);
@@ -62,7 +62,10 @@ impl Checker<'_> {
                 || first.quantity != second.quantity;
             it.is_done() && between.holds(it.span.to) && shows_it
         });
-        let left_open = asked.abandoned.or(again.abandoned).is_some();
+        let left_open = history
+            .attempts_of(effort.wish)
+            .any(|it| it.abandoned.is_some() && it.span.meets(between))
+            || (asked.told == Told::Cut && asked.daemon != again.daemon);
         let rests = first.is_working_at(again.span.from.max(first.taken))
             && (first.price, first.quantity) != (second.price, second.quantity);
         let known = Span::new(self.knowable(first).min(between.to), between.to);
@@ -86,7 +89,8 @@ impl Checker<'_> {
             entry.symbol == first.symbol && entry.side == Side::Buy && meanwhile.holds(entry.taken)
         });
         let is_freed = [first, second].iter().any(|it| it.is_cancelled_at(meanwhile.to));
-        let was_unlisted = first.listed + SEARCH > between.to;
+        let was_unlisted = first.listed + SEARCH > between.to
+            || history.outages_of(Lane::Account).any(|outage| outage.meets(between));
         let uncapped =
             is_exit && self.profile.caps_exits && was_unlisted && (is_bought_again || is_freed);
         let reversed = history.orders.iter().any(|other| {

@@ -8,7 +8,7 @@ use crate::orders::record::{Record, Reply, Standing};
 use crate::orders::request::Request;
 use crate::orders::retries::First;
 use crate::orders::steps::Admission;
-use crate::orders::{Orders, Serial, Tick};
+use crate::orders::{OrderState, Orders, Serial, Tick};
 
 /// The most records in memory. Beyond it entries are refused, and exits still go.
 const MOST_RECORDS: usize = 100_000;
@@ -35,7 +35,13 @@ impl Orders {
                 return Some(read);
             }
             let claimed = !self.requests.values().any(|other| other.is_claiming(serial));
-            let joins = claimed && request.rejection.is_none() && self.id_protects(record, request);
+            // Another daemon may yet end it as unsent, and would not know of a copy from here.
+            let elsewhere =
+                record.state == OrderState::Sending && !self.rules.is_ours(&record.daemon);
+            let joins = claimed
+                && !elsewhere
+                && request.rejection.is_none()
+                && self.id_protects(record, request);
             return Some(match joins {
                 true => Step::Join(serial),
                 false => Wait::unknown(serial, record).until(self.deadline(request)),

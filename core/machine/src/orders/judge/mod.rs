@@ -4,7 +4,7 @@ mod daily;
 mod entry;
 mod exit;
 
-use mamori_model::{Action, CallError, Cause, Refusal};
+use mamori_model::{Action, CallError, Cause, Refusal, Side};
 
 use super::deadlines::SILENCE;
 use super::exposure::Estimate;
@@ -88,12 +88,16 @@ impl Orders {
         if estimate == Estimate::Certain(Exposure::Exit) {
             return as_exit(Exit::Plain);
         }
+        // A buy that was taken for an entry does not become an exit because positions are unread.
+        let repeats_purchase = request.intent().side == Some(Side::Buy)
+            && first.is_some_and(|first| first.record.stands());
         match (estimate, self.judge_entry(request, first)) {
             (Estimate::Certain(_), step)
             | (Estimate::Guess(Exposure::Entry), step @ Step::Admit(_)) => (step, None),
             (_, step @ Step::Admit(_)) if self.is_plain_buy(request) => (step, None),
             (_, Step::Admit(_)) => as_exit(Exit::Plain),
             (_, step) => match self.confirm_exit(request) {
+                Ok(Some(Exit::Doubtful)) if repeats_purchase => (step, None),
                 Ok(Some(exit)) => as_exit(exit),
                 Ok(None) => (step, None),
                 Err(read) => (read, None),

@@ -25,6 +25,8 @@ pub enum Fill {
     Pending,
     /// It was accepted with a limit, which the market may have met at once.
     Possible,
+    /// It is an entry that has filled, and that readings have lacked for longer than is usual.
+    Overdue,
     /// It can fill no more, but may have.
     Ended,
     /// It is known to rest. Bots exit with their stops in place, so it holds no exit back.
@@ -68,9 +70,7 @@ impl Move {
 
     fn is_over(&self, asked: Tick) -> bool {
         match self.fill {
-            Fill::Ended if !self.exit && !self.unshown().is_zero() => {
-                self.at + LONGEST_LAG <= asked
-            }
+            Fill::Overdue => self.unshown().is_zero() || self.at + LONGEST_LAG <= asked,
             Fill::Certain | Fill::Ended => self.at + LAG <= asked,
             Fill::Possible | Fill::Resting => self.at + LONGEST_REST <= asked,
             Fill::Pending => false,
@@ -137,7 +137,7 @@ impl Holding {
         }
         // An entry that is still missing may have been closed by hand, or may be very late to show.
         let overdue = |it: &&mut Move| it.fill == Fill::Certain && !it.exit && it.is_over(asked);
-        self.moves.iter_mut().filter(overdue).for_each(|entry| entry.fill = Fill::Ended);
+        self.moves.iter_mut().filter(overdue).for_each(|entry| entry.fill = Fill::Overdue);
         self.moves.retain(|order| !order.is_over(asked));
         // A summary has no ids, and does not say that the named positions are gone.
         if lots.is_empty() || lots.iter().any(|lot| lot.id.is_some()) {

@@ -19,6 +19,8 @@ use crate::queue::Priority;
 const SECOND: Duration = Duration::from_secs(1);
 /// The usual time between searches, where the broker allows less than one a second.
 const SCARCE_PAUSE: Duration = Duration::from_secs(10);
+/// How soon a search that could have ended a hold is made again, if it fails.
+const RETRY_PAUSE: Duration = Duration::from_secs(3);
 /// For this long, an unknown order is searched for every few seconds.
 const FRESH_FOR: Duration = Duration::from_secs(600);
 /// The least fruitless searching before any lapse that the broker's day decides.
@@ -124,12 +126,12 @@ impl Record {
             _ if rules.searches_are_scarce() => (age * 6).clamp(SECOND, SCARCE_PAUSE),
             _ => age.clamp(SECOND / 2, 5 * SECOND),
         };
-        earliest([Some(ended + pause), self.decisive_search(rules, began)])
+        earliest([Some(ended + pause), self.decisive_search(rules).filter(|&at| began < at)])
     }
 
-    /// When the search that can end its hold is due, if the last one began at `began`.
-    fn decisive_search(&self, rules: &Rules, began: Tick) -> Option<Tick> {
-        self.listed_by(rules).filter(|&by| self.holds() && began < by)
+    /// When the search that can end its hold is due, unless a list has been read since then.
+    fn decisive_search(&self, rules: &Rules) -> Option<Tick> {
+        self.listed_by(rules).filter(|&by| self.holds() && self.search.read < Some(by))
     }
 }
 
@@ -167,7 +169,8 @@ impl Orders {
                 let after_news = (search.hurry || tries_ended).then_some(next);
                 // The end of a hold changes nothing for the entry that is itself in doubt.
                 let is_held = request.exit.is_some() || request.own_record() != Some(serial);
-                let decisive = record.decisive_search(&self.rules, began).filter(|_| is_held);
+                let decisive = record.decisive_search(&self.rules).filter(|_| is_held);
+                let decisive = decisive.map(|at| if began < at { at } else { ended + RETRY_PAUSE });
                 let needed = earliest([for_this, last_call, after_news, decisive]);
                 if needed.is_none_or(|at| at > now) {
                     return earliest([needed, self.search_meanwhile(serial)]);
