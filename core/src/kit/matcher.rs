@@ -219,9 +219,12 @@ impl<'a> Matcher<'a> {
             (Some(sent), Some(listed)) if self.rounds_terms => is_rounding_of(sent, listed),
             _ => sent.is_none() || sent == listed,
         };
+        // Some brokers move a stop by its price, and others want a price that a stop ignores.
+        let price = order.limit_price.or(order.stop_price.filter(|_| intent.trigger.is_none()));
+        let ignores_price = price.is_none() && intent.trigger.is_some();
         is_set(intent.quantity, order.quantity)
             && is_set(intent.trigger, order.stop_price)
-            && (order.limit_price.is_none() || is_set(limit, order.limit_price))
+            && (ignores_price || is_set(limit, price))
     }
 
     fn has_spent_id(&self, order: &Listed) -> bool {

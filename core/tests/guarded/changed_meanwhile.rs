@@ -120,8 +120,8 @@ async fn an_exit_that_cannot_be_read_back_is_not_given_as_a_success() {
     for (sort, size, seconds) in [
         (Sort::Careful, 10, 0),
         (Sort::Explicit, 10, 0),
-        (Sort::Explicit, 4, 10),
-        (Sort::Lax, 10, 10),
+        (Sort::Explicit, 4, 120),
+        (Sort::Lax, 10, 120),
     ] {
         let order = sell(size).limit(110);
         let rig = after_missing(sort, order.clone()).await;
@@ -143,7 +143,7 @@ async fn retries_that_time_out_share_the_wait_for_an_exit_that_cannot_be_read_ba
     hang_up_after(6, rig.send_as(bot(), order.clone())).await;
     let began = Instant::now();
     assert_eq!(rig.send_as(bot(), order).await, "Answered 2");
-    assert_eq!(began.elapsed().as_secs(), 4);
+    assert_eq!(began.elapsed().as_secs(), 114);
 }
 
 #[tokio::test(start_paused = true)]

@@ -54,6 +54,10 @@ pub struct State {
     pub lists_in: u64,
     /// A limit order at this price or better fills at once.
     pub market: Option<i64>,
+    /// A reply calls every order open, as at brokers that fill it a moment later.
+    pub replies_omit_fills: bool,
+    /// A client id is refused only while an order under it is working.
+    pub refuses_working_ids: bool,
 }
 
 pub struct Fake {
@@ -90,7 +94,11 @@ impl State {
             at,
             visible_at: at + Duration::from_secs(hidden),
         });
-        receipt(self.orders.len(), status)
+        receipt(self.orders.len(), if self.replies_omit_fills { OrderStatus::Open } else { status })
+    }
+
+    pub fn hide_last(&mut self, seconds: u64) {
+        self.orders.last_mut().unwrap().visible_at = Instant::now() + Duration::from_secs(seconds);
     }
 }
 
@@ -143,7 +151,9 @@ impl Fake {
         let mut state = self.state.lock();
         let client_id = stamp.client_id.clone().or_else(|| own_id(order));
         let repeated = client_id.is_some() && state.orders.iter().any(|o| o.client_id == client_id);
-        if repeated && self.capabilities.refuses_repeated_id {
+        let is_working = |o: &Booked| o.client_id == client_id && o.status == OrderStatus::Open;
+        let in_use = state.refuses_working_ids && state.orders.iter().any(is_working);
+        if repeated && (self.capabilities.refuses_repeated_id || in_use) {
             return Err(Fault::refused(Cause::DuplicateId, "seen"));
         }
         let closes = stamp.reduce_only

@@ -22,4 +22,5 @@ mod rig;
 mod safe_state;
 mod search;
 mod shared;
+mod still_owed;
 mod wishes;
