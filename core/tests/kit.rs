@@ -149,6 +149,16 @@ fn an_amendment_is_found_by_the_terms_that_it_set() {
 }
 
 #[test]
+fn an_order_with_no_limit_is_not_found_repriced_unless_its_trigger_has_that_price() {
+    let price = number("140");
+    let lost = lost(Intent { action: Action::Amend, price, ..Intent::cancel("1") });
+    for (stop_price, expected) in [(None, 0), (number("141"), 0), (price, 1)] {
+        let order = Listed { limit_price: None, stop_price, ..listed(None) };
+        assert_eq!(found(Matcher::new(&lost, at(10)), &[order]), Ok(expected), "{stop_price:?}");
+    }
+}
+
+#[test]
 fn a_write_that_names_no_order_has_no_trace() {
     let cancel_all = Intent { action: Action::Cancel, ..Intent::default() };
     for intent in [Intent::default(), cancel_all, Intent::cancel("")] {

@@ -32,9 +32,9 @@ pub use mamori_core::{
     Case, Cause, ClientId, Clock, Context, Decimal, Delivery, DropIn, Effect, Endpoint, Endpoints,
     Fault, Guard, HttpDropIn, Intent, Lane, Limit, Lost, Notice, Notifier, NotifierPlugin, Order,
     OrderRequest, OrderStatus, OrderType, Policy, PolicyPlugin, Position, Quote, Receipt, Route,
-    Scope, Side, Stamp, StreamDropIn, Verdict, adapter, async_trait, calendar, clock, config, event,
-    fingerprint, guard, inventory, kit, lease, notice, policy, registry, settings, status, store,
-    trading, transport,
+    Scope, Side, Stamp, StreamDropIn, Verdict, adapter, async_trait, calendar, clock, config,
+    event, fingerprint, guard, inventory, kit, lease, notice, policy, registry, settings, status,
+    store, trading, transport,
 };
 #[cfg(feature = "mock")]
 pub use mamori_core::{MockBrokerApi, MockNotifier, MockPolicy};

@@ -9,8 +9,8 @@ use super::exposure::Estimate;
 use super::positions::Exposure;
 use super::record::{Marks, Record, Reply};
 use super::request::{JOURNAL_WAIT, Next, Read, Request, Stage, earliest};
+use super::shown::Shown;
 use super::steps::{Admission, Exit, Step, Wait};
-use super::seen::Shown;
 use super::wish::{covers, id_of_key, own_id};
 use super::{Claimed, Effect, OrderState, Orders, Serial, StoredOrder, Tick};
 

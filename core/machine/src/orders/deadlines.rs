@@ -5,7 +5,6 @@ use std::time::Duration;
 use mamori_model::Action;
 
 use super::record::{Record, Reply, Standing};
-use super::request::earliest;
 use super::wish::is_idempotent;
 use super::{Moment, OrderState, Rules, Tick};
 
@@ -106,7 +105,7 @@ impl Record {
                 // A try that times out after its caller has left does not start the wait again.
                 let left = self.debt().map(|debt| debt.since.tick);
                 let left = left.filter(|&left| Some(left) >= self.flights.last_departed);
-                earliest([failed, left])
+                failed.into_iter().chain(left).min()
             }
             _ => self.is_watched().then_some(self.since.tick),
         }

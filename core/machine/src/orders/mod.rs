@@ -27,6 +27,7 @@ mod rules;
 mod search;
 mod seen;
 mod send;
+mod shown;
 mod state;
 mod steps;
 mod stored;

@@ -10,7 +10,7 @@ use mamori_model::{Action, Cause, ClientId, Decimal, Intent, Lost, OrderStatus, 
 use serde::{Deserialize, Serialize};
 
 use super::search::Progress;
-use super::seen::Shown;
+use super::shown::Shown;
 use super::wish::{id_of_key, is_identical, may_be_same, own_id, same_holding};
 use super::{Moment, OrderState, Tick};
 

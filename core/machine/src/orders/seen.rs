@@ -6,7 +6,7 @@ use bytes::Bytes;
 use mamori_model::{Action, Coverage, Decimal};
 
 use super::ledger::Tag;
-use super::positions::{Closable, LAG, net};
+use super::positions::{LAG, net};
 use super::record::Record;
 use super::wish::may_be_same;
 use super::{Moment, Orders, Reading, Serial};
@@ -17,28 +17,6 @@ const MOST_WATCHED: usize = 128;
 const MOST_REPLIES: usize = 8;
 /// An id this long does not turn up in a reply by chance.
 const DISTINCT_ID: usize = 8;
-
-/// What readings and replies have shown of one order. It is not stored.
-#[derive(Clone, Debug, Default, PartialEq, Hash)]
-pub struct Shown {
-    /// How far earlier orders on its side could still move the position when it was admitted.
-    earlier_orders: Decimal,
-    /// Earlier orders on the other side could offset its fill.
-    may_be_offset: bool,
-    /// A reading has shown its fill.
-    fill: bool,
-    /// Its service was shown the position as it was before, and no reading has differed since.
-    pub as_before: bool,
-    /// What its service was given while its id was not known.
-    replies: Vec<(Option<Arc<str>>, Bytes, Moment)>,
-}
-
-impl Shown {
-    pub fn new(start: Closable) -> Self {
-        let may_be_offset = !start.unsure.is_zero();
-        Self { earlier_orders: start.pending, may_be_offset, ..Self::default() }
-    }
-}
 
 /// What a reading of positions says of one order.
 #[derive(Clone, Copy, PartialEq)]
