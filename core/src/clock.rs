@@ -52,8 +52,8 @@ impl Clock {
     }
 }
 
-/// Time since a start. A suspend stops one clock and a correction rewinds the other, so this
-/// believes whichever has moved further.
+/// Time since a start. A suspend stops one clock and a correction rewinds the other, so this uses
+/// whichever has moved further.
 #[derive(Clone, Debug)]
 pub struct Stopwatch {
     clock: Clock,
@@ -78,7 +78,7 @@ impl Stopwatch {
     }
 }
 
-/// Randomness for jitter and ids. It is no source of secrets.
+/// Randomness for jitter and ids. It must not be used for secrets.
 #[derive(Clone, Debug)]
 pub struct Random(Arc<Mutex<fastrand::Rng>>);
 

@@ -22,10 +22,11 @@ pub struct Journal {
     pub(crate) daemon: Arc<str>,
     pub(crate) store_permits: Arc<Semaphore>,
     observer: Arc<dyn Observer>,
-    /// By broker, since each has its own changes to save before it may say that the store works.
+    /// It is kept by broker, since each has its own changes to save before it may say that the
+    /// store works.
     trouble: Arc<Mutex<BTreeMap<Arc<str>, StoreError>>>,
-    /// Held while a change is told, so that notices keep their order.
-    telling: Arc<Mutex<()>>,
+    /// It is held while a change is reported, so that notices keep their order.
+    report_order: Arc<Mutex<()>>,
 }
 
 impl Journal {
@@ -37,7 +38,7 @@ impl Journal {
             store_permits: Arc::new(Semaphore::new(STORE_PERMITS)),
             observer,
             trouble: Arc::default(),
-            telling: Arc::default(),
+            report_order: Arc::default(),
         }
     }
 
@@ -61,7 +62,7 @@ impl Journal {
     }
 
     pub(crate) fn failed(&self, broker: &Arc<str>, error: &StoreError) {
-        let _in_order = self.telling.lock();
+        let _in_order = self.report_order.lock();
         let worked = self.trouble().is_none();
         self.trouble.lock().insert(broker.clone(), error.clone());
         if worked {
@@ -71,7 +72,7 @@ impl Journal {
     }
 
     pub(crate) fn works(&self, broker: &str) {
-        let _in_order = self.telling.lock();
+        let _in_order = self.report_order.lock();
         let had_failed = self.trouble.lock().remove(broker).is_some();
         if had_failed && self.trouble().is_none() {
             tracing::info!("the journal can be written again");

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 use crate::clock::between;
 use crate::store::{Document, Index};
 
-/// A daemon that has not renewed its lease for this long is taken for dead.
+/// A daemon that has not renewed its lease for this long is treated as dead.
 pub const TERM: Duration = Duration::from_secs(10);
 /// How often a daemon renews it, and reads what the others have done.
 pub const RENEWAL: Duration = Duration::from_secs(2);
 
-/// A daemon's word that it still runs.
+/// A daemon's record that it is still running.
 #[derive(Serialize, Deserialize)]
 pub struct Lease {
     /// The id of the daemon.

@@ -66,7 +66,7 @@ pub struct Case {
     pub endpoint: &'static str,
     /// How long the lane has been failing.
     pub lasted: Duration,
-    /// The breaker's `open_for`: a failure that outlasts it is no longer passing.
+    /// The breaker's `open_for`: a failure that lasts longer is no longer transient.
     pub open_for: Duration,
 }
 
@@ -75,18 +75,20 @@ impl Case {
     pub const PROBE: &str = "probe";
 }
 
-/// Policies in order. The first to answer wins, and one that panics has passed.
+/// Policies in order. The first to answer wins, and one that panics is skipped.
 #[derive(Clone, Default)]
 pub struct Policies(pub Vec<Arc<dyn Policy>>);
 
 impl Policies {
-    /// The verdict on a fault. Unclaimed, a rejection is passed on and anything else is counted.
+    /// The verdict on a fault. If no policy answers, a rejection is passed on and anything else is
+    /// counted.
     pub fn judge(&self, fault: &Fault, case: &Case) -> Verdict {
         let ask = |policy: &Arc<dyn Policy>| {
             catch_unwind(AssertUnwindSafe(|| policy.judge(fault, case))).ok().flatten()
         };
-        // A probe is a request that a working broker serves, so unknown words in answer to it
-        // speak of the broker. Otherwise a new code for maintenance would never raise an alert.
+        // A probe is a request that a working broker serves, so an unknown error in answer to it
+        // counts against the broker. Otherwise a new code for maintenance would never raise an
+        // alert.
         let fails_the_probe = fault.is_unlisted() && case.endpoint == Case::PROBE;
         let is_passed_on = fault.is_rejection() && !fails_the_probe;
         let unclaimed = if is_passed_on { Verdict::REJECTION } else { Verdict::UNCLASSIFIED };

@@ -23,7 +23,7 @@ fn lost(intent: Intent) -> Lost {
         ClientId::Own(id) => Some(id.clone()),
         ClientId::Unavailable => None,
     };
-    Lost { intent, client_id, sent: at(0)..=at(0), order_id: None }
+    Lost::new(intent, client_id, at(0)..=at(0))
 }
 
 /// A purchase of 10,000 at 150.

@@ -121,7 +121,7 @@ impl Stage {
             ClientId::Own(id) => Some(id.clone()),
             _ => ours,
         };
-        let lost = Lost { intent, client_id, sent: sent_at..=sent_at, order_id: None };
+        let lost = Lost::new(intent, client_id, sent_at..=sent_at);
         let found = self.api.find(&lost).await;
         let Some(order) = self.simulation.venue(|venue| venue.order(before + 1).cloned()) else {
             return;

@@ -25,7 +25,7 @@ impl Alpaca {
     pub async fn search(&self, lost: &Lost) -> Result<Vec<Receipt>, Fault> {
         // A person who settles an order by hand can give any text for its id.
         let order_id = lost.order_id.clone().filter(|id| symbol::is_uuid(id));
-        let lost = &Lost { order_id, ..lost.clone() };
+        let lost = &lost.clone().with_order_id(order_id);
         let intent = &lost.intent;
         let found = match (Clue::deserialize(&intent.clues), &lost.order_id, &lost.client_id) {
             _ if intent.action == Action::Cancel => match intent.targets.first() {

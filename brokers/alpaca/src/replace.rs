@@ -22,7 +22,7 @@ impl Alpaca {
             _ => stamp.client_id.clone(),
         };
         let sent = Timestamp::MIN..=Timestamp::MAX;
-        let refused = Lost { intent: intent.clone(), client_id, sent, order_id: None };
+        let refused = Lost::new(intent.clone(), client_id, sent);
         // The refusal is not a listed one, so the guard watches for what these reads cannot show.
         let Ok(Some(old)) = self.old_order(intent).await else { return Err(refusal) };
         match self.successor(&old, &refused).await {

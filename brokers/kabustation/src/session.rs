@@ -142,17 +142,17 @@ impl Session {
         #[derive(Deserialize)]
         struct Issued {
             #[serde(rename = "Token")]
-            token: String,
+            token: Secret,
         }
 
         let login = json!({ "APIPassword": self.password.expose() });
         let request = kit::request(Method::POST, "/kabusapi/token", login.to_string())?;
         let reply = judge(self.exchange(request).await?).await.map_err(not_issued)?;
         let issued: Issued = reply.whole().await?.parse()?;
-        let mut token = HeaderValue::try_from(issued.token)
-            .map_err(|_| Fault::not_sent(Cause::Unreadable, "the app's token is not text"))?;
-        token.set_sensitive(true);
-        Ok(token)
+        issued
+            .token
+            .header("")
+            .ok_or_else(|| Fault::not_sent(Cause::Unreadable, "the app's token is not text"))
     }
 }
 

@@ -1,4 +1,4 @@
-//! At most so many in any span of time.
+//! A limit on the number of uses in any span of time.
 //!
 //! It keeps the time of each use rather than a token count, so it is within a broker's limit
 //! whether the broker counts in fixed windows, sliding ones or tokens.

@@ -43,7 +43,7 @@ impl Default for RetrySettings {
 }
 
 impl RetrySettings {
-    /// The key that cannot work as it is, and the fix.
+    /// The first setting that is invalid, and how to fix it.
     pub fn flaw(&self) -> Option<(&'static str, &'static str)> {
         let flaws = [
             (self.attempts == 0, "attempts", "it counts the first try, so make it 1 or more"),
@@ -53,8 +53,8 @@ impl RetrySettings {
         flaws.into_iter().find(|flaw| flaw.0).map(|(_, key, fix)| (key, fix))
     }
 
-    /// The last moment to start a try that must end by `deadline`. Any later, and a healthy broker
-    /// would be blamed for the timeout.
+    /// The last moment to start a try that must end by `deadline`. A later try could time out at a
+    /// healthy broker, and count against it.
     pub fn last_start(&self, deadline: Instant) -> Instant {
         deadline - (self.deadline / 8).min(Duration::from_secs(1))
     }

@@ -21,7 +21,8 @@ pub struct Caller {
 }
 
 impl Caller {
-    /// A named service. The name is trimmed, cut to 64 characters and rid of control characters.
+    /// A named service. The name is trimmed and cut to 64 characters, and control characters are
+    /// removed.
     pub fn named(name: &str) -> Self {
         let name: String =
             name.trim().chars().filter(|c| !c.is_control()).take(NAME_LIMIT).collect();
@@ -39,7 +40,7 @@ impl Caller {
 pub struct Accepted {
     /// Its id in the journal, for `mamori orders show`.
     pub id: String,
-    /// How the caller came by the answer.
+    /// How the answer was obtained.
     pub outcome: Outcome,
     /// The broker's answer.
     pub receipt: Receipt,
@@ -100,6 +101,7 @@ impl From<Refusal> for CallError {
 /// Why mamori did not send a call.
 #[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Refusal {
     /// The breaker is open. It holds the last fault, in words.
     #[error("the circuit is open after {0}")]
@@ -148,6 +150,7 @@ pub enum Refusal {
 /// Why a broker is in safe state, for everyone or for one service.
 #[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Hazard {
     /// A person halted it, for this reason.
     Halted(String),

@@ -110,7 +110,7 @@ pub struct Position {
     pub id: Option<String>,
 }
 
-/// What a list of positions speaks for. Whatever it covers and leaves out is not held.
+/// What a list of positions covers. Whatever it covers and leaves out is not held.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Coverage {
     /// Everything that is held.
@@ -231,7 +231,7 @@ impl OrderRequest {
         Self { order_type: OrderType::Stop, stop_price: Some(trigger.into()), ..self }
     }
 
-    /// What makes it senseless at any broker, if anything does.
+    /// Why no broker could take it, if it is invalid.
     pub fn flaw(&self) -> Option<&'static str> {
         let prices = [self.limit_price, self.stop_price, self.stop_loss, self.take_profit];
         if self.symbol.trim().is_empty() {

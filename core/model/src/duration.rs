@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 
 use crate::parse_error::{DURATION_HELP, ParseError};
 
-/// Ten years: any time plus this is still a time.
+/// It is ten years, so that adding it to a time cannot overflow.
 const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
 const MOST_DIGITS: usize = 11;
 

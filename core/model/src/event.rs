@@ -21,14 +21,15 @@ impl Observer for Unobserved {
 
 /// Something that happened.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Event<'a> {
     /// A service made a call. `None` stands for all unnamed callers.
     Called(Option<&'a Arc<str>>),
-    /// A broker is failing. Sent at the first counted failure, and whenever the picture changes.
+    /// A broker is failing. Sent at the first counted failure, and whenever the trouble changes.
     Troubled {
         /// The broker's name.
         broker: &'a str,
-        /// The present picture.
+        /// What is wrong now.
         trouble: &'a Trouble,
     },
     /// A broker works: its trouble is over, or it passed its first check after a start.
@@ -54,14 +55,14 @@ pub enum Event<'a> {
         /// The positions and their stops.
         holdings: &'a Holdings,
     },
-    /// Something to tell that is no outage. Repeats are the observer's to fold.
+    /// Something to report that is not an outage. The observer suppresses repeats.
     Tell(Topic),
 }
 
 /// What is wrong with a broker now.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trouble {
-    /// The gravest current fault, with its host and without its reply.
+    /// The most serious current fault, with its host and without its reply.
     pub fault: Fault,
     /// Its class.
     pub class: Class,
@@ -81,12 +82,13 @@ pub struct Trouble {
     pub suspect: Option<String>,
     /// The one endpoint that it is about, if the rest of the broker works.
     pub endpoint: Option<String>,
-    /// The broken endpoints that it outranks.
+    /// The other broken endpoints, whose trouble is less serious.
     pub others: Vec<Trouble>,
 }
 
 /// How an outage reached a caller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Harm {
     /// A try failed or a read was refused.
     Call,

@@ -1,4 +1,4 @@
-//! What went wrong at a broker, in terms that no broker owns.
+//! What went wrong at a broker, in terms that are the same for every broker.
 
 use std::fmt;
 use std::time::Duration;
@@ -18,7 +18,7 @@ pub struct Fault {
     pub cause: Cause,
     /// Whether the broker may have acted, which is a separate question from whether to retry.
     pub delivery: Delivery,
-    /// How much of the broker it speaks for.
+    /// How much of the broker it affects.
     pub scope: Scope,
     /// The HTTP status, if there was one.
     pub status: Option<u16>,
@@ -42,6 +42,7 @@ pub struct Fault {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Cause {
     /// The host's name did not resolve or there is no route: this machine may be offline.
     Offline,
@@ -101,7 +102,7 @@ pub enum Delivery {
     MaybeAccepted,
 }
 
-/// How much of a broker a fault speaks for.
+/// How much of a broker a fault affects.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Scope {
@@ -115,12 +116,12 @@ pub enum Scope {
 }
 
 impl Cause {
-    /// Whether the broker is well, and only this request was not.
+    /// Whether the broker works, and rejected only this request.
     pub fn is_rejection(self) -> bool {
         matches!(self, Self::Rejected | Self::DuplicateId | Self::Unsupported)
     }
 
-    /// Whether it is a breakdown that usually passes in moments.
+    /// Whether it is a failure that usually ends within seconds.
     pub fn is_passing(self) -> bool {
         use Cause::*;
         matches!(
@@ -167,12 +168,12 @@ impl Fault {
         self.cause == Cause::Unrecognised && self.delivery == Delivery::Refused
     }
 
-    /// Whether the broker is well, and only this request was not.
+    /// Whether the broker works, and rejected only this request.
     pub fn is_rejection(&self) -> bool {
         self.cause.is_rejection() || self.is_unlisted()
     }
 
-    /// Sets how much of the broker it speaks for.
+    /// Sets how much of the broker it affects.
     pub fn with_scope(self, scope: Scope) -> Self {
         Self { scope, ..self }
     }

@@ -241,6 +241,7 @@ impl Receipt {
 
 /// A write whose reply was lost.
 #[derive(Clone, Debug, PartialEq, Hash)]
+#[non_exhaustive]
 pub struct Lost {
     /// What it was.
     pub intent: Intent,
@@ -254,12 +255,23 @@ pub struct Lost {
 }
 
 impl Lost {
+    /// A write that has not been found before.
+    pub fn new(intent: Intent, client_id: Option<String>, sent: RangeInclusive<Timestamp>) -> Self {
+        Self { intent, client_id, sent, order_id: None }
+    }
+
+    /// The same write, with the broker's id for it if that is known.
+    pub fn with_order_id(self, order_id: Option<String>) -> Self {
+        Self { order_id, ..self }
+    }
+
     /// The earliest time that the broker can have put on it. An older order is somebody else's.
     pub fn earliest(&self) -> Timestamp {
         before(*self.sent.start(), SKEW)
     }
 
-    /// The latest, if a request spends `way` at most in getting there.
+    /// The latest time that the broker can have put on it, if a request takes `way` at most to
+    /// arrive.
     pub fn latest(&self, way: Duration) -> Timestamp {
         after(*self.sent.end(), way + SKEW)
     }

@@ -26,7 +26,8 @@ pub fn decimal(value: &Value) -> Option<Decimal> {
 /// message on unchanged, keep its bytes or read it as a `RawValue` with `serde_json` itself.
 pub fn exact_json<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
     let Some(quoted) = quote_long_numbers(json) else { return serde_json::from_slice(json) };
-    // The original serves a type that asks for a float, and gives an error its true position.
+    // The original text is parsed again for a type that asks for a float, and so that an error has
+    // the right position.
     serde_json::from_slice(&quoted).or_else(|_| serde_json::from_slice(json))
 }
 

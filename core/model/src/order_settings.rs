@@ -41,7 +41,7 @@ impl Default for OrderSettings {
 }
 
 impl OrderSettings {
-    /// The key that cannot work as it is, and the fix.
+    /// The first setting that is invalid, and how to fix it.
     pub fn flaw(&self) -> Option<(&'static str, &'static str)> {
         let durations = [
             ("send_within", Some(self.send_within)),

@@ -1,4 +1,4 @@
-//! What a policy makes of a fault.
+//! A policy's verdict on a fault.
 
 use std::fmt;
 use std::time::Duration;

@@ -22,9 +22,9 @@ pub struct Stamp {
 /// For how long a write may be sent.
 #[derive(Clone, Debug)]
 pub struct SendDeadline {
-    /// The time that the write has been with us.
+    /// The time since the write arrived.
     pub waited: Stopwatch,
-    /// The most that it may be.
+    /// The longest that it may wait.
     pub limit: Duration,
     /// Cancelled when its caller hangs up.
     pub hung_up: CancellationToken,
@@ -38,7 +38,7 @@ impl Stamp {
             Some(SendDeadline { waited, limit, .. }) if waited.elapsed() > *limit => {
                 Err(Fault::not_sent(Cause::Timeout, "the connection was not ready in time"))
             }
-            // A rejection, because it says nothing of the broker's health.
+            // This is a rejection, because it says nothing about the broker's health.
             Some(SendDeadline { hung_up, .. }) if hung_up.is_cancelled() => {
                 Err(Fault::not_sent(Cause::Rejected, Refusal::HungUp))
             }

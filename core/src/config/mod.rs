@@ -29,7 +29,7 @@ pub struct ConfigError {
     pub origin: String,
     /// Its dotted key; empty if the whole file is at fault.
     pub key: String,
-    /// What is wrong, and how to mend it.
+    /// What is wrong, and how to fix it.
     pub problem: String,
 }
 

@@ -152,7 +152,7 @@ impl Section {
 
     fn read<T: DeserializeOwned>(&self, key: &str, mut value: Value) -> Result<T, ConfigError> {
         self.follow_references(key, &mut value)?;
-        // Lossy, because a variable's value is text even where a number is meant.
+        // The conversion is lossy, because a variable's value is text even where a number is meant.
         let figment = Figment::from(Serialized::default("value", value));
         figment.extract_inner_lossy("value").map_err(|error| {
             let path = error.path.iter().filter(|&part| part != "value");

@@ -100,7 +100,7 @@ pub(super) fn read_text(file: &Path) -> Result<String, ConfigError> {
     }
 }
 
-/// The fix for the usual slips in a line of TOML, which the parser's words do not point to.
+/// The fix for a common mistake in a line of TOML, which the parser's message does not explain.
 fn likely_fix(line: &str) -> &'static str {
     if line.contains(['“', '”', '‘', '’']) {
         "; retype its curly quotes as straight ones"

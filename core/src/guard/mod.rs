@@ -11,10 +11,10 @@
 //! A [`Guard`] repeats its call, so it is for reads. Orders go through a [`Broker`](crate::Broker),
 //! which is built from the same parts and sends each at most once.
 
-mod alarm;
 #[cfg(feature = "tower")]
 mod layer;
 pub(crate) mod retry;
+mod timeout;
 pub(crate) mod tries;
 
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -34,7 +34,8 @@ use self::tries::{Failed, Gate, Tries};
 use crate::Verdict;
 use crate::clock::Random;
 
-/// A try dropped after this long counts as a failure, so that short timeouts hide no hang.
+/// A try dropped after this long counts as a failure, so that a caller's own short timeout cannot
+/// hide a hang.
 const DROPPED_TRY_COUNTS_AFTER: Duration = Duration::from_secs(1);
 const NO_STANDING_PERMIT: u64 = u64::MAX;
 

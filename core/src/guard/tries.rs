@@ -8,8 +8,8 @@ use std::time::Duration;
 use futures_util::future::{Either, select};
 use tokio::time::{Instant, sleep_until};
 
-use super::alarm::Alarm;
 use super::retry::Retrier;
+use super::timeout::Timeout;
 
 /// Lets each try of a call go, and records how it ended. A try fails with an `E`.
 pub(crate) trait Gate<E> {
@@ -120,17 +120,17 @@ impl<'a, G> Tries<'a, G> {
     where
         G: Gate<E>,
     {
-        let mut alarm = None;
+        let mut timeout = None;
         poll_fn(move |cx| {
             if let Poll::Ready(result) = call.as_mut().poll(cx) {
                 return Poll::Ready(Some(result));
             }
-            let alarm = alarm.get_or_insert_with(|| {
+            let timeout = timeout.get_or_insert_with(|| {
                 let now = Instant::now();
                 self.gate.waiting(permit, now);
-                Alarm::set(self.deadline(now).min(now + self.timeout))
+                Timeout::set(self.deadline(now).min(now + self.timeout))
             });
-            alarm.poll(cx).map(|()| None)
+            timeout.poll(cx).map(|()| None)
         })
     }
 

@@ -30,6 +30,7 @@ pub enum DropIn {
 }
 
 /// What a native request is.
+#[non_exhaustive]
 pub enum Route {
     /// It changes nothing, so it may be retried.
     Read(Endpoint),

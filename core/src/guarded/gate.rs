@@ -17,7 +17,8 @@ use crate::event::{Event, Harm};
 use crate::notice::{Doing, Shortage, Topic};
 use crate::{CallError, Caller, Case, Cause, Delivery, Endpoint, Fault, Lane};
 
-/// How long a call waits for a half-open lane's trial, which decides its own fate too.
+/// How long a call waits for a half-open lane's trial, whose result decides whether this call may
+/// go.
 const TRIAL_WAIT: Duration = Duration::from_secs(1);
 
 /// A permit for one try, and its place in flight. Dropped unused, it gives both back.
@@ -132,7 +133,7 @@ impl Inner {
         result
     }
 
-    /// A read of the guard's own, which no breaker stops or hears of. If a caller waits for it,
+    /// Makes a read of the guard's own, which no breaker stops or counts. If a caller waits for it,
     /// `priority` is that caller's.
     pub(super) async fn internal_read<T>(
         &self,
@@ -204,7 +205,7 @@ impl Inner {
         result
     }
 
-    /// A limit that the broker states beats the built-in one, but not one that the user has set.
+    /// A limit that the broker states replaces the built-in one, but not one that the user has set.
     fn follow_stated_limit(&self, allowance: &'static str) {
         let is_built_in = self.capabilities.limits.iter().any(|limit| limit.allowance == allowance)
             && self.settings.rate_limit.of(allowance).is_none();

@@ -1,4 +1,4 @@
-//! An HTTP drop-in port, less the socket: from a native request to the reply for the bot.
+//! An HTTP drop-in port without its socket. It turns a native request into the reply for the bot.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
@@ -24,6 +24,7 @@ const CLIENTS_TRIES: u32 = 4;
 const FOREIGN_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What a drop-in port does with a request.
+#[non_exhaustive]
 pub struct Answer {
     /// The reply to send.
     pub reply: Reply,
@@ -42,16 +43,16 @@ impl Broker {
             };
         };
         let plain_api = self.capabilities().plain_api;
-        let caller = tidy(&mut request, plain_api);
+        let caller = take_caller(&mut request, plain_api);
         if !request.method().is_safe() {
-            // The adapter too may go by the positions in reading a write.
+            // The adapter may also need the positions to interpret a write.
             self.inner.read_cached_positions();
         }
         let mut route = match unpanicked(|| port.route(&request)) {
             Ok(route) => route,
             Err(fault) => {
                 return Answer {
-                    reply: worded(&**port, fault.into(), false).into(),
+                    reply: error_reply(&**port, fault.into(), false).into(),
                     upgrade: None,
                 };
             }
@@ -70,7 +71,7 @@ impl Broker {
                 let sent = self.send_unrefused(&caller, endpoint, port.forward(&request, &caller));
                 sent.await.unwrap_or_else(|fault| {
                     let in_doubt = fault.delivery == Delivery::MaybeAccepted;
-                    worded(&**port, fault.into(), in_doubt).into()
+                    error_reply(&**port, fault.into(), in_doubt).into()
                 })
             }
             Route::Once(endpoint) => self.forward(port, request, &caller, endpoint, false).await,
@@ -85,8 +86,9 @@ impl Broker {
         Answer { reply, upgrade: None }
     }
 
-    /// Words a request that the port itself turns away, such as one that is too large.
-    pub fn turn_away(&self, status: StatusCode, reason: &str) -> Verbatim {
+    /// The reply, in the broker's format, to a request that the port itself refuses, such as one
+    /// that is too large.
+    pub fn refusal_reply(&self, status: StatusCode, reason: &str) -> Verbatim {
         let error = CallError::Refused(Refusal::Invalid(reason.to_owned()));
         let reply = match self.drop_in() {
             Some(DropIn::Http(port)) => unpanicked(|| port.word(&error, status)).ok(),
@@ -125,7 +127,7 @@ impl Broker {
         };
         let reply = match self.call(caller, endpoint, may_retry, send).await {
             Ok(reply) => reply,
-            Err(error) => worded(&**port, error, false).into(),
+            Err(error) => error_reply(&**port, error, false).into(),
         };
         if endpoint.lane == Lane::Account && !reply.start.headers.contains_key(OUTCOME_HEADER) {
             if reply.rest.is_none() {
@@ -168,20 +170,20 @@ impl Broker {
                 Err(error @ CallError::Unknown { .. })
                     if reduces_risk && (1..CLIENTS_TRIES).contains(&timeouts.load(Relaxed)) =>
                 {
-                    let reply = worded(&**port, error, true);
+                    let reply = error_reply(&**port, error, true);
                     return Verbatim { status: StatusCode::GATEWAY_TIMEOUT, ..reply };
                 }
-                Err(error) => return worded(&**port, error, true),
+                Err(error) => return error_reply(&**port, error, true),
             };
         match outcome {
             Outcome::Answered => receipt.reply,
             Outcome::Recovered => labelled(receipt.reply, "recovered"),
-            // The first reply would have the bot believe in an order that is gone; and for an
-            // order settled by hand there is none.
+            // The first reply would show the bot an order that no longer exists. An order that was
+            // settled by hand has no reply at all.
             Outcome::Replayed
                 if receipt.status.is_void() || receipt.reply == Verbatim::default() =>
             {
-                worded(&**port, CallError::Conflict { id }, true)
+                error_reply(&**port, CallError::Conflict { id }, true)
             }
             Outcome::Replayed => labelled(receipt.reply, "replayed"),
         }
@@ -198,18 +200,18 @@ impl Broker {
         if let Some(intent) = intent {
             let positions = async { port.foreign_positions(request).await };
             if let Err(refusal) = self.admit_unguarded(caller, &intent, positions).await {
-                return worded(port, refusal, true).into();
+                return error_reply(port, refusal, true).into();
             }
         }
         let late = || Err(Fault::maybe_accepted(Cause::Timeout, "no answer in two minutes"));
         let result = timeout(FOREIGN_TIMEOUT, port.pass(request)).await.unwrap_or_else(|_| late());
-        result.unwrap_or_else(|fault| worded(port, fault.into(), write).into())
+        result.unwrap_or_else(|fault| error_reply(port, fault.into(), write).into())
     }
 }
 
 /// Takes the caller's name and key off a request, and all else that is not for the broker. With
 /// `keep_slashes`, a doubled or final slash stays, since an unknown API may give it a meaning.
-fn tidy(request: &mut Request, keep_slashes: bool) -> Caller {
+fn take_caller(request: &mut Request, keep_slashes: bool) -> Caller {
     let mut caller = Caller::from_headers(request.headers());
     let headers = request.headers_mut();
     strip_hop_by_hop(headers);
@@ -240,7 +242,7 @@ fn tidy(request: &mut Request, keep_slashes: bool) -> Caller {
 }
 
 /// The broker's own reply if there is one, or else our error in its shape.
-fn worded(port: &dyn HttpDropIn, mut error: CallError, write: bool) -> Verbatim {
+fn error_reply(port: &dyn HttpDropIn, mut error: CallError, write: bool) -> Verbatim {
     if let CallError::Failed(fault) = &mut error
         && let Some(reply) = fault.reply.take()
         // A read's garbled success must not reach the bot as a success.

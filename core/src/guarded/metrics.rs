@@ -14,6 +14,7 @@ pub struct Metrics([LaneMetrics; 3]);
 
 /// One lane's counts.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct LaneMetrics {
     /// Tries that were sent, probes and searches included.
     pub sent: u64,

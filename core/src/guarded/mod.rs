@@ -142,7 +142,7 @@ impl<J> BrokerBuilder<J> {
         Self { services: Some(services), ..self }
     }
 
-    /// Sets who hears of outages and orders.
+    /// Sets who receives the events about outages and orders.
     pub fn observer(self, observer: Arc<dyn Observer>) -> Self {
         Self { observer, ..self }
     }

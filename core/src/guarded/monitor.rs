@@ -41,7 +41,7 @@ impl Inner {
                 check_at = Some(Instant::now() + if eager { REVIEW_EVERY } else { CHECK_EVERY });
             } else if let Some(symbol) = self.settings.canary.as_deref().filter(|_| due(canary_at))
             {
-                let rest = self.watch(&mut canary, symbol).await;
+                let rest = self.check_canary(&mut canary, symbol).await;
                 canary_at = Some(Instant::now() + rest);
             } else {
                 let troubled = self.has_reported_trouble();
@@ -95,7 +95,7 @@ impl Inner {
         health.lane_fault(lane).is_none()
     }
 
-    /// Looks at the lanes that seem well, so that trouble is known before a bot meets it.
+    /// Checks the lanes that seem healthy, so that a failure is found before a bot's call fails.
     async fn check(self: &Arc<Self>) {
         let seems_well = |lane| self.health.lock().lane_fault(lane).is_none();
         if !seems_well(Lane::Account) || !self.probe(Lane::Account).await {
@@ -113,12 +113,12 @@ impl Inner {
     }
 
     /// Reads the canary, and says when to read it again.
-    async fn watch(&self, canary: &mut Canary, symbol: &str) -> Duration {
+    async fn check_canary(&self, canary: &mut Canary, symbol: &str) -> Duration {
         let (endpoint, stale_after) =
             (self.capabilities.endpoints.quote, self.settings.stale_after);
         let usual = (stale_after / 4).clamp(Duration::from_secs(1), CHECK_EVERY);
-        // A turn is two reads, beside the checks. A `stale_after` too short for mamori's own share
-        // of the limit would never be judged, so the canary then reads as a bot does.
+        // Each look at the canary costs two reads, on top of the checks. If `stale_after` is too
+        // short for mamori's own share of the limit, the canary reads at a bot's priority.
         let fits_own_share = self.queue.spacing(&endpoint) * 5 / 2 <= usual;
         let priority = if fits_own_share { Priority::Internal } else { Priority::Read };
         let lane_open =
@@ -133,7 +133,7 @@ impl Inner {
             }
         };
         let still = match quote {
-            Ok(Ok(quote)) => canary.stands_still(quote, Instant::now().into()),
+            Ok(Ok(quote)) => canary.is_unchanged(quote, Instant::now().into()),
             Ok(Err(failure)) if failure.fault.is_rejection() => {
                 tracing::warn!(broker = %self.name, symbol, fault = %failure.fault, "the canary cannot be quoted");
                 self.health.lock().frozen = None;
@@ -145,7 +145,7 @@ impl Inner {
             }
         };
         let open = still && self.market_is_open(symbol, priority).await;
-        let stale = still && canary.still_for(open, Instant::now().into()) >= stale_after;
+        let stale = still && canary.unchanged_for(open, Instant::now().into()) >= stale_after;
         let fault = || {
             Fault::refused(
                 Cause::StaleData,
@@ -161,7 +161,7 @@ impl Inner {
         if still && !open { CHECK_EVERY.min(stale_after) } else { usual }
     }
 
-    /// The broker's word beats the calendar's.
+    /// Whether the market is open. The broker's answer overrides the calendar.
     pub(super) async fn market_is_open(&self, symbol: &str, priority: Priority) -> bool {
         let endpoint = self.capabilities.endpoints.quote;
         let says = self

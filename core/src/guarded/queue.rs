@@ -72,7 +72,7 @@ impl CallQueue {
         Self { state: Mutex::new(state), wake_changed: Notify::new() }
     }
 
-    /// Waits until the call may start, or until `stopped` ends and takes the timer with it.
+    /// Waits until the call may start, or until `stopped` ends, after which no timer would wake it.
     pub async fn enter(
         &self,
         endpoint: &Endpoint,

@@ -19,6 +19,7 @@ const REMEMBERED: usize = 4096;
 
 /// A quote, and where it came from.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct SourcedQuote {
     /// The prices.
     pub quote: Quote,
@@ -64,7 +65,7 @@ impl Fallback {
 }
 
 impl Broker {
-    /// Introduces the brokers that the `fallback` setting may name.
+    /// Gives it the brokers that the `fallback` setting may name.
     pub fn fall_back_on(&self, brokers: &[Broker]) {
         *self.inner.fallback.others.lock() =
             brokers.iter().map(|other| Arc::downgrade(&other.inner)).collect();

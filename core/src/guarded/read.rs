@@ -1,4 +1,4 @@
-//! Calls that move no money: tried, and tried again, within a deadline.
+//! Calls that move no money. They are retried within a deadline.
 
 use std::pin::Pin;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! How a broker is, at a glance.
+//! A summary of a broker's state.
 
 use mamori_model::Class;
 use mamori_model::{Holdings, OpenExit};
@@ -12,6 +12,7 @@ use crate::guard::Circuit;
 /// How a broker is now.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct BrokerStatus {
     /// Whether mamori acts, or only watches.
     pub mode: Mode,
@@ -54,6 +55,7 @@ pub enum Entries {
 /// How a lane is now.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct LaneStatus {
     /// Which lane.
     pub lane: Lane,
@@ -69,6 +71,7 @@ pub struct LaneStatus {
 /// An endpoint that fails while its lane works.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct BrokenEndpoint {
     /// The adapter's name for it.
     pub endpoint: String,

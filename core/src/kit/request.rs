@@ -61,7 +61,7 @@ pub fn secret_header(
     secret: &Secret,
 ) -> Result<HeaderValue, ConfigError> {
     let unfit = || section.error(key, "it holds a character that no key has; copy it again");
-    secret.header(prefix).filter(|value| value.to_str().is_ok()).ok_or_else(unfit)
+    secret.header(prefix).ok_or_else(unfit)
 }
 
 /// The fingerprint of a request's method, path, query and [canonical](canonical_json) body.

@@ -9,7 +9,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::{Changes, Claim, Claimed, Feed, Query, Row, Store, StoreError, Swap};
 
-/// A [`Store`] that lasts as long as it does. Share one between two guards to act out a restart.
+/// A [`Store`] in memory. Share one between two guards to simulate a restart.
 #[derive(Debug, Default)]
 pub struct MemoryStore {
     tables: Mutex<Tables>,
@@ -64,7 +64,7 @@ fn key_and_owner(row: &Row) -> Option<(String, String)> {
 }
 
 /// `time` as a database keeps it.
-fn coarse(time: Timestamp) -> Timestamp {
+fn to_microseconds(time: Timestamp) -> Timestamp {
     Timestamp::from_microsecond(time.as_microsecond()).unwrap_or(time)
 }
 
@@ -75,8 +75,11 @@ fn matches(query: &Query, Row { index, .. }: &Row) -> bool {
         && fits(&query.key, index.key.as_ref())
         && fits(&query.reference, index.reference.as_ref())
         && (index.open || !query.open)
-        && query.since.is_none_or(|since| index.at >= coarse(since))
-        && query.after.as_ref().is_none_or(|(at, id)| (index.at, &index.id) < (coarse(*at), id))
+        && query.since.is_none_or(|since| index.at >= to_microseconds(since))
+        && query
+            .after
+            .as_ref()
+            .is_none_or(|(at, id)| (index.at, &index.id) < (to_microseconds(*at), id))
 }
 
 impl Table {
@@ -91,7 +94,7 @@ impl Table {
     fn put(&mut self, mut row: Row, position: i64) {
         let id = row.index.id.clone();
         self.remove(&id);
-        row.index.at = coarse(row.index.at);
+        row.index.at = to_microseconds(row.index.at);
         if self.holder(&row).is_some() {
             row.index.key = None;
         }
@@ -140,8 +143,9 @@ impl Table {
             return rows.into_iter().take(limit).cloned().collect();
         }
         let times = if query.open { &self.open_by_time } else { &self.by_time };
-        let end = query.after.clone().map_or(Unbounded, |(at, id)| Excluded((coarse(at), id)));
-        let since = query.since.map_or(Timestamp::MIN, coarse);
+        let end =
+            query.after.clone().map_or(Unbounded, |(at, id)| Excluded((to_microseconds(at), id)));
+        let since = query.since.map_or(Timestamp::MIN, to_microseconds);
         let newest_first = times.range((Unbounded, end)).rev().take_while(|(at, _)| *at >= since);
         newest_first.filter_map(|(_, id)| matching(id)).take(limit).cloned().collect()
     }
@@ -220,7 +224,8 @@ impl Store for MemoryStore {
         let mut count = 0;
         for table in tables.by_kind.values_mut() {
             let closed = table.by_time.difference(&table.open_by_time);
-            let old: Vec<_> = closed.take_while(|(at, _)| *at < coarse(before)).cloned().collect();
+            let old: Vec<_> =
+                closed.take_while(|(at, _)| *at < to_microseconds(before)).cloned().collect();
             count += old.len() as u64;
             old.iter().for_each(|(_, id)| table.remove(id));
         }

@@ -205,7 +205,7 @@ pub trait Document: Serialize + DeserializeOwned + Send + Sync {
         0
     }
 
-    /// It as a row.
+    /// Converts it to a row.
     fn to_row(&self) -> Result<Row, StoreError> {
         let body = serde_json::to_string(self).map_err(|error| StoreError(error.to_string()))?;
         Ok(Row {
@@ -216,7 +216,7 @@ pub trait Document: Serialize + DeserializeOwned + Send + Sync {
         })
     }
 
-    /// It from a row.
+    /// Reads it from a row.
     fn from_row(row: &Row) -> Result<Self, StoreError> {
         serde_json::from_str(&row.body).map_err(|error| {
             StoreError(format!("the stored {} {} is damaged: {error}", row.kind, row.index.id))

@@ -68,8 +68,8 @@ struct Entry {
 }
 
 impl Entry {
-    /// The lowest is dropped first.
-    fn worth(&self) -> (u8, i64) {
+    /// Its priority when the queue is full. The lowest is dropped first.
+    fn priority(&self) -> (u8, i64) {
         match (self.row.index.open, &self.row.index.key) {
             // The oldest of these stay, since they may close rows that the store has as open.
             (false, None) => (0, -self.serial),
@@ -100,13 +100,13 @@ impl Queue {
                 Entry { row, expected, is_swap, serial: self.serial, unanswered: VecDeque::new() }
             }
         };
-        self.by_worth.insert((entry.worth(), name(&entry.row)));
+        self.by_worth.insert((entry.priority(), name(&entry.row)));
         self.entries.insert(name(&entry.row), entry);
     }
 
     fn remove(&mut self, name: &Name) -> Option<Entry> {
         let entry = self.entries.remove(name)?;
-        self.by_worth.remove(&(entry.worth(), name.clone()));
+        self.by_worth.remove(&(entry.priority(), name.clone()));
         Some(entry)
     }
 
@@ -185,8 +185,14 @@ impl WriteBehind {
     /// A buffer of at most `limit` rows. Beyond that it drops, and logs, closed rows without a key
     /// first, then other closed rows, then open ones.
     pub fn new(store: Arc<dyn Store>, limit: usize) -> Self {
-        let (queue, flushing, failing, queued) = Default::default();
-        Self { store, limit, queue, flushing, failing, queued }
+        Self {
+            store,
+            limit,
+            queue: Default::default(),
+            flushing: Default::default(),
+            failing: Default::default(),
+            queued: Default::default(),
+        }
     }
 
     /// Queues a row to replace whatever is stored.
@@ -293,7 +299,7 @@ impl WriteBehind {
     }
 }
 
-/// Makes a failure of a call to a store that hangs or panics.
+/// Turns a call to a store that hangs or panics into an error.
 pub async fn bounded<T>(
     call: impl Future<Output = Result<T, StoreError>>,
 ) -> Result<T, StoreError> {

@@ -1,4 +1,4 @@
-//! Host names to addresses, in a way that outlives a dead name server.
+//! Host names to addresses, in a way that keeps working when a name server is down.
 //!
 //! With the first name server dead, every lookup takes five seconds or more, which is longer than
 //! a connection may take. So a lookup runs on by itself, and the last good answer is used meanwhile.

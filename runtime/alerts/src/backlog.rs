@@ -58,11 +58,13 @@ pub(crate) fn condense(entries: &mut Vec<OutboxEntry>, batch: &mut Batch) {
     entries.insert(0, summary);
 }
 
+#[warn(clippy::wildcard_enum_match_arm)]
 fn room_for(kind: Kind) -> usize {
     match kind {
         Kind::Outages | Kind::Urgent => 20,
         Kind::Jobs | Kind::Delivery => 5,
         Kind::Daemon | Kind::Orders => 2,
+        _ => 2,
     }
 }
 

@@ -191,6 +191,7 @@ impl Alerts {
 impl Observer for Alerts {
     fn observe(&self, event: Event<'_>) {
         let alerts = &self.inner;
+        #[warn(clippy::wildcard_enum_match_arm)]
         match event {
             Event::Called(service) => return alerts.services.lock().saw(service, Instant::now()),
             Event::Positions { broker, holdings } => {
@@ -216,6 +217,7 @@ impl Observer for Alerts {
                     }
                 });
             }
+            _ => return,
         }
         alerts.timer.notify_one();
     }

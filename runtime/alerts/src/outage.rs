@@ -211,11 +211,13 @@ impl Outage {
             }
             Some(_) => {}
         }
+        #[warn(clippy::wildcard_enum_match_arm)]
         match harm {
-            Harm::Call => {}
             Harm::EntryRefused => trades.entries_refused += 1,
             Harm::ExitFailed => trades.exits_failed += 1,
             Harm::OrderUnknown => trades.orders_unknown += 1,
+            Harm::Call => {}
+            _ => {}
         }
     }
 

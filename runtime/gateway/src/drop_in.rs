@@ -83,7 +83,7 @@ impl Handler for Native {
     }
 
     async fn answer(&self, request: Request) -> Reply {
-        let Answer { mut reply, upgrade } = self.broker.answer(request).await;
+        let Answer { mut reply, upgrade, .. } = self.broker.answer(request).await;
         if upgrade.is_some() {
             *self.upgrade.lock() = upgrade;
         }
@@ -95,8 +95,8 @@ impl Handler for Native {
         reply
     }
 
-    fn turn_away(&self, status: StatusCode, reason: &str) -> Verbatim {
-        self.broker.turn_away(status, reason)
+    fn refusal_reply(&self, status: StatusCode, reason: &str) -> Verbatim {
+        self.broker.refusal_reply(status, reason)
     }
 }
 

@@ -8,7 +8,7 @@ mod signal;
 mod supervisor;
 mod tree;
 
-pub use self::limits::ease_limits;
+pub use self::limits::raise_limits;
 pub use self::service::{Os, Service, ServiceError};
 pub use self::signal::shutdown_signal;
 pub use self::supervisor::supervise;

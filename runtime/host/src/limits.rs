@@ -1,10 +1,11 @@
 //! The limits that the system puts on a process.
 
-/// Readies a daemon for the system's limits. Call it inside a tokio runtime.
+/// Raises the limit on open files, and survives the limit on file size. Call it inside a tokio
+/// runtime.
 ///
 /// launchd allows 256 open files unless asked for more, and a write beyond a limit on file size
 /// kills the process unless it listens for the signal: then the write only fails.
-pub fn ease_limits() {
+pub fn raise_limits() {
     #[cfg(unix)]
     {
         use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
@@ -18,7 +19,7 @@ pub fn ease_limits() {
             let current = Some(limit.maximum.map_or(OPEN_FILES, |most| most.min(OPEN_FILES)));
             let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
         }
-        // tokio keeps its handler for good, so the listener need not be kept.
+        // tokio never removes its handler, so the listener need not be kept.
         let _ = signal(SignalKind::from_raw(Signal::XFSZ.as_raw()));
     }
 }

@@ -1,4 +1,4 @@
-//! A plan at work: guarded brokers, alerts and jobs, with no sockets of its own.
+//! A running plan: guarded brokers, alerts and jobs, with no sockets of its own.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -21,6 +21,7 @@ const SAVE_TOKEN_EVERY: Duration = Duration::from_secs(10);
 
 /// Why mamori could not start.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum StartError {
     /// The config is at fault.
     #[error(transparent)]
@@ -50,7 +51,7 @@ pub struct Mamori {
     pub scheduler: Scheduler,
     /// What the plugins were built with.
     pub context: Context,
-    tidying: AbortOnDropHandle<()>,
+    housekeeping: AbortOnDropHandle<()>,
 }
 
 impl Plan {
@@ -104,9 +105,13 @@ impl Mamori {
         let scheduler =
             jobs.into_iter().fold(scheduler, |scheduler, job| scheduler.job(job)).start().await;
 
-        let tidying =
-            AbortOnDropHandle::new(tokio::spawn(tidy(store, state, keep, context.clock.clone())));
-        Self { brokers, journal, alerts, services, scheduler, context, tidying }
+        let housekeeping = AbortOnDropHandle::new(tokio::spawn(run_housekeeping(
+            store,
+            state,
+            keep,
+            context.clock.clone(),
+        )));
+        Self { brokers, journal, alerts, services, scheduler, context, housekeeping }
     }
 
     /// The broker with this name.
@@ -123,8 +128,8 @@ impl Mamori {
         self.services.shut_down().await;
         self.alerts.shut_down().await;
         // The state folder is free once this task has gone.
-        self.tidying.abort();
-        let _ = (&mut self.tidying).await;
+        self.housekeeping.abort();
+        let _ = (&mut self.housekeeping).await;
     }
 }
 
@@ -138,7 +143,12 @@ impl Drop for Mamori {
     }
 }
 
-async fn tidy(store: Arc<dyn Store>, state: Option<StateDir>, keep: Duration, clock: Clock) {
+async fn run_housekeeping(
+    store: Arc<dyn Store>,
+    state: Option<StateDir>,
+    keep: Duration,
+    clock: Clock,
+) {
     // A start on a full disk leaves the token in memory alone.
     let save_token = async {
         while state.as_ref().is_some_and(|state| state.save_token().is_err()) {

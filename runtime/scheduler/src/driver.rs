@@ -14,7 +14,7 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::ledger::{Ledger, Progress, RETRY};
+use crate::run_store::{Progress, RETRY, RunStore};
 use crate::schedule::{LEAD, Schedule, Step};
 use crate::timetable::Due;
 use crate::{Job, Run, RunCause, RunResult};
@@ -24,7 +24,7 @@ const TICK: Duration = Duration::from_secs(1);
 
 pub struct Driver {
     pub clock: Clock,
-    pub ledger: Ledger,
+    pub run_store: RunStore,
     pub observer: Arc<dyn Observer>,
     pub is_healthy: Box<dyn Fn(&str) -> bool + Send + Sync>,
     pub slots: BTreeMap<String, Arc<Slot>>,
@@ -32,7 +32,7 @@ pub struct Driver {
     pub runs: TaskTracker,
     /// Starts no more runs, and stops those under way.
     pub closing: CancellationToken,
-    /// Ends every task where it stands.
+    /// Ends every task at once.
     pub killed: CancellationToken,
 }
 
@@ -64,7 +64,10 @@ impl Slot {
 
 impl Driver {
     /// `work`, to be dropped at once if the scheduler is killed.
-    pub fn mortal<F: Future>(&self, work: F) -> impl Future<Output = Option<F::Output>> + use<F> {
+    pub fn until_killed<F: Future>(
+        &self,
+        work: F,
+    ) -> impl Future<Output = Option<F::Output>> + use<F> {
         let killed = self.killed.clone();
         async move {
             tokio::select! {
@@ -76,7 +79,7 @@ impl Driver {
     }
 
     /// Polls every schedule until the scheduler closes.
-    pub async fn keep_time(self: Arc<Self>, on_progress: impl Fn()) {
+    pub async fn poll_loop(self: Arc<Self>, on_progress: impl Fn()) {
         while !self.closing.is_cancelled() {
             let now = self.clock.now();
             let wake = self.slots.values().filter_map(|slot| self.poll(slot, now)).min();
@@ -97,7 +100,7 @@ impl Driver {
 
     fn take(self: &Arc<Self>, slot: &Arc<Slot>, step: Step) {
         let (driver, slot) = (self.clone(), slot.clone());
-        self.runs.spawn(self.mortal(async move {
+        self.runs.spawn(self.until_killed(async move {
             match step {
                 Step::Start(cause, due) => driver.run(&slot, cause, due).await,
                 Step::Skip(cause, due, result) => {
@@ -107,10 +110,10 @@ impl Driver {
         }));
     }
 
-    /// Picks up where the last life ended, as soon as the store can say where that was.
-    pub async fn recall(self: &Arc<Self>) {
+    /// Restores each job's progress from before the restart, as soon as the store answers.
+    pub async fn restore(self: &Arc<Self>) {
         let (progress, interrupted) = loop {
-            match self.ledger.recall().await {
+            match self.run_store.restore().await {
                 Ok(recalled) => break recalled,
                 Err(_) => sleep(RETRY).await,
             }
@@ -137,15 +140,15 @@ impl Driver {
                 self.report(slot, &run.ending(RunResult::Interrupted, self.clock.now()));
             }
         }
-        self.slots.values().for_each(|slot| self.ledger.save(&slot.state.lock().progress));
+        self.slots.values().for_each(|slot| self.run_store.save(&slot.state.lock().progress));
     }
 
-    /// Claims and performs a run of a job whose schedule is occupied for it.
+    /// Claims and performs a run of a job that has been marked as running.
     pub async fn run(&self, slot: &Slot, cause: RunCause, due: Due) -> Run {
         let mut run = Run::new(&slot.job.name, cause, due.at);
-        let claimed = self.ledger.claim(&run, slot.job.timeout, self.clock.now()).await;
+        let claimed = self.run_store.claim(&run, slot.job.timeout, self.clock.now()).await;
         if let Err(refusal) = claimed {
-            slot.state.lock().schedule.vacate();
+            slot.state.lock().schedule.mark_idle();
             return self.skip(slot, run, refusal).await;
         }
         let early = between(self.clock.now(), due.at).saturating_sub(slot.job.head_start());
@@ -162,15 +165,15 @@ impl Driver {
             let wait = between(now, due.at).min(slot.job.head_start());
             run.started = Some(after(now, wait));
             slot.state.lock().running = Some(run.clone());
-            self.ledger.save_run(&run);
+            self.run_store.save_run(&run);
             slot.job.perform(&run, wait, self.cut_short(slot.job.timeout)).await
         };
         let run = run.ending(result, self.clock.now());
-        self.ledger.save_run(&run);
+        self.run_store.save_run(&run);
         self.report(slot, &run);
         let mut state = slot.state.lock();
         state.running = None;
-        state.schedule.vacate();
+        state.schedule.mark_idle();
         run
     }
 
@@ -198,7 +201,7 @@ impl Driver {
             RunResult::Unclaimed { .. } => true,
             _ => {
                 let skipped = run.clone().ending(result.clone(), now);
-                self.ledger.claim(&skipped, slot.job.timeout, now).await
+                self.run_store.claim(&skipped, slot.job.timeout, now).await
                     != Err(RunResult::Elsewhere)
             }
         };
@@ -217,10 +220,10 @@ impl Driver {
             let runs = if let RunResult::Missed { runs } = result { *runs } else { 1 };
             *counts.entry(result.kind().to_owned()).or_default() += u64::from(runs);
             if run.cause == RunCause::Schedule {
-                progress.through = advanced(progress.through, run);
+                progress.through = progress_after(progress.through, run);
             }
             let previous = progress.last.replace(run.clone());
-            self.ledger.save(progress);
+            self.run_store.save(progress);
             previous
         };
         tracing::info!(job = run.job, due = %run.due, "job {result}");
@@ -233,6 +236,6 @@ impl Driver {
 }
 
 /// How far a job has got after `run`. A mark that lies in the future was set by a wrong clock.
-fn advanced(through: Timestamp, run: &Run) -> Timestamp {
+fn progress_after(through: Timestamp, run: &Run) -> Timestamp {
     through.min(run.ended.unwrap_or(through)).max(run.due)
 }

@@ -1,5 +1,5 @@
-//! Runs async closures and programs by the wall clock: never twice, never late, and never dropped
-//! without a word.
+//! Runs async closures and programs by the wall clock: never twice, never late, and never skipped
+//! without a report.
 //!
 //! A [`Timetable`] says when, a [`Job`] says what, and a [`Scheduler`] runs the jobs. It follows
 //! the clock through sleep, corrections and daylight saving, and through restarts if it is given
@@ -12,9 +12,9 @@
 mod config;
 mod driver;
 mod job;
-mod ledger;
 mod logs;
 mod program;
+mod run_store;
 mod schedule;
 mod scheduler;
 mod status;

@@ -14,7 +14,7 @@ const HALF: usize = 512 * 1024;
 const LOGS_KEPT: usize = 100;
 const CHUNK: usize = 64 * 1024;
 /// How long to wait for the end of the output, which a detached process can hold open.
-const LINGER: Duration = Duration::from_secs(1);
+const OUTPUT_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Starts copying `output` into a new log. Await the result once the program has gone.
 pub fn keep(
@@ -23,7 +23,7 @@ pub fn keep(
     mut output: impl Read + Send + 'static,
 ) -> impl Future<Output = ()> {
     let (done, finished) = tokio::sync::oneshot::channel::<()>();
-    // A thread of its own, so that neither a flood nor a slow disk is felt by other jobs.
+    // It has a thread of its own, so that heavy output or a slow disk does not delay other jobs.
     let thread = std::thread::Builder::new().name("job-log".to_owned()).spawn(move || {
         if let Err(error) = create(&dir, due).and_then(|file| copy(&mut output, file)) {
             tracing::warn!(folder = %dir.display(), %error, "a job's log cannot be written");
@@ -36,7 +36,7 @@ pub fn keep(
         tracing::warn!(%error, "a job's output cannot be read");
     }
     async {
-        let _ = tokio::time::timeout(LINGER, finished).await;
+        let _ = tokio::time::timeout(OUTPUT_TIMEOUT, finished).await;
     }
 }
 
@@ -56,7 +56,7 @@ fn name_ending(due: Timestamp) -> String {
     due.strftime("-%Y%m%dT%H%M%S%.fZ.log").to_string()
 }
 
-/// Oldest first. Logs are numbered, because the clock can go back.
+/// Lists the logs, oldest first. They are numbered, because the clock can go back.
 fn list(dir: &Path) -> io::Result<Vec<(u64, PathBuf)>> {
     let numbered = |entry: fs::DirEntry| {
         let name = entry.file_name();
@@ -90,7 +90,7 @@ fn copy(output: &mut impl Read, file: impl Write) -> io::Result<()> {
             other => other?,
         };
         unfinished.extend(&chunk[..count]);
-        // Whole lines only, so that no secret is split between two writes.
+        // Only whole lines are written, so that no secret is split between two writes.
         let end = match unfinished.iter().rposition(|byte| b"\r\n".contains(byte)) {
             Some(last) => last + 1,
             None if unfinished.len() > HALF => unfinished.len(),
@@ -98,7 +98,7 @@ fn copy(output: &mut impl Read, file: impl Write) -> io::Result<()> {
         };
         log.write(unfinished.drain(..end).as_slice())?;
         if log.left_out > 0 {
-            // A flood is slowed down rather than given a processor.
+            // Heavy output is slowed down, so that it does not take a whole processor.
             std::thread::sleep(Duration::from_millis(1));
         }
     }

@@ -45,13 +45,13 @@ impl Schedule {
         Self { timetable, began: now, through: now, next, waiting, waiting_for, running: false }
     }
 
-    /// Learns that an earlier life had dealt with every time up to `through`.
+    /// Records that every time up to `through` was dealt with before a restart.
     pub fn resume(&mut self, through: Timestamp) -> Option<Step> {
         if self.through == self.began {
             self.move_to(through);
             return None;
         }
-        // The news comes late: newer runs have gone ahead, so those in between are missed.
+        // The store answered late and newer runs have gone ahead, so those in between are missed.
         let gap = self.timetable.after(through).take_while(|due| due.at <= self.began);
         gap.zip(1..=COUNT_LIMIT).last().map(missed)
     }
@@ -73,7 +73,8 @@ impl Schedule {
         let (skipped, fresh) = self.take_due(now);
         steps.extend(skipped);
         if let Some(due) = fresh {
-            // It stands for the one that waits, which is only news if that was being held back.
+            // It replaces the run that waits. That is reported only if a broker was holding that
+            // run back.
             if !self.waiting_for.is_empty() {
                 steps.extend(self.give_up_waiting());
             }
@@ -83,7 +84,7 @@ impl Schedule {
             self.waiting_for = unhealthy();
             if self.waiting_for.is_empty() {
                 self.waiting = None;
-                steps.push(match self.occupy() {
+                steps.push(match self.mark_running() {
                     true => Step::Start(cause, due),
                     false => Step::Skip(cause, due.at, RunResult::StillRunning),
                 });
@@ -93,12 +94,12 @@ impl Schedule {
     }
 
     /// Marks the job as running, unless it is already.
-    pub fn occupy(&mut self) -> bool {
+    pub fn mark_running(&mut self) -> bool {
         !std::mem::replace(&mut self.running, true)
     }
 
     /// Marks the run as over.
-    pub fn vacate(&mut self) {
+    pub fn mark_idle(&mut self) {
         self.running = false;
     }
 
@@ -127,7 +128,8 @@ impl Schedule {
             let Some(due) = self.timetable.after(self.through).next() else { break };
             let mut through = due.at;
             if due.is_missed(now) {
-                (late, runs) = (Some(due), runs.saturating_add(1));
+                late = Some(due);
+                runs = runs.saturating_add(1);
                 if runs == COUNT_LIMIT {
                     let reach = self.timetable.longest_grace().saturating_add(LEAD);
                     through = through.max(before(now, reach));

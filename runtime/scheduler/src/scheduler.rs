@@ -1,4 +1,4 @@
-//! The handle that starts, questions and stops the jobs.
+//! The handle that starts, queries and stops the jobs.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,13 +14,13 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::driver::{Driver, Slot};
-use crate::ledger::Ledger;
+use crate::run_store::RunStore;
 use crate::timetable::Due;
 use crate::{Job, JobStatus, Run, RunCause, RunResult};
 
 const NEXT_RUNS_SHOWN: usize = 3;
 /// How long the last results may take to reach the store.
-const LAST_SAVE: Duration = Duration::from_secs(2);
+const LAST_SAVE_TIMEOUT: Duration = Duration::from_secs(2);
 /// A run that a person asked for is dropped if the machine sleeps this long before it starts.
 const MANUAL_GRACE: Duration = Duration::from_secs(60);
 
@@ -39,8 +39,9 @@ pub struct SchedulerBuilder {
     jobs: Vec<Job>,
 }
 
-/// Why a request about a job came to nothing.
+/// Why a request about a job failed.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum JobError {
     /// No job has this name.
     #[error("there is no job called {0:?}; `mamori jobs` lists them")]
@@ -92,7 +93,8 @@ impl SchedulerBuilder {
         Self { is_healthy: Box::new(is_healthy), ..self }
     }
 
-    /// Calls this after each look at the clock, so about once a second: a sign of life.
+    /// Calls this after each look at the clock, which is about once a second, to show that the
+    /// scheduler is alive.
     pub fn on_progress(self, on_progress: impl Fn() + Send + 'static) -> Self {
         Self { on_progress: Box::new(on_progress), ..self }
     }
@@ -109,7 +111,7 @@ impl SchedulerBuilder {
         let slot = |job: Job| (job.name.clone(), Arc::new(Slot::new(job, now)));
         let killed = CancellationToken::new();
         let driver = Arc::new(Driver {
-            ledger: Ledger::new(self.store, &self.context),
+            run_store: RunStore::new(self.store, &self.context),
             clock: self.context.clock,
             observer: self.observer,
             is_healthy: self.is_healthy,
@@ -121,13 +123,13 @@ impl SchedulerBuilder {
 
         let (recalled, is_recalled) = tokio::sync::oneshot::channel::<()>();
         let keeper = driver.clone();
-        tokio::spawn(driver.mortal(async move {
-            keeper.recall().await;
+        tokio::spawn(driver.until_killed(async move {
+            keeper.restore().await;
             drop(recalled);
-            keeper.ledger.keep_saving().await;
+            keeper.run_store.save_loop().await;
         }));
-        let _ = timeout(driver.ledger.store_timeout(), is_recalled).await;
-        tokio::spawn(driver.mortal(driver.clone().keep_time(self.on_progress)));
+        let _ = timeout(driver.run_store.store_timeout(), is_recalled).await;
+        tokio::spawn(driver.until_killed(driver.clone().poll_loop(self.on_progress)));
         Scheduler(driver)
     }
 }
@@ -169,12 +171,12 @@ impl Scheduler {
         if driver.closing.is_cancelled() {
             return Err(JobError::Stopped);
         }
-        if !slot.state.lock().schedule.occupy() {
+        if !slot.state.lock().schedule.mark_running() {
             return Err(JobError::Running(name.to_owned()));
         }
         let due = Due { at: driver.clock.now(), grace: MANUAL_GRACE };
         let work = async move { driver.run(&slot, RunCause::Manual, due).await };
-        let task = self.0.runs.spawn(self.0.mortal(work));
+        let task = self.0.runs.spawn(self.0.until_killed(work));
         Ok(Started { run: Run::new(name, RunCause::Manual, due.at), task })
     }
 
@@ -197,7 +199,7 @@ impl Scheduler {
     /// A job's latest runs on any machine, newest first, with those that were skipped.
     pub async fn runs(&self, name: &str, limit: usize) -> Result<Vec<Run>, JobError> {
         self.slot(name)?;
-        Ok(self.0.ledger.runs(name, limit).await?)
+        Ok(self.0.run_store.runs(name, limit).await?)
     }
 
     /// Stops the runs under way as a timeout would, reports them, and saves the results.
@@ -206,7 +208,7 @@ impl Scheduler {
         driver.closing.cancel();
         driver.runs.close();
         driver.runs.wait().await;
-        let _ = driver.mortal(timeout(LAST_SAVE, driver.ledger.flush())).await;
+        let _ = driver.until_killed(timeout(LAST_SAVE_TIMEOUT, driver.run_store.flush())).await;
         self.stop();
     }
 

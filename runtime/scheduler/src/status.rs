@@ -1,4 +1,4 @@
-//! What can be told of jobs and their runs.
+//! The status of jobs and their runs.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -63,6 +63,7 @@ impl Run {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum RunCause {
     /// Its timetable said so.
     Schedule,
@@ -76,6 +77,7 @@ pub enum RunCause {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(tag = "kind", rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum RunResult {
     /// It exited with code 0, or its closure returned `Ok`.
     Succeeded,

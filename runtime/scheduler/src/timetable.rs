@@ -35,7 +35,7 @@ impl Due {
     }
 }
 
-/// Why a cron expression cannot be used, and how to mend it.
+/// Why a cron expression cannot be used, and how to fix it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct CronError(String);
@@ -55,7 +55,7 @@ impl Timetable {
         let parser = CronParser::builder()
             .seconds(Seconds::Disallowed)
             .year(Year::Disallowed)
-            // Or else a list of times would fire twice when summer time ends.
+            // Otherwise a list of times would fire twice when summer time ends.
             .fixed_time_rule(FixedTimeRule::NoWildcard)
             .build();
         let cron = parser.parse(expression).map_err(|error| {

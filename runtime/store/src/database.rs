@@ -54,7 +54,7 @@ pub trait Database: Dialect + Send + Sync {
     }
 }
 
-/// The way to a thread that owns a connection. Its one queue is what keeps calls in order.
+/// The queue to a thread that owns a connection. Its one queue is what keeps calls in order.
 pub struct Queue<Job> {
     // Dropped in this order: the queue closes, and then the thread is awaited.
     jobs: mpsc::Sender<Job>,

@@ -31,6 +31,7 @@ type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 /// Where a store is.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Location {
     /// In this SQLite file.
     Sqlite(PathBuf),
@@ -45,7 +46,7 @@ impl Location {
         !matches!(self, Self::Sqlite(_))
     }
 
-    /// Finds what no waiting would mend, such as a malformed URL. It does no I/O.
+    /// Finds errors that a retry would not fix, such as a malformed URL. It does no I/O.
     pub fn check(&self) -> Result<()> {
         match self {
             Self::Sqlite(_) => Ok(()),

@@ -1,4 +1,4 @@
-//! Forgetting what is old and finished.
+//! The deletion of rows that are old and finished.
 
 use std::time::Duration;
 

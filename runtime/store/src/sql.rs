@@ -11,7 +11,7 @@ pub const PAGE: usize = 256;
 /// What [`encode`] gives and [`decode`] takes.
 pub const COLUMNS: &str = "kind, id, owner, key, reference, at, open, body, revision";
 
-/// Hops from one kind to the next, where `DISTINCT` might read every row.
+/// This skips from one kind to the next, where `DISTINCT` might read every row.
 pub const KINDS: &str = "
     WITH RECURSIVE kinds (name) AS (
         SELECT min(kind) FROM mamori_rows

@@ -93,7 +93,8 @@ impl StateDir {
         &self.token
     }
 
-    /// Saves the token unless one is on disk. Calling it now and then mends a start on a full disk.
+    /// Saves the token unless one is on disk. Call it again from time to time, in case the disk was
+    /// full at the start.
     pub fn save_token(&self) -> Result<()> {
         if saved_token(&self.path)?.is_some() {
             return Ok(());

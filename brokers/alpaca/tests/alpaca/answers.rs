@@ -16,7 +16,7 @@ fn lost(desk: &Desk, line: &str, body: impl ToString, client_id: Option<&str>) -
         panic!("{line} is no write")
     };
     let now = desk.simulation.now();
-    Lost { intent: *intent, client_id: client_id.map(Into::into), sent: now..=now, order_id: None }
+    Lost::new(*intent, client_id.map(Into::into), now..=now)
 }
 
 async fn find(desk: &Desk, lost: &Lost) -> Result<Vec<Receipt>, Cause> {
@@ -132,7 +132,7 @@ async fn a_search_that_runs_out_of_pages_has_not_shown_that_nothing_is_there() {
         panic!("no write")
     };
     let sent = Default::default()..=Default::default();
-    let lost = Lost { intent: *intent, client_id: None, sent, order_id: None };
+    let lost = Lost::new(*intent, None, sent);
     assert_eq!(rig.api.find(&lost).await.unwrap_err().cause, Cause::StaleData);
 }
 

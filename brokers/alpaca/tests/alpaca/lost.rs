@@ -161,12 +161,7 @@ async fn only_order_not_found_means_that_nothing_was_found() {
     let missing = |message| reply(404, json!({ "code": 40410000, "message": message }));
     let rig = Rig::new([missing("order not found for m1"), missing("endpoint not found")]);
     let intent = rig.api.intent(&OrderRequest::market(Effect::Open, Side::Buy, "AAPL", 1)).unwrap();
-    let lost = Lost {
-        intent,
-        client_id: Some("m1".to_owned()),
-        sent: Default::default()..=Default::default(),
-        order_id: None,
-    };
+    let lost = Lost::new(intent, Some("m1".to_owned()), Default::default()..=Default::default());
     assert_eq!(rig.api.find(&lost).await, Ok(Vec::new()));
     assert!(rig.api.find(&lost).await.is_err());
 }

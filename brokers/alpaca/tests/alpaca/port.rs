@@ -19,6 +19,7 @@ fn route(request: &Request) -> String {
         Route::Foreign { write } => format!("foreign {}", write.is_some()),
         Route::Answer(reply) => format!("answer {}", json_of(&reply)["code"]),
         Route::Upgrade(..) => "upgrade".to_owned(),
+        _ => "other".to_owned(),
     }
 }
 

@@ -18,7 +18,7 @@ fn journal(rig: &Rig, endpoint: &str, fields: &Value) -> Lost {
         ClientId::Own(id) => Some(id.clone()),
         ClientId::Unavailable => None,
     };
-    Lost { intent: *intent, client_id, sent: rig.gmo.now()..=rig.gmo.now(), order_id: None }
+    Lost::new(*intent, client_id, rig.gmo.now()..=rig.gmo.now())
 }
 
 /// Sends a write, and gives its journal entry with the receipt that was then "lost".

@@ -21,6 +21,7 @@ fn describe(route: Route) -> String {
             format!("foreign {}", if write.is_some() { "write" } else { "read" })
         }
         Route::Answer(reply) | Route::Upgrade(reply, _) => code(&reply),
+        _ => "other".to_owned(),
     }
 }
 

@@ -16,7 +16,7 @@ async fn place(rig: &Rig, adapter: &Adapter, order: &OrderRequest) -> Lost {
     let now = rig.app.now();
     adapter.api.place(order, &Stamp::default()).await.unwrap();
     let intent = adapter.api.intent(order).unwrap();
-    Lost { intent, client_id: None, sent: now..=now, order_id: None }
+    Lost::new(intent, None, now..=now)
 }
 
 #[tokio::test(start_paused = true)]

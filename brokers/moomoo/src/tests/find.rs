@@ -160,7 +160,7 @@ async fn an_order_is_read_back_by_its_id_as_it_stands() {
     rig.opend.venue(|venue| venue.partial_fill = Some(partial));
     let id = rig.place_marked(&buy(10), "momentum").await;
     rig.place_marked(&buy(10), "momentum").await;
-    let lost = Lost { order_id: Some(id), ..rig.lost(with_own_remark(&buy(10)), None) };
+    let lost = rig.lost(with_own_remark(&buy(10)), None).with_order_id(Some(id));
     for rest_ended in [false, true] {
         let [found] = &rig.api.find(&lost).await.unwrap()[..] else { panic!("expected one") };
         assert_eq!((found.status, found.filled), (OrderStatus::PartlyFilled, Some(4.into())));

@@ -108,12 +108,7 @@ impl Rig {
 
     fn lost(&self, intent: mamori_core::Intent, client_id: Option<&str>) -> Lost {
         let sent_at = self.context.clock.now();
-        Lost {
-            intent,
-            client_id: client_id.map(Into::into),
-            sent: sent_at..=sent_at,
-            order_id: None,
-        }
+        Lost::new(intent, client_id.map(Into::into), sent_at..=sent_at)
     }
 }
 

@@ -108,7 +108,10 @@ pub fn a_client_id_finds_its_order_at_any_price_and_no_other(kind: &str) {
             sleep(STEP_PAUSE * 10).await;
             let intent = adapter.api.intent(&order).expect("an intent");
             let intent = Intent { client_id: ClientId::Own(id.clone()), ..intent };
-            let found = adapter.api.find(&Lost { intent, ..lost.clone() }).await;
+            let found = adapter
+                .api
+                .find(&Lost::new(intent, lost.client_id.clone(), lost.sent.clone()))
+                .await;
             found.map(|receipts| receipts.len()).map_err(|fault| fault.cause)
         };
         assert_eq!(search(desk.entry()).await, Ok(1));
@@ -160,7 +163,7 @@ async fn place(desk: &Desk, adapter: &Adapter, order: &OrderRequest) -> Lost {
     let (stamp, now) = (stamp_for(&intent), desk.simulation.now());
     adapter.api.place(order, &stamp).await.expect("the order should be accepted");
     sleep(STEP_PAUSE).await;
-    Lost { intent, client_id: stamp.client_id, sent: now..=now, order_id: None }
+    Lost::new(intent, stamp.client_id, now..=now)
 }
 
 /// An HTTP drop-in port with no guard, which stamps every write that can bear an id.

@@ -78,8 +78,8 @@ impl Breaker {
         }
     }
 
-    /// Asks for a permit. A trial holds its place for `lease` at most, so one that hangs or
-    /// is dropped cannot wedge the breaker.
+    /// Asks for a permit. A trial holds its place for `lease` at most, so one that hangs or is
+    /// dropped cannot keep the breaker half-open for ever.
     pub fn admit(&mut self, lease: Duration, now: impl Into<Instant>) -> Option<Permit> {
         let now = now.into();
         match self.state {

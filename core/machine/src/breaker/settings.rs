@@ -54,7 +54,7 @@ impl Default for BreakerSettings {
 }
 
 impl BreakerSettings {
-    /// The key that cannot work as it is, and the fix.
+    /// The first setting that is invalid, and how to fix it.
     pub fn flaw(&self) -> Option<(&'static str, &'static str)> {
         let no_share = |rate: Option<f64>| rate.is_some_and(|rate| !(rate > 0.0 && rate <= 1.0));
         let share = "write a share above 0 and up to 1, like 0.5 for half";
@@ -86,9 +86,9 @@ impl BreakerSettings {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub enum RateWindow {
-    /// The latest so many.
+    /// This many of the latest tries.
     Calls(NonZeroU32),
-    /// Those of the latest span of time.
+    /// The tries in the latest span of time.
     Time(Duration),
 }
 

@@ -56,7 +56,7 @@ impl Followed {
         let StoredExit { order, intent, client_id, at, answered, subject, state, .. } =
             &self.stored;
         let lost = |intent, order_id| {
-            Some(Lost { intent, client_id: client_id.clone(), sent: *at..=*answered, order_id })
+            Some(Lost::new(intent, client_id.clone(), *at..=*answered).with_order_id(order_id))
         };
         let lost = match subject.as_ref()? {
             Subject::Order(id) => lost(intent.clone(), Some(id.clone())),

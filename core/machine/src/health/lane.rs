@@ -13,7 +13,7 @@ pub struct LaneHealth {
     /// Set from a counted failure until a call or a probe succeeds.
     pub failure: Option<Failure>,
     pub failing_since: Option<Instant>,
-    /// The one endpoint whose failures opened the lane, until a probe shows who is to blame.
+    /// The one endpoint whose failures opened the lane, until a probe shows whether the rest works.
     pub suspect: Option<Endpoint>,
     /// The endpoint whose calls caused `failure`, unless another or a probe has failed too.
     pub failed_by: Option<&'static str>,

@@ -23,7 +23,7 @@ use crate::breaker::{BreakerSettings, Circuit, Permit};
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(3600);
 const PERMANENT_FORGOTTEN_AFTER: Duration = Duration::from_secs(2 * 86_400);
 
-/// A fault, and what the policies made of it.
+/// A fault, and the policies' verdict on it.
 #[derive(Clone, Debug)]
 pub struct Failure {
     /// What happened.
@@ -56,7 +56,7 @@ pub struct EndpointPermit {
 /// Why a try gets no permit. Each holds the last fault, in words.
 #[derive(Clone, Debug)]
 pub enum Denied {
-    /// The lane is half-open and its trials are out, so the answer will soon change.
+    /// The lane is half-open and its trials are in flight, so its state will soon change.
     DuringTrial(String),
     /// The lane is down, or the endpoint is paused.
     Open(String),
@@ -90,7 +90,7 @@ pub struct Health {
 }
 
 impl Health {
-    /// A broker of which nothing bad is known.
+    /// The health of a broker that has not failed yet.
     pub fn new(settings: BreakerSettings) -> Self {
         let lanes = Lane::ALL.map(|_| LaneHealth::new(settings.clone()));
         let endpoints = BTreeMap::new();
@@ -140,7 +140,7 @@ impl Health {
         Ok(EndpointPermit { endpoint, permit: Some(permit) })
     }
 
-    /// Whether another try would be turned away.
+    /// Whether another try would be refused.
     pub fn would_deny(&self, endpoint: &Endpoint, now: Instant) -> bool {
         self.circuit(endpoint.lane, now) == Circuit::Open
             || self.paused(endpoint.name, now).is_some()
@@ -155,7 +155,7 @@ impl Health {
             .map_or(Duration::ZERO, |since| now - since)
     }
 
-    /// Records a success, and says whether the picture may have changed.
+    /// Records a success, and says whether the broker's health may have changed.
     pub fn succeeded(&mut self, admitted: EndpointPermit, took: Duration, now: Instant) -> bool {
         let lane = &mut self.lanes[admitted.endpoint.lane as usize];
         lane.last_success = Some(now);
@@ -198,8 +198,8 @@ impl Health {
         let on_trial = lane.breaker.circuit(now) != Circuit::Closed;
         let isolated = self.endpoints.get(endpoint.name).is_some_and(|broken| broken.isolated);
         let permit = permit.filter(|&permit| lane.breaker.honours(permit));
-        // A broker that turns a request down has at least answered it, unless its unknown words
-        // may be the very ones that fail the probe.
+        // A rejection shows that the broker answers. An unknown error does not, since it may be the
+        // same error that fails the probe.
         let answered = failure.fault.delivery == Delivery::Refused
             && !(failure.fault.is_unlisted() && lane.probe_failed);
         match (failure.verdict.impact, failure.fault.scope, permit) {
@@ -320,7 +320,7 @@ impl Health {
         Some((failure, doing))
     }
 
-    /// A broken endpoint is its own probe: one call passes in each interval.
+    /// A broken endpoint has no probe, so one call passes in each interval to test it.
     fn paused(&self, name: &str, now: Instant) -> Option<&EndpointHealth> {
         self.endpoints.get(name).filter(|broken| {
             let interval = probe_interval(&broken.failure, &self.settings)
@@ -352,8 +352,9 @@ impl Health {
         })
     }
 
-    /// The lane now answers for its endpoints. If one of them opened it `alone`, a probe goes at
-    /// once to see whether the rest of the lane works. No read can tell that of the orders lane.
+    /// Records that a lane has opened. If one endpoint opened it `alone`, a probe goes at once to
+    /// see whether the rest of the lane works. The orders lane gets no such probe, since a read
+    /// cannot test it.
     fn opened_by(&mut self, endpoint: Endpoint, alone: bool, now: Instant) {
         self.endpoints.retain(|_, broken| broken.isolated || broken.lane != endpoint.lane);
         let lane = &mut self.lanes[endpoint.lane as usize];

@@ -55,12 +55,13 @@ impl Health {
         let lane = &mut self.lanes[which as usize];
         match (failure.verdict.impact, failure.fault.scope) {
             (Impact::Throttle, _) => self.probe_skipped(which, now),
-            // The lane answered, if only to say no.
+            // A rejection still shows that the lane answers.
             (Impact::None, _) | (_, Scope::Endpoint) => self.probe_succeeded(which, now),
             (impact, _) => {
                 lane.suspect = None;
                 lane.probe_failed = true;
-                // An endpoint that seemed to fail alone was only the first to meet this.
+                // The whole lane is down, so an endpoint that seemed to fail alone was only the
+                // first.
                 self.endpoints.retain(|_, broken| {
                     let since_then =
                         lane.failing_since.is_some_and(|since| broken.failing_since >= since);
@@ -69,7 +70,7 @@ impl Health {
                         && since_then
                         && broken.failure.verdict.class != Class::Permanent)
                 });
-                // A lane that is open already cannot pull down those that have recovered.
+                // A lane that is open already does not reopen those that have recovered.
                 if impact == Impact::Trip && lane.breaker.circuit(now) == Circuit::Closed {
                     self.trip(which, &failure, now);
                 } else {
@@ -104,7 +105,8 @@ impl Health {
         self.lanes[probed as usize].probe_at = Some(now + interval + Duration::from_millis(1));
     }
 
-    /// For when the broker is probably back. A wrong password is not tried any more often.
+    /// Probes sooner, since the broker is probably back. A wrong password is not tried any more
+    /// often.
     pub fn bring_probes_forward(&mut self, now: Instant) {
         let passing = |lane: &&mut LaneHealth| {
             lane.failure.as_ref().is_some_and(|failure| {

@@ -25,6 +25,7 @@ mod request;
 mod retries;
 mod rules;
 mod search;
+mod search_progress;
 mod seen;
 mod send;
 mod shown;

@@ -9,7 +9,7 @@ use mamori_model::notice::OrderNote;
 use mamori_model::{Action, Cause, ClientId, Decimal, Intent, Lost, OrderStatus, Price, Receipt};
 use serde::{Deserialize, Serialize};
 
-use super::search::Progress;
+use super::search_progress::Progress;
 use super::shown::Shown;
 use super::wish::{id_of_key, is_identical, may_be_same, own_id, same_holding};
 use super::{Moment, OrderState, Tick};
@@ -284,12 +284,8 @@ impl Record {
     }
 
     pub fn lost(&self) -> Lost {
-        Lost {
-            intent: self.intent.clone(),
-            client_id: self.client_id.clone(),
-            sent: self.sent.clone(),
-            order_id: self.order_id().map(str::to_owned),
-        }
+        Lost::new(self.intent.clone(), self.client_id.clone(), self.sent.clone())
+            .with_order_id(self.order_id().map(str::to_owned))
     }
 
     pub fn note(&self, broker: &str) -> OrderNote {

@@ -15,6 +15,7 @@ use super::{Moment, OrderState, Orders, StoredOrder, Tick};
 
 /// A write, as the journal has it.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct OrderRecord {
     /// Its id in the journal.
     pub id: String,

@@ -11,9 +11,9 @@ use super::waiting::{Waiter, Waiting};
 use super::{LONGEST_EXIT_WAIT, Place, Priority, Ticket};
 
 const USUAL_PAUSE: Duration = Duration::from_secs(1);
-/// A wait longer than this is more likely a wrong clock than a wish.
+/// If a broker asks for a longer wait than this, a clock is probably wrong.
 const LONGEST_PAUSE: Duration = Duration::from_secs(120);
-/// An exit keeps a short silence with everyone else, and then gets its try.
+/// An exit obeys a pause for this long at most, and then gets its try.
 const LONGEST_PAUSE_FOR_EXITS: Duration = Duration::from_secs(2);
 /// How long a call of mamori's own stays behind reads before it uses the share that is kept for it.
 const INTERNAL_WAIT: Duration = Duration::from_secs(2);
@@ -21,7 +21,7 @@ const INTERNAL_WAIT: Duration = Duration::from_secs(2);
 const SHARE_REVIEW: Duration = Duration::from_millis(250);
 const MOST_WAIT_COUNTED: Duration = Duration::from_secs(60);
 
-/// The silence after a "too many".
+/// The pause after the broker has said "too many requests".
 #[derive(Clone, Copy, Debug)]
 pub struct Pause {
     from: Instant,
@@ -60,7 +60,7 @@ impl Slot {
     }
 }
 
-/// A call that may start. Of several, the least goes first.
+/// A call that may start. The one that sorts first goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Next {
     priority: Priority,
@@ -89,7 +89,8 @@ struct Rate {
     pause: Option<Pause>,
     /// The calls in flight that went beyond the count, by priority.
     exceeding: [u32; 5],
-    /// The latest call was an exit that broke down, and another exit may take its slot.
+    /// The latest call was an exit that failed without an answer, and another exit may take its
+    /// slot.
     has_freed_slot: bool,
 }
 
@@ -192,9 +193,10 @@ impl Allowance {
         self.rate.meters.iter().map(|meter| meter.internal_spacing(now)).max().unwrap_or_default()
     }
 
-    /// Records a refusal for want of a slot, and gives the shortage if it is time to tell of it.
+    /// Records that a call was refused for lack of a slot, and returns the shortage if it is time
+    /// to report it.
     pub fn note_refusal(&mut self, now: Instant) -> Option<Shortage> {
-        // No setting lifts the broker's own "too many". If that lasts, it is told as an outage.
+        // No setting lifts the broker's own "too many". If that lasts, it is reported as an outage.
         let paused = self.rate.pause.is_some_and(|pause| now < pause.until);
         let meter = self.rate.meters.iter_mut().max_by_key(|meter| meter.limit.per)?;
         (!paused && self.refusals.note(now)).then(|| Shortage::RateLimit {
@@ -231,8 +233,8 @@ impl Rate {
         if counted_at <= at.max(due) {
             return Slot { at: at.max(counted_at), exceeds: false, unfair };
         }
-        // One goes at a time, so that a "too many" stops the rest. If none has come by the time
-        // that a call is due, its second is up.
+        // One goes at a time, so that a "too many" stops the rest. A call that has waited its full
+        // second goes without waiting for that answer.
         let follows_another = self.exceeding[..=priority as usize].iter().any(|&count| count > 0);
         Slot { at: if follows_another { at.max(due) } else { at }, exceeds: true, unfair }
     }

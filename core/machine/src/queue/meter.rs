@@ -71,7 +71,7 @@ pub struct Meter {
     /// The calls that a bot makes or waits for.
     bots: Quota,
     internal: Quota,
-    /// A limit per second has none: there, taking turns is fair enough.
+    /// A limit per second has no shares, because round-robin is fair enough there.
     shares: Option<Shares>,
     /// When the next read above `burst` may start.
     next_late_read: Option<Instant>,
@@ -101,7 +101,7 @@ impl Meter {
         self.ceilings = Ceilings::of(self.limit, self.takes_orders);
     }
 
-    /// Whether an exit that finds it spent is tried anyway.
+    /// Whether an exit is tried even when the limit is used up.
     pub fn may_be_exceeded(&self) -> bool {
         !self.is_per_second() && !self.limit.locks_out
     }

@@ -28,7 +28,7 @@ const LONGEST_FURTHER_WAIT: Duration = Duration::from_millis(1500);
 const EXIT_PLACES: usize = 1024;
 const INTERNAL_PLACES: usize = 16;
 
-/// Who goes first. The least goes ahead of the rest.
+/// A call's priority. Earlier variants go first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Priority {
     /// Closes and stops, and amendments of them.
@@ -74,7 +74,7 @@ impl From<Priority> for Demand {
 /// Names a call that waits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Ticket {
-    /// It counts up, so the lesser ticket came first.
+    /// It counts up, so the lower ticket came first.
     number: u64,
     allowance: usize,
 }
@@ -248,8 +248,9 @@ impl Queue {
         self.allowances[place.allowance].finish(&place);
     }
 
-    /// The call in this place broke down, so the broker may never have counted it. If it was an
-    /// exit, the next exit may take its slot: at one order a second, a resend would otherwise wait.
+    /// The call in this place failed without an answer, so the broker may never have counted it. If
+    /// it was an exit, the next exit may take its slot: at one order a second, a resend would
+    /// otherwise wait.
     pub fn free_slot_of_exit(&mut self, place: &Place) {
         if let Some(slot) = place.own_slot.filter(|_| place.priority == Priority::Exit) {
             self.allowances[place.allowance].free_slot(slot);
@@ -269,7 +270,7 @@ impl Queue {
         Some(if self.has_place(priority) { Refusal::RateLimit } else { Refusal::Busy })
     }
 
-    /// The broker said "too many", so everyone who shares that allowance falls silent.
+    /// The broker said "too many", so every call that spends that allowance is paused.
     pub fn pause(&mut self, endpoint: &Endpoint, fault: &Fault, now: Instant) {
         let pause = Pause::new(fault.wait, now);
         if fault.scope == Scope::Account {
@@ -290,7 +291,7 @@ impl Queue {
         self.allowance(endpoint.allowance).1.internal_spacing(now) * endpoint.cost
     }
 
-    /// A shortage that has lasted and should be told. Each is given once.
+    /// A shortage that has lasted and should be reported. Each is returned once.
     pub fn take_shortage(&mut self) -> Option<Shortage> {
         self.shortage.take()
     }

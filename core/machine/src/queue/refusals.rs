@@ -1,12 +1,12 @@
-//! Tells refusals that last from a passing burst, so that a person hears of them once.
+//! Separates lasting refusals from a short burst, so that they are reported once.
 
 use std::time::{Duration, Instant};
 
-/// How long refusals go on before they are told.
+/// How long refusals go on before they are reported.
 const LASTING: Duration = Duration::from_secs(30);
 /// Refusals that are further apart than this are separate bursts.
 const GAP: Duration = Duration::from_secs(120);
-/// After this long with no refusal, a shortage that was told is over.
+/// After this long with no refusal, a shortage that was reported is over.
 const OVER_AFTER: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Default)]
@@ -23,7 +23,7 @@ pub enum Refusals {
 }
 
 impl Refusals {
-    /// Records a refusal, and says whether now is the time to tell.
+    /// Records a refusal, and says whether it is time to report the shortage.
     pub fn note(&mut self, now: Instant) -> bool {
         let first = match *self {
             Self::Told { last } if now < last + OVER_AFTER => {

@@ -31,7 +31,8 @@ pub struct Shares {
 
 impl Share {
     fn new(service: Service, per: Duration) -> Self {
-        // A claim outlasts the slot that it used, so that slot is still free at the next poll.
+        // A service's demand is remembered for longer than the slot that it used, so that the slot
+        // is still free at its next poll.
         Self { service, served: Quota::new(0, per), asked: Quota::new(0, per + per / 12) }
     }
 }
@@ -41,7 +42,8 @@ impl Shares {
         Self { per, shares: vec![Share::new(None, per)] }
     }
 
-    /// Records that `service` asks for a read. Asking for more than `most` adds nothing to a claim.
+    /// Records that `service` asks for a read. Asking for more than `most` adds nothing to its
+    /// share.
     pub fn ask(&mut self, service: &Service, cost: u32, most: u32, now: Instant) {
         if self.position(service).is_none() {
             self.shares.retain_mut(|share| share.service.is_none() || share.asked.used(now) > 0);
@@ -75,7 +77,7 @@ impl Shares {
         served == 0 || claimed + served + cost <= reads
     }
 
-    /// The named service that has been served most, if it is not the unnamed callers.
+    /// The service that has had the most reads, if it has a name.
     pub fn busiest(&mut self, now: Instant) -> Service {
         let served = self.shares.iter_mut().map(|share| (share.served.used(now), &share.service));
         served.max().filter(|(served, _)| *served > 0)?.1.clone()

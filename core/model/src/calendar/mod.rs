@@ -1,6 +1,6 @@
 //! The trading days and hours of the Tokyo and New York stock exchanges.
 //!
-//! They are computed from the exchanges' rules, which hold from 2022 on. No rule foresees a storm
+//! They are computed from the exchanges' rules, which hold from 2022 on. No rule predicts a storm
 //! or a day of mourning, so users can add closures.
 
 mod jpx;
@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 /// A stock exchange.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Exchange {
     /// Tokyo, cash equities.
     #[serde(alias = "JPX")]

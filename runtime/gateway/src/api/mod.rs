@@ -122,7 +122,7 @@ impl Handler for ApiHandler {
         Verbatim { status: head.status, headers: head.headers, body }.into()
     }
 
-    fn turn_away(&self, status: StatusCode, reason: &str) -> Verbatim {
+    fn refusal_reply(&self, status: StatusCode, reason: &str) -> Verbatim {
         Problem::new(status, reason).into()
     }
 

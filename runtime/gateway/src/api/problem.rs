@@ -91,7 +91,7 @@ impl From<JobError> for Problem {
             JobError::Unknown(_) => StatusCode::NOT_FOUND,
             JobError::Running(_) => StatusCode::CONFLICT,
             JobError::Stopped | JobError::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
-            JobError::Log(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self::new(status, error)
     }

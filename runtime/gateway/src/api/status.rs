@@ -52,8 +52,10 @@ pub async fn status(daemon: State, language: AcceptLanguage) -> Json<Status> {
 
 pub fn statuses(brokers: &[Broker], wording: Option<&Wording>) -> BTreeMap<String, BrokerStatus> {
     let named = |broker: &Broker| {
-        let status = wording.map_or_else(|| broker.status(), |wording| broker.status_in(wording));
-        (broker.name().to_owned(), BrokerStatus { reason: status.reason.map(redacted), ..status })
+        let mut status =
+            wording.map_or_else(|| broker.status(), |wording| broker.status_in(wording));
+        status.reason = status.reason.map(redacted);
+        (broker.name().to_owned(), status)
     };
     brokers.iter().map(named).collect()
 }

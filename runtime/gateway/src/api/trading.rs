@@ -23,7 +23,7 @@ pub async fn quote(
     headers: HeaderMap,
 ) -> Result<Json<Quoted>, Problem> {
     let (caller, symbol) = (Caller::from_headers(&headers), name("the symbol", &symbol)?);
-    let SourcedQuote { quote, source, age, tradable } =
+    let SourcedQuote { quote, source, age, tradable, .. } =
         daemon.broker(&broker)?.quote(&caller, symbol).await.map_err(Problem::of_read)?;
     Ok(Json(Quoted { quote, source, age_seconds: age.as_secs_f64(), tradable }))
 }

@@ -34,7 +34,7 @@ pub trait Handler: Sync {
     fn answer(&self, request: Request) -> impl Future<Output = Reply> + Send;
 
     /// Words the refusal of a request that never gets that far.
-    fn turn_away(&self, status: StatusCode, reason: &str) -> Verbatim;
+    fn refusal_reply(&self, status: StatusCode, reason: &str) -> Verbatim;
 
     /// The origin under which a proxy serves this port, if one does.
     fn public_url(&self) -> Option<&str> {
@@ -97,7 +97,7 @@ async fn exchange<H: Handler>(
         whole(body, handler.body_limit()).await
     };
     match body {
-        Err((status, reason)) => (handler.turn_away(status, &reason).into(), true),
+        Err((status, reason)) => (handler.refusal_reply(status, &reason).into(), true),
         Ok(body) => {
             let phase = if head.method.is_safe() { Phase::Reading } else { Phase::Writing };
             activity.lock().enter(phase, Instant::now());

@@ -65,8 +65,8 @@ pub struct Service {
     pub os: Os,
     /// Its name there.
     pub name: String,
-    /// The program's absolute path. On Windows it needs a twin beside it whose name ends in `w`:
-    /// a windowless program that passes `LOG ARGUMENT...` to [`supervise`](crate::supervise).
+    /// The program's absolute path. On Windows it needs a windowless launcher beside it, whose name
+    /// ends in `w` and which passes `LOG ARGUMENT...` to [`supervise`](crate::supervise).
     pub program: PathBuf,
     /// The program's arguments. Paths among them must be absolute.
     pub arguments: Vec<String>,
@@ -221,7 +221,7 @@ fn create_folder_of(file: &Path) -> Result<(), ServiceError> {
 fn write(file: &Path, content: impl AsRef<[u8]>) -> Result<(), ServiceError> {
     create_folder_of(file)?;
     fs::write(file, content).map_err(|error| file_error(file, error))?;
-    // Whatever the umask: launchd refuses a file that others can write.
+    // The mode is set whatever the umask, because launchd refuses a file that others can write.
     #[cfg(unix)]
     fs::set_permissions(file, std::os::unix::fs::PermissionsExt::from_mode(0o644))
         .map_err(|error| file_error(file, error))?;

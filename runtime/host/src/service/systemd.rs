@@ -54,7 +54,8 @@ WantedBy=default.target
         let file = self.file(service);
         write(&file, self.definition(service)?)?;
         service.call(&["systemctl", "--user", "daemon-reload"])?;
-        // By path, in case XDG_CONFIG_HOME has moved the folder that systemd searches.
+        // It is enabled by path, in case XDG_CONFIG_HOME has moved the folder that systemd
+        // searches.
         service.call(&["systemctl", "--user", "enable", "--now", plain_path(&file)?])?;
         Ok(service.call(&["loginctl", "enable-linger"]).err().map(|error| {
             let fix = "run `sudo loginctl enable-linger $USER`";

@@ -1,8 +1,8 @@
 //! A Windows scheduled task.
 //!
 //! Task Scheduler gives a console program a window, and does not restart one that crashes. So the
-//! task runs the program's windowless twin, which supervises it. A trigger that repeats every
-//! minute brings back the twin itself.
+//! task runs a windowless launcher, which supervises the program. A trigger that repeats every
+//! minute restarts the launcher itself.
 
 use std::path::PathBuf;
 
@@ -18,11 +18,12 @@ impl Manager for TaskScheduler {
     }
 
     fn definition(&self, service: &Service) -> Result<String, ServiceError> {
-        let (twin, log) = (twin(service), self.log(service));
+        let (launcher, log) = (launcher(service), self.log(service));
         let arguments = std::iter::once(&log).chain(&service.arguments);
         let arguments =
             arguments.map(|argument| quoted(argument)).collect::<Result<Vec<_>, _>>()?;
-        let (command, arguments) = (xml(&quoted(plain_path(&twin)?)?)?, xml(&arguments.join(" "))?);
+        let (command, arguments) =
+            (xml(&quoted(plain_path(&launcher)?)?)?, xml(&arguments.join(" "))?);
         let user = xml(&service.user)?;
         Ok(format!(
             r#"<Task version="1.2" xmlns="http://schemas.microsoft.com/windows/2004/02/mit/task">
@@ -69,11 +70,12 @@ impl Manager for TaskScheduler {
     }
 
     fn check(&self, service: &Service) -> Result<(), ServiceError> {
-        let twin = twin(service);
+        let launcher = launcher(service);
         let fix = "it is built and installed with this program, so copy it there too";
-        twin.exists()
+        launcher
+            .exists()
             .then_some(())
-            .ok_or(ServiceError(format!("{} is missing; {fix}", twin.display())))
+            .ok_or(ServiceError(format!("{} is missing; {fix}", launcher.display())))
     }
 
     fn install(&self, service: &Service) -> Result<Option<String>, ServiceError> {
@@ -96,7 +98,7 @@ impl Manager for TaskScheduler {
         if service.call(&["schtasks", "/Query", "/TN", name]).is_err() {
             return Ok(());
         }
-        // First, or the repeating trigger could start it again.
+        // This comes first, or the repeating trigger could start it again.
         service.call(&["schtasks", "/Change", "/TN", name, "/DISABLE"])?;
         // This may fail if it is not running.
         let _ = service.call(&["schtasks", "/End", "/TN", name]);
@@ -104,7 +106,7 @@ impl Manager for TaskScheduler {
     }
 }
 
-fn twin(service: &Service) -> PathBuf {
+fn launcher(service: &Service) -> PathBuf {
     let mut name = service.program.file_stem().unwrap_or_default().to_owned();
     name.push("w.exe");
     service.program.with_file_name(name)

@@ -8,15 +8,15 @@ use rustix::process::{Pid, Signal, getpgid, getpgrp, kill_process_group, test_ki
 use tokio::process::{Child, Command};
 
 /// Waits in the group for its input to close, which happens when we die, and then ends the group.
-const KEEPER: &str = "trap '' TERM; read -r _; kill -s TERM 0; sleep 1; kill -s KILL 0";
+const WATCHDOG: &str = "trap '' TERM; read -r _; kill -s TERM 0; sleep 1; kill -s KILL 0";
 
 #[derive(Debug)]
 pub struct Tree {
     program: Child,
     leader: Pid,
     groups: Vec<Pid>,
-    /// While it lives, the group's id cannot pass to a stranger either.
-    keeper: Option<Child>,
+    /// While it lives, the group's id cannot be reused by another process either.
+    watchdog: Option<Child>,
 }
 
 impl Tree {
@@ -24,15 +24,16 @@ impl Tree {
         let program = command.process_group(0).spawn()?;
         let leader = program.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
         let leader = leader.ok_or_else(|| io::Error::other("the new process has no id"))?;
-        // This fails if the program has already gone, or there is no shell. Neither spoils the run.
-        let keeper = Command::new("/bin/sh")
-            .args(["-c", KEEPER])
+        // This fails if the program has already gone, or there is no shell. The run goes on in
+        // either case.
+        let watchdog = Command::new("/bin/sh")
+            .args(["-c", WATCHDOG])
             .process_group(leader.as_raw_pid())
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn();
-        Ok(Self { program, leader, groups: vec![leader], keeper: keeper.ok() })
+        Ok(Self { program, leader, groups: vec![leader], watchdog: watchdog.ok() })
     }
 
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
@@ -46,10 +47,11 @@ impl Tree {
         }
         self.signal(Signal::TERM);
         let _ = self.program.wait().await;
-        if let Some(keeper) = &mut self.keeper {
-            let _ = keeper.kill().await;
+        if let Some(watchdog) = &mut self.watchdog {
+            let _ = watchdog.kill().await;
         }
-        // A wrapper script goes at once, while the program that it started is still tidying up.
+        // A wrapper script exits at once, while the program that it started may still be cleaning
+        // up.
         while !self.groups.is_empty() {
             self.groups.retain(|&group| test_kill_process_group(group).is_ok());
             tokio::time::sleep(Duration::from_millis(20)).await;

@@ -1,4 +1,4 @@
-//! `mamori check`. It only reads, but for one test notice to each notifier.
+//! `mamori check`. It only reads, except that it sends one test notice to each notifier.
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -16,7 +16,7 @@ use super::output::{Output, table};
 use crate::{BrokerPlan, Config, Plan};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
-/// Between calls, so that a check stays within any broker's limit beside running bots.
+/// The pause between calls, so that a check stays within any broker's limit beside running bots.
 const PAUSE: Duration = Duration::from_millis(200);
 /// Beyond this, signatures may expire, and a search may look for an order at the wrong time.
 const MOST_SKEW: SignedDuration = SignedDuration::from_secs(2);
@@ -173,7 +173,7 @@ fn unsent_order(api: &dyn BrokerApi, context: &Context) -> Option<Lost> {
     let intent = api.intent(&api.capabilities().sample_order?).ok()?;
     let sent_at = context.clock.now();
     let client_id = (intent.client_id == ClientId::Wanted).then(|| context.random.id(sent_at));
-    Some(Lost { intent, client_id, sent: sent_at..=sent_at, order_id: None })
+    Some(Lost::new(intent, client_id, sent_at..=sent_at))
 }
 
 async fn attempt<T>(call: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {

@@ -1,4 +1,4 @@
-//! The commands' way to the running daemon.
+//! The client that commands use to call the running daemon.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! The daemon's log: on standard error, without secrets, and never in a trade's way.
+//! The daemon's log: it goes to standard error, holds no secret, and never delays a trade.
 
 use std::io::{self, IsTerminal, Write};
 

@@ -199,7 +199,7 @@ impl Cli {
 
 async fn run(config: &Config, level: tracing::Level, json: bool) -> Result<()> {
     let _log = log::start(level, json);
-    mamori_host::ease_limits();
+    mamori_host::raise_limits();
     let asked_to_stop = shutdown_signal()?;
     let (plan, state) = Plan::with_state(config)?;
     let daemon = Daemon::start(plan, state).await?;

@@ -30,7 +30,7 @@ impl Output {
         }
     }
 
-    /// Prints a line in which no outside text can steer the terminal. A reader that has gone, as
+    /// Prints a line in which no outside text can control the terminal. A reader that has gone, as
     /// `head` does, is no error.
     pub fn line(self, text: impl Display) {
         let text = redact(&text.to_string())

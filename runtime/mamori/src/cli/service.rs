@@ -79,13 +79,14 @@ async fn install(service: &Service, config: &Path, out: Output) -> Result<()> {
 
     service.uninstall()?;
     ensure!(
-        comes_to(TIME_TO_STOP, context, address, |status| status.is_none()).await,
+        wait_for_health(TIME_TO_STOP, context, address, |status| status.is_none()).await,
         "something other than this service already answers on {address}; stop it, or change `listen`"
     );
     let advice = service.install()?;
     let (file, log) = (service.file().display().to_string(), service.log());
     ensure!(
-        comes_to(TIME_TO_START, context, address, |status| status == Some(StatusCode::OK)).await,
+        wait_for_health(TIME_TO_START, context, address, |status| status == Some(StatusCode::OK))
+            .await,
         "the service is installed, but no healthy daemon answers on {address}; its log says why: {log}"
     );
     out.show(&json!({ "file": file, "address": address, "log": log, "advice": advice }), || {
@@ -109,7 +110,7 @@ fn plan_without_this_shell(file: &Path) -> Result<Plan> {
 }
 
 /// Whether the status of `/healthz`, or the lack of one, is as `wanted` within `limit`.
-async fn comes_to(
+async fn wait_for_health(
     limit: Duration,
     context: &Context,
     address: SocketAddr,

@@ -11,6 +11,7 @@ use super::policies::Catalogue;
 
 /// A broker, built and not yet started.
 #[derive(Clone)]
+#[non_exhaustive]
 pub struct BrokerPlan {
     /// Its name in the config.
     pub name: String,

@@ -19,7 +19,7 @@ use url::form_urlencoded;
 
 use crate::Result;
 
-/// Often enough that a router does not forget an idle connection.
+/// Keepalives are sent often enough that a router does not forget an idle connection.
 const KEEPALIVE: Duration = Duration::from_secs(30);
 
 pub struct Address {

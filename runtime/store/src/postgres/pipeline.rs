@@ -108,7 +108,7 @@ async fn serve(mut queue: mpsc::Receiver<Call>, address: Result<Address>) {
 async fn exchange(session: &Session, first: Call, queue: &mut mpsc::Receiver<Call>) -> Ended {
     let mut sent = FuturesOrdered::new();
     let mut waiting: VecDeque<Answer> = VecDeque::new();
-    // It runs from the last answer, or from the first call after a rest.
+    // It runs from the last answer, or from the first call after an idle time.
     let mut silence = Box::pin(sleep(TIMEOUT));
     let mut next = Some(first);
     let mut is_open = true;

@@ -124,7 +124,7 @@ impl Session {
         self.client.is_closed()
     }
 
-    /// Says goodbye, so that the server's log shows no lost connection.
+    /// Closes it cleanly, so that the server's log shows no lost connection.
     pub async fn close(mut self) {
         drop(self.client);
         let _ = timeout(TIMEOUT, self.socket.join_next()).await;

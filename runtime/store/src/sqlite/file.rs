@@ -14,13 +14,13 @@ use crate::{Result, private};
 const MAKE_WRITABLE: &str = "check that its folder exists, on a working local disk with room, \
     and that this user can write both";
 
-/// The size and time of a file, which change when it is mended or replaced.
-type Edition = (u64, SystemTime);
+/// The size and time of a file, which change when it is repaired or replaced.
+type FileVersion = (u64, SystemTime);
 
 pub struct DatabaseFile {
     pub path: PathBuf,
     /// Most calls would miss a damaged page and write on, so the verdict is remembered.
-    damage: Mutex<Option<(Edition, StoreError)>>,
+    damage: Mutex<Option<(FileVersion, StoreError)>>,
 }
 
 impl DatabaseFile {
@@ -30,8 +30,8 @@ impl DatabaseFile {
 
     /// Makes sure that it exists, is private and is not known to be damaged.
     pub fn prepare(&self) -> Result<()> {
-        if let Some((edition, error)) = &*self.damage.lock()
-            && self.edition() == Some(*edition)
+        if let Some((version_on_disk, error)) = &*self.damage.lock()
+            && self.version_on_disk() == Some(*version_on_disk)
         {
             return Err(error.clone());
         }
@@ -58,7 +58,8 @@ impl DatabaseFile {
                     "is damaged ({error}), and is left as it is; move it aside with its -wal and \
                      -shm files, then restore a backup or let a new one be made"
                 ));
-                *self.damage.lock() = self.edition().map(|edition| (edition, error.clone()));
+                *self.damage.lock() =
+                    self.version_on_disk().map(|version_on_disk| (version_on_disk, error.clone()));
                 error
             }
             _ => self.error(format!("cannot be used ({error}); {MAKE_WRITABLE}")),
@@ -69,7 +70,7 @@ impl DatabaseFile {
         StoreError(format!("the database {} {problem}", self.path.display()))
     }
 
-    fn edition(&self) -> Option<Edition> {
+    fn version_on_disk(&self) -> Option<FileVersion> {
         let file = self.path.metadata().ok()?;
         Some((file.len(), file.modified().ok()?))
     }

@@ -1,7 +1,7 @@
 //! SQLite, with a write-ahead log.
 //!
-//! A claim syncs the log once, and a put or a swap not at all. The log is folded into the file
-//! between calls, so that no call pays for that. One daemon has the file, so there is no feed.
+//! A claim syncs the log once, and a put or a swap not at all. The log is checkpointed between
+//! calls, so that no call pays for that. One daemon has the file, so there is no feed.
 
 mod file;
 mod session;

@@ -58,13 +58,15 @@ impl Session {
 
     fn prepare(&mut self, migrations: &[&str]) -> Result<()> {
         self.with(|sqlite| sqlite.busy_timeout(LOCK_WAIT))?;
-        // First of all, since even the settings would change a file that is not ours to change.
+        // This comes first, since even the settings would change a file that is not ours to change.
         let file = self.file.clone();
-        let outdated = !lacking(self, &file, migrations)?.is_empty();
+        let outdated = !missing_migrations(self, &file, migrations)?.is_empty();
         self.batch(SETTINGS)?;
         if outdated {
             self.transaction(Durability::PowerCut, |db| {
-                lacking(db, &file, migrations)?.iter().try_for_each(|sql| db.batch(sql))?;
+                missing_migrations(db, &file, migrations)?
+                    .iter()
+                    .try_for_each(|sql| db.batch(sql))?;
                 let version = migrations.len();
                 db.batch(&format!(
                     "PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {version}"
@@ -105,7 +107,7 @@ impl Session {
 }
 
 /// The migrations that the file lacks, unless it is one that must be left alone.
-fn lacking<'a>(
+fn missing_migrations<'a>(
     db: &mut Session,
     file: &DatabaseFile,
     migrations: &'a [&'a str],
@@ -186,7 +188,7 @@ impl Session {
     }
 
     /// Housekeeping, once a caller has its answer.
-    pub fn tidy(&mut self) {
+    pub fn maintain(&mut self) {
         if self.unmeasured < MEASURE_EVERY {
             return;
         }
@@ -201,7 +203,8 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        // Closing folds the log into the file, which must not happen to one that may be damaged.
+        // Closing checkpoints the log into the file, which must not happen to one that may be
+        // damaged.
         let _ = self.sqlite.set_db_config(KEEP_LOG_ON_CLOSE, !self.usable);
     }
 }

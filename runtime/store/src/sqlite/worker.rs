@@ -57,9 +57,9 @@ fn serve(mut queue: mpsc::Receiver<Job>, mut connect: impl FnMut() -> Result<Ses
             Ok(mut connection) => {
                 let outcome = work(Ok(&mut connection));
                 if outcome.is_ok() {
-                    connection.tidy();
+                    connection.maintain();
                 }
-                // A broken one lets go of its file at once, so that a person can move it.
+                // A broken one closes its file at once, so that a person can move it.
                 kept = Some(connection).filter(Session::is_usable);
                 outcome
             }

@@ -204,5 +204,6 @@ async fn place(broker: &Replay, api: &dyn BrokerApi) -> Result<Receipt, Fault> {
 fn lost(broker: &Replay, api: &dyn BrokerApi) -> Lost {
     let intent = api.intent(&broker.order()).expect("an intent");
     let at = broker.recording.at;
-    Lost { client_id: stamp_for(&intent).client_id, intent, sent: at..=at, order_id: None }
+    let client_id = stamp_for(&intent).client_id;
+    Lost::new(intent, client_id, at..=at)
 }

@@ -3,9 +3,9 @@
 
 use mamori_model::{Action, Cause, Fault, Receipt};
 
-use super::Sighting;
 use crate::orders::ledger::Tag;
 use crate::orders::record::{Record, Reply, created_by};
+use crate::orders::search_progress::Sighting;
 use crate::orders::wish::{is_identical, same_side};
 use crate::orders::{OrderState, Orders, Serial, Tick};
 use crate::queue::Priority;

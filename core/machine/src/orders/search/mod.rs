@@ -5,7 +5,7 @@ mod window;
 
 use std::time::Duration;
 
-use mamori_model::notice::{OrderNote, Resolution, Topic};
+use mamori_model::notice::{Resolution, Topic};
 use mamori_model::{Action, Lapse, Receipt};
 
 pub use self::window::Search;
@@ -27,72 +27,6 @@ const FRESH_FOR: Duration = Duration::from_secs(600);
 const SHORTEST_LAPSE: Duration = Duration::from_secs(120);
 /// The most that one gap between searches adds towards a lapse: some systems' clocks count sleep.
 const LONGEST_GAP: Duration = Duration::from_secs(30);
-
-/// How far the search for one record has got.
-#[derive(Clone, Debug, Default, PartialEq, Hash)]
-pub struct Progress {
-    /// The priorities of the searches that have not ended.
-    running: Vec<Priority>,
-    /// When the last one began, and when it ended.
-    last: Option<(Tick, Tick)>,
-    /// There is reason to look at once.
-    pub hurry: bool,
-    /// When the first one that listed the order began, and when the last one did.
-    pub first_listed: Option<Tick>,
-    pub listed: Option<Tick>,
-    /// When the last one that found nothing began.
-    pub found_nothing: Option<Tick>,
-    /// For how long searches have succeeded, one after another, and found nothing.
-    fruitless: Duration,
-    /// When the last one ended, if it counted towards that.
-    last_fruitless: Option<Tick>,
-    /// The orders that fitted it in the last whole list, and when that began and first showed them.
-    sighted: Option<Sighting>,
-    /// A send may have been under way at this time, before a restart.
-    pub interrupted: Option<Tick>,
-    /// An exit that has been sent beside it. If this one still rests, a person is told.
-    pub sent_beside: Option<Box<OrderNote>>,
-    /// A later exit of its service has been sent that does all that it was to do.
-    pub replaced: bool,
-    /// When the last list that was read whole began, whether or not it held the order.
-    pub read: Option<Tick>,
-    /// When the first search since then began, if none has been read whole after it.
-    pub unread_since: Option<Tick>,
-}
-
-#[derive(Clone, Debug, PartialEq, Hash)]
-struct Sighting {
-    orders: Vec<String>,
-    began: Tick,
-    first_shown: Tick,
-}
-
-impl Progress {
-    /// Whether it has been searched for, and no search is under way.
-    pub fn is_resting(&self) -> bool {
-        self.last.is_some() && self.running.is_empty()
-    }
-
-    /// Whether a search that began at `time` or later has ended.
-    pub fn began_since(&self, time: Tick) -> bool {
-        self.last.is_some_and(|(began, _)| began >= time)
-    }
-
-    /// Whether the last whole list held an order that may be this one, and that nobody owns yet.
-    pub fn has_candidate(&self) -> bool {
-        self.sighted.as_ref().is_some_and(|sighting| !sighting.orders.is_empty())
-    }
-
-    fn saw_listed(&mut self, began: Tick) {
-        self.first_listed = self.first_listed.or(Some(began));
-        self.listed = Some(began);
-    }
-
-    pub fn start_over(&mut self) {
-        self.fruitless = Duration::ZERO;
-        self.last_fruitless = None;
-    }
-}
 
 impl Record {
     /// When its own daemon searches next.

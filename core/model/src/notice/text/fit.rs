@@ -1,7 +1,8 @@
 //! Shortening a text to a chat service's limit.
 
-use std::borrow::Cow;
 use std::fmt;
+
+use super::clip;
 
 /// A notice in plain words. It may hold a chat service's markup, which a notifier must disarm.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,17 +41,4 @@ impl Text {
         let lines: Vec<_> = lines.into_iter().map(|line| clip(line, longest, &width)).collect();
         clip(&lines.join("\n"), limit, width).into_owned()
     }
-}
-
-/// `text` cut to at most `limit`, with `…` where it was cut. Each character counts as `width` says.
-pub fn clip(text: &str, limit: usize, width: impl Fn(char) -> usize) -> Cow<'_, str> {
-    if text.chars().map(&width).sum::<usize>() <= limit {
-        return text.into();
-    }
-    let mut used = width('…');
-    let kept = text.chars().take_while(|&c| {
-        used += width(c);
-        used <= limit
-    });
-    kept.chain(['…']).collect()
 }

@@ -31,7 +31,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-pub use self::fit::{Text, clip};
+pub use self::fit::Text;
+use super::clean::clip;
 use super::{Language, Notice, NoticeContext, Topic};
 
 /// Puts notices into words, in one language and one time zone.

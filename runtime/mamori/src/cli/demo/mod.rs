@@ -1,6 +1,6 @@
 //! `mamori demo`: the main job, through the real gateway, against a simulated broker.
 
-mod stage;
+mod setup;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -12,11 +12,11 @@ use mamori_testkit::{Mishap, Script, Target};
 use serde::Serialize;
 use tokio::time::sleep;
 
-use self::stage::{SERVICES, Stage};
+use self::setup::{SERVICES, Setup};
 use super::output::{Output, table};
 
-/// Long enough to read a line before the next.
-const BEAT: Duration = Duration::from_millis(1500);
+/// The pause after a line, so that it can be read before the next.
+const LINE_PAUSE: Duration = Duration::from_millis(1500);
 
 #[derive(Debug, clap::Args)]
 pub struct Demo {
@@ -36,12 +36,12 @@ struct Promise {
 impl Demo {
     pub async fn run(self, out: Output) -> Result<ExitCode> {
         let interrupted = mamori_host::shutdown_signal()?;
-        let stage = Stage::set(out).await?;
+        let setup = Setup::start(out).await?;
         let show = async {
-            let promises = story(&stage).await;
+            let promises = run_steps(&setup).await;
             summarise(&promises, out);
             if self.watch {
-                encore(&stage).await?;
+                repeat_outage(&setup).await?;
             }
             anyhow::Ok(promises.iter().all(|promise| promise.kept))
         };
@@ -49,59 +49,59 @@ impl Demo {
             kept = show => kept,
             () = interrupted => Ok(self.watch),
         };
-        stage.strike().await;
+        setup.shut_down().await;
         Ok(if kept? { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
 
-async fn story(stage: &Stage) -> Vec<Promise> {
-    let (broker, symbol, quantity) = (&stage.broker, stage.plugin.symbol, stage.plugin.quantity);
+async fn run_steps(setup: &Setup) -> Vec<Promise> {
+    let (broker, symbol, quantity) = (&setup.broker, setup.plugin.symbol, setup.plugin.quantity);
     let orders = || broker.venue(|venue| venue.placed());
     let position = || broker.venue(|venue| venue.position(symbol));
 
-    stage.narrate(format!(
+    setup.say(format!(
         "Eight services poll a simulated broker ({}) through mamori.",
-        stage.plugin.kind
+        setup.plugin.kind
     ));
-    let _ = stage.trade("momentum", Effect::Open, Side::Buy).await;
-    sleep(BEAT).await;
+    let _ = setup.trade("momentum", Effect::Open, Side::Buy).await;
+    sleep(LINE_PAUSE).await;
 
-    stage.narrate("The broker's market data goes down.");
-    let polls_before = stage.polls();
+    setup.say("The broker's market data goes down.");
+    let polls_before = setup.polls();
     broker.inject(market_data_down());
-    stage.await_notice(|topic| matches!(topic, Topic::Detected { .. })).await;
-    sleep(BEAT).await;
+    setup.await_notice(|topic| matches!(topic, Topic::Detected { .. })).await;
+    sleep(LINE_PAUSE).await;
 
     let orders_before = orders();
-    let entry = stage.trade("breakout", Effect::Open, Side::Buy).await;
-    sleep(BEAT).await;
+    let entry = setup.trade("breakout", Effect::Open, Side::Buy).await;
+    sleep(LINE_PAUSE).await;
     let held = position();
-    let exit = stage.trade("momentum", Effect::Close, Side::Sell).await;
+    let exit = setup.trade("momentum", Effect::Close, Side::Sell).await;
     let left = position();
-    sleep(BEAT).await;
+    sleep(LINE_PAUSE).await;
 
-    stage.narrate("The market data comes back. Nobody restarts anything.");
-    let (polls, reached) = (stage.polls() - polls_before, broker.counts().faulted);
+    setup.say("The market data comes back. Nobody restarts anything.");
+    let (polls, reached) = (setup.polls() - polls_before, broker.counts().faulted);
     broker.clear();
-    stage.await_notice(|topic| matches!(topic, Topic::Recovered { .. })).await;
+    setup.await_notice(|topic| matches!(topic, Topic::Recovered { .. })).await;
     let entries_arrived = orders() - orders_before - u64::from(left != held);
-    sleep(BEAT).await;
+    sleep(LINE_PAUSE).await;
 
-    stage.narrate("The broker accepts the next order, but its reply is lost.");
+    setup.say("The broker accepts the next order, but its reply is lost.");
     let orders_before = orders();
     broker.inject(
         Script::new(Mishap::ServerError(504)).after_accepting().on(Target::Writes).times(1),
     );
-    let lost = stage.trade("breakout", Effect::Open, Side::Buy).await;
+    let lost = setup.trade("breakout", Effect::Open, Side::Buy).await;
     let landed = orders() - orders_before;
 
-    let (alerts, recoveries, affected) = stage.notices_counted();
+    let (alerts, recoveries, affected) = setup.notices_counted();
     let refused = entry.is_err_and(|fault: Fault| fault.delivery == Delivery::Refused);
     let promise = |promise, kept, counted| Promise { promise, kept, counted };
     vec![
         promise(
             "One alert, one recovery notice",
-            (alerts, recoveries) == (1, 1) && affected == (stage.services(), stage.services()),
+            (alerts, recoveries) == (1, 1) && affected == (setup.services(), setup.services()),
             format!("{alerts} and {recoveries}, for {}/{} services", affected.0, affected.1),
         ),
         promise(
@@ -129,8 +129,8 @@ async fn story(stage: &Stage) -> Vec<Promise> {
         ),
         promise(
             "Trading resumes by itself",
-            stage.served() == SERVICES.len(),
-            format!("{}/{} services are served again", stage.served(), SERVICES.len()),
+            setup.served() == SERVICES.len(),
+            format!("{}/{} services are served again", setup.served(), SERVICES.len()),
         ),
     ]
 }
@@ -150,19 +150,16 @@ fn summarise(promises: &[Promise], out: Output) {
 }
 
 /// Repeats the outage until the demo is interrupted.
-async fn encore(stage: &Stage) -> Result<()> {
+async fn repeat_outage(setup: &Setup) -> Result<()> {
     loop {
-        stage.narrate(format!(
-            "The status page (Ctrl-C ends the demo): {}",
-            stage.login_link().await?
-        ));
-        sleep(20 * BEAT).await;
-        stage.narrate("The broker's market data goes down.");
-        stage.broker.inject(market_data_down());
-        sleep(10 * BEAT).await;
-        let _ = stage.trade("breakout", Effect::Open, Side::Buy).await;
-        sleep(10 * BEAT).await;
-        stage.narrate("The market data comes back.");
-        stage.broker.clear();
+        setup.say(format!("The status page (Ctrl-C ends the demo): {}", setup.login_link().await?));
+        sleep(20 * LINE_PAUSE).await;
+        setup.say("The broker's market data goes down.");
+        setup.broker.inject(market_data_down());
+        sleep(10 * LINE_PAUSE).await;
+        let _ = setup.trade("breakout", Effect::Open, Side::Buy).await;
+        sleep(10 * LINE_PAUSE).await;
+        setup.say("The market data comes back.");
+        setup.broker.clear();
     }
 }

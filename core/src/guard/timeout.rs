@@ -1,7 +1,7 @@
 //! A try's timeout, on a timer that earlier tries on this thread have used.
 //!
 //! Setting and cancelling a tokio timer each take a lock that the whole runtime shares. Most tries
-//! end in time, so a timer is left running instead, and moved only if it rings too soon.
+//! end in time, so a timer is left running instead, and is reset only if it fires too soon.
 
 use std::cell::RefCell;
 use std::pin::{Pin, pin};
@@ -23,18 +23,19 @@ struct Timer {
     sleep: Pin<Box<Sleep>>,
 }
 
-/// Rings at a set time.
-pub struct Alarm {
+/// A timeout that fires at a set time.
+pub struct Timeout {
     at: Instant,
     timer: Option<Timer>,
 }
 
-impl Alarm {
+impl Timeout {
     #[inline]
     pub fn set(at: Instant) -> Self {
         let runtime = Handle::current().id();
         let spare = SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten();
-        // A runtime that ends rings all its timers, so one that has not rung is not of a dead one.
+        // A runtime fires all its timers when it ends, so one that has not fired belongs to a live
+        // runtime.
         let usable = |timer: &Timer| {
             timer.runtime == runtime && timer.sleep.deadline() <= at && !timer.sleep.is_elapsed()
         };
@@ -56,7 +57,7 @@ impl Alarm {
     }
 }
 
-impl Drop for Alarm {
+impl Drop for Timeout {
     #[inline]
     fn drop(&mut self) {
         let _ = SPARE.try_with(|spare| {

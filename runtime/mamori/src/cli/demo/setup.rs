@@ -1,4 +1,5 @@
-//! The demo's cast: a simulated broker, the real daemon, eight bots, and the terminal as the chat.
+//! What the demo runs: a simulated broker, the real daemon, eight bots, and the terminal as the
+//! chat.
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -41,7 +42,7 @@ rate_limit = "off"
 maintenance = []
 "#;
 
-pub struct Stage {
+pub struct Setup {
     pub plugin: &'static SimulatorPlugin,
     pub broker: Simulation,
     config: Config,
@@ -49,21 +50,21 @@ pub struct Stage {
     clock: Clock,
     terminal: Terminal,
     notices: watch::Receiver<Vec<Topic>>,
-    scores: Arc<Scores>,
+    poll_counts: Arc<PollCounts>,
     bots: JoinSet<()>,
     _socket: Listening,
     _folder: TempDir,
 }
 
 #[derive(Default)]
-struct Scores {
+struct PollCounts {
     polls: AtomicU64,
     /// Whether each service's last poll succeeded.
     served: [AtomicBool; SERVICES.len()],
 }
 
-impl Stage {
-    pub async fn set(out: Output) -> Result<Self> {
+impl Setup {
+    pub async fn start(out: Output) -> Result<Self> {
         let plugin = *SimulatorPlugin::all()
             .first()
             .context("this build has no broker; enable one's feature")?;
@@ -91,8 +92,8 @@ impl Stage {
         let daemon = Daemon::start(plan, state).await?;
         config.listen = daemon.address;
 
-        let (scores, bots) = (Arc::default(), JoinSet::new());
-        let mut stage = Self {
+        let (poll_counts, bots) = (Arc::default(), JoinSet::new());
+        let mut setup = Self {
             plugin,
             broker,
             config,
@@ -100,24 +101,25 @@ impl Stage {
             clock,
             terminal,
             notices,
-            scores,
+            poll_counts,
             bots,
             _socket: socket,
             _folder: folder,
         };
         for (number, service) in SERVICES.into_iter().enumerate() {
-            let polling = poll(stage.bot(service), plugin.symbol, number, stage.scores.clone());
-            stage.bots.spawn(polling);
+            let polling =
+                poll(setup.bot(service), plugin.symbol, number, setup.poll_counts.clone());
+            setup.bots.spawn(polling);
         }
-        Ok(stage)
+        Ok(setup)
     }
 
-    pub async fn strike(mut self) {
+    pub async fn shut_down(mut self) {
         self.bots.shutdown().await;
         self.daemon.shut_down().await;
     }
 
-    pub fn narrate(&self, words: impl Display) {
+    pub fn say(&self, words: impl Display) {
         self.terminal.print(words);
     }
 
@@ -136,7 +138,7 @@ impl Stage {
             |fault| format!("refused. The bot reads:\n{}", fault.message),
             |_| "placed.".into(),
         );
-        self.narrate(format!("{service} {side}s {quantity} {symbol}, {role}: {outcome}"));
+        self.say(format!("{service} {side}s {quantity} {symbol}, {role}: {outcome}"));
         result
     }
 
@@ -151,8 +153,8 @@ impl Stage {
         let (mut alerts, mut recoveries, mut affected) = (0, 0, (0, 0));
         for topic in self.notices.borrow().iter() {
             if let Topic::Detected { incident } = topic {
-                (alerts, affected) =
-                    (alerts + 1, (incident.services.affected(), incident.services.known));
+                alerts += 1;
+                affected = (incident.services.affected(), incident.services.known);
             }
             recoveries += usize::from(matches!(topic, Topic::Recovered { .. }));
         }
@@ -171,11 +173,11 @@ impl Stage {
     }
 
     pub fn polls(&self) -> u64 {
-        self.scores.polls.load(Relaxed)
+        self.poll_counts.polls.load(Relaxed)
     }
 
     pub fn served(&self) -> usize {
-        self.scores.served.iter().filter(|served| served.load(Relaxed)).count()
+        self.poll_counts.served.iter().filter(|served| served.load(Relaxed)).count()
     }
 
     pub async fn login_link(&self) -> Result<String> {
@@ -189,11 +191,16 @@ impl Stage {
     }
 }
 
-async fn poll(mut bot: Box<dyn Bot>, symbol: &'static str, number: usize, scores: Arc<Scores>) {
+async fn poll(
+    mut bot: Box<dyn Bot>,
+    symbol: &'static str,
+    number: usize,
+    poll_counts: Arc<PollCounts>,
+) {
     sleep(POLL_EVERY.mul_f64(number as f64 / SERVICES.len() as f64)).await;
     loop {
-        scores.polls.fetch_add(1, Relaxed);
-        scores.served[number].store(bot.quote(symbol).await.is_ok(), Relaxed);
+        poll_counts.polls.fetch_add(1, Relaxed);
+        poll_counts.served[number].store(bot.quote(symbol).await.is_ok(), Relaxed);
         sleep(POLL_EVERY).await;
     }
 }

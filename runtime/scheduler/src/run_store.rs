@@ -46,13 +46,14 @@ impl Document for Progress {
     }
 }
 
-/// A run, and who answers for it.
+/// A run, and who claimed it.
 #[derive(Serialize, Deserialize)]
 struct Claim {
     run: Run,
     machine: String,
     /// Which of that machine's starts.
-    life: String,
+    #[serde(rename = "life")]
+    start_id: String,
 }
 
 impl Document for Claim {
@@ -62,8 +63,8 @@ impl Document for Claim {
         let Run { job, due, .. } = &self.run;
         let id = match self.run.cause {
             RunCause::Schedule => format!("{job}@{due}"),
-            RunCause::Start => format!("{job}@{due}/start/{}", self.life),
-            RunCause::Manual => format!("{job}@{due}/manual/{}", self.life),
+            RunCause::Start => format!("{job}@{due}/start/{}", self.start_id),
+            RunCause::Manual => format!("{job}@{due}/manual/{}", self.start_id),
         };
         let open = self.run.result.is_none();
         // One run of a job holds this key, which keeps machines from overlapping.
@@ -72,24 +73,24 @@ impl Document for Claim {
     }
 }
 
-pub struct Ledger {
+pub struct RunStore {
     store: Arc<dyn Store>,
     machine: String,
-    life: String,
-    /// The latest scheduled time that each job has tried to claim in this life.
+    start_id: String,
+    /// The latest scheduled time that each job has tried to claim since the scheduler started.
     latest: Mutex<BTreeMap<String, Timestamp>>,
     unsaved: WriteBehind,
     /// Skipped runs whose claims went unanswered, and may have been made all the same.
-    doubtful: Mutex<VecDeque<Run>>,
+    unanswered: Mutex<VecDeque<Run>>,
 }
 
-impl Ledger {
+impl RunStore {
     pub fn new(store: Arc<dyn Store>, context: &Context) -> Self {
         let machine = context.daemon_id();
-        let life = context.random.id(context.clock.now());
+        let start_id = context.random.id(context.clock.now());
         let unsaved = WriteBehind::new(store.clone(), UNSAVED_LIMIT);
-        let (latest, doubtful) = Default::default();
-        Self { store, machine, life, latest, unsaved, doubtful }
+        let (latest, unanswered) = Default::default();
+        Self { store, machine, start_id, latest, unsaved, unanswered }
     }
 
     /// How long anything waits for the store.
@@ -97,13 +98,13 @@ impl Ledger {
         if self.store.is_shared() { SHARED_STORE_TIMEOUT } else { LEAD }
     }
 
-    /// Each job's progress, and the runs that an earlier life of this machine left unfinished.
-    pub async fn recall(&self) -> Result<(Vec<Progress>, Vec<Run>), StoreError> {
+    /// Each job's progress, and the runs that this machine left unfinished before a restart.
+    pub async fn restore(&self) -> Result<(Vec<Progress>, Vec<Run>), StoreError> {
         let open = Query { open: true, ..Query::default() };
         let progress = self.store.load::<Progress>(open.clone()).await?;
         let mut runs = Vec::new();
         for mut claim in self.store.load::<Claim>(open).await? {
-            if self.is_ours(&claim) && claim.life != self.life {
+            if self.is_ours(&claim) && claim.start_id != self.start_id {
                 runs.push(claim.run.clone());
                 claim.run.result = Some(RunResult::Interrupted);
                 self.save(&claim);
@@ -134,17 +135,17 @@ impl Ledger {
         timeout: Duration,
         now: Timestamp,
     ) -> Result<(), RunResult> {
-        let claim = self.signed(run);
+        let claim = self.claim_of(run);
         let is_repeat = self.note_time(run);
         let answer =
-            tokio::time::timeout(self.store_timeout(), self.contest(&claim, timeout, now)).await;
+            tokio::time::timeout(self.store_timeout(), self.try_claim(&claim, timeout, now)).await;
         match answer.unwrap_or_else(|_| Err(StoreError("the store did not answer".to_owned()))) {
             Ok(refusal) => refusal.map_or(Ok(()), Err),
             Err(StoreError(reason)) if self.store.is_shared() || is_repeat => {
                 let result = RunResult::Unclaimed { reason };
-                let mut doubtful = self.doubtful.lock();
-                if doubtful.len() < UNSAVED_LIMIT {
-                    doubtful.push_back(run.clone().ending(result.clone(), now));
+                let mut unanswered = self.unanswered.lock();
+                if unanswered.len() < UNSAVED_LIMIT {
+                    unanswered.push_back(run.clone().ending(result.clone(), now));
                 }
                 Err(result)
             }
@@ -167,7 +168,7 @@ impl Ledger {
     }
 
     /// Makes the claim, and says why if it is lost.
-    async fn contest(
+    async fn try_claim(
         &self,
         claim: &Claim,
         timeout: Duration,
@@ -192,7 +193,7 @@ impl Ledger {
 
     /// Queues the new state of a run that we claimed.
     pub fn save_run(&self, run: &Run) {
-        self.save(&self.signed(run));
+        self.save(&self.claim_of(run));
     }
 
     /// Queues a document for [`Self::flush`].
@@ -205,12 +206,12 @@ impl Ledger {
 
     /// Writes what is queued. It stays queued until that has worked.
     pub async fn flush(&self) -> Result<(), StoreError> {
-        self.release_doubtful().await?;
+        self.release_unanswered().await?;
         self.unsaved.flush().await.map(drop)
     }
 
     /// Flushes after every change, for ever.
-    pub async fn keep_saving(&self) {
+    pub async fn save_loop(&self) {
         loop {
             match self.flush().await {
                 Ok(()) => self.unsaved.wait_for_work().await,
@@ -219,22 +220,22 @@ impl Ledger {
         }
     }
 
-    /// Closes each doubtful claim that was made, so that it neither holds the job nor looks like a
+    /// Closes each unanswered claim that was made, so that it neither holds the job nor looks like a
     /// run that crashed. The row may as well be another machine's, so it is read first.
-    async fn release_doubtful(&self) -> Result<(), StoreError> {
+    async fn release_unanswered(&self) -> Result<(), StoreError> {
         loop {
-            let Some(run) = self.doubtful.lock().front().cloned() else { return Ok(()) };
-            let query = Query { open: true, ..Query::id(&self.signed(&run).index().id) };
+            let Some(run) = self.unanswered.lock().front().cloned() else { return Ok(()) };
+            let query = Query { open: true, ..Query::id(&self.claim_of(&run).index().id) };
             let held = self.store.load::<Claim>(query).await?;
             if held.iter().any(|held| self.is_ours(held) && held.run.started.is_none()) {
                 self.save_run(&run);
             }
-            self.doubtful.lock().pop_front_if(|front| *front == run);
+            self.unanswered.lock().pop_front_if(|front| *front == run);
         }
     }
 
-    fn signed(&self, run: &Run) -> Claim {
-        Claim { run: run.clone(), machine: self.machine.clone(), life: self.life.clone() }
+    fn claim_of(&self, run: &Run) -> Claim {
+        Claim { run: run.clone(), machine: self.machine.clone(), start_id: self.start_id.clone() }
     }
 
     fn is_ours(&self, claim: &Claim) -> bool {
