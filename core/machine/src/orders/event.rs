@@ -9,12 +9,11 @@ use jiff::Timestamp;
 use mamori_model::event::Harm;
 use mamori_model::notice::Topic;
 use mamori_model::{
-    Accepted, CallError, Caller, Coverage, Delivery, Fault, Hazard, Intent, Order, Position,
-    Receipt, Refusal,
+    Accepted, CallError, Caller, Delivery, Fault, Hazard, Intent, Order, Receipt, Refusal,
 };
 
 use super::deadlines::SILENCE;
-use super::{Manual, Search, Serial, StoredOrder, Tick};
+use super::{Manual, Reading, Search, Serial, StoredOrder, Tick};
 use crate::queue::{Demand, Priority};
 
 /// Names one request, for as long as its caller waits. The driver counts them up.
@@ -237,17 +236,4 @@ pub enum Finding {
     NoTrace,
     /// It failed or fell short, which proves nothing.
     Failed,
-}
-
-/// A list of positions.
-#[derive(Clone, Debug, PartialEq, Hash)]
-pub struct Reading {
-    /// What it listed.
-    pub positions: Vec<Position>,
-    /// What it speaks for.
-    pub coverage: Coverage,
-    /// When it was asked for.
-    pub asked: Tick,
-    /// The caller that was given it, unless mamori read it for itself.
-    pub shown_to: Option<Caller>,
 }

@@ -45,11 +45,12 @@ use jiff::Timestamp;
 use self::deadlines::Chore;
 pub use self::debts::{Manual, ResolveError};
 pub use self::event::{
-    Claimed, Effect, Event, Finding, Reading, RequestId, Searched, Send, Sent, Try, Write,
+    Claimed, Effect, Event, Finding, RequestId, Searched, Send, Sent, Try, Write,
 };
 use self::ledger::Ledger;
 pub use self::ledger::Serial;
 use self::positions::Book;
+pub use self::positions::Reading;
 use self::record::{Record, Reply};
 use self::request::Request;
 pub use self::rules::Rules;

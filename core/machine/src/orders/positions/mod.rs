@@ -6,13 +6,13 @@ mod holding;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use mamori_model::{Coverage, Decimal, Intent, Order, Position, Side};
+use mamori_model::{Caller, Coverage, Decimal, Intent, Order, Position, Side};
 
 pub use self::closable::{Closable, Exposure};
 use self::holding::Holding;
 pub use self::holding::{Fill, LAG, LONGEST_LAG, Move};
+use super::Tick;
 use super::wish::may_be_same;
-use super::{Reading, Tick};
 
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct Book {
@@ -162,4 +162,17 @@ fn sum(amounts: impl Iterator<Item = Decimal>) -> Decimal {
 
 fn add(total: &mut Decimal, amount: Decimal) {
     *total = total.saturating_add(amount);
+}
+
+/// A list of positions.
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub struct Reading {
+    /// What it listed.
+    pub positions: Vec<Position>,
+    /// What it covers.
+    pub coverage: Coverage,
+    /// When it was asked for.
+    pub asked: Tick,
+    /// The caller that was given it, unless mamori read it for itself.
+    pub shown_to: Option<Caller>,
 }
