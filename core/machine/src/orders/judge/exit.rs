@@ -83,10 +83,15 @@ impl Orders {
     /// A service that has been shown the position without the fill may mean a new exit. Positions
     /// lag, so it waits until they show the fill, or have had their time to.
     fn replay_filled(&self, request: &Request, serial: Serial, first: &Record) -> Step {
-        let listed = first.search.first_listed;
-        let Some(listed) = listed.filter(|_| first.shown.as_before && !request.may_have_placed)
-        else {
+        if !first.shown.as_before || request.may_have_placed {
             return self.replay(serial, first);
+        }
+        let Some(listed) = first.search.first_listed else {
+            let looked = first.search.began_since(request.arrived.tick.max(first.since.tick));
+            return match looked || first.order_id().is_none() {
+                true => self.replay(serial, first),
+                false => Step::Await(Wait::unknown(serial, first)),
+            };
         };
         match request.positions {
             Read::Unasked => Step::ReadPositions,
@@ -240,8 +245,10 @@ impl Orders {
                 Ok(Exit::Doubtful)
             }
             // Only recent orders stand in its way, and a later reading shows what they did.
-            (Read::Ended { at, .. }, ..)
-                if fits(self.now.tick) == Some(true) || each_leg(Closable::fits_as_read) =>
+            (Read::Ended { at, fresh }, ..)
+                if fits(self.now.tick) == Some(true)
+                    || (each_leg(Closable::fits_as_read)
+                        && (fresh || self.now.tick < request.arrived.tick + LAG)) =>
             {
                 Err(Step::Pause(Some(at + SILENCE)))
             }
