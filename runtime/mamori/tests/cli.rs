@@ -230,3 +230,84 @@ async fn a_person_sees_and_steers_the_daemon() {
     assert!(folder.run("incidents").await.unwrap().contains("No incidents"));
     assert!(folder.run("completions zsh").await.unwrap().contains("incidents"));
 }
+
+/// Sends an entry to the unified API as `service`, and gives the reply's status and body.
+async fn enter(folder: &Folder, service: &str) -> (u16, Value) {
+    use mamori::transport::{Network, Transport};
+    let (address, token) = (folder.read("state/address"), folder.read("state/token"));
+    let order = mamori::OrderRequest::market(mamori::Effect::Open, mamori::Side::Buy, "AAPL", 1);
+    let request = http::Request::post(format!("http://{}/v1/brokers/sim/orders", address.trim()))
+        .header("authorization", format!("Bearer {token}"))
+        .header("x-mamori-service", service)
+        .header("idempotency-key", jiff::Timestamp::now().to_string())
+        .body(serde_json::to_vec(&order).unwrap().into());
+    let reply = Network::default().send(request.unwrap()).await.unwrap().whole().await.unwrap();
+    (reply.status.as_u16(), reply.parse().unwrap())
+}
+
+#[tokio::test]
+async fn halt_works_while_the_config_has_a_typo() {
+    let alpaca = SimulatorPlugin::find("alpaca").unwrap();
+    let (folder, broker, _socket) = Folder::with(alpaca, "").await;
+    let good = folder.read("mamori.toml");
+    assert!(folder.run("halt").await.unwrap_err().contains("nothing was halted"));
+    let mut daemon = folder.daemon().await;
+    for broken in [
+        format!("timezone = 'Asia/Tokio'\n{good}"),
+        format!("language = “ja”\n{good}"),
+        format!("{good}\n[brokers.sim"),
+        good.replacen("listen", "lisen", 1),
+        String::new(),
+    ] {
+        folder.write("mamori.toml", &broken);
+        folder.run("halt").await.unwrap();
+        assert_eq!((enter(&folder, "trend").await.0, broker.counts().writes), (403, 0), "{broken}");
+        folder.run("resume").await.unwrap();
+    }
+    assert!(folder.run("halt smi").await.unwrap_err().contains("nothing was halted: there is no"));
+    daemon.kill().await.unwrap();
+    assert!(folder.run("halt").await.unwrap_err().contains("nothing was halted: mamori is not"));
+}
+
+#[tokio::test]
+async fn a_person_halts_one_service_and_sees_it_in_the_status() {
+    let alpaca = SimulatorPlugin::find("alpaca").unwrap();
+    let (folder, broker, _socket) = Folder::with(alpaca, "").await;
+    let _daemon = folder.daemon().await;
+    let mistyped = folder.run("halt --service trnd").await.unwrap();
+    assert!(mistyped.contains("No service has called under that name"), "{mistyped}");
+    folder.run("halt --service trend --reason loops").await.unwrap();
+    assert_eq!(enter(&folder, "trend").await.0, 403);
+    enter(&folder, "other").await;
+    assert_eq!(broker.counts().writes, 1);
+
+    assert!(folder.run("resume").await.unwrap().contains("trend is halted at sim (loops)"));
+    let status = folder.run("status").await.unwrap();
+    assert!(status.contains("halted at sim (loops)") && status.contains("other"), "{status}");
+    folder.run("resume --service trend").await.unwrap();
+    enter(&folder, "trend").await;
+    assert_eq!(broker.counts().writes, 2);
+}
+
+#[tokio::test]
+async fn halt_does_not_claim_to_stop_a_broker_in_observe_mode() {
+    let alpaca = SimulatorPlugin::find("alpaca").unwrap();
+    let (folder, broker, _socket) = Folder::with(alpaca, "").await;
+    folder.write("mamori.toml", &(folder.read("mamori.toml") + "mode = 'observe'"));
+    let _daemon = folder.daemon().await;
+    assert!(folder.run("halt").await.unwrap_err().contains("nothing was stopped"));
+    enter(&folder, "trend").await;
+    assert_eq!(broker.counts().writes, 1);
+}
+
+#[tokio::test]
+async fn release_warns_when_the_order_is_still_unknown() {
+    let alpaca = SimulatorPlugin::find("alpaca").unwrap();
+    let (folder, broker, _socket) = Folder::with(alpaca, "retry.deadline = '1s'").await;
+    let _daemon = folder.daemon().await;
+    broker.inject(Script::new(Mishap::ServerError(504)).on(Target::Writes));
+    let (_, problem) = enter(&folder, "trend").await;
+    let release = format!("orders release {}", problem["journal_id"].as_str().unwrap());
+    assert!(folder.run(&release).await.unwrap().contains("still unknown, and may be live"));
+    assert_eq!(broker.venue(|venue| venue.placed()), 0);
+}
