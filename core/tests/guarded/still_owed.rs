@@ -146,14 +146,13 @@ async fn a_bot_whose_exit_failed_may_read_a_price_through_an_open_circuit() {
 
 #[tokio::test(start_paused = true)]
 async fn a_stop_that_a_stale_book_took_for_an_entry_can_be_moved_in_a_halt() {
-    let rig = Rig::new(Sort::Lax, "").await;
-    set_held(&rig, 10);
-    assert_eq!(rig.send(sell(10).stop(90)).await, "Answered 1");
-    assert_eq!(rig.send(buy(10).stop(110)).await, "Answered 2");
-    rig.halt("a test").await.unwrap();
-    for (id, outcome) in [("1", "Answered "), ("2", "SafeState")] {
+    for (stop, outcome) in [(sell(10).stop(90), "Answered "), (buy(10).stop(110), "SafeState")] {
+        let rig = Rig::new(Sort::Lax, "").await;
+        set_held(&rig, 10);
+        assert_eq!(rig.send(stop).await, "Answered 1");
+        rig.halt("a test").await.unwrap();
         let price = Some(95.into());
-        let amendment = Intent { action: Action::Amend, price, ..Intent::cancel(id) };
+        let amendment = Intent { action: Action::Amend, price, ..Intent::cancel("1") };
         assert_eq!(rig.send_native(amendment, Ok(Receipt::default())).await, outcome);
     }
 }

@@ -167,7 +167,7 @@ async fn an_opposite_order_ends_a_debt_only_once_it_has_filled() {
     {
         let rig = after_hanging_up(Sort::Lax, sell(4)).await;
         wait(2).await;
-        assert_eq!(rig.send(buy(1).limit(90)).await, "Answered 2");
+        assert_eq!(rig.send_as(bot(), buy(1).limit(90)).await, "Answered 2");
         rig.at_broker().orders[1].status = status;
         assert_eq!(rig.send_as(bot(), sell(4)).await, outcome);
     }

@@ -67,6 +67,8 @@ impl Closable {
             }
             match order.fill {
                 _ if closes => {}
+                // It stops a close from counting as capped, but no longer makes a sale an exit.
+                Fill::Overdue => {}
                 // A reading can seem to show an entry that it does not, if a close offsets it.
                 Fill::Certain | Fill::Pending if !order.exit => {
                     add(&mut closable.most, order.quantity)
