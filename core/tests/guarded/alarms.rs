@@ -22,7 +22,9 @@ async fn the_notice_of_an_unknown_order_says_whether_it_holds_exits_back() {
     ] {
         let rig = Rig::holding_ten(sort, settings).await;
         assert_eq!(rig.send_native(intent.clone(), Err(server_error())).await, "Unknown");
-        assert_eq!(harms(&rig), [Harm::OrderUnknown]);
+        let failed_exit = (intent.side == Some(Side::Sell)).then_some(Harm::ExitFailed);
+        let expected: Vec<_> = [Harm::OrderUnknown].into_iter().chain(failed_exit).collect();
+        assert_eq!(harms(&rig), expected);
         let [Topic::OrderUnknown { holds_exits, .. }] = rig.heard.topics.lock()[..] else {
             panic!("one notice is due");
         };

@@ -155,7 +155,8 @@ async fn a_burst_of_entries_neither_crowds_an_exit_out_of_the_journal_nor_stops_
     let sent = entries.iter().filter(|told| told.starts_with("Answered")).count();
     let late = entries.iter().filter(|told| *told == "TooLate").count();
     assert!(sent > 0 && sent + late == 200, "{entries:?}");
-    assert_eq!((rig.booked(), rig.notices()), (sent + 1, Vec::new()));
+    // The burst itself is news, but the journal never seems to be down.
+    assert_eq!((rig.booked(), rig.notices()), (sent + 1, vec!["Service".to_owned()]));
 }
 
 #[tokio::test(start_paused = true)]
