@@ -26,6 +26,7 @@ mod retries;
 mod rules;
 mod search;
 mod search_progress;
+mod search_window;
 mod seen;
 mod send;
 mod shown;
@@ -53,9 +54,8 @@ use self::positions::Book;
 pub use self::positions::Reading;
 use self::record::{Record, Reply};
 use self::request::Request;
-pub use self::rules::Rules;
-use self::rules::SharedRules;
-pub use self::search::Search;
+pub use self::rules::{Rules, SharedRules};
+pub use self::search_window::Search;
 pub use self::state::{KnownBy, OrderState};
 pub use self::stored::{Columns, StoredOrder};
 pub use self::time::{ASLEEP, Moment, Tick};
@@ -113,8 +113,7 @@ impl Orders {
         let before = std::mem::replace(&mut self.now, now);
         if now.asleep_since(before) > ASLEEP {
             // The timers go by the steady clock, which has missed that time.
-            let all: Vec<_> = self.ledger.all().map(|(serial, _)| serial).collect();
-            all.into_iter().for_each(|serial| self.schedule(serial));
+            self.schedule_all();
         }
         match event {
             Event::Request(id, write) => self.on_request(id, *write),
@@ -137,6 +136,10 @@ impl Orders {
             Event::Resolved(id, word) => self.on_resolved(&id, word),
             Event::Released(id) => self.on_released(&id),
             Event::OwnerDied(daemon) => self.on_owner_died(&daemon),
+            Event::Reconfigured(rules) => {
+                self.rules = rules;
+                self.schedule_all();
+            }
             Event::Stopping => self.on_stopping(),
             Event::Timer => {}
         }
@@ -222,6 +225,11 @@ impl Orders {
         let chore = self.ledger.get(serial).and_then(|it| it.next_chore(&self.rules, self.now));
         self.ledger.schedule(serial, chore.map(|(at, _)| at));
         self.pending.changed = true;
+    }
+
+    fn schedule_all(&mut self) {
+        let all: Vec<_> = self.ledger.all().map(|(serial, _)| serial).collect();
+        all.into_iter().for_each(|serial| self.schedule(serial));
     }
 
     fn emit(&mut self, effect: Effect) {

@@ -1,17 +1,16 @@
 //! The search: when a write is looked for at the broker, and what follows from finding nothing.
 
 mod candidates;
-mod window;
 
 use std::time::Duration;
 
 use mamori_model::notice::{Resolution, Topic};
 use mamori_model::{Action, Lapse, Receipt};
 
-pub use self::window::Search;
 use super::deadlines::SILENCE;
 use super::record::{Record, Reply};
 use super::request::{Request, earliest};
+use super::search_window::Search;
 use super::wish::covers;
 use super::{Effect, Finding, KnownBy, OrderState, Orders, Rules, Searched, Serial, Tick};
 use crate::queue::Priority;

@@ -8,8 +8,8 @@ use jiff::{SignedDuration, Timestamp};
 use mamori_model::time::{after, before};
 use mamori_model::{ClientId, Lost};
 
-use crate::orders::record::Record;
-use crate::orders::{Moment, OrderState, Serial};
+use super::record::Record;
+use super::{Moment, OrderState, Serial};
 use crate::queue::Priority;
 
 /// Brokers tell the time in whole seconds, and their replies take a while.
