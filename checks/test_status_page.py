@@ -270,11 +270,14 @@ def test_one_service_is_halted_and_the_others_trade(page, broker, daemon):
 
 def test_halt_all_keeps_earlier_reasons_and_says_what_it_did_not_stop(page, broker, run_mamori):
     others = f'[brokers.jp]\n{broker.config}\n[brokers.fx]\nmode = "observe"\n{broker.config}'
-    daemon = run_mamori(broker, tables=others)
+    data = f'[brokers.data]\nkind = "http"\nurl = "{broker.url}"\n'
+    daemon = run_mamori(broker, tables=data + others)
     daemon.api("POST", "/v1/halt", {"broker": "jp", "reason": "earnings tonight"})
     log_in(page, daemon)
-    observed = page.locator("#brokers li", has_text="Observing only")
-    expect(observed.get_by_role("button")).to_have_count(0)
+    for never_halted in ["fx Observing only", "data Working"]:
+        row = page.locator("#brokers li", has_text=never_halted)
+        expect(row).to_be_visible()
+        expect(row.get_by_role("button")).to_have_count(0)
 
     press(page, "Halt all")
     dialog = page.get_by_role("dialog")
@@ -399,6 +402,20 @@ def test_a_failed_exit_needs_a_person_until_its_position_is_closed(page, broker,
     assert broker.position("AAPL") == 0
 
 
+def test_a_close_that_waits_for_the_next_session_is_shown_until_dismissed(page, broker, daemon):
+    broker.seed("AAPL", 10)
+    broker.market(closed=True)
+    daemon.api("GET", "/v1/brokers/sim/positions")
+    assert send(daemon, SELL, "late").ok
+    log_in(page, daemon)
+    queued = "An exit has not worked at “sim”: AAPL"
+    expect(page.locator("h1")).to_have_text(queued, timeout=60_000)
+    assert_not_green(page, queued)
+    confirm(page.locator("#positions"), "Dismiss")
+    expect(page.locator("h1")).to_have_text(GREEN)
+    assert broker.counts()["writes"] == 1
+
+
 def test_positions_show_their_stops(page, broker, run_mamori):
     for symbol, quantity in [("AAPL", 10), ("SPY", 20), ("MSFT", -5)]:
         broker.seed(symbol, quantity)
@@ -521,7 +538,7 @@ def test_newer_incidents_do_not_hide_one_that_lasts(page, broker, daemon):
     rows = page.locator("#incidents li")
     expect(rows.first).to_contain_text(re.compile("sim · Server error.* so far"))
     expect(rows.nth(1)).to_contain_text("lasted 1 min 55 s")
-    for meaning in ["working", "outage", "brief failure", "maintenance", "not running"]:
+    for meaning in ["working", "outage", "brief failure", "maintenance", "not watched"]:
         expect(page.locator(".legend")).to_contain_text(meaning)
     press(page, "Show 195 more")
     expect(rows).to_have_count(201)

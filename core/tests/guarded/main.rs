@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod alarms;
+mod attention;
 mod book;
 mod changed_meanwhile;
 mod clocks;

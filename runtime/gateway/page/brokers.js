@@ -29,7 +29,7 @@ export function brokerRow(name, broker, uptime) {
   return h(
     "li.broker",
     {},
-    h("h3", {}, name, " ", verdict(broker)),
+    h("h3", {}, name, " ", verdict(broker), " ", environment(broker)),
     h("dl.lanes", {}, !plain_api && broker.lanes.map(lane)),
     halted
       ? button(say("Resume", "再開"), "resume", { name }, ".primary")
@@ -37,6 +37,12 @@ export function brokerRow(name, broker, uptime) {
     notes.map((note) => note && h("div.reason", {}, detail(note))),
     uptime && detail(record(uptime)),
   );
+}
+
+/** @param {Broker} broker */
+function environment({ environment }) {
+  if (!environment) return null;
+  return pill("calm", environment === "live" ? say("Live", "本番口座") : say("Paper", "デモ口座"));
 }
 
 /** @param {Broker} broker */

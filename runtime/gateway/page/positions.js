@@ -52,8 +52,8 @@ function position(holding) {
   const { symbol, account, quantity } = holding;
   const size = quantity.replace("-", "");
   const held = quantity.startsWith("-")
-    ? say(`short ${size}`, `売り ${size}`)
-    : say(`long ${size}`, `買い ${size}`);
+    ? say(`short ${size}`, `ショート ${size}`)
+    : say(`long ${size}`, `ロング ${size}`);
   return h(
     "div.position",
     {},

@@ -93,7 +93,7 @@ function legend() {
     ["bad", say("outage", "障害")],
     ["warn", say("brief failure, no alert", "一時的な失敗（通知なし）")],
     ["calm", say("maintenance", "メンテナンス")],
-    ["idle", say("mamori was not running", "mamori が停止していた時間")],
+    ["idle", say("not watched", "未監視")],
   ];
   return h(
     "p.legend.quiet",
@@ -135,7 +135,11 @@ function row(incident, now) {
   ];
   const harm = counts.filter(([count]) => count).map(([count, what]) => `${what}: ${count}`);
   const reach = `${say("Services", "サービス")} ${names.length}/${services.known}: ${list(names)}`;
-  const title = facts([list(incident.brokers), incident.endpoint, term(failure.cause)]);
+  const title = facts([
+    list(incident.brokers),
+    incident.endpoint && term(incident.endpoint),
+    term(failure.cause),
+  ]);
   return h(
     "li",
     {},

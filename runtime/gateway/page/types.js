@@ -21,6 +21,7 @@
  * @property {string} advice
  *
  * @typedef {object} Broker
+ * @property {?("paper" | "live")} environment
  * @property {"guard" | "observe"} mode
  * @property {"allowed" | "blocked"} entries
  * @property {?string} reason

@@ -7,12 +7,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use mamori_machine::orders::{OrderState, StoredOrder};
 use mamori_model::time::between;
-use mamori_model::{Action, Holdings, Refusal, StopCover};
+use mamori_model::{Action, Holdings, Intent, Refusal, StopCover};
 
 /// How long a failure counts if nothing shows that it is over. It covers a night's sleep.
 const COUNTS_FOR: Duration = Duration::from_hours(12);
 /// This many failures in a row show that a service's orders are failing, and not just one of them.
 const FAILURES_IN_A_ROW: usize = 3;
+/// Positions that were read this long before an exit failed still show whether it was needed.
+const FRESH_FOR: Duration = Duration::from_mins(2);
 /// The most symbols, and the most services, that are remembered.
 const MOST_KEPT: usize = 1000;
 
@@ -42,19 +44,14 @@ impl RecentFailures {
             return;
         }
         let (at, service) = (columns.at, || order.service().map(str::to_owned));
-        let exit = || Exit {
-            symbol: intent.symbol.clone(),
-            account: intent.account.clone(),
-            is_stop: intent.stop,
-        };
         if order.state().receipt().is_some() {
             if let Some(streak) = self.streaks.get_mut(&service()) {
                 streak.retain(|(failed_at, _)| *failed_at > at);
             }
             if order.is_exit() && !self.exits.is_empty() {
-                let placed = exit();
+                let placed = Exit::all_of(intent);
                 self.exits.retain(|failed, &mut failed_at| {
-                    failed_at > at || !placed.makes_up_for(failed, intent.rests)
+                    failed_at > at || !placed.iter().any(|it| it.makes_up_for(failed, intent))
                 });
             }
             return;
@@ -64,8 +61,10 @@ impl RecentFailures {
         }
         self.make_room(at);
         if order.is_exit() {
-            let latest = self.exits.entry(exit()).or_insert(at);
-            *latest = at.max(*latest);
+            for exit in Exit::all_of(intent) {
+                let latest = self.exits.entry(exit).or_insert(at);
+                *latest = at.max(*latest);
+            }
         }
         if !is_refused_on_purpose(order.state()) {
             let streak = self.streaks.entry(service()).or_default();
@@ -79,7 +78,9 @@ impl RecentFailures {
     /// The symbols whose exit failed, unless `holdings` show that it is not needed any more.
     pub fn failed_exits(&self, holdings: Option<&Holdings>, now: Timestamp) -> Vec<Option<String>> {
         let matters = |&(exit, &at): &(&Exit, &Timestamp)| {
-            let current = holdings.filter(|held| held.at >= at || !held.orders_since);
+            let was_fresh =
+                |held: &Holdings| !held.orders_since && between(held.at, at) < FRESH_FOR;
+            let current = holdings.filter(|held| held.at >= at || was_fresh(held));
             between(at, now) < COUNTS_FOR && current.is_none_or(|held| exit.is_needed(held))
         };
         let symbols: BTreeSet<_> =
@@ -113,12 +114,22 @@ impl RecentFailures {
 }
 
 impl Exit {
+    /// One for each position that `intent` is to close. A spread closes one with each leg.
+    fn all_of(intent: &Intent) -> Vec<Self> {
+        let exit = |symbol| Self { symbol, account: intent.account.clone(), is_stop: intent.stop };
+        match intent.legs.as_slice() {
+            [] => vec![exit(intent.symbol.clone())],
+            legs => legs.iter().map(|leg| exit(Some(leg.symbol.clone()))).collect(),
+        }
+    }
+
     /// Whether this exit, once placed, does what `failed` was to do. A stop closes nothing now, and
     /// a limit order protects nothing.
-    fn makes_up_for(&self, failed: &Self, rests: bool) -> bool {
+    fn makes_up_for(&self, failed: &Self, intent: &Intent) -> bool {
         let is_same_position = self.symbol == failed.symbol && self.account == failed.account;
-        let is_same_purpose = self.is_stop == failed.is_stop || !rests;
-        (is_same_position || self.symbol.is_none()) && is_same_purpose
+        let is_same_purpose = self.is_stop == failed.is_stop || !intent.rests;
+        let closes_everything = intent.whole_position && intent.symbol.is_none();
+        (is_same_position || closes_everything) && is_same_purpose
     }
 
     fn is_needed(&self, holdings: &Holdings) -> bool {

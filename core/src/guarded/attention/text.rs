@@ -43,7 +43,7 @@ impl Concern {
                 say!(
                     language,
                     "{orders} at {name} may or may not have gone through",
-                    "{name}に結果不明の{orders}があります"
+                    "{name}の{orders}が結果不明です"
                 )
             }
             ConcernKind::LapsedOrders { count, .. } => {

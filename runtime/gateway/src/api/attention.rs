@@ -23,16 +23,20 @@ pub fn list(api: &Api, status: &Status, language: Language) -> Vec<Attention> {
         let title = redacted(concern.title(language));
         // Every broker reports the one journal, and failing orders are seen by broker and by service.
         if list.iter().all(|earlier| earlier.title != title) {
+            let outage = outage(&concern, &incidents);
+            let is_maintenance = outage.is_some_and(|it| it.failure.expected && !it.overran);
+            let advice = outage.map(|incident| outage_advice(incident, &wording, language));
             list.push(Attention {
                 kind: concern.kind.name().to_owned(),
                 subject: redacted(&concern.subject),
-                urgent: concern.kind.is_urgent(),
+                urgent: concern.kind.is_urgent() && !is_maintenance,
                 section: section(&concern.kind).to_owned(),
                 title,
-                advice: redacted(advice(&concern, &incidents, &wording, language)),
+                advice: redacted(advice.unwrap_or_else(|| concern.advice(language))),
             });
         }
     }
+    list.sort_by_key(|item| !item.urgent);
     list
 }
 
@@ -58,23 +62,19 @@ fn daemon_concerns(status: &Status) -> Vec<Concern> {
     concerns
 }
 
-/// For an outage, the page gives the same cause and the same advice as the alert does.
-fn advice(
-    concern: &Concern,
-    incidents: &[Incident],
-    wording: &Wording,
-    language: Language,
-) -> String {
-    let advice = concern.advice(language);
+/// The incident that a concern is about. One of the whole broker outranks one of an endpoint.
+fn outage<'a>(concern: &Concern, incidents: &'a [Incident]) -> Option<&'a Incident> {
     let is_outage = matches!(concern.kind, ConcernKind::EntriesPaused | ConcernKind::CallsFailing);
     let own = incidents.iter().filter(|it| is_outage && it.brokers.contains(&concern.subject));
-    let Some(incident) = own.min_by_key(|incident| incident.endpoint.is_some()) else {
-        return advice;
-    };
+    own.min_by_key(|incident| incident.endpoint.is_some())
+}
+
+/// The page gives the same cause and the same advice as the alert does.
+fn outage_advice(incident: &Incident, wording: &Wording, language: Language) -> String {
     let (cause, remedy) = (wording.cause(incident.failure.cause), wording.advice(incident));
     match language {
-        Language::En => format!("Cause: {cause}. {advice} What to do: {remedy}"),
-        Language::Ja => format!("原因：{cause}。{advice}対応：{remedy}"),
+        Language::En => format!("Cause: {cause}. What to do: {remedy}"),
+        Language::Ja => format!("原因：{cause}。対応：{remedy}"),
     }
 }
 

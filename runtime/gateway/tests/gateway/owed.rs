@@ -100,5 +100,5 @@ async fn in_observe_mode_no_order_is_said_to_block() {
     skip(31).await;
 
     let [order] = &unresolved(&rig).await[..] else { panic!("only the lost one is listed") };
-    assert_eq!((order.symbol.as_deref(), &order.owed), (Some("lost"), &None));
+    assert_eq!((order.terms.symbol.as_deref(), &order.owed), (Some("lost"), &None));
 }

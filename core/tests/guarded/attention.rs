@@ -1,0 +1,78 @@
+//! What needs a person, and when it stops needing one.
+
+use crate::rig::*;
+
+fn concerns(rig: &Rig) -> Vec<&'static str> {
+    rig.attention().iter().map(|concern| concern.kind.name()).collect()
+}
+
+fn stop() -> OrderRequest {
+    OrderRequest { order_type: OrderType::Stop, stop_price: Some(90.into()), ..sell(10) }
+}
+
+async fn reject(rig: &Rig, caller: &str, order: OrderRequest) {
+    rig.next_write(Fate::Rejected);
+    assert_eq!(rig.send_as(Caller::named(caller), order).await, "Rejected");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_close_counts_across_a_restart_until_the_position_is_gone() {
+    let mut rig = Rig::holding_ten(Sort::Explicit, "").await;
+    assert!(concerns(&rig).is_empty());
+    reject(&rig, "trend", sell(10)).await;
+    rig.place(ANYONE, stop()).await.unwrap();
+    wait(600).await;
+    assert_eq!(concerns(&rig), ["exits-failed"], "a stop closes nothing");
+    rig.crash_and_restart().await;
+    assert_eq!(concerns(&rig), ["exits-failed"]);
+
+    rig.at_broker().held.clear();
+    wait(120).await;
+    assert!(concerns(&rig).is_empty(), "a person closed it at the broker");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_stop_counts_until_another_is_placed() {
+    let rig = Rig::holding_ten(Sort::Explicit, "").await;
+    reject(&rig, "trend", stop()).await;
+    assert_eq!(concerns(&rig), ["exits-failed"]);
+    rig.place(ANYONE, stop()).await.unwrap();
+    assert!(concerns(&rig).is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_close_of_what_is_not_held_needs_nobody() {
+    let rig = Rig::new(Sort::Explicit, "").await;
+    wait(120).await;
+    reject(&rig, "trend", sell(10)).await;
+    assert!(concerns(&rig).is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_services_failures_are_not_hidden_by_anothers_success() {
+    let rig = Rig::new(Sort::Explicit, "").await;
+    for _ in 0..3 {
+        assert!(concerns(&rig).is_empty());
+        reject(&rig, "trend", buy(1)).await;
+        rig.place(&Caller::named("swing"), buy(2)).await.unwrap();
+    }
+    let failing = ConcernKind::OrdersFailing { service: Some("trend".to_owned()) };
+    assert_eq!(rig.attention(), [failing.about("us")]);
+    wait(12 * 3600).await;
+    assert!(concerns(&rig).is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_halt_hides_no_outage_and_leaves_nothing_behind() {
+    let rig = Rig::new(Sort::Explicit, "").await;
+    rig.take_market_data_down().await;
+    rig.halt("earnings").await.unwrap();
+    for _ in 0..3 {
+        rig.place(ANYONE, buy(1)).await.unwrap_err();
+    }
+    assert_eq!(concerns(&rig), ["entries-paused", "halted"]);
+    rig.mend();
+    rig.resume().await.unwrap();
+    wait(120).await;
+    assert!(concerns(&rig).is_empty());
+}
