@@ -68,7 +68,7 @@ async fn a_long_list_is_cut_and_what_to_do_is_not() {
 
     let text = telegram.bodies()[0]["text"].as_str().unwrap().to_owned();
     assert!((4090..=4096).contains(&text.encode_utf16().count()));
-    assert!(text.contains("has no exit working.") && text.ends_with(&format!("@me\n{PAGE}/")));
+    assert!(text.contains("closes it again.") && text.ends_with(&format!("@me\n{PAGE}/")));
 }
 
 #[tokio::test]

@@ -75,6 +75,7 @@ impl Topic {
                 [destination, error].into_iter().for_each(clean);
             }
             Topic::JournalDown { error: text }
+            | Topic::ReloadRefused { error: text }
             | Topic::DestinationBack { destination: text }
             | Topic::DaemonSilent { daemon: text, .. }
             | Topic::DaemonBack { daemon: text, .. } => clean(text),

@@ -19,7 +19,7 @@ pub enum Kind {
     Urgent,
     /// Something befell a job.
     Jobs,
-    /// The daemon restarted after a crash, or keeps refusing calls for a limit.
+    /// The daemon restarted after a crash, refused a new config, or keeps refusing calls for a limit.
     Daemon,
     /// An order was placed.
     Orders,
@@ -52,7 +52,9 @@ impl Topic {
             | Self::DaemonSilent { .. }
             | Self::DaemonBack { .. } => Kind::Urgent,
             Self::Job { .. } => Kind::Jobs,
-            Self::Restarted { .. } | Self::LimitReached { .. } => Kind::Daemon,
+            Self::Restarted { .. } | Self::ReloadRefused { .. } | Self::LimitReached { .. } => {
+                Kind::Daemon
+            }
             Self::OrderPlaced { .. } => Kind::Orders,
             Self::DestinationDead { .. }
             | Self::DestinationBack { .. }

@@ -221,6 +221,11 @@ pub enum Topic {
         /// When it was last known to be running.
         down_since: Timestamp,
     },
+    /// A signal asked for a reload, and the config was refused.
+    ReloadRefused {
+        /// Why.
+        error: String,
+    },
     /// Another daemon on the shared store has gone silent, without a clean stop.
     DaemonSilent {
         /// Its machine's name.

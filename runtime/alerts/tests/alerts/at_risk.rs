@@ -47,7 +47,7 @@ async fn an_alert_lists_the_positions_and_marks_those_with_no_stop() {
 • ⚠️ A stop for only part (1): NVDA 8
 • Stop not known (1): MSFT 3
 • With a stop at the broker (1): SPY 2
-What to do: watch the positions";
+What to do: open the broker's own app, and watch the positions";
     for rig in [Rig::new("").await, Rig::shared("home", "").await] {
         let (notice, text) = alert(rig, transient(), Some(holdings(&MIXED))).await;
         assert!(text.contains(expected) && notice.topic.is_urgent(), "{text}");

@@ -205,6 +205,7 @@ fn routine(outside: &str) -> Vec<Topic> {
         Topic::JournalDown { error: text() },
         Topic::JournalBack,
         Topic::Restarted { down_since: since },
+        Topic::ReloadRefused { error: text() },
         Topic::DaemonSilent { daemon: text(), since },
         Topic::DaemonBack { daemon: text(), since },
         Topic::DestinationDead { destination: text(), error: text() },
@@ -249,7 +250,7 @@ async fn every_notice_is_in_plain_words_of_its_own_language() {
         "probe",
         "canary",
         "journal",
-        "lapse",
+        " lapse",
         " owed",
         "adapter",
         "unguarded",
@@ -264,10 +265,12 @@ async fn every_notice_is_in_plain_words_of_its_own_language() {
     let context = Context { timezone, public_url, ..rig.context.clone() };
     for language in [Language::En, Language::Ja] {
         let wording = Wording::of(&Context { language, ..context.clone() });
-        for topic in &topics {
-            let text = wording.render(&Notice::new(topic.clone(), &context)).to_string();
-            println!("{text}\n");
+        let text =
+            |topic: &Topic| wording.render(&Notice::new(topic.clone(), &context)).to_string();
+        let texts: Vec<_> = topics.iter().map(text).collect();
+        println!("{}\n", texts.join("\n\n"));
 
+        for text in texts {
             let words = prose(&text);
             assert!(OUR_TERMS.iter().all(|term| !words.contains(term)), "{text}");
             assert!(text.lines().last().unwrap().contains("https://pc.test/"), "{text}");

@@ -1,23 +1,29 @@
-//! Promise 6: one outage is one alert and one recovery notice.
+//! Promise 6: one outage is one alert and one recovery notice, and a few messages about its orders.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use mamori::clock::between;
-use mamori::notice::{Incident, Topic};
+use mamori::clock::{after, between};
+use mamori::notice::{Incident, Kind, Topic};
 use mamori::policy::Class;
+use mamori::{Decimal, Lane, Notice};
 use mamori_testkit::{Mishap, Target};
 
 use super::Checker;
 use super::Limit::{self, *};
 use super::evidence::seconds;
-use crate::history::{At, Fault, Span};
+use crate::history::{At, Attempt, Effort, Fault, Span, Told};
 use crate::market;
+use crate::scenario::Goal;
 
 /// The least time from a recovery notice to the next alert.
 const WINDOW: Duration = seconds(300);
 /// How long a notice may queue behind others, or behind a slow store.
 const QUEUED: Duration = seconds(10);
+
+/// An outage sends at most this many messages in its first `PERIOD`.
+const MOST_MESSAGES: usize = 6;
+const PERIOD: Duration = seconds(600);
 
 /// An alert or a recovery notice.
 #[derive(Clone, Copy)]
@@ -34,8 +40,16 @@ impl<'a> Checker<'a> {
         // An endpoint that fails while the rest works is an outage of its own.
         let mut subjects = BTreeMap::<_, Vec<_>>::new();
         for announcement in &announcements {
-            subjects.entry(&announcement.incident.endpoint).or_default().push(*announcement);
+            // One that was announced as the broker's may turn out to be one endpoint's.
+            let last = announcements.iter().rfind(|it| it.incident.id == announcement.incident.id);
+            let endpoint = &last.unwrap_or(announcement).incident.endpoint;
+            subjects.entry(endpoint).or_default().push(*announcement);
         }
+        for alert in announcements.iter().filter(|it| it.down) {
+            self.few_messages(alert);
+            self.the_alert_goes_first(alert);
+        }
+        history.efforts.iter().for_each(|effort| self.an_open_position_is_named(effort));
         subjects.values().for_each(|announcements| self.take_turns(announcements));
 
         let is_total = |fault: &Fault| match fault {
@@ -67,6 +81,115 @@ impl<'a> Checker<'a> {
                 self.found(6, last.at, "alert out of turn", limit.ok_or("two for one outage"));
             }
         }
+    }
+
+    /// Counts an outage's own notices up to its recovery, and one machine's messages about orders.
+    fn few_messages(&mut self, alert: &Announcement) {
+        let history = self.history;
+        let Incident { id, started_at, announced_at, .. } = alert.incident;
+        let is_its = |notice: &Notice| notice.topic.incident().is_some_and(|it| it.id == *id);
+        let chat = self.chat_once();
+        let mut own = chat.iter().filter(|(_, notice)| is_its(notice));
+        // A relapse is announced under the same id, but is another outage.
+        if own.clone().next().is_none_or(|&&(at, _)| at != alert.at) {
+            return;
+        }
+        let is_recovery = |notice: &Notice| matches!(notice.topic, Topic::Recovered { .. });
+        let recovered = own.find(|(_, it)| is_recovery(it)).map_or(history.end, |&&(at, _)| at);
+        let from = alert.at.saturating_sub(between(*started_at, announced_at.unwrap_or_default()));
+        let span = Span::new(from, (from + PERIOD - QUEUED).min(recovered + WINDOW));
+
+        let mut outage_notices = 0;
+        let mut by_machine = BTreeMap::<_, usize>::new();
+        for (at, notice) in chat.into_iter().filter(|(at, _)| span.holds(*at)) {
+            if is_its(notice) && *at <= recovered {
+                outage_notices += 1;
+            } else if self.is_about_orders(notice) && notice.at >= *started_at {
+                *by_machine.entry(&notice.machine).or_default() += 1;
+            }
+        }
+        let messages = outage_notices + by_machine.into_values().max().unwrap_or_default();
+        if messages > MOST_MESSAGES {
+            // A daemon that stops first sends what waits, since it may not be started again.
+            let stops = history.restarts(span).count();
+            let limit = (messages <= MOST_MESSAGES + stops).then_some(DaemonDown);
+            let limit = limit.or_else(|| self.lost_track(span));
+            self.found(6, span.to, "over six messages", limit.ok_or(messages));
+        }
+    }
+
+    /// No message about orders that a machine raised after an alert reaches the chat before it.
+    fn the_alert_goes_first(&mut self, alert: &Announcement) {
+        let history = self.history;
+        let chat = self.chat_once();
+        let is_alert = |it: &Notice| matches!(it.topic, Topic::Detected { .. });
+        let Some((_, raised)) = chat.iter().find(|(at, it)| *at == alert.at && is_alert(it)) else {
+            return;
+        };
+        let lately = Span::moment(alert.at).reaching_back(QUEUED);
+        let overtakes = |(at, notice): &&&(At, Notice)| {
+            let is_same_machine =
+                notice.machine.as_ref().is_none_or(|it| alert.incident.machines.contains(it));
+            // Another daemon dates a shared alert before the database has taken it.
+            let raised_by = after(raised.at, seconds(u64::from(self.scenario.daemons > 1)));
+            lately.holds(*at)
+                && *at < alert.at
+                && self.is_about_orders(notice)
+                && is_same_machine
+                && notice.at > raised_by
+        };
+        if let Some(&&(at, _)) = chat.iter().find(overtakes) {
+            let is_shared = self.scenario.daemons > 1;
+            let limit = self.lost_track(lately).or_else(|| {
+                let was_moved = is_shared && history.restarts(lately).next().is_some();
+                (was_moved || history.clock_was_wrong(lately)).then_some(CouldNotKnow)
+            });
+            self.found(6, at, "an alert waited behind an order", limit.ok_or(&alert.incident.id));
+        }
+    }
+
+    /// A bot that gave up closing its position during an outage leaves that to a person.
+    fn an_open_position_is_named(&mut self, effort: &Effort) {
+        let history = self.history;
+        let closes = matches!(effort.goal, Goal::Trade { .. } | Goal::SellAll | Goal::Close);
+        let attempts = || history.attempts_of(effort.wish).filter(|it| it.action.is_write());
+        let failed_in_outage = |it: &Attempt| {
+            matches!(it.told, Told::No(_) | Told::Unknown(_))
+                && history.outages_of(Lane::Orders).any(|outage| outage.covers(it.span))
+        };
+        let is_open = effort.before.held > Decimal::ZERO && effort.after.held > Decimal::ZERO;
+        if !(closes && effort.is_exit() && is_open && attempts().any(failed_in_outage))
+            || history.landing(effort).is_some()
+            || attempts().any(Attempt::is_done)
+        {
+            return;
+        }
+        // A notice like one of a moment ago is held back.
+        let lately = history.and_awake_before(effort.span, WINDOW);
+        let symbol = self.symbol(effort);
+        let notices = history.chat.iter().filter(|(at, _)| *at >= lately.from);
+        let orders = notices.flat_map(|(_, it)| it.topic.unfolded()).filter_map(Topic::order);
+        let is_named = orders.into_iter().any(|order| order.symbol.as_deref() == Some(symbol));
+        if is_named {
+            self.tally.count("Traffic through mamori", "open positions named", 1);
+        } else {
+            let is_lost = history.may_be_forgotten(effort.span.to) || history.forgot(effort.span);
+            let what = format!("{symbol} wish {}", effort.wish);
+            let limit = is_lost.then_some(CouldNotKnow);
+            self.found(6, effort.span.to, "an open position was not named", limit.ok_or(what));
+        }
+    }
+
+    /// The chat, without the second copies of what was sent twice.
+    fn chat_once(&self) -> Vec<&'a (At, Notice)> {
+        let mut seen = BTreeSet::new();
+        self.history.chat.iter().filter(|(_, notice)| seen.insert(&notice.id)).collect()
+    }
+
+    fn is_about_orders(&self, notice: &Notice) -> bool {
+        let mut orders = notice.topic.unfolded().iter().filter_map(Topic::order);
+        notice.topic.kind() == Kind::Urgent
+            && orders.next().is_some_and(|order| order.broker == market::name(self.broker))
     }
 
     /// An alert, a recovery, a quiet `window`, and so on, to end on a recovery.

@@ -48,8 +48,8 @@ impl Wording {
             ),
             Cause::BadCredentials => say!(
                 self,
-                "correct the key, secret or password in the config or its .env, and in the bots, then restart mamori. If .env is right, remove the environment variable of the same name, which overrides it.",
-                "設定（または .env）とボットのAPIキー、シークレット、パスワードを修正し、mamori を再起動してください。.env が正しい場合は、それより優先される同名の環境変数を削除してください。",
+                "correct the key, secret or password in the config or its .env, and in the bots, then run `mamori reload`. If .env is right, remove the environment variable of the same name, which overrides it.",
+                "設定（または .env）とボットのAPIキー、シークレット、パスワードを修正し、`mamori reload` を実行してください。.env が正しい場合は、それより優先される同名の環境変数を削除してください。",
             ),
             Cause::WrongClock => say!(
                 self,
@@ -73,8 +73,8 @@ impl Wording {
             ),
             Cause::Misconfigured => say!(
                 self,
-                "correct the setting that the error names, then restart mamori. `mamori check` tests the config.",
-                "エラーが示す設定を修正し、mamori を再起動してください。設定は `mamori check` で確認できます。",
+                "correct the setting that the error names, then run `mamori reload`. `mamori check` tests the config.",
+                "エラーが示す設定を修正し、`mamori reload` を実行してください。設定は `mamori check` で確認できます。",
             ),
             Cause::Unreadable => say!(
                 self,

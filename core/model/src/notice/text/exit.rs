@@ -92,8 +92,8 @@ impl Wording {
             ),
             _ => say!(
                 self,
-                "check the position in the broker's own app now. If it is open and has no exit working, close it by hand.",
-                "至急、証券会社のアプリでポジションを確認し、決済注文が入っていなければ手動で決済してください。",
+                "check the position in the broker's own app now. If it is open and has no exit working, close it by hand, and see that the bot does not close it again.",
+                "至急、証券会社のアプリでポジションを確認し、決済注文が入っていなければ手動で決済してください。その後、ボットが重ねて決済しないよう注意してください。",
             ),
         })
     }

@@ -130,6 +130,7 @@ impl Wording {
             Topic::JournalDown { error } => self.journal_down(error),
             Topic::JournalBack => self.journal_back(),
             Topic::Job { job, due, news } => self.job(job, *due, news),
+            Topic::ReloadRefused { error } => self.reload_refused(error),
             Topic::Restarted { down_since } => self.restarted(*down_since, at),
             Topic::DaemonSilent { daemon, since } => self.daemon_silent(daemon, *since),
             Topic::DaemonBack { daemon, since } => self.daemon_back(daemon, *since, at),

@@ -16,8 +16,8 @@ impl Wording {
         let mut lines = vec![self.order(order), self.error(&self.reason(error))];
         lines.push(say!(
             self,
-            "The broker may or may not have it. mamori keeps looking, and will tell you.",
-            "証券会社に届いたかどうか分かりません。mamori が照会を続け、分かりしだい通知します。",
+            "The broker may have it, and may take a minute to list it. mamori keeps looking, and will tell you.",
+            "証券会社に届いていても、注文一覧に出るまで1分ほどかかる場合があります。mamori が照会を続け、分かりしだい通知します。",
         ));
         if holds_exits {
             lines.push(say!(
@@ -290,9 +290,14 @@ impl Wording {
     pub(super) fn journal_back(&self) -> Text {
         let title = say!(
             self,
-            "ℹ️ mamori can save its record of orders again: new entries have resumed",
-            "ℹ️ 注文の記録を保存できるようになり、新規注文を再開しました",
+            "ℹ️ mamori can save its record of orders again",
+            "ℹ️ 注文の記録を保存できるようになりました",
         );
-        Text { title, lines: vec![self.no_action()] }
+        let resumed = say!(
+            self,
+            "New entries are no longer refused for this.",
+            "この理由による新規注文の停止は解除しました。",
+        );
+        Text { title, lines: vec![resumed, self.no_action()] }
     }
 }

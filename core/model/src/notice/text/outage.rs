@@ -105,7 +105,13 @@ impl Wording {
             self.error(&self.failure(failure)),
         ];
         lines.extend(self.machines(incident));
-        lines.extend(failure.host.iter().map(|host| say!(self, "Host: {host}", "ホスト: {host}")));
+        lines.extend(
+            failure
+                .host
+                .as_deref()
+                .map(brief)
+                .map(|host| say!(self, "Host: {host}", "ホスト: {host}")),
+        );
         lines.push(say!(self, "Class: {class}", "分類: {class}"));
         if incident.overran {
             lines.push(say!(
@@ -126,7 +132,7 @@ impl Wording {
             doing => self.doing(doing),
         };
         lines.push(say!(self, "Now: {doing}", "現在の動作: {doing}"));
-        lines.extend(failure.fallback.iter().map(|source| {
+        lines.extend(failure.fallback.as_deref().map(brief).map(|source| {
             say!(self, "Fallback: quotes come from {source}", "代替: 価格は {source} から取得中")
         }));
         if incident.trades != Trades::default() {
@@ -139,7 +145,7 @@ impl Wording {
 
     /// The brokers, and the endpoint if it is one alone.
     fn subject(&self, incident: &Incident) -> String {
-        let brokers = self.list(&incident.brokers);
+        let brokers = brief(&self.list(&incident.brokers)).into_owned();
         match incident.endpoint.as_deref().map(brief) {
             Some(endpoint) => say!(self, "{brokers} ({endpoint})", "{brokers}（{endpoint}）"),
             None => brokers,

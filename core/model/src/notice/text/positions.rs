@@ -1,6 +1,6 @@
 //! The lines of an outage's notice that say what is at risk.
 
-use super::{Wording, clip};
+use super::{Wording, brief, clip};
 use crate::StopCover;
 use crate::notice::{Incident, PositionNote, PositionsNote};
 
@@ -20,7 +20,7 @@ impl Wording {
     }
 
     pub(super) fn positions_at(&self, broker: &str, note: &PositionsNote) -> Vec<String> {
-        let at = self.time(note.at);
+        let (broker, at) = (brief(broker), self.time(note.at));
         let mut heading =
             say!(self, "Positions at {broker}, as of {at}", "{broker} のポジション（{at} 時点）");
         if note.orders_since {
@@ -55,7 +55,7 @@ impl Wording {
     }
 
     fn position(&self, position: &PositionNote) -> String {
-        let (symbol, size) = (&position.symbol, position.quantity.abs().normalize());
+        let (symbol, size) = (brief(&position.symbol), position.quantity.abs().normalize());
         if position.quantity.is_sign_negative() {
             say!(self, "{symbol} short {size}", "{symbol} 売 {size}")
         } else {
@@ -80,14 +80,20 @@ impl Wording {
         } else if notes().any(PositionsNote::lacks_a_stop) {
             Some(say!(
                 self,
-                "watch the positions that may have no stop in the broker's own app: a stop kept only in a bot may not work now.",
-                "逆指値のないポジションは、証券会社のアプリで見てください。ボット側だけの損切りは作動しないおそれがあります。",
+                "open the broker's own app, and watch the positions that may have no stop there. A stop kept only in a bot may not work now.",
+                "逆指値のないポジションを証券会社のアプリで監視してください。ボット側だけの損切りは作動しないおそれがあります。",
             ))
         } else if notes().len() < incident.brokers.len() || notes().any(|note| note.orders_since) {
             Some(say!(
                 self,
                 "check in the broker's own app that every position has a stop there: one kept only in a bot may not work now.",
                 "すべてのポジションに逆指値があるか、証券会社のアプリで確認してください。ボット側だけの損切りは作動しないおそれがあります。",
+            ))
+        } else if incident.trades.exits_failed > 0 || incident.trades.orders_unknown > 0 {
+            Some(say!(
+                self,
+                "check in the broker's own app what became of the orders that failed or are unknown.",
+                "失敗した注文と結果不明の注文がどうなったか、証券会社のアプリで確認してください。",
             ))
         } else {
             None

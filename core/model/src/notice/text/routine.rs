@@ -96,10 +96,29 @@ impl Wording {
         );
         let action = self.action(say!(
             self,
-            "no order went through it in that time, not even an exit. Check your positions, and any unknown orders, on the status page. The log may show the cause.",
-            "停止中は決済を含むすべての注文が通りませんでした。ステータスページでポジションと結果不明の注文を確認してください。原因はログに残っている場合があります。",
+            "check your positions, and any unknown orders, on the status page. The log may show the cause.",
+            "ステータスページでポジションと結果不明の注文を確認してください。原因はログに残っている場合があります。",
         ));
-        Text { title, lines: vec![downtime, action] }
+        let harm = say!(
+            self,
+            "No order went through it in that time, not even an exit.",
+            "停止中は、決済を含むすべての注文が通りませんでした。",
+        );
+        Text { title, lines: vec![downtime, harm, action] }
+    }
+
+    pub(super) fn reload_refused(&self, error: &str) -> Text {
+        let title = say!(
+            self,
+            "⚠️ mamori refused the new config",
+            "⚠️ mamori は新しい設定を反映できませんでした"
+        );
+        let action = self.action(say!(
+            self,
+            "correct it, and run `mamori reload`. Until then, trading goes on under the old config.",
+            "設定を修正し、`mamori reload` を実行してください。それまでは以前の設定のまま取引を続けます。",
+        ));
+        Text { title, lines: vec![self.error(error), action] }
     }
 
     pub(super) fn daemon_silent(&self, daemon: &str, since: Timestamp) -> Text {
@@ -138,8 +157,8 @@ impl Wording {
         );
         let action = self.action(say!(
             self,
-            "check that its channel and webhook or bot still exist. If the URL or token has changed, correct it and restart mamori. Trading is not affected.",
-            "取引への影響はありません。チャンネルとWebhook（またはボット）を確認してください。URLやトークンが変わった場合は設定を修正し、mamori を再起動してください。",
+            "check that its channel and webhook or bot still exist. If the URL or token has changed, correct it and run `mamori reload`. Trading is not affected.",
+            "取引への影響はありません。チャンネルとWebhook（またはボット）を確認してください。URLやトークンが変わった場合は設定を修正し、`mamori reload` を実行してください。",
         ));
         Text { title, lines: vec![self.error(error), action] }
     }

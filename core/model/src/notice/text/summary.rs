@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Text, Wording, brief, clip};
-use crate::notice::{OrderNote, Topic};
+use crate::notice::{Resolution, Topic};
 
 /// Up to this many orders are each given in full. More are given by their symbols.
 const FEW: usize = 8;
@@ -14,11 +14,12 @@ const LIST_LIMIT: usize = 300;
 struct Group<'a> {
     title: String,
     leaves_open: bool,
-    orders: Vec<&'a OrderNote>,
+    news: Vec<&'a Topic>,
 }
 
 impl Wording {
     pub(super) fn order_summary(&self, broker: &str, news: &[Topic], omitted: u32) -> Text {
+        let broker = brief(broker);
         let orders: Vec<_> = news.iter().filter_map(Topic::order).collect();
         let leaves_open = news.iter().any(Topic::leaves_position_open);
         let is_urgent = omitted > 0 || news.iter().any(Topic::is_urgent);
@@ -62,8 +63,8 @@ impl Wording {
         lines.push(if leaves_open {
             self.action(say!(
                 self,
-                "check these positions and their orders in the broker's own app now. Close by hand what is still open and has no exit working.",
-                "至急、証券会社のアプリでポジションと注文を確認し、決済注文が入っていないポジションは手動で決済してください。",
+                "check these positions and their orders in the broker's own app now. Close by hand what is still open and has no exit working, and see that no bot closes it again.",
+                "至急、証券会社のアプリでポジションと注文を確認し、決済注文が入っていないポジションは手動で決済してください。その後、ボットが重ねて決済しないよう注意してください。",
             ))
         } else if is_urgent {
             self.action(say!(
@@ -74,6 +75,13 @@ impl Wording {
         } else {
             self.no_action()
         });
+        if news.iter().any(may_be_doubled) {
+            lines.push(say!(
+                self,
+                "Where an order was doubled, cancel one of the two or undo its fill.",
+                "二重になった注文は、片方を取り消すか反対売買してください。",
+            ));
+        }
         Text { title, lines }
     }
 
@@ -81,12 +89,9 @@ impl Wording {
     fn group_lines(&self, news: &[Topic], in_full: bool) -> Vec<String> {
         let mut named_as_open = BTreeSet::new();
         let mut lines = Vec::new();
-        for Group { title, leaves_open, orders } in self.groups(news) {
-            let name = |order: &&OrderNote| match &order.symbol {
-                Some(symbol) if !in_full => symbol.clone(),
-                _ => self.order_terms(order),
-            };
-            let mut names: BTreeSet<_> = orders.iter().map(name).collect();
+        for Group { title, leaves_open, news } in self.groups(news) {
+            let names = news.into_iter().filter_map(|topic| self.name_order(topic, in_full));
+            let mut names: BTreeSet<_> = names.collect();
             // Each open position is named once, so that all of them fit in a message.
             names.retain(|name| !leaves_open || named_as_open.insert(name.clone()));
             if names.is_empty() {
@@ -101,23 +106,39 @@ impl Wording {
         lines
     }
 
+    fn name_order(&self, topic: &Topic, in_full: bool) -> Option<String> {
+        let order = topic.order()?;
+        let name = order.symbol.as_deref().filter(|_| !in_full).map(|it| brief(it).into_owned());
+        let name = name.unwrap_or_else(|| self.order_terms(order));
+        let Topic::StillResting { resting, .. } = topic else { return Some(name) };
+        Some(say!(
+            self,
+            "{name} (cancel order {resting})",
+            "{name}（注文 {resting} を取り消してください）"
+        ))
+    }
+
     fn groups<'a>(&self, news: &'a [Topic]) -> Vec<Group<'a>> {
         let mut news: Vec<_> = news.iter().collect();
         news.sort_by_key(|topic| (!topic.leaves_position_open(), !topic.is_urgent()));
         let mut groups = Vec::<Group>::new();
         for topic in news {
-            let Some(order) = topic.order() else { continue };
             let title = self.topic(topic, jiff::Timestamp::UNIX_EPOCH).title;
             let title = title.split_once(' ').map_or(&*title, |(_mark, words)| words).to_owned();
             match groups.iter_mut().find(|group| group.title == title) {
-                Some(group) => group.orders.push(order),
+                Some(group) => group.news.push(topic),
                 None => groups.push(Group {
                     title,
                     leaves_open: topic.leaves_position_open(),
-                    orders: vec![order],
+                    news: vec![topic],
                 }),
             }
         }
         groups
     }
+}
+
+fn may_be_doubled(topic: &Topic) -> bool {
+    use Resolution::{Doubled, FoundAfterLapse};
+    matches!(topic, Topic::OrderResolved { resolution: Doubled | FoundAfterLapse, .. })
 }

@@ -45,7 +45,7 @@ impl Wording {
         };
         let everything = order.closes() && order.side.is_none();
         let everything = everything.then(|| say!(self, "all positions", "全ポジション"));
-        let symbol = order.symbol.clone().or(everything);
+        let symbol = order.symbol.as_deref().map(|it| brief(it).into_owned()).or(everything);
         let size = match (order.quantity.map(|it| it.normalize()), order.other_size.as_deref()) {
             (Some(quantity), _) => Some(say!(self, "{quantity}", "数量 {quantity}")),
             (None, size) => size.map(brief).map(|size| say!(self, "{size} of", "{size} 分")),
@@ -63,6 +63,9 @@ impl Wording {
     }
 
     pub(super) fn sender(&self, name: Option<&str>) -> String {
-        name.map_or_else(|| say!(self, "a bot with no name", "名前のないボット"), str::to_owned)
+        name.map_or_else(
+            || say!(self, "a bot with no name", "名前のないボット"),
+            |it| brief(it).into_owned(),
+        )
     }
 }
