@@ -8,12 +8,14 @@ use mamori_machine::orders::Moment;
 use mamori_machine::queue::Priority;
 use mamori_model::{Coverage, Holdings};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
 use super::{Broker, Inner};
 use crate::clock::before;
 use crate::event::Event;
+use crate::store::{Document, Index, Query, bounded};
 use crate::{Endpoint, Intent, Lane, Position};
 
 /// The least time between two refreshes.
@@ -38,8 +40,28 @@ impl HoldingsDriver {
         Self { machine: Mutex::new(LastKnown::new(listing_lag)), changed: Notify::new() }
     }
 
+    pub fn set_listing_lag(&self, listing_lag: Duration) {
+        self.machine.lock().set_listing_lag(listing_lag);
+    }
+
     pub fn view(&self) -> Option<Holdings> {
         self.machine.lock().view()
+    }
+}
+
+/// The holdings as the store has them, so that a restart in an outage does not forget them.
+#[derive(Serialize, Deserialize)]
+struct StoredHoldings {
+    broker: String,
+    holdings: Holdings,
+}
+
+impl Document for StoredHoldings {
+    const KIND: &'static str = "holdings";
+
+    fn index(&self) -> Index {
+        let (id, owner) = (self.broker.clone(), self.broker.clone());
+        Index { id, owner, at: self.holdings.at, ..Index::default() }
     }
 }
 
@@ -75,18 +97,17 @@ impl Inner {
 
     /// Keeps the holdings fresh, and passes on each change. With checks off it reads nothing.
     pub(super) async fn watch_holdings(self: Arc<Self>) {
-        if self.capabilities.plain_api {
+        if self.capabilities().plain_api {
             return;
         }
-        let endpoints = self.capabilities.endpoints;
-        let checks_are_off = self.settings.breaker.probe_every.is_none();
+        let endpoints = self.capabilities().endpoints;
+        self.restore_holdings().await;
         let mut published = None;
         loop {
             if let Some(holdings) = self.holdings.view()
                 && published.as_ref() != Some(&holdings)
             {
-                self.observer.observe(Event::Positions { broker: &self.name, holdings: &holdings });
-                self.show_exits(&holdings);
+                self.publish(&holdings);
                 published = Some(holdings);
             }
             let now = self.orders.tick(Instant::now());
@@ -101,12 +122,30 @@ impl Inner {
             let refresh = self.holdings.machine.lock().begin_refresh(now, rest);
             // A failing broker is left to the probes, and what was last known stays.
             let is_failing = self.health.lock().lane_fault(Lane::Account).is_some();
+            let checks_are_off = self.settings().breaker.probe_every.is_none();
             if refresh.is_none() || checks_are_off || is_failing {
                 continue;
             }
             if refresh == Some(Refresh::Stops) || self.read_held().await.is_some() {
                 self.read_stops().await;
             }
+        }
+    }
+
+    async fn restore_holdings(&self) {
+        let load = self.journal.store.load_one::<StoredHoldings>(Query::id(&self.name));
+        if let Ok(Some(stored)) = bounded(load).await {
+            self.holdings.machine.lock().on_stored(stored.holdings);
+        }
+    }
+
+    fn publish(&self, holdings: &Holdings) {
+        self.observer.observe(Event::Positions { broker: &self.name, holdings });
+        self.show_exits(holdings);
+        // The store may be on another machine.
+        if !self.capabilities().data_stays_local {
+            let broker = self.name.to_string();
+            self.save_later(&StoredHoldings { broker, holdings: holdings.clone() });
         }
     }
 
@@ -122,11 +161,11 @@ impl Inner {
     pub(super) async fn read_held(&self) -> Option<Vec<Position>> {
         let read = async {
             let asked = Instant::now();
-            let held = self.api.positions().await?;
+            let held = self.api().positions().await?;
             self.note_positions(&held, &Coverage::All, asked);
             Ok(held)
         };
-        self.try_internal_read(self.capabilities.endpoints.positions, Priority::Internal, read)
+        self.try_internal_read(self.capabilities().endpoints.positions, Priority::Internal, read)
             .await
     }
 
@@ -135,8 +174,8 @@ impl Inner {
         if held.is_empty() {
             return;
         }
-        let (endpoint, asked) = (self.capabilities.endpoints.orders, self.moment(Instant::now()));
-        let read = async { self.api.stops(&held).await };
+        let (endpoint, asked) = (self.capabilities().endpoints.orders, self.moment(Instant::now()));
+        let read = async { self.api().stops(&held).await };
         let mut stops = self.try_internal_read(endpoint, Priority::Internal, read).await;
         let doubtful = stops.iter_mut().flatten().filter(|stop| !stop.certain);
         for stop in doubtful.filter(|stop| stop.trigger.is_none()).take(MOST_LOOKUPS) {

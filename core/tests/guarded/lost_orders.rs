@@ -22,8 +22,10 @@ async fn a_healthy_order_costs_the_broker_one_call() {
             [rig.send(buy(10)).await, rig.send(sell(10)).await],
             ["Answered 1", "Answered 2"]
         );
+        assert_eq!(rig.received(""), 2, "nothing else comes before the answers");
         wait(30).await;
-        assert_eq!(rig.received(""), 2);
+        // What is held is read for people just afterwards, and once the lists have caught up.
+        assert_eq!(["place", "positions", ""].map(|call| rig.received(call)), [2, 2, 4]);
         assert_eq!(
             rig.history(HistoryQuery { open: true, ..Default::default() }).await.unwrap(),
             []

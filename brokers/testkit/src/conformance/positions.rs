@@ -57,6 +57,11 @@ pub fn an_outage_leaves_the_positions_as_last_known(kind: &str) {
         desk.simulation.inject(Script::new(Mishap::Reset));
         assert_eq!(settled_cover(desk).await.0, StopCover::Covered);
         assert!(desk.broker.holdings().is_some_and(|holdings| holdings.at <= began));
+
+        let known = desk.broker.holdings().filter(|_| !desk.capabilities().data_stays_local);
+        desk.crash_and_restart().await;
+        sleep(SETTLED).await;
+        assert_eq!(desk.broker.holdings(), known, "after a restart");
     });
 }
 

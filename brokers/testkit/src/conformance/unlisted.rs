@@ -33,6 +33,8 @@ pub fn an_unlisted_error_is_passed_on_and_pauses_nothing(kind: &str) {
         desk.hold(2).await;
         desk.attempt(&Operation::Quote).await.expect("a quote");
         let stop = desk.place(desk.exit().stop(desk.below_market(30))).await;
+        // The guard's own reads after these orders would otherwise meet the bot's faults.
+        sleep(Duration::from_secs(120)).await;
         let (operation, target, times) = match call {
             Call::Quote => (Operation::Quote, Target::Lane(Lane::Quotes), MANY),
             Call::Positions => (Operation::Positions, Target::Lane(Lane::Account), MANY),

@@ -15,7 +15,7 @@ use std::time::Duration;
 use mamori_model::notice::{OrderNote, Topic};
 use mamori_model::time::after;
 use mamori_model::{
-    Action, ExitState, Holdings, Intent, Lost, OpenExit, OrderStatus, Position, Receipt,
+    Action, ExitState, Holdings, Intent, Lost, OpenExit, OrderStatus, Position, Receipt, Side,
 };
 
 use self::followed::Followed;
@@ -35,6 +35,8 @@ const MOST_EXITS: usize = 1000;
 pub struct Exits {
     listing_lag: Duration,
     followed: BTreeMap<String, Followed>,
+    /// Orders that went as entries, and are followed if the next positions show them to be exits.
+    candidates: VecDeque<Followed>,
     /// The broker's ids of the orders that bots have cancelled or replaced last.
     withdrawn: VecDeque<String>,
     not_before: Tick,
@@ -82,10 +84,16 @@ impl Exits {
         Self {
             listing_lag,
             followed: BTreeMap::new(),
+            candidates: VecDeque::new(),
             withdrawn: VecDeque::new(),
             not_before: Tick::default(),
             effects: Vec::new(),
         }
+    }
+
+    /// Changes how far the broker's lists may trail its orders.
+    pub fn set_listing_lag(&mut self, listing_lag: Duration) {
+        self.listing_lag = listing_lag;
     }
 
     /// Takes up an exit that an earlier run left open.
@@ -113,7 +121,7 @@ impl Exits {
             }
             _ => None,
         };
-        if subject.is_none() || !record.exit || self.followed.len() >= MOST_EXITS {
+        if subject.is_none() || !(record.exit || may_be_exit(intent)) {
             return;
         }
         let stored = StoredExit {
@@ -130,16 +138,28 @@ impl Exits {
             told: false,
             listed: None,
         };
-        self.effects.push(Effect::Save(Box::new(stored.clone())));
         let mut exit = Followed::new(stored, now);
         // While its reply was lost, its bot may have cancelled it.
         exit.maybe_withdrawn = matches!(record.state, OrderState::Accepted { known_by, .. } if known_by != KnownBy::Reply);
-        self.followed.insert(record.id.clone(), exit);
+        if record.exit {
+            self.follow(exit);
+        } else {
+            self.candidates.push_back(exit);
+            self.candidates.drain(..self.candidates.len().saturating_sub(MOST_EXITS));
+        }
     }
 
     /// Takes in the positions as last known. An exit with nothing left to close needs nobody.
     pub fn on_holdings(&mut self, holdings: &Holdings) {
         let lag = self.listing_lag;
+        for mut exit in std::mem::take(&mut self.candidates) {
+            if holdings.at >= exit.stored.answered && !exit.is_moot_in(holdings) {
+                exit.maybe_withdrawn = true;
+                self.follow(exit);
+            } else if holdings.at < after(exit.stored.answered, lag) {
+                self.candidates.push_back(exit);
+            }
+        }
         self.change_all(|exit| {
             // An earlier list may not show the position yet.
             exit.moot =
@@ -223,6 +243,13 @@ impl Exits {
         open.map(Followed::view).collect()
     }
 
+    fn follow(&mut self, exit: Followed) {
+        if self.followed.len() < MOST_EXITS {
+            self.effects.push(Effect::Save(Box::new(exit.stored.clone())));
+            self.followed.insert(exit.stored.order.id.clone(), exit);
+        }
+    }
+
     fn timeout(&self) -> Duration {
         TIMEOUT.max(self.listing_lag)
     }
@@ -278,6 +305,12 @@ impl Exits {
             self.followed.remove(id);
         }
     }
+}
+
+/// Whether a write that was taken for an entry may be an exit all the same, as is the stop of an
+/// entry that filled a moment ago.
+pub fn may_be_exit(intent: &Intent) -> bool {
+    intent.effect.is_none() && (intent.stop || intent.side == Some(Side::Sell))
 }
 
 /// Changes an exit, saves it if need be, and says whether it is still open.

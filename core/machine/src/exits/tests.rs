@@ -71,7 +71,7 @@ impl Rig {
     fn write(&mut self, id: &str, intent: Intent, state: OrderState) {
         let now = at(self.second);
         let row = json!({
-            "version": 2, "id": id, "broker": "b", "wish": id, "exit": intent.effect != Some(Trade::Open),
+            "version": 2, "id": id, "broker": "b", "wish": id, "exit": intent.effect == Some(Trade::Close) || intent.symbol.is_none(),
             "intent": intent, "at": now.wall, "day": "1970-01-01", "since": now.wall,
             "sent": { "start": now.wall, "end": now.wall }, "capped": false, "daily": false,
             "state": state, "reply": "given", "daemon": "d", "handovers": 0, "marks": {}, "open": false,
@@ -243,4 +243,16 @@ fn a_close_of_everything_names_what_is_left_but_not_what_was_bought_since() {
     assert_eq!(rig.exits.open()[0].symbol.as_deref(), Some("X, Z"));
     rig.run(600, |_| Answer::Held(vec![held("Y")]));
     assert_eq!(rig.told, [ExitState::Stuck, ExitState::Filled]);
+}
+
+#[test]
+fn a_sale_that_went_as_an_entry_is_followed_only_if_it_turns_out_to_have_a_position() {
+    for (held, told) in [(vec![], vec![]), (vec![StopCover::None], vec![ExitState::Rejected])] {
+        let mut rig = Rig::new();
+        rig.accept("a", Intent { effect: None, ..Intent::of(&sale()) }, Some("1"));
+        rig.run(10, |_| listed(OrderStatus::Rejected));
+        rig.exits.on_holdings(&holding(10, &held));
+        rig.run(10, |_| listed(OrderStatus::Rejected));
+        assert_eq!((rig.reads.len(), rig.told), (told.len(), told));
+    }
 }

@@ -37,6 +37,8 @@ pub enum Refresh {
 #[derive(Clone, Debug)]
 pub struct LastKnown {
     listing_lag: Duration,
+    /// What an earlier run knew, which stands until the positions have been read.
+    stored: Option<Holdings>,
     held: BTreeMap<Key, Decimal>,
     /// When the whole list of positions was last asked for.
     held_at: Option<Moment>,
@@ -65,6 +67,7 @@ impl LastKnown {
     pub fn new(listing_lag: Duration) -> Self {
         Self {
             listing_lag,
+            stored: None,
             held: BTreeMap::new(),
             held_at: None,
             stops: None,
@@ -76,6 +79,16 @@ impl LastKnown {
             stops_failed: None,
             not_before: Tick::default(),
         }
+    }
+
+    /// Changes how far the broker's lists may trail its orders.
+    pub fn set_listing_lag(&mut self, listing_lag: Duration) {
+        self.listing_lag = listing_lag;
+    }
+
+    /// Takes in what an earlier run knew, in case the broker cannot be read.
+    pub fn on_stored(&mut self, holdings: Holdings) {
+        self.stored = Some(holdings);
     }
 
     /// Takes in a list of positions that was asked for at `asked`, by mamori or by a bot.
@@ -142,7 +155,11 @@ impl LastKnown {
 
     /// What is held, unless it has never been read.
     pub fn view(&self) -> Option<Holdings> {
-        let held_at = self.held_at?;
+        let Some(held_at) = self.held_at else {
+            let stored = self.stored.clone()?;
+            let orders_since = stored.orders_since || self.last_write.is_some();
+            return Some(Holdings { orders_since, ..stored });
+        };
         let list = self.stops.as_ref().filter(|list| held_at.since(list.asked) < STOPS_LAST);
         let list = list.filter(|_| !self.held.is_empty());
         let stops = list.map(|list| self.writes.applied_to(&list.stops)).unwrap_or_default();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mamori_machine::exits::{Answer, Effect, Exits, Question, StoredExit};
+use mamori_machine::exits::{Answer, Effect, Exits, Question, StoredExit, may_be_exit};
 use mamori_machine::orders::{OrderRecord, Orders, StoredOrder};
 use mamori_machine::queue::Priority;
 use mamori_model::notice::Topic;
@@ -37,6 +37,10 @@ impl ExitDriver {
     pub fn new(listing_lag: Duration) -> Self {
         Self { machine: Mutex::new(Exits::new(listing_lag)), changed: Notify::new() }
     }
+
+    pub fn set_listing_lag(&self, listing_lag: Duration) {
+        self.machine.lock().set_listing_lag(listing_lag);
+    }
 }
 
 impl Document for StoredExit {
@@ -60,7 +64,8 @@ impl Inner {
     /// Takes note of a write that has reached a new state. It runs under the order machine's lock,
     /// which is safe because nobody is told of anything here.
     pub(super) fn follow(&self, orders: &Orders, stored: &StoredOrder) {
-        if stored.is_exit() || !self.exits.machine.lock().is_empty() {
+        if stored.is_exit() || may_be_exit(stored.intent()) || !self.exits.machine.lock().is_empty()
+        {
             let now = self.now();
             let record = orders.view_stored(stored.clone(), now);
             self.change_exits(|exits| exits.on_write(now, &record, stored.note(now)));
@@ -80,7 +85,8 @@ impl Inner {
     /// Adds what became of them to the exits among these records. If the store cannot be read, they
     /// stay as the broker answered them.
     pub(super) async fn add_exit_states(&self, records: &mut [OrderRecord]) {
-        let times = || records.iter().filter(|record| record.exit).map(|record| record.at);
+        let is_exit = |record: &&OrderRecord| record.exit || may_be_exit(&record.intent);
+        let times = || records.iter().filter(is_exit).map(|record| record.at);
         let Some((oldest, newest)) = times().min().zip(times().max()) else { return };
         let query = Query {
             since: Some(before(oldest, ROUNDING)),
@@ -143,12 +149,12 @@ impl Inner {
     }
 
     async fn read_exits(&self) {
-        let endpoints = &self.capabilities.endpoints;
+        let endpoints = &self.capabilities().endpoints;
         let rest = self.background_gap(&[endpoints.find], LEAST_REST);
         let questions = self.change_exits(|exits| exits.begin_read(self.now(), rest));
         let Some(first) = questions.first() else { return };
         // A failing broker is left to the probes, unless there are none to say that it is back.
-        let is_failing = self.settings.breaker.probe_every.is_some()
+        let is_failing = self.settings().breaker.probe_every.is_some()
             && self.health.lock().lane_fault(Lane::Account).is_some();
         let answers = match &first.lost {
             _ if is_failing => None,
@@ -176,7 +182,7 @@ impl Inner {
 
     /// Makes one call, which answers the first question and as many others as it can.
     async fn read_orders<'a>(&self, asked: &'a [Question]) -> Option<Vec<(&'a Question, Answer)>> {
-        let together = self.capabilities.finds_together;
+        let together = self.capabilities().finds_together;
         let is_by_id = |lost: &Lost| lost.order_id.is_some();
         let mut asked: Vec<_> =
             asked.iter().filter_map(|it| Some((it, it.lost.clone()?))).collect();
@@ -189,12 +195,12 @@ impl Inner {
         let (questions, lost): (Vec<_>, Vec<_>) = asked.into_iter().unzip();
         let read = async {
             if by_id {
-                return Ok(answers_among(&self.api.read_back(&lost).await?, &lost));
+                return Ok(answers_among(&self.api().read_back(&lost).await?, &lost));
             }
-            let found = self.api.find_all(&lost).await?;
+            let found = self.api().find_all(&lost).await?;
             Ok(found.into_iter().map(|found| Some(answer_of(found))).collect())
         };
-        let endpoint = self.capabilities.endpoints.find;
+        let endpoint = self.capabilities().endpoints.find;
         let read = self.internal_read(endpoint, Priority::Internal, self.timeout(&endpoint), read);
         let answers: Vec<Option<Answer>> = match read.await.ok()? {
             Ok(answers) => answers,
@@ -220,10 +226,7 @@ impl Inner {
         for effect in exits.take_effects() {
             match effect {
                 // Saves are queued under the lock, so that they keep their order.
-                Effect::Save(exit) => match exit.to_row() {
-                    Ok(row) => self.orders.unsaved.put(row),
-                    Err(error) => tracing::error!(%error, "an exit cannot be stored"),
-                },
+                Effect::Save(exit) => self.save_later(&*exit),
                 Effect::Notify(topic) => topics.push(*topic),
             }
         }

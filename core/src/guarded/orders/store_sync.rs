@@ -51,6 +51,14 @@ impl Inner {
         }
     }
 
+    /// Queues something that no order waits for, to be saved with the orders.
+    pub(in crate::guarded) fn save_later<D: Document>(&self, document: &D) {
+        match document.to_row() {
+            Ok(row) => self.orders.unsaved.put(row),
+            Err(error) => tracing::error!(%error, kind = D::KIND, "a row cannot be stored"),
+        }
+    }
+
     pub(super) fn store_failed(&self, error: &StoreError) {
         self.journal.failed(&self.name, error);
         self.orders.store_failed.notify_waiters();
