@@ -4,8 +4,9 @@
 //! retries, sleeps or alerts.
 
 pub use mamori_model::{
-    Coverage, Lapse, Leg, Market, Price, Stage, Stop, Window, decimal, exact_json,
+    Coverage, Environment, Lapse, Leg, Market, Price, Stage, Stop, Window, decimal, exact_json,
     quote_long_numbers, spread_name, with_json_field,
 };
 
 pub use crate::broker::SendDeadline;
+pub use crate::guarded::{Handover, Suspended};

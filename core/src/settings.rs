@@ -4,5 +4,5 @@ pub use mamori_machine::services::ServiceSettings;
 pub use mamori_model::OrderSettings;
 
 pub use crate::guarded::{
-    BrokerSettings, Defaults, LAST_KNOWN, Mode, Rate, RateLimit, read_services,
+    BrokerSettings, Defaults, LAST_KNOWN, Mode, NewAdapter, Rate, RateLimit, read_services,
 };

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use http::{Method, StatusCode, header};
 use jiff::Timestamp;
-use mamori_core::adapter::{Coverage, Market, Stop};
+use mamori_core::adapter::{Coverage, Environment, Market, Stop};
 use mamori_core::calendar::Exchange;
+use mamori_core::config::Section;
 use mamori_core::kit::{self, Access, HttpAdapter, Upstream, escaped};
 use mamori_core::transport::{Reply, Request, Verbatim};
 use mamori_core::{
-    Action, Balance, CallError, Capabilities, Cause, Effect, Fault, Intent, Lane, Limit, Lost,
-    Order, OrderRequest, Position, Quote, Receipt, Route, Side, Stamp,
+    Action, Balance, CallError, Capabilities, Cause, Context, Effect, Fault, Intent, Lane, Limit,
+    Lost, Order, OrderRequest, Position, Quote, Receipt, Route, Side, Stamp,
 };
 use serde::Deserialize;
 use serde_json::json;
@@ -39,6 +40,21 @@ impl HttpAdapter for Alpaca {
             sample_order: Some(OrderRequest::market(Effect::Open, Side::Buy, "AAPL", 10)),
             ..Capabilities::default()
         }
+    }
+
+    fn environment(&self) -> Option<Environment> {
+        match self.trading.host() {
+            "paper-api.alpaca.markets" => Some(Environment::Paper),
+            "api.alpaca.markets" => Some(Environment::Live),
+            _ => None,
+        }
+    }
+
+    /// An order may name a held asset by its id before the positions have been read again.
+    fn successor(&self, section: &Section, context: &Context) -> Option<Self> {
+        let new = Self::new(section, context).ok()?;
+        new.held_assets.lock().clone_from(&self.held_assets.lock());
+        (new.trading.host() == self.trading.host()).then_some(new)
     }
 
     fn upstream(&self, request: &Request) -> &Upstream {

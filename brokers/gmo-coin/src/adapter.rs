@@ -2,11 +2,12 @@
 
 use http::{Method, StatusCode};
 use jiff::Timestamp;
-use mamori_core::adapter::{Coverage, Stop};
+use mamori_core::adapter::{Coverage, Environment, Stop};
+use mamori_core::config::Section;
 use mamori_core::kit::{self, Access, HttpAdapter, Upstream};
 use mamori_core::transport::{Reply, Request, Verbatim};
 use mamori_core::{
-    Action, Balance, CallError, Capabilities, Cause, Fault, Intent, Lane, Lost, Order,
+    Action, Balance, CallError, Capabilities, Cause, Context, Fault, Intent, Lane, Lost, Order,
     OrderRequest, Position, Quote, Receipt, Route,
 };
 use serde_json::{Value, json};
@@ -15,7 +16,7 @@ use crate::client::{Gmo, Query};
 use crate::endpoints::{self, ASSETS, STATUS};
 use crate::positions::{self, YEN};
 use crate::wire::{Asset, FxAssets, Ticker, priced};
-use crate::{Product, envelope, order, write};
+use crate::{Product, config, envelope, order, write};
 
 impl HttpAdapter for Gmo {
     const CLIENT_ID_FIELD: Option<&'static str> = Some("clientOrderId");
@@ -24,6 +25,17 @@ impl HttpAdapter for Gmo {
 
     fn capabilities(&self) -> Capabilities {
         endpoints::capabilities(self.product, self.upstream.host())
+    }
+
+    /// GMO Coin has no paper accounts.
+    fn environment(&self) -> Option<Environment> {
+        (self.upstream.host() == config::host(self.product)).then_some(Environment::Live)
+    }
+
+    /// With GMO's time forgotten, the first signature after a new key could be refused.
+    fn successor(&self, section: &Section, context: &Context) -> Option<Self> {
+        let new = config::build(self.product, section, context).ok()?;
+        Some(Self { clock: self.clock.copy(), ..new })
     }
 
     fn upstream(&self, _: &Request) -> &Upstream {

@@ -20,6 +20,11 @@ impl BrokerClock {
         Self { local, lead: Mutex::default() }
     }
 
+    /// Another clock that knows what this one has learned.
+    pub fn copy(&self) -> Self {
+        Self { local: self.local.clone(), lead: Mutex::new(*self.lead.lock()) }
+    }
+
     /// The time at GMO.
     pub fn now(&self) -> Timestamp {
         let local = self.local.now();

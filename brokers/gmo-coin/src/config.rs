@@ -1,8 +1,8 @@
 //! The keys of a `gmo-crypto` or `gmo-fx` section.
 
+use mamori_core::Context;
 use mamori_core::config::{BaseUrl, ConfigError, Secret, Section};
-use mamori_core::kit::{self, Upstream};
-use mamori_core::{Adapter, Context};
+use mamori_core::kit::Upstream;
 use serde::Deserialize;
 
 use crate::Product;
@@ -22,18 +22,18 @@ pub(crate) fn build(
     product: Product,
     section: &Section,
     context: &Context,
-) -> Result<Adapter, ConfigError> {
+) -> Result<Gmo, ConfigError> {
     let Settings { url, key, secret } = section.extract()?;
     let url = base_url(product, url).map_err(|problem| section.error("url", problem))?;
-    Ok(kit::adapter(Gmo {
+    Ok(Gmo {
         product,
         upstream: Upstream::new(url, context),
         credentials: Credentials::new(key, secret),
         clock: BrokerClock::new(context.clock.clone()),
-    }))
+    })
 }
 
-fn host(product: Product) -> &'static str {
+pub(crate) fn host(product: Product) -> &'static str {
     match product {
         Product::Crypto => "api.coin.z.com",
         Product::Fx => "forex-api.coin.z.com",

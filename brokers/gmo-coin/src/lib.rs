@@ -23,7 +23,7 @@ mod stops;
 mod wire;
 mod write;
 
-use mamori_core::{BrokerPlugin, inventory};
+use mamori_core::{BrokerPlugin, inventory, kit};
 
 /// Which of GMO Coin's two APIs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +62,7 @@ inventory::submit! {
         kind: Product::Crypto.kind(),
         about: "GMO Coin: spot and leveraged crypto",
         example: include_str!("../example-crypto.toml"),
-        build: |section, context| config::build(Product::Crypto, section, context),
+        build: |section, context| config::build(Product::Crypto, section, context).map(kit::adapter),
     }
 }
 
@@ -71,6 +71,6 @@ inventory::submit! {
         kind: Product::Fx.kind(),
         about: "GMO Coin: foreign exchange",
         example: include_str!("../example-fx.toml"),
-        build: |section, context| config::build(Product::Fx, section, context),
+        build: |section, context| config::build(Product::Fx, section, context).map(kit::adapter),
     }
 }

@@ -2,12 +2,13 @@
 
 use http::{Method, StatusCode};
 use jiff::Timestamp;
-use mamori_core::adapter::{Coverage, Stop};
+use mamori_core::adapter::{Coverage, Environment, Stop};
+use mamori_core::config::Section;
 use mamori_core::kit::{self, Access, HttpAdapter, Upstream};
 use mamori_core::transport::{Reply, Request, Verbatim};
 use mamori_core::{
-    Action, Balance, CallError, Caller, Capabilities, Cause, Fault, Intent, Lane, Lost, Order,
-    OrderRequest, OrderStatus, Position, Quote, Receipt, Route, Stamp,
+    Action, Balance, CallError, Caller, Capabilities, Cause, Context, Fault, Intent, Lane, Lost,
+    Order, OrderRequest, OrderStatus, Position, Quote, Receipt, Route, Stamp,
 };
 use serde::Deserialize;
 use serde_json::json;
@@ -38,6 +39,14 @@ impl HttpAdapter for Kabustation {
 
     fn capabilities(&self) -> Capabilities {
         capabilities(self.config.url.address(), self.calendar.clone())
+    }
+
+    fn environment(&self) -> Option<Environment> {
+        self.config.url.environment()
+    }
+
+    fn successor(&self, section: &Section, context: &Context) -> Option<Self> {
+        self.carry_on_as(Self::new(section, context).ok()?)
     }
 
     fn upstream(&self, _: &Request) -> &Upstream {

@@ -1,9 +1,11 @@
 //! The keys of a `kabustation` section.
 
+use mamori_core::adapter::Environment;
 use mamori_core::config::{BaseUrl, Secret};
 use serde::Deserialize;
 
 const DEFAULT_URL: &str = "http://localhost:18080";
+const LIVE_PORT: u16 = 18080;
 const TEST_PORT: u16 = 18081;
 
 #[derive(Debug, Deserialize)]
@@ -34,6 +36,15 @@ impl AppUrl {
     /// `host:port`.
     pub fn address(&self) -> String {
         format!("{}:{}", self.0.host(), self.0.url().port().unwrap_or(80))
+    }
+
+    /// What its port says. Another host or port is a tunnel, which could lead to either.
+    pub fn environment(&self) -> Option<Environment> {
+        match (self.0.host(), self.0.url().port()?) {
+            ("localhost" | "127.0.0.1", LIVE_PORT) => Some(Environment::Live),
+            ("localhost" | "127.0.0.1", TEST_PORT) => Some(Environment::Paper),
+            _ => None,
+        }
     }
 
     /// Whether it is the port that checks orders and places none.

@@ -24,8 +24,8 @@ const UNKNOWN: i64 = 9000002;
 const READ_FAILED: i64 = 9000003;
 const BAD_REQUEST: i64 = 4001005;
 
-/// What bots get from `/token`: shaped like the app's, the same after a restart, and void once the
-/// password changes.
+/// What bots get from `/token`: shaped like the app's, the same after a restart, and different for
+/// each password.
 pub fn local_token(local_secret: &Secret, password: &Secret) -> Result<Secret, InvalidLength> {
     let mac = Hmac::<Sha256>::new_from_slice(local_secret.expose().as_bytes())?
         .chain_update("kabustation token\0")
@@ -150,9 +150,17 @@ impl Kabustation {
         }
     }
 
+    /// A token of an earlier password lasts as the app's own would: until the app issues another.
+    fn accepts(&self, offered: &[u8]) -> bool {
+        let lasts = |(token, generation): &(Secret, u64)| {
+            *generation == self.session.generation() && token.matches(offered)
+        };
+        self.local_token.matches(offered) || self.former_tokens.iter().any(lasts)
+    }
+
     pub fn access_of(&self, request: &Request) -> Access {
         match request.headers().get(TOKEN_HEADER) {
-            Some(token) if self.local_token.matches(token) => Access::Granted,
+            Some(token) if self.accepts(token.as_bytes()) => Access::Granted,
             Some(_) => Access::Foreign,
             None => {
                 let why = "mamori: send the token from /kabusapi/token as X-API-KEY";

@@ -30,7 +30,7 @@ use std::sync::Arc;
 use mamori_core::calendar::{Calendar, Exchange};
 use mamori_core::config::{ConfigError, Secret, Section};
 use mamori_core::kit::{self, Upstream};
-use mamori_core::{Adapter, BrokerPlugin, Clock, Context, inventory};
+use mamori_core::{BrokerPlugin, Clock, Context, inventory};
 
 use self::config::Config;
 use self::push::Push;
@@ -42,7 +42,7 @@ inventory::submit! {
         kind: "kabustation",
         about: "kabu STATION: Japanese stocks, futures and options, through the desktop app",
         example: include_str!("../example.toml"),
-        build,
+        build: |section, context| Kabustation::new(section, context).map(kit::adapter),
     }
 }
 
@@ -52,27 +52,54 @@ struct Kabustation {
     clock: Clock,
     /// What bots are given in place of the app's token.
     local_token: Secret,
+    /// What bots were given under earlier passwords, and the session's generation at the change.
+    former_tokens: Vec<(Secret, u64)>,
     session: Arc<Session>,
-    symbols: Symbols,
+    symbols: Arc<Symbols>,
     push: Arc<Push>,
-    last_accepted: parking_lot::Mutex<Option<clock::AcceptedOrder>>,
+    last_accepted: Arc<parking_lot::Mutex<Option<clock::AcceptedOrder>>>,
 }
 
-fn build(section: &Section, context: &Context) -> Result<Adapter, ConfigError> {
-    let config: Config = section.extract()?;
-    let local_token = drop_in::local_token(&context.local_secret, &config.password)
-        .map_err(|error| section.error("password", error))?;
-    let upstream = Upstream::new(config.url.0.clone(), context);
-    let session = Arc::new(Session::new(upstream, config.password.clone()));
-    let push = Arc::new(Push::new(config.url.address(), context.transport.clone()));
-    Ok(kit::adapter(Kabustation {
-        calendar: context.calendars.get(Exchange::Jpx),
-        clock: context.clock.clone(),
-        symbols: Symbols::new(session.clone(), push.clone()),
-        config,
-        local_token,
-        session,
-        push,
-        last_accepted: Default::default(),
-    }))
+impl Kabustation {
+    fn new(section: &Section, context: &Context) -> Result<Self, ConfigError> {
+        let config: Config = section.extract()?;
+        let local_token = drop_in::local_token(&context.local_secret, &config.password)
+            .map_err(|error| section.error("password", error))?;
+        let upstream = Upstream::new(config.url.0.clone(), context);
+        let session = Arc::new(Session::new(upstream, config.password.clone()));
+        let push = Arc::new(Push::new(config.url.address(), context.transport.clone()));
+        Ok(Self {
+            calendar: context.calendars.get(Exchange::Jpx),
+            clock: context.clock.clone(),
+            symbols: Arc::new(Symbols::new(session.clone(), push.clone())),
+            config,
+            local_token,
+            former_tokens: Vec::new(),
+            session,
+            push,
+            last_accepted: Arc::default(),
+        })
+    }
+
+    /// `new`, with this one's token, symbols and WebSocket if it is for the same app. A second of
+    /// any of them would end the first.
+    fn carry_on_as(&self, new: Self) -> Option<Self> {
+        if new.config.url.address() != self.config.url.address() {
+            return None;
+        }
+        self.session.set_password(new.config.password.clone());
+        let generation = self.session.generation();
+        let mut former_tokens = self.former_tokens.clone();
+        former_tokens.push((self.local_token.clone(), generation));
+        former_tokens
+            .retain(|(token, of)| *of == generation && !new.local_token.matches(token.expose()));
+        Some(Self {
+            former_tokens,
+            session: self.session.clone(),
+            symbols: self.symbols.clone(),
+            push: self.push.clone(),
+            last_accepted: self.last_accepted.clone(),
+            ..new
+        })
+    }
 }

@@ -29,7 +29,7 @@ const CONTEST: Duration = Duration::from_secs(60);
 
 pub struct Session {
     pub upstream: Upstream,
-    password: Secret,
+    password: parking_lot::Mutex<Secret>,
     tokens: tokio::sync::Mutex<Tokens>,
     generation: AtomicU64,
     last_429: parking_lot::Mutex<Option<Instant>>,
@@ -46,11 +46,16 @@ impl Session {
     pub fn new(upstream: Upstream, password: Secret) -> Self {
         Self {
             upstream,
-            password,
+            password: password.into(),
             tokens: Default::default(),
             generation: AtomicU64::new(0),
             last_429: Default::default(),
         }
+    }
+
+    /// Issues the next token with this password. The live one is used for as long as it works.
+    pub fn set_password(&self, password: Secret) {
+        *self.password.lock() = password;
     }
 
     /// How many tokens have been issued. When it changes, the app may have been restarted.
@@ -145,7 +150,7 @@ impl Session {
             token: Secret,
         }
 
-        let login = json!({ "APIPassword": self.password.expose() });
+        let login = json!({ "APIPassword": self.password.lock().expose() });
         let request = kit::request(Method::POST, "/kabusapi/token", login.to_string())?;
         let reply = judge(self.exchange(request).await?).await.map_err(not_issued)?;
         let issued: Issued = reply.whole().await?.parse()?;

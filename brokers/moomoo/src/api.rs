@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use mamori_core::adapter::{Market, Stop};
+use mamori_core::adapter::{Environment, Market, Stop};
 use mamori_core::{
     Balance, BrokerApi, Capabilities, Cause, Effect, Fault, Intent, Lane, Lost, Order,
     OrderRequest, Position, Quote, Receipt, Side, Stamp, async_trait,
@@ -49,6 +49,10 @@ impl BrokerApi for Client {
             sample_order: Some(OrderRequest::market(Effect::Open, Side::Buy, "AAPL", 10)),
             ..Capabilities::default()
         }
+    }
+
+    fn environment(&self) -> Option<Environment> {
+        self.listed_environment()
     }
 
     async fn quote(&self, symbol: &str) -> Result<Quote, Fault> {

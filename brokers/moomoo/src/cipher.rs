@@ -22,7 +22,7 @@ const RSA_SEALED: usize = 128;
 const RSA_PIECES: usize = 8;
 
 /// The private key that OpenD and its clients share.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct RsaKey(Arc<PrivateKey>);
 
 impl RsaKey {

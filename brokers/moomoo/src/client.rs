@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use mamori_core::adapter::Environment;
 use mamori_core::calendar::{Calendar, Exchange};
 use mamori_core::transport::{Stream, Transport};
 use mamori_core::{Cause, Clock, Context, Effect, Fault, Intent, Lane, Side, Stamp};
@@ -16,7 +17,7 @@ use crate::connection::Connection;
 use crate::errors::{self, LOCKED, Success, unsent};
 use crate::lock::Lock;
 use crate::sub_account;
-use crate::wire::account::{Account, CASH, FOREIGN, Header, JAPAN, REAL, US};
+use crate::wire::account::{Account, CASH, FOREIGN, Header, JAPAN, PAPER, REAL, US};
 
 /// How long the steps before a request may take. It is under the guard's own limits, so that a
 /// hang here is known to have sent nothing.
@@ -28,13 +29,13 @@ pub struct Client {
     pub config: Config,
     pub clock: Clock,
     pub calendar: Calendar,
-    pub lock: Lock,
+    pub lock: Arc<Lock>,
     /// Whether anyone has asked for a quote.
-    pub quotes_wanted: AtomicBool,
+    pub quotes_wanted: Arc<AtomicBool>,
     /// What kind of account it is, once OpenD has listed it.
-    kind: OnceLock<Kind>,
+    kind: Arc<OnceLock<Kind>>,
     transport: Arc<dyn Transport>,
-    connection: Mutex<Slot>,
+    connection: Arc<Mutex<Slot>>,
 }
 
 /// What the meaning of an order depends on.
@@ -42,6 +43,7 @@ pub struct Client {
 struct Kind {
     has_sub_accounts: bool,
     cannot_short: bool,
+    environment: Option<Environment>,
 }
 
 #[derive(Default)]
@@ -73,7 +75,12 @@ impl Trading {
 
     fn kind(&self) -> Kind {
         let cannot_short = self.account.kind == Some(CASH) && self.account.environment == REAL;
-        Kind { has_sub_accounts: self.is_japanese(), cannot_short }
+        let environment = match self.account.environment {
+            PAPER => Some(Environment::Paper),
+            REAL => Some(Environment::Live),
+            _ => None,
+        };
+        Kind { has_sub_accounts: self.is_japanese(), cannot_short, environment }
     }
 
     /// The `assetCategory` of US stocks, for the Japanese accounts that keep domestic ones apart.
@@ -85,15 +92,37 @@ impl Trading {
 impl Client {
     pub fn new(config: Config, context: &Context) -> Self {
         Self {
-            lock: Lock::new(config.password_md5.clone()),
+            lock: Arc::new(Lock::new(config.password_md5.clone())),
             config,
             clock: context.clock.clone(),
             calendar: context.calendars.get(Exchange::Nyse),
-            quotes_wanted: AtomicBool::new(false),
-            kind: OnceLock::new(),
+            quotes_wanted: Arc::default(),
+            kind: Arc::default(),
             transport: context.transport.clone(),
-            connection: Mutex::default(),
+            connection: Arc::default(),
         }
+    }
+
+    /// A client with `config` that shares this one's connection and lock, if it is for the same
+    /// account on the same OpenD. The bots that this one relays then carry on.
+    pub fn carry_on_with(&self, config: Config, context: &Context) -> Option<Self> {
+        let Config { address, account, key, .. } = &self.config;
+        if (address, account, key) != (&config.address, &config.account, &config.key) {
+            return None;
+        }
+        self.lock.set_password(config.password_md5.clone());
+        Some(Self {
+            lock: self.lock.clone(),
+            quotes_wanted: self.quotes_wanted.clone(),
+            kind: self.kind.clone(),
+            connection: self.connection.clone(),
+            ..Self::new(config, context)
+        })
+    }
+
+    /// Whether the account is paper or real, once OpenD has listed it.
+    pub fn listed_environment(&self) -> Option<Environment> {
+        self.kind.get()?.environment
     }
 
     /// A new socket to OpenD.

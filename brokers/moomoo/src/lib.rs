@@ -26,9 +26,7 @@ mod tests;
 mod wire;
 mod write;
 
-use std::sync::Arc;
-
-use mamori_core::{Adapter, BrokerPlugin, DropIn, inventory};
+use mamori_core::{BrokerPlugin, inventory};
 
 inventory::submit! {
     BrokerPlugin {
@@ -36,9 +34,7 @@ inventory::submit! {
         about: "US stocks through moomoo's OpenD gateway, moomoo Japan included",
         example: config::EXAMPLE,
         build: |section, context| {
-            let client = Arc::new(client::Client::new(config::Config::read(section)?, context));
-            let relay = Arc::new(relay::Relay(client.clone()));
-            Ok(Adapter { api: client, drop_in: Some(DropIn::Stream(relay)) })
+            Ok(relay::adapter(client::Client::new(config::Config::read(section)?, context)))
         },
     }
 }

@@ -23,22 +23,37 @@ const BELIEVED_FOR: Duration = Duration::from_secs(120);
 const VERDICT_WITHIN: Duration = Duration::from_secs(30);
 
 pub struct Lock {
-    password_md5: Option<Secret>,
-    /// Why OpenD turned the password down. Held during a try, so there is one at a time.
-    refusal: Arc<tokio::sync::Mutex<Option<Fault>>>,
+    password: Mutex<Password>,
     /// Why OpenD is locked against us, and since when.
     shut: Mutex<Option<(Fault, Instant)>>,
 }
 
+#[derive(Clone)]
+struct Password {
+    md5: Option<Secret>,
+    /// Why OpenD turned it down. Held during a try, so there is one at a time.
+    refusal: Arc<tokio::sync::Mutex<Option<Fault>>>,
+}
+
 impl Lock {
     pub fn new(password_md5: Option<Secret>) -> Self {
-        Self { password_md5, refusal: Arc::default(), shut: None.into() }
+        let password = Password { md5: password_md5, refusal: Arc::default() };
+        Self { password: password.into(), shut: None.into() }
+    }
+
+    /// Unlocks with this password from now on. One that OpenD has refused stays refused.
+    pub fn set_password(&self, md5: Option<Secret>) {
+        let mut password = self.password.lock();
+        if password.md5.as_ref().map(Secret::expose) != md5.as_ref().map(Secret::expose) {
+            *password = Password { md5, refusal: Arc::default() };
+            self.shut.lock().take();
+        }
     }
 
     /// Whether a bot's unlock request holds the configured password.
     pub fn is_proved_by(&self, request: &Unlock) -> bool {
         let offered = request.password_md5().to_ascii_lowercase();
-        self.password_md5.as_ref().is_some_and(|password| password.matches(offered))
+        self.password.lock().md5.as_ref().is_some_and(|password| password.matches(offered))
     }
 
     /// Fails while orders are known to be locked out.
@@ -57,7 +72,7 @@ impl Lock {
 
     /// Notes that OpenD took the configured password from a bot, so it was not wrong after all.
     pub fn forget_refusal(&self) {
-        if let Ok(mut refusal) = self.refusal.try_lock() {
+        if let Ok(mut refusal) = self.password.lock().refusal.try_lock() {
             refusal.take();
         }
     }
@@ -70,10 +85,11 @@ impl Lock {
         entitled: bool,
         locked: Fault,
     ) -> Result<(), Fault> {
-        let outcome = match &self.password_md5 {
+        let Password { md5, refusal } = self.password.lock().clone();
+        let outcome = match &md5 {
             // Others can still trade, so this is the caller's own trouble.
             Some(_) if !entitled => return Err(Fault { cause: Cause::Rejected, ..locked }),
-            Some(password) => self.try_password(connection, firm, password).await,
+            Some(password) => Self::try_password(connection, firm, password, refusal).await,
             None => {
                 let message = "trading is locked; unlock it in OpenD, or set `password`".into();
                 Err(Fault { message, ..locked })
@@ -87,12 +103,12 @@ impl Lock {
     }
 
     async fn try_password(
-        &self,
         connection: Arc<Connection>,
         firm: Option<i32>,
         password: &Secret,
+        refusal: Arc<tokio::sync::Mutex<Option<Fault>>>,
     ) -> Result<(), Fault> {
-        let mut refusal = self.refusal.clone().lock_owned().await;
+        let mut refusal = refusal.lock_owned().await;
         if let Some(fault) = &*refusal {
             return Err(fault.clone());
         }
@@ -123,7 +139,10 @@ fn interpret(fault: Fault) -> Fault {
         Disconnected | RateLimited | ServerError | Timeout | Unreadable => unsent(fault),
         // The words for a wrong password are not published, so any other refusal is taken for one.
         _ => {
-            let fix = format_args!("correct `password` and restart; OpenD said: {}", fault.message);
+            let fix = format_args!(
+                "correct `password` and run `mamori reload`; OpenD said: {}",
+                fault.message
+            );
             Fault::not_sent(Cause::BadCredentials, fix).with_code("unlock")
         }
     }

@@ -20,7 +20,7 @@ impl Transport for DropInPort {
     }
 
     async fn connect(&self, _: &str) -> Result<Box<dyn Stream>, Fault> {
-        let Some(DropIn::Stream(port)) = self.0.drop_in().cloned() else {
+        let Some(DropIn::Stream(port)) = self.0.drop_in() else {
             return Err(Fault::not_sent(Cause::Unsupported, "this port takes no raw connection"));
         };
         let (broker, (ours, theirs)) = (self.0.clone(), tokio::io::duplex(PIPE_CAPACITY));

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 /// The recent uses of one limit.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Quota {
     /// How many uses it allows.
     pub calls: u32,
@@ -47,6 +47,11 @@ impl Quota {
         {
             self.used.pop_front();
         }
+    }
+
+    /// Counts the uses of `other` in place of its own.
+    pub fn copy_uses(&mut self, other: &Self) {
+        self.used.clone_from(&other.used);
     }
 
     /// Records `cost` uses.

@@ -124,6 +124,23 @@ impl Limit {
     }
 }
 
+/// Whether an account trades real money.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum Environment {
+    /// No order moves real money.
+    Paper,
+    /// Orders move real money.
+    Live,
+}
+
+impl fmt::Display for Environment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 /// When an order that cannot be found stops blocking others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lapse {

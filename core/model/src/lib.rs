@@ -29,7 +29,7 @@ pub use rust_decimal::Decimal;
 
 pub use self::call::{Accepted, CallError, Caller, Hazard, Outcome, Refusal};
 pub use self::call_http::{KEY_HEADER, OUTCOME_HEADER, SERVICE_HEADER};
-pub use self::capabilities::{Capabilities, Endpoint, Endpoints, Lane, Lapse, Limit};
+pub use self::capabilities::{Capabilities, Endpoint, Endpoints, Environment, Lane, Lapse, Limit};
 pub use self::domain::{
     Balance, Coverage, Effect, Order, OrderRequest, OrderStatus, OrderType, Position, Quote, Side,
 };

@@ -4,7 +4,7 @@ mod stamp;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use mamori_model::Stop;
+use mamori_model::{Environment, Stop};
 
 pub use self::stamp::{SendDeadline, Stamp};
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
 #[cfg_attr(feature = "mock", mockall::automock)]
 #[async_trait]
 pub trait BrokerApi: Send + Sync {
-    /// Its limits, quiet times and id rules. Asked once.
+    /// Its limits, quiet times and id rules. Asked at a start and at a reload.
     fn capabilities(&self) -> Capabilities;
 
     /// A symbol's latest prices.
@@ -87,6 +87,11 @@ pub trait BrokerApi: Send + Sync {
     /// The limit of `allowance` as the broker last stated it in a reply, if it has. It replaces the
     /// built-in one of the same span. It is asked after every try, so it must cost nothing.
     fn stated_limit(&self, _allowance: &'static str) -> Option<Limit> {
+        None
+    }
+
+    /// Whether the account is paper or live, if that is certain. It must cost nothing.
+    fn environment(&self) -> Option<Environment> {
         None
     }
 

@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 
 use super::source::{Source, Variables, read_text};
 use super::{ConfigError, read_env_file, redact, suggest};
+use crate::fingerprint;
 
 /// A table of settings. Its owner takes the keys that are its own, and hands on the rest.
 #[derive(Clone, Default)]
@@ -122,6 +123,28 @@ impl Section {
         self.table.keys().next().map_or(Ok(()), |key| Err(self.unknown(key, key, &[])))
     }
 
+    /// A digest of its keys and values, and of the text that each `env` or `file` reference stands
+    /// for. The order of keys, the layout and the comments do not count.
+    pub fn fingerprint(&self) -> String {
+        self.fingerprint_of(&self.table)
+    }
+
+    /// The same for the value of each key.
+    pub fn fingerprints(&self) -> impl Iterator<Item = (&str, String)> {
+        self.table.iter().map(|(key, value)| (key.as_str(), self.fingerprint_of_value(value)))
+    }
+
+    /// [`Self::fingerprint`], with the contents of the file that each key ending in `_file` names.
+    pub fn fingerprint_with_files(&self) -> String {
+        let mut digest = self.fingerprint();
+        for (_, value) in self.table.iter().filter(|(key, _)| key.ends_with("_file")) {
+            let path = self.read::<PathBuf>("file", value.clone()).unwrap_or_default();
+            let contents = Zeroizing::new(std::fs::read(self.path(path)).unwrap_or_default());
+            digest = fingerprint(&[digest.as_bytes(), &contents]);
+        }
+        digest
+    }
+
     /// A path from the config, which is relative to its file.
     pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
         self.source.path(relative.as_ref())
@@ -140,6 +163,23 @@ impl Section {
             Some(other) => self.unknown(other, other, &[key]),
             None => self.error(key, format!("missing; {fix}")),
         }
+    }
+
+    fn fingerprint_of(&self, table: &Dict) -> String {
+        table.iter().fold(String::new(), |digest, (key, value)| {
+            fingerprint(&[&digest, key, &self.fingerprint_of_value(value)].map(String::as_bytes))
+        })
+    }
+
+    fn fingerprint_of_value(&self, value: &Value) -> String {
+        let text = Zeroizing::new(match value {
+            Value::Dict(_, table) => match self.source.follow(table) {
+                Some(Ok(text) | Err(text)) => text,
+                None => self.fingerprint_of(table),
+            },
+            other => serde_json::to_string(other).unwrap_or_default(),
+        });
+        fingerprint(&[text.as_bytes()])
     }
 
     fn child(&self, name: &str, value: Value) -> Result<Self, ConfigError> {

@@ -7,9 +7,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use mamori_model::Coverage;
 
-use super::Broker;
+use super::{Broker, Handover, Suspended};
+use crate::config::Section;
 use crate::transport::{Reply, Request, Stream, Verbatim};
-use crate::{BrokerApi, CallError, Caller, Endpoint, Fault, Intent, Position, Receipt, Stamp};
+use crate::{
+    BrokerApi, CallError, Caller, Context, Endpoint, Fault, Intent, Position, Receipt, Stamp,
+};
 
 /// What a broker plugin builds.
 #[derive(Clone)]
@@ -112,6 +115,13 @@ pub trait HttpDropIn: Send + Sync {
         &[]
     }
 
+    /// The adapter for a changed section, if it can carry on this one's login and streams. It is
+    /// asked at a reload, once the plugin has accepted the section. With `None`, what the plugin
+    /// built takes over, and the streams that this one serves are closed.
+    fn successor(&self, _section: &Section, _context: &Context) -> Option<Adapter> {
+        None
+    }
+
     /// Whether a service can name itself with a leading `/~name`, which breaks some signatures.
     fn allows_name_in_path(&self) -> bool {
         true
@@ -123,6 +133,27 @@ pub trait HttpDropIn: Send + Sync {
 pub trait StreamDropIn: Send + Sync {
     /// Serves one bot until either side closes. Calls that need guarding go through `broker`.
     async fn serve(&self, stream: Box<dyn Stream>, broker: Broker, caller: Caller);
+
+    /// [`Self::serve`] on a raw port, where a restart can keep the bot's socket open. Once the
+    /// handover is asked for, it gives what the next process needs, and leaves the stream open.
+    /// By default it gives nothing, and the bot has to connect again.
+    async fn serve_until_handover(
+        &self,
+        stream: Box<dyn Stream>,
+        broker: Broker,
+        caller: Caller,
+        handover: Handover,
+    ) -> Option<Suspended> {
+        if handover.resumed.is_none() {
+            handover.asked.run_until_cancelled(self.serve(stream, broker, caller)).await;
+        }
+        None
+    }
+
+    /// See [`HttpDropIn::successor`].
+    fn successor(&self, _section: &Section, _context: &Context) -> Option<Adapter> {
+        None
+    }
 
     /// Whether a new bot could be served now. While it could not, a raw port refuses connections,
     /// as the broker itself would. It is asked several times a second, so a yes must cost nothing.

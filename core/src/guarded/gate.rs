@@ -121,7 +121,7 @@ impl Inner {
                     place.free_slot_of_exit();
                 }
                 self.health.lock().failed(admitted, failure.without_reply(), Instant::now().into());
-                let of = self.retrier.settings.attempts;
+                let of = self.settings().retry.attempts;
                 let retrying =
                     failure.verdict.retry && attempt < of && admitted.endpoint.lane != Lane::Orders;
                 self.report(retrying.then_some(Doing::Retrying { attempt, of }));
@@ -164,7 +164,7 @@ impl Inner {
     /// The usual timeout of the guard's own reads. They are tried once, so they get longer than one
     /// try of a bot's read: a broker that serves bots slowly must not fail its probes.
     pub(super) fn timeout(&self, endpoint: &Endpoint) -> Duration {
-        let settings = &self.retrier.settings;
+        let settings = &self.settings().retry;
         settings.deadline.clamp(settings.timeout, settings.timeout * 2) + endpoint.extra_time
     }
 
@@ -185,7 +185,7 @@ impl Inner {
             // Calls pile up in an outage, and that has an alert of its own.
             && !(matches!(shortage, Shortage::Concurrency { .. }) && self.has_reported_trouble())
         {
-            let plain_api = self.capabilities.plain_api;
+            let plain_api = self.capabilities().plain_api;
             self.tell(Topic::LimitReached { broker: self.name.to_string(), shortage, plain_api });
         }
         entered
@@ -207,10 +207,11 @@ impl Inner {
 
     /// A limit that the broker states replaces the built-in one, but not one that the user has set.
     fn follow_stated_limit(&self, allowance: &'static str) {
-        let is_built_in = self.capabilities.limits.iter().any(|limit| limit.allowance == allowance)
-            && self.settings.rate_limit.of(allowance).is_none();
+        let is_built_in =
+            self.capabilities().limits.iter().any(|limit| limit.allowance == allowance)
+                && self.settings().rate_limit.of(allowance).is_none();
         if is_built_in
-            && let Ok(Some(stated)) = unpanicked(|| self.api.stated_limit(allowance))
+            && let Ok(Some(stated)) = unpanicked(|| self.api().stated_limit(allowance))
             && stated.allowance == allowance
             && stated.calls > 0
         {
@@ -219,14 +220,14 @@ impl Inner {
     }
 
     pub(super) fn judge(&self, endpoint: &Endpoint, mut fault: Fault) -> Failure {
-        fault.host.get_or_insert_with(|| self.capabilities.host.clone());
+        fault.host.get_or_insert_with(|| self.capabilities().host.clone());
         let case = Case {
             broker: self.name.clone(),
             endpoint: endpoint.name,
             lasted: self.health.lock().lasted(endpoint, Instant::now().into()),
-            open_for: self.settings.breaker.open_for,
+            open_for: self.settings().breaker.open_for,
         };
-        let verdict = self.policies.judge(&fault, &case);
+        let verdict = self.policies().judge(&fault, &case);
         if verdict.impact == Impact::Throttle {
             self.queue.pause(endpoint, &fault);
         }
@@ -235,8 +236,9 @@ impl Inner {
     }
 
     pub(super) fn is_quiet_time(&self, time: jiff::Timestamp) -> bool {
-        let windows = self.settings.maintenance.as_ref().unwrap_or(&self.capabilities.maintenance);
-        windows.iter().any(|window| window.contains(time, &self.capabilities.market))
+        let (settings, capabilities) = (self.settings(), self.capabilities());
+        let windows = settings.maintenance.as_ref().unwrap_or(&capabilities.maintenance);
+        windows.iter().any(|window| window.contains(time, &capabilities.market))
     }
 
     pub(super) fn harmed(&self, caller: &Caller, harm: Harm) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mamori_machine::holdings::{LastKnown, Refresh};
-use mamori_machine::orders::Moment;
+use mamori_machine::orders::{Moment, Tick};
 use mamori_machine::queue::Priority;
 use mamori_model::{Coverage, Holdings};
 use parking_lot::Mutex;
@@ -20,7 +20,7 @@ use crate::{Endpoint, Intent, Lane, Position};
 
 /// The least time between two refreshes.
 const LEAST_REST: Duration = Duration::from_secs(10);
-/// How often the positions that a bot has read are looked at.
+/// How often, at most, the positions that bots have read are parsed.
 const BOTS_READS_EVERY: Duration = Duration::from_secs(15);
 /// How many orders that a list does not call stops are looked up in the journal.
 const MOST_LOOKUPS: usize = 100;
@@ -32,12 +32,15 @@ const PARTS_WHILE_SEARCHING: u32 = 10;
 /// Its lock is the last that is taken, so an observer may ask for the holdings.
 pub(super) struct HoldingsDriver {
     machine: Mutex<LastKnown>,
+    /// When to look at the positions that a bot has read, if one has.
+    bots_read_due: Mutex<Option<Tick>>,
     changed: Notify,
 }
 
 impl HoldingsDriver {
     pub fn new(listing_lag: Duration) -> Self {
-        Self { machine: Mutex::new(LastKnown::new(listing_lag)), changed: Notify::new() }
+        let machine = Mutex::new(LastKnown::new(listing_lag));
+        Self { machine, bots_read_due: Mutex::default(), changed: Notify::new() }
     }
 
     pub fn set_listing_lag(&self, listing_lag: Duration) {
@@ -84,6 +87,15 @@ impl Inner {
         self.holdings.changed.notify_one();
     }
 
+    /// Takes note that a bot's read of the positions waits to be parsed.
+    pub(super) fn note_bots_read(&self) {
+        let mut due = self.holdings.bots_read_due.lock();
+        if due.is_none() {
+            *due = Some(self.orders.tick(Instant::now()) + BOTS_READS_EVERY);
+            self.holdings.changed.notify_one();
+        }
+    }
+
     /// Takes note of a write that the broker has, or may have.
     pub(super) fn note_write(&self, intent: &Intent, order_id: Option<&str>) {
         let now = self.orders.tick(Instant::now());
@@ -112,10 +124,16 @@ impl Inner {
             }
             let now = self.orders.tick(Instant::now());
             let wake = self.holdings.machine.lock().next_wake();
-            let wait = wake.map_or(BOTS_READS_EVERY, |wake| wake.since(now).min(BOTS_READS_EVERY));
-            if timeout(wait, self.holdings.changed.notified()).await.is_ok() {
+            let wake = wake.into_iter().chain(*self.holdings.bots_read_due.lock()).min();
+            let changed = self.holdings.changed.notified();
+            let Some(wake) = wake else {
+                changed.await;
+                continue;
+            };
+            if timeout(wake.since(now), changed).await.is_ok() {
                 continue;
             }
+            *self.holdings.bots_read_due.lock() = None;
             self.read_cached_positions();
             let rest = self.background_gap(&[endpoints.positions, endpoints.orders], LEAST_REST);
             let now = self.orders.tick(Instant::now());

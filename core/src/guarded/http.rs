@@ -35,7 +35,7 @@ pub struct Answer {
 impl Broker {
     /// Answers one request to the drop-in port. Dropping the future is hanging up.
     pub async fn answer(&self, mut request: Request) -> Answer {
-        let Some(DropIn::Http(port)) = self.drop_in() else {
+        let Some(DropIn::Http(port)) = &self.drop_in() else {
             let text = "this broker has no HTTP drop-in port";
             return Answer {
                 reply: Verbatim::new(StatusCode::NOT_FOUND, "text/plain", text).into(),
@@ -90,7 +90,7 @@ impl Broker {
     /// that is too large.
     pub fn refusal_reply(&self, status: StatusCode, reason: &str) -> Verbatim {
         let error = CallError::Refused(Refusal::Invalid(reason.to_owned()));
-        let reply = match self.drop_in() {
+        let reply = match &self.drop_in() {
             Some(DropIn::Http(port)) => unpanicked(|| port.word(&error, status)).ok(),
             _ => None,
         };

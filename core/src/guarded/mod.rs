@@ -8,6 +8,7 @@
 mod attention;
 mod drop_in;
 mod gate;
+mod handover;
 mod holdings;
 mod http;
 mod metrics;
@@ -19,9 +20,11 @@ mod queue;
 mod quotes;
 mod read;
 mod read_gate;
+mod reconfigure;
 mod report;
 mod services;
 mod settings;
+mod setup;
 mod status;
 mod unguarded;
 
@@ -31,10 +34,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mamori_machine::health::Health;
-use mamori_machine::orders::{Event as OrderEvent, Rules};
+use mamori_machine::orders::Event as OrderEvent;
 use mamori_machine::queue::Queue;
 use mamori_model::Hazard;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -43,6 +46,7 @@ use tokio_util::task::TaskTracker;
 use self::attention::RecentFailures;
 pub use self::attention::{Concern, ConcernKind};
 pub use self::drop_in::{Adapter, DropIn, HttpDropIn, Route, StreamDropIn};
+pub use self::handover::{Handover, Suspended, having_waited};
 use self::holdings::HoldingsDriver;
 pub use self::http::Answer;
 pub use self::metrics::{LATENCY_BUCKETS, LaneMetrics, Metrics};
@@ -52,13 +56,14 @@ pub use self::pacing::next_slot;
 use self::queue::CallQueue;
 use self::quotes::Fallback;
 pub use self::quotes::SourcedQuote;
+pub use self::reconfigure::NewAdapter;
 use self::report::Reports;
 pub use self::services::{ServiceMonitor, read_services};
 pub use self::settings::{BrokerSettings, Defaults, LAST_KNOWN, Mode, Rate, RateLimit};
+use self::setup::Setup;
 pub use self::status::{BrokenEndpoint, BrokerStatus, Entries, LaneStatus};
 use crate::clock::Random;
 use crate::event::{Event, Observer, Unobserved};
-use crate::guard::retry::Retrier;
 use crate::journal::Journal;
 use crate::notice::Topic;
 use crate::policy::Policies;
@@ -77,20 +82,16 @@ pub struct Broker {
 /// No lock is held across an `await`, and none but `reports`' while the observer is called.
 struct Inner {
     name: Arc<str>,
-    api: Arc<dyn BrokerApi>,
-    drop_in: Option<DropIn>,
-    capabilities: Capabilities,
-    settings: BrokerSettings,
-    policies: Policies,
+    setup: RwLock<Setup>,
     observer: Arc<dyn Observer>,
     clock: Clock,
     random: Random,
 
-    retrier: Retrier,
     queue: Arc<CallQueue>,
     health: Mutex<Health>,
     health_changed: Notify,
     monitor_wanted: Notify,
+    monitor_outdated: Notify,
     reports: Reports,
     metrics: Mutex<Metrics>,
     fallback: Fallback,
@@ -160,44 +161,25 @@ impl BrokerBuilder<Journal> {
     /// Takes up the orders that the last run left open, and starts the probes. If the journal
     /// cannot be read, it starts all the same and refuses entries until it can.
     pub async fn start(self) -> Broker {
-        let Self { name, adapter, context, mut settings, policies, journal, services, observer } =
-            self;
+        let Self { name, adapter, context, settings, policies, journal, services, observer } = self;
         let services = services.unwrap_or_else(|| {
             ServiceMonitor::in_memory(Default::default(), &journal, observer.clone(), &context)
         });
-        let capabilities = adapter.api.capabilities();
-        let caller_probes = settings.breaker.probe_every.take_if(|_| !capabilities.has_probe);
-        let health = Health::new(settings.breaker.clone()).probed_by_callers(caller_probes);
-        let limits = settings.rate_limit.applied_to(&capabilities.limits);
-        let rules = Rules {
-            broker: name.to_string(),
-            daemon: journal.daemon.to_string(),
-            writer: context.random.bits() as u32,
-            shared: journal.store.is_shared(),
-            observing: settings.mode == Mode::Observe,
-            settings: settings.orders.clone(),
-            deadline: settings.retry.deadline,
-            attempts: settings.retry.attempts,
-            capabilities: capabilities.clone(),
-        };
+        let setup = Setup::new(adapter, settings, policies, &context.random);
+        let health =
+            Health::new(setup.settings.breaker.clone()).probed_by_callers(setup.caller_probes);
+        let queue =
+            Queue::new(&setup.limits(), &setup.capabilities, setup.settings.concurrency.into());
+        let rules = setup.rules(&name, &journal, context.random.bits() as u32);
         let listing_lag = rules.listing_lag();
         let inner = Arc::new(Inner {
-            retrier: Retrier::new(settings.retry.clone(), context.random.clone()),
-            queue: Arc::new(CallQueue::new(Queue::new(
-                &limits,
-                &capabilities,
-                settings.concurrency.into(),
-            ))),
+            queue: Arc::new(CallQueue::new(queue)),
             health: Mutex::new(health),
             holdings: HoldingsDriver::new(listing_lag),
             exits: ExitDriver::new(listing_lag),
             orders: OrderDriver::new(rules, &journal.store, &context.clock),
             name,
-            api: adapter.api,
-            drop_in: adapter.drop_in,
-            capabilities,
-            settings,
-            policies,
+            setup: RwLock::new(setup),
             observer,
             clock: context.clock,
             random: context.random,
@@ -205,6 +187,7 @@ impl BrokerBuilder<Journal> {
             services,
             health_changed: Notify::new(),
             monitor_wanted: Notify::new(),
+            monitor_outdated: Notify::new(),
             reports: Reports::default(),
             metrics: Mutex::default(),
             failures: Mutex::default(),
@@ -246,18 +229,18 @@ impl Broker {
     }
 
     /// Its settings.
-    pub fn settings(&self) -> &BrokerSettings {
-        &self.inner.settings
+    pub fn settings(&self) -> Arc<BrokerSettings> {
+        self.inner.settings()
     }
 
     /// What its adapter says of it.
-    pub fn capabilities(&self) -> &Capabilities {
-        &self.inner.capabilities
+    pub fn capabilities(&self) -> Arc<Capabilities> {
+        self.inner.capabilities()
     }
 
     /// Its adapter's drop-in port.
-    pub fn drop_in(&self) -> Option<&DropIn> {
-        self.inner.drop_in.as_ref()
+    pub fn drop_in(&self) -> Option<DropIn> {
+        self.inner.drop_in()
     }
 
     /// Whether it only watches.
@@ -269,6 +252,10 @@ impl Broker {
     pub async fn shut_down(&self) {
         self.inner.sends.close();
         let _ = timeout(SHUTDOWN_WAIT, self.inner.sends.wait()).await;
+        self.save_and_stop().await;
+    }
+
+    async fn save_and_stop(&self) {
         self.inner.feed([OrderEvent::Stopping]);
         // Lets callers take their outcomes, so that they are saved as given.
         tokio::task::yield_now().await;
@@ -284,8 +271,8 @@ impl Broker {
 
     /// A closure that hands `call` the adapter, for each try.
     fn with_api<F, C: Fn(Arc<dyn BrokerApi>) -> F>(&self, call: C) -> impl Fn() -> F + use<F, C> {
-        let api = self.inner.api.clone();
-        move || call(api.clone())
+        let inner = self.inner.clone();
+        move || call(inner.api())
     }
 }
 
@@ -297,7 +284,7 @@ impl fmt::Debug for Broker {
 
 impl Inner {
     fn observes(&self) -> bool {
-        self.settings.mode == Mode::Observe
+        self.settings().mode == Mode::Observe
     }
 
     /// Why the broker is in safe state, if it is.

@@ -8,6 +8,7 @@ use mamori_machine::queue::Priority;
 use tokio::time::{Instant, timeout_at};
 
 use super::Inner;
+use super::settings::BrokerSettings;
 use crate::clock::before;
 use crate::guard::Circuit;
 use crate::{Case, Cause, Endpoint, Fault, Lane};
@@ -20,13 +21,33 @@ const REVIEW_EVERY: Duration = Duration::from_secs(5);
 const JUST_AFTER_WINDOW: Duration = Duration::from_secs(60);
 
 impl Inner {
+    /// Begins its round again whenever a new setup calls for it. It never ends.
     pub(super) async fn monitor(self: Arc<Self>) {
-        let probing = self.settings.breaker.probe_every.is_some();
-        let mut check_at = probing.then(Instant::now);
-        let mut canary_at = check_at.filter(|_| self.settings.canary.is_some());
         let mut canary = Canary::default();
+        loop {
+            let settings = self.settings();
+            tokio::select! {
+                biased;
+                () = self.monitor_outdated.notified() => {}
+                () = self.monitor_under(&settings, &mut canary) => {}
+            }
+            let newer = self.settings();
+            if newer.canary != settings.canary || newer.breaker.probe_every.is_none() {
+                canary = Canary::default();
+                self.health.lock().frozen = None;
+                if self.has_reported() {
+                    self.report(None);
+                }
+            }
+        }
+    }
+
+    async fn monitor_under(self: &Arc<Self>, settings: &BrokerSettings, canary: &mut Canary) {
+        let probing = settings.breaker.probe_every.is_some();
+        let mut check_at = probing.then(Instant::now);
+        let mut canary_at = check_at.filter(|_| settings.canary.is_some());
         // Until positions have been read, no exit can be told from an entry.
-        let unread = || !self.capabilities.plain_api && !self.has_read_positions();
+        let unread = || !self.capabilities().plain_api && !self.has_read_positions();
         let eager_until = Instant::now() + CHECK_EVERY;
         loop {
             let due = |at: Option<Instant>| at.is_some_and(|at| at <= Instant::now());
@@ -39,9 +60,8 @@ impl Inner {
                 self.check().await;
                 let eager = unread() && Instant::now() < eager_until;
                 check_at = Some(Instant::now() + if eager { REVIEW_EVERY } else { CHECK_EVERY });
-            } else if let Some(symbol) = self.settings.canary.as_deref().filter(|_| due(canary_at))
-            {
-                let rest = self.check_canary(&mut canary, symbol).await;
+            } else if let Some(symbol) = settings.canary.as_deref().filter(|_| due(canary_at)) {
+                let rest = self.check_canary(canary, symbol).await;
                 canary_at = Some(Instant::now() + rest);
             } else {
                 let troubled = self.has_reported_trouble();
@@ -72,7 +92,7 @@ impl Inner {
 
     /// Probes one lane, and says whether it works.
     async fn probe(&self, lane: Lane) -> bool {
-        let endpoints = &self.capabilities.endpoints;
+        let endpoints = &self.capabilities().endpoints;
         let like = if lane == Lane::Quotes { endpoints.quote } else { endpoints.balance };
         let endpoint = Endpoint { name: Case::PROBE, lane, ..like };
         // While a lane is down, entries wait for its probe, so the probe goes where they would.
@@ -81,7 +101,7 @@ impl Inner {
         let priority = if blocks_entries { Priority::Entry } else { Priority::Internal };
         let result = self
             .internal_read(endpoint, priority, self.timeout(&endpoint), async {
-                self.api.probe(lane).await
+                self.api().probe(lane).await
             })
             .await;
         let mut health = self.health.lock();
@@ -101,7 +121,7 @@ impl Inner {
         if !seems_well(Lane::Account) || !self.probe(Lane::Account).await {
             return;
         }
-        if self.capabilities.plain_api {
+        if self.capabilities().plain_api {
             return;
         }
         self.refresh_positions().await;
@@ -115,7 +135,7 @@ impl Inner {
     /// Reads the canary, and says when to read it again.
     async fn check_canary(&self, canary: &mut Canary, symbol: &str) -> Duration {
         let (endpoint, stale_after) =
-            (self.capabilities.endpoints.quote, self.settings.stale_after);
+            (self.capabilities().endpoints.quote, self.settings().stale_after);
         let usual = (stale_after / 4).clamp(Duration::from_secs(1), CHECK_EVERY);
         // Each look at the canary costs two reads, on top of the checks. If `stale_after` is too
         // short for mamori's own share of the limit, the canary reads at a bot's priority.
@@ -127,7 +147,7 @@ impl Inner {
             true => return usual,
             false => {
                 self.internal_read(endpoint, priority, self.timeout(&endpoint), async {
-                    self.api.quote(symbol).await
+                    self.api().quote(symbol).await
                 })
                 .await
             }
@@ -163,12 +183,13 @@ impl Inner {
 
     /// Whether the market is open. The broker's answer overrides the calendar.
     pub(super) async fn market_is_open(&self, symbol: &str, priority: Priority) -> bool {
-        let endpoint = self.capabilities.endpoints.quote;
+        let endpoint = self.capabilities().endpoints.quote;
         let says = self
-            .try_internal_read(endpoint, priority, async { self.api.market_open(symbol).await })
+            .try_internal_read(endpoint, priority, async { self.api().market_open(symbol).await })
             .await
             .flatten();
-        let calendar = self.capabilities.market.calendar.as_ref();
+        let capabilities = self.capabilities();
+        let calendar = capabilities.market.calendar.as_ref();
         says.unwrap_or_else(|| calendar.is_none_or(|calendar| calendar.is_open(self.clock.now())))
     }
 }

@@ -21,7 +21,7 @@ impl Broker {
         inner.called(caller);
         // It queues as an exit does: ahead of the reads, and for a moment at most.
         let start_by = Instant::now() + LONGEST_EXIT_WAIT;
-        let lease = inner.settings.retry.deadline;
+        let lease = inner.settings().retry.deadline;
         let permit = inner.admit(endpoint, Priority::Exit.into(), start_by, lease).await;
         let permit = permit.unwrap_or_else(|_| inner.force(endpoint));
         let mut sent = Sent { inner, caller, permit: Some(permit), began: Instant::now() };
@@ -54,7 +54,7 @@ impl Sent<'_> {
 
 impl Drop for Sent<'_> {
     fn drop(&mut self) {
-        let is_overdue = self.began.elapsed() >= self.inner.settings.retry.timeout;
+        let is_overdue = self.began.elapsed() >= self.inner.settings().retry.timeout;
         if self.permit.is_some() && is_overdue && !std::thread::panicking() {
             drop(self.record::<()>(Err(timed_out(self.began))));
         }

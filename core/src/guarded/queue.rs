@@ -10,7 +10,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, timeout_at};
 
 use crate::notice::Shortage;
-use crate::{Endpoint, Fault, Limit};
+use crate::{Capabilities, Endpoint, Fault, Limit};
 
 pub(super) struct CallQueue {
     state: Mutex<State>,
@@ -158,6 +158,14 @@ impl CallQueue {
 
     pub fn restate(&self, limit: Limit) {
         self.change(|state| state.queue.restate(limit));
+    }
+
+    pub fn set_limits(&self, limits: &[Limit], capabilities: &Capabilities) {
+        self.change(|state| state.queue.set_limits(limits, capabilities));
+    }
+
+    pub fn set_concurrency(&self, concurrency: usize) {
+        self.change(|state| state.queue.set_concurrency(concurrency));
     }
 
     pub fn take_shortage(&self) -> Option<Shortage> {

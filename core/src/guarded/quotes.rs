@@ -73,7 +73,8 @@ impl Broker {
 
     /// A symbol's latest prices: from this broker or, if it fails, from its fallbacks in turn.
     pub async fn quote(&self, caller: &Caller, symbol: &str) -> Result<SourcedQuote, CallError> {
-        let Inner { settings, fallback, clock, .. } = &*self.inner;
+        let Inner { fallback, clock, .. } = &*self.inner;
+        let settings = self.settings();
         let label = |source: &str, quote: Quote, read: Timestamp| {
             let tradable = source != LAST_KNOWN;
             if tradable && settings.fallback.iter().any(|name| name == LAST_KNOWN) {
@@ -111,7 +112,7 @@ impl Broker {
     }
 
     async fn own_quote(&self, caller: &Caller, symbol: &str) -> Result<Quote, CallError> {
-        let endpoint = self.inner.capabilities.endpoints.quote;
+        let endpoint = self.inner.capabilities().endpoints.quote;
         let frozen =
             self.inner.health.lock().frozen.as_ref().map(|(_, failure)| failure.fault.to_string());
         if let Some(reason) = frozen.filter(|_| !self.observes()) {

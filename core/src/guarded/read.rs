@@ -16,13 +16,13 @@ use crate::{Balance, CallError, Caller, Endpoint, Fault, Order, Position};
 impl Broker {
     /// The account's money.
     pub async fn balance(&self, caller: &Caller) -> Result<Balance, CallError> {
-        let endpoint = self.inner.capabilities.endpoints.balance;
+        let endpoint = self.inner.capabilities().endpoints.balance;
         self.read(caller, endpoint, self.with_api(|api| async move { api.balance().await })).await
     }
 
     /// Everything held.
     pub async fn positions(&self, caller: &Caller) -> Result<Vec<Position>, CallError> {
-        let (endpoint, asked) = (self.inner.capabilities.endpoints.positions, Instant::now());
+        let (endpoint, asked) = (self.inner.capabilities().endpoints.positions, Instant::now());
         let pacer = self.pacer(caller, endpoint);
         let send = self.with_api(move |api| pacer.run(async move { api.positions().await }));
         let held = self.read(caller, endpoint, send).await?;
@@ -32,7 +32,7 @@ impl Broker {
 
     /// The orders that are still working.
     pub async fn orders(&self, caller: &Caller) -> Result<Vec<Order>, CallError> {
-        let endpoint = self.inner.capabilities.endpoints.orders;
+        let endpoint = self.inner.capabilities().endpoints.orders;
         let pacer = self.pacer(caller, endpoint);
         let send = self.with_api(move |api| pacer.run(async move { api.orders().await }));
         let working = self.read(caller, endpoint, send).await?;

@@ -36,7 +36,7 @@ impl Inner {
         progress: &Progress,
         send: impl Fn() -> F,
     ) -> Result<T, CallError> {
-        let RetrySettings { timeout, deadline, .. } = self.retrier.settings;
+        let RetrySettings { timeout, deadline, .. } = self.settings().retry;
         let (timeout, deadline) = match self.observes() {
             true => (OBSERVED_TIMEOUT, OBSERVED_TIMEOUT),
             false => (timeout + endpoint.extra_time, deadline + endpoint.extra_time),
@@ -44,7 +44,8 @@ impl Inner {
         let deadline = Instant::now() + deadline;
         let may_retry = may_retry && !self.observes();
         let gate = ReadGate { inner: self, caller, endpoint, may_retry, progress, deadline };
-        let mut tries = Tries::new(&gate, &self.retrier).within(timeout, deadline);
+        let retrier = self.retrier();
+        let mut tries = Tries::new(&gate, &retrier).within(timeout, deadline);
         // The async block puts the call of `send` inside `caught`, in case that panics too.
         tries.run(|| caught(async { send().await })).await
     }
@@ -87,7 +88,7 @@ impl<'a> Gate<Fault> for ReadGate<'a> {
             return Err(Refusal::HungUp.into());
         }
         let demand = Demand { service: self.caller.service.clone(), ..Priority::Read.into() };
-        let start_by = self.inner.retrier.last_start(self.deadline);
+        let start_by = self.inner.retrier().last_start(self.deadline);
         let lease = self.deadline.saturating_duration_since(Instant::now());
         match self.inner.admit(self.endpoint, demand, start_by, lease).await {
             Ok(permit) => {

@@ -87,8 +87,8 @@ impl Inner {
             fallback: self.fallback.serving(),
             alert_at_once: failure.verdict.alert_at_once,
             expected: self.is_quiet_time(self.clock.now()),
-            plain_api: self.capabilities.plain_api,
-            data_stays_local: self.capabilities.data_stays_local,
+            plain_api: self.capabilities().plain_api,
+            data_stays_local: self.capabilities().data_stays_local,
             suspect: None,
             others: Vec::new(),
         }

@@ -1,11 +1,11 @@
 //! A summary of a broker's state.
 
 use mamori_model::Class;
-use mamori_model::{Holdings, OpenExit};
+use mamori_model::{Environment, Holdings, OpenExit};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::{Broker, Metrics, Mode};
+use super::{Broker, Metrics, Mode, unpanicked};
 use crate::Lane;
 use crate::guard::Circuit;
 
@@ -14,6 +14,8 @@ use crate::guard::Circuit;
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct BrokerStatus {
+    /// Whether its account is paper or live, if its adapter can tell.
+    pub environment: Option<Environment>,
     /// Whether mamori acts, or only watches.
     pub mode: Mode,
     /// Whether it may take entries. Exits always get a try.
@@ -83,11 +85,12 @@ impl Broker {
     /// How it is now.
     pub fn status(&self) -> BrokerStatus {
         let (inner, now) = (&*self.inner, Instant::now().into_std());
-        let plain_api = inner.capabilities.plain_api;
+        let plain_api = inner.capabilities().plain_api;
         let hazard = inner.hazard().filter(|_| !plain_api);
         let halted = inner.orders.halt_reason().is_some();
         let unknown_orders = inner.orders.ask(|orders| orders.unknown_orders());
         let open_exits = self.open_exits();
+        let environment = unpanicked(|| inner.api().environment()).ok().flatten();
         let health = inner.health.lock();
         let lane = |lane| LaneStatus {
             lane,
@@ -101,7 +104,8 @@ impl Broker {
         });
         let class = health.worst_failure(now).map(|(failure, _)| failure.verdict.class);
         BrokerStatus {
-            mode: inner.settings.mode,
+            environment,
+            mode: inner.settings().mode,
             entries: if hazard.is_some() && !self.observes() {
                 Entries::Blocked
             } else {
@@ -123,7 +127,7 @@ impl Broker {
     /// Whether the broker itself works. A halt or a journal that is down is not its fault.
     pub fn is_healthy(&self) -> bool {
         let checked =
-            self.inner.settings.breaker.probe_every.is_none() || self.inner.has_reported();
+            self.inner.settings().breaker.probe_every.is_none() || self.inner.has_reported();
         let health = self.inner.health.lock();
         let now = Instant::now().into_std();
         let in_doubt = |lane| health.last_probe_failed(lane);

@@ -2,14 +2,15 @@
 
 use http::StatusCode;
 use jiff::Timestamp;
-use mamori_model::{Coverage, Stop};
+use mamori_model::{Coverage, Environment, Stop};
 use serde::de::DeserializeOwned;
 
 use super::request::get;
 use super::upstream::Upstream;
+use crate::config::Section;
 use crate::transport::{Reply, Request, Verbatim};
 use crate::{
-    Balance, CallError, Caller, Capabilities, Fault, Intent, Lane, Limit, Lost, Order,
+    Balance, CallError, Caller, Capabilities, Context, Fault, Intent, Lane, Limit, Lost, Order,
     OrderRequest, Position, Quote, Receipt, Route, Stamp,
 };
 
@@ -36,7 +37,7 @@ pub trait HttpAdapter: Send + Sync + 'static {
     /// Whether a service can name itself with a leading `/~name`, which breaks some signatures.
     const ALLOWS_NAME_IN_PATH: bool = true;
 
-    /// Its limits, quiet times and id rules. Asked once.
+    /// Its limits, quiet times and id rules. Asked at a start and at a reload.
     fn capabilities(&self) -> Capabilities;
 
     /// The host that serves a request.
@@ -131,6 +132,19 @@ pub trait HttpAdapter: Send + Sync + 'static {
 
     /// See [`BrokerApi::stated_limit`](crate::BrokerApi::stated_limit).
     fn stated_limit(&self, _allowance: &'static str) -> Option<Limit> {
+        None
+    }
+
+    /// See [`BrokerApi::environment`](crate::BrokerApi::environment).
+    fn environment(&self) -> Option<Environment> {
+        None
+    }
+
+    /// See [`HttpDropIn::successor`](crate::HttpDropIn::successor).
+    fn successor(&self, _section: &Section, _context: &Context) -> Option<Self>
+    where
+        Self: Sized,
+    {
         None
     }
 

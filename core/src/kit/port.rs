@@ -5,17 +5,18 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use http::StatusCode;
 use jiff::Timestamp;
-use mamori_model::{Coverage, Refusal, Stop};
+use mamori_model::{Coverage, Environment, Refusal, Stop};
 
 use super::http_adapter::{Access, HttpAdapter};
 use super::json::with_text_at;
 use super::path::{decoded_path, is_ambiguous, segments};
 use super::request::request_fingerprint;
+use crate::config::Section;
 use crate::transport::{Reply, Request, Verbatim};
 use crate::{
-    Action, Adapter, Balance, BrokerApi, CallError, Caller, Capabilities, Cause, DropIn, Fault,
-    HttpDropIn, Intent, Lane, Limit, Lost, Order, OrderRequest, Position, Quote, Receipt, Route,
-    Stamp,
+    Action, Adapter, Balance, BrokerApi, CallError, Caller, Capabilities, Cause, Context, DropIn,
+    Fault, HttpDropIn, Intent, Lane, Limit, Lost, Order, OrderRequest, Position, Quote, Receipt,
+    Route, Stamp,
 };
 
 /// What a [`BrokerPlugin`](crate::BrokerPlugin) builds, for an HTTP broker.
@@ -158,6 +159,10 @@ impl<A: HttpAdapter> BrokerApi for Port<A> {
         self.0.stated_limit(allowance)
     }
 
+    fn environment(&self) -> Option<Environment> {
+        self.0.environment()
+    }
+
     async fn time(&self) -> Result<Option<Timestamp>, Fault> {
         self.0.time().await
     }
@@ -207,6 +212,10 @@ impl<A: HttpAdapter> HttpDropIn for Port<A> {
 
     fn client_id_fields(&self, request: &Request) -> &'static [&'static str] {
         self.0.client_id_fields(request, &segments(&decoded_path(request)))
+    }
+
+    fn successor(&self, section: &Section, context: &Context) -> Option<Adapter> {
+        self.0.successor(section, context).map(adapter)
     }
 
     fn allows_name_in_path(&self) -> bool {

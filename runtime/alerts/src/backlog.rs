@@ -126,6 +126,7 @@ pub(crate) fn outdates(later: &Topic, earlier: &Topic) -> bool {
             DestinationDead { destination: old, .. } | DestinationBack { destination: old },
         ) => new == old,
         (JournalDown { .. } | JournalBack, JournalDown { .. } | JournalBack)
+        | (ReloadRefused { .. }, ReloadRefused { .. })
         | (Restarted { .. }, Restarted { .. }) => true,
         _ => false,
     }

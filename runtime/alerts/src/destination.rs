@@ -75,6 +75,10 @@ impl Destination {
             .map(drop)
     }
 
+    pub(crate) fn has_notifier_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.notifier, &other.notifier)
+    }
+
     pub(crate) fn wants(&self, kind: Kind) -> bool {
         kind == Kind::Delivery || self.kinds.contains(&kind)
     }

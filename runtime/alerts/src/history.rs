@@ -81,7 +81,7 @@ impl AlertState {
     pub async fn uptime(&self, since: Timestamp) -> Result<BTreeMap<String, Uptime>, StoreError> {
         let owner = Some(self.store.daemon.clone());
         let mut current = self.locked.lock().watch.clone();
-        current.extend_to(self.context.clock.now());
+        current.extend_to(self.clock.now());
         let mut watches = self.store.unwritten::<StoredWatch>();
         watches.push(current);
         let query = Query { since: Some(since), owner: owner.clone(), ..Query::default() };
@@ -96,7 +96,7 @@ impl AlertState {
         }
         let uptime =
             |broker: &String| (broker.clone(), uptime(broker, since, &watches, &incidents));
-        Ok(self.context.brokers.iter().map(uptime).collect())
+        Ok(self.setup().context.brokers.iter().map(uptime).collect())
     }
 
     async fn read_in_time<D: Document>(&self, query: Query) -> Result<Vec<D>, StoreError> {

@@ -45,6 +45,24 @@ impl Incidents {
         Self { settings, random, machine, outages, local, ended, save_at: None, positions }
     }
 
+    pub fn reconfigure(&mut self, settings: &AlertSettings) {
+        self.settings = settings.clone();
+        self.outages.iter_mut().for_each(|outage| outage.settings = settings.clone());
+    }
+
+    /// Takes a broker that has left the config out of every incident, and ends those left empty.
+    pub fn forget(&mut self, broker: &str, now: Moment) {
+        self.local.remove(broker);
+        self.positions.forget(broker);
+        while let Some(at) = self.outages.iter().position(|it| it.members.contains_key(broker)) {
+            self.outages[at].update(broker, None, now);
+            if self.outages[at].members.is_empty() {
+                self.remove(at, now);
+            }
+            self.save_at = Some(now.steady);
+        }
+    }
+
     pub fn troubled(&mut self, broker: &str, worst: &Trouble, now: Moment) {
         let is_isolated = |name| worst.others.iter().any(|one| one.endpoint.as_ref() == Some(name));
         // A lane that has only a broken endpoint's failure against it is no outage of its own.

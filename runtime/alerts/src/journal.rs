@@ -26,6 +26,11 @@ impl JournalAlerts {
         Self { settle, window, untold: None, told_down: false, hold: now.steady, failures: 0 }
     }
 
+    pub fn reconfigure(&mut self, settings: &AlertSettings) {
+        self.settle = settings.settle;
+        self.window = settings.window;
+    }
+
     pub fn failed(&mut self, error: String) {
         self.failures = self.failures.saturating_add(1);
         self.untold = (!self.told_down).then_some((self.hold, Topic::JournalDown { error }));

@@ -23,6 +23,7 @@ mod moment;
 mod outage;
 mod outbox;
 mod positions;
+mod reconfigure;
 mod repeats;
 mod services;
 mod settings;
@@ -40,12 +41,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use mamori_core::Context;
 use mamori_core::event::{Event, Harm, Observer};
-use mamori_core::notice::Hook;
 pub use mamori_core::notice::Incident;
 use mamori_core::store::{Store, StoreError};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, timeout};
 
 pub use self::destination::{Destination, DestinationState, DestinationStatus};
@@ -67,6 +67,8 @@ pub struct Alerts {
     inner: Arc<AlertState>,
     /// Nothing once stopped.
     tasks: Mutex<Option<JoinSet<()>>>,
+    /// Those of them that deliver, by the destination's name.
+    deliveries: Mutex<BTreeMap<String, AbortHandle>>,
     next_heartbeat: Mutex<Instant>,
     heartbeat: Arc<Notify>,
 }
@@ -89,16 +91,18 @@ impl Alerts {
         if alerts.store.is_shared() {
             tasks.spawn(sync::sync_task(alerts.clone()));
         }
-        for index in 0..alerts.delivery_wanted.len() {
-            tasks.spawn(tasks::delivery_task(alerts.clone(), index));
-        }
-        if let Some(url) = &settings.heartbeat {
-            let hook = Hook::new(url.expose().clone(), context);
-            tasks.spawn(tasks::heartbeat_task(hook, heartbeat.clone()));
-        }
+        let mut deliveries = BTreeMap::new();
+        reconfigure::match_deliveries(&alerts, &mut tasks, &mut deliveries);
+        tasks.spawn(tasks::heartbeat_task(alerts.clone(), heartbeat.clone()));
         let _ = timeout(STORE_TIMEOUT, first_try).await;
         let (tasks, next_heartbeat) = (Mutex::new(Some(tasks)), Mutex::new(Instant::now()));
-        Arc::new(Self { inner: alerts, tasks, next_heartbeat, heartbeat })
+        Arc::new(Self {
+            inner: alerts,
+            tasks,
+            deliveries: deliveries.into(),
+            next_heartbeat,
+            heartbeat,
+        })
     }
 
     /// The incidents that began at or after `since` or are not over, newest first, blips included.
@@ -155,6 +159,11 @@ impl Alerts {
 
     /// Sends what it can within a few seconds, stores the rest, and records a clean stop.
     pub async fn shut_down(&self) {
+        self.shut_down_within(DRAIN_TIMEOUT).await;
+    }
+
+    /// The same, but it sends for no longer than `limit`.
+    pub async fn shut_down_within(&self, limit: Duration) {
         let Some(mut tasks) = self.tasks.lock().take() else { return };
         let alerts = &self.inner;
         alerts.advance();
@@ -166,7 +175,7 @@ impl Alerts {
             }
             self.sync().await;
         };
-        let _ = timeout(DRAIN_TIMEOUT, drained).await;
+        let _ = timeout(limit, drained).await;
         tasks.shutdown().await;
         alerts.with(|state, now, batch| {
             let incidents = state.incidents.save_all(alerts.known_services(now), now);

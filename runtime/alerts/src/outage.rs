@@ -17,7 +17,7 @@ use crate::services::MOST_SERVICES;
 use crate::settings::AlertSettings;
 
 pub(crate) struct Outage {
-    settings: AlertSettings,
+    pub settings: AlertSettings,
     pub record: Incident,
     pub members: BTreeMap<String, Member>,
     lifecycle: Lifecycle,

@@ -53,6 +53,18 @@ impl Outbox {
         Self { destination, entries, serial: 0, ready_at, streak: None, delivered_at: None }
     }
 
+    /// The same entries, for this destination. A new address need not wait out the old one's pause.
+    pub fn moved_to(self, destination: Destination, now: Moment) -> Self {
+        let is_same = self.destination.has_notifier_of(&destination);
+        Self { destination, ready_at: if is_same { self.ready_at } else { now.steady }, ..self }
+    }
+
+    /// Gives up its entries, since its destination has left the config.
+    pub fn discard(self, batch: &mut Batch) {
+        let own = self.entries.into_iter().filter(|entry| entry.waiting);
+        own.for_each(|entry| batch.add(&entry.done()));
+    }
+
     pub fn push(&mut self, notice: &Notice, batch: &mut Batch) {
         // Whoever never heard that a destination was dead need not hear that it is back.
         if let Topic::DestinationBack { destination: back } = &notice.topic

@@ -17,6 +17,11 @@ impl KnownPositions {
         self.by_broker.insert(broker.to_owned(), PositionsNote::of(holdings));
     }
 
+    pub fn forget(&mut self, broker: &str) {
+        self.by_broker.remove(broker);
+        self.local_only.remove(broker);
+    }
+
     pub fn keep_local(&mut self, broker: &str) {
         self.local_only.insert(broker.to_owned());
     }

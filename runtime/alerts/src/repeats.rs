@@ -79,6 +79,10 @@ impl RepeatSuppressor {
         Self { urgent: settings.window, routine, recent: BTreeMap::new() }
     }
 
+    pub fn reconfigure(&mut self, settings: &AlertSettings) {
+        *self = Self { recent: std::mem::take(&mut self.recent), ..Self::new(settings) };
+    }
+
     /// Once an exit has been accepted, the failure of another is news again.
     pub fn accepted(&mut self, order: &OrderNote) {
         if order.exit {

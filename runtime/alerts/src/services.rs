@@ -22,6 +22,11 @@ impl KnownServices {
         Self { jobs: jobs.into_iter().collect(), named: BTreeMap::new(), unnamed: None }
     }
 
+    pub fn set_jobs(&mut self, jobs: Vec<String>) {
+        self.jobs = jobs.into_iter().collect();
+        self.named.retain(|name, _| !self.jobs.contains(&**name));
+    }
+
     pub fn saw(&mut self, service: Option<&Arc<str>>, now: Instant) {
         let Some(name) = service else {
             self.unnamed = Some(now);

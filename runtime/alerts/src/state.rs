@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use mamori_core::Context;
-use mamori_core::clock::between;
+use mamori_core::clock::{Random, between};
 use mamori_core::notice::{Kind, Notice, Topic, Wording};
 use mamori_core::store::{Query, Store, StoreError};
+use mamori_core::{Clock, Context};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -30,26 +30,33 @@ const MOST_RESTARTS: usize = 3;
 
 /// What the observer and the background tasks share.
 pub(crate) struct AlertState {
-    pub context: Context,
+    pub clock: Clock,
+    pub random: Random,
+    /// What a reload replaces. No other lock is taken while this one is held.
+    pub setup: Mutex<Arc<Setup>>,
     pub store: AlertStore,
     /// Apart from the rest, since every call touches it.
     pub services: Mutex<KnownServices>,
     pub locked: Mutex<LockedState>,
     /// Wakes the timer.
     pub timer: Notify,
-    /// Wakes each destination's delivery task.
-    pub delivery_wanted: Vec<Notify>,
+    /// Wakes every delivery task.
+    pub delivery_wanted: Notify,
     /// Wakes whoever waits for the outboxes to empty.
     pub tried: Notify,
     /// Wakes the sync with the other daemons on a shared store.
     pub sync_wanted: Notify,
     /// Held during a sync.
     pub syncing: tokio::sync::Mutex<()>,
-    pub settings: AlertSettings,
     /// This machine's name, if others share the store.
     machine: Option<String>,
-    wording: Wording,
     started_at: Timestamp,
+}
+
+/// What comes from the config.
+pub(crate) struct Setup {
+    pub context: Context,
+    pub settings: AlertSettings,
 }
 
 /// The part of it that changes together.
@@ -59,10 +66,16 @@ pub(crate) struct LockedState {
     pub pending: PendingSync,
     pub watch: StoredWatch,
     pub summaries: Summaries,
-    suppressor: RepeatSuppressor,
-    journal: JournalAlerts,
+    pub suppressor: RepeatSuppressor,
+    pub journal: JournalAlerts,
     /// Set once the last run's mark has been read, which must come before it is overwritten.
     marker: Option<RunMarker>,
+}
+
+impl LockedState {
+    pub fn outbox(&mut self, name: &str) -> Option<&mut Outbox> {
+        self.outboxes.iter_mut().find(|outbox| outbox.destination.name() == name)
+    }
 }
 
 impl AlertState {
@@ -74,7 +87,6 @@ impl AlertState {
         context: &Context,
     ) -> Self {
         let now = Moment::now(&context.clock);
-        let delivery_wanted = destinations.iter().map(|_| Notify::new()).collect();
         let machine = store.is_shared().then(|| context.machine.clone());
         let store = AlertStore::new(store, context);
         let state = LockedState {
@@ -88,26 +100,30 @@ impl AlertState {
             marker: None,
         };
         Self {
-            context: context.clone(),
+            clock: context.clock.clone(),
+            random: context.random.clone(),
+            setup: Arc::new(Setup { context: context.clone(), settings: settings.clone() }).into(),
             store,
             services: Mutex::new(KnownServices::new(jobs)),
             locked: Mutex::new(state),
             timer: Notify::new(),
-            delivery_wanted,
+            delivery_wanted: Notify::new(),
             tried: Notify::new(),
             sync_wanted: Notify::new(),
             syncing: tokio::sync::Mutex::default(),
-            settings: settings.clone(),
             machine,
-            wording: Wording::of(context),
             started_at: now.wall,
         }
+    }
+
+    pub fn setup(&self) -> Arc<Setup> {
+        self.setup.lock().clone()
     }
 
     /// Runs `change` under the lock, and hands what it wrote to the store as one batch.
     pub fn with<T>(&self, change: impl FnOnce(&mut LockedState, Moment, &mut Batch) -> T) -> T {
         let (mut state, mut batch) = (self.locked.lock(), Batch::default());
-        let now = Moment::now(&self.context.clock);
+        let now = Moment::now(&self.clock);
         let result = change(&mut state, now, &mut batch);
         self.store.write(batch, now.wall);
         result
@@ -236,14 +252,18 @@ impl AlertState {
     /// A notice from this daemon. One about an outage names its machines by itself.
     pub fn notice(&self, topic: Topic) -> Notice {
         let machine = self.machine.clone().filter(|_| topic.incident().is_none());
-        Notice { machine, ..Notice::new(topic, &self.context) }
+        Notice { machine, ..Notice::new(topic, &self.setup().context) }
     }
 
     /// Takes note of a try to send the notice `id` to one destination.
-    pub fn record(&self, destination: usize, id: &str, attempt: Attempt) {
+    pub fn record(&self, destination: &Destination, id: &str, attempt: Attempt) {
         self.with(|state, now, batch| {
-            let outbox = &mut state.outboxes[destination];
-            let change = outbox.tried(id, attempt, &self.context.random, now, batch);
+            let Some(outbox) = state.outbox(destination.name()) else { return };
+            // The failure of an address that has been replaced says nothing of the new one.
+            if !matches!(attempt, Ok(Ok(_))) && !outbox.destination.has_notifier_of(destination) {
+                return;
+            }
+            let change = outbox.tried(id, attempt, &self.random, now, batch);
             if let Some(error) = outbox.status().error {
                 let destination = outbox.destination.name();
                 tracing::warn!(destination, notice = id, error, "a notice was not delivered");
@@ -265,17 +285,18 @@ impl AlertState {
             }
             _ => None,
         };
-        for (outbox, wanted) in state.outboxes.iter_mut().zip(&self.delivery_wanted) {
+        for outbox in &mut state.outboxes {
             let destination = &outbox.destination;
             if destination.wants(notice.topic.kind()) && about != Some(destination.name()) {
                 outbox.push(&notice, batch);
-                wanted.notify_one();
+                self.delivery_wanted.notify_waiters();
             }
         }
     }
 
     pub fn log(&self, notice: &Notice) {
-        let text = || self.wording.render(notice).to_string().replace('\n', " | ");
+        let text =
+            || Wording::of(&self.setup().context).render(notice).to_string().replace('\n', " | ");
         match (&notice.topic, notice.topic.kind()) {
             (Topic::Recovered { .. } | Topic::JournalBack, _)
             | (Topic::DestinationBack { .. } | Topic::DaemonBack { .. }, _)
@@ -296,16 +317,17 @@ impl AlertState {
             for stored in incidents.into_iter().rev() {
                 state.incidents.restore(stored, now);
             }
-            for (outbox, wanted) in state.outboxes.iter_mut().zip(&self.delivery_wanted) {
+            for outbox in &mut state.outboxes {
                 let name = outbox.destination.name();
                 outbox.restore(entries.extract_if(.., |entry| entry.destination == name).collect());
-                wanted.notify_one();
+                self.delivery_wanted.notify_waiters();
             }
             // The rest are for destinations that have left the config.
             entries.into_iter().for_each(|entry| batch.add(&entry.done()));
             let restarts_told = mark.map(|mark| self.tell_of_crash(mark, state, batch));
             let restarts_told = restarts_told.unwrap_or_default();
-            let (daemon, machine) = (self.store.daemon.clone(), self.context.machine.clone());
+            let (daemon, machine) =
+                (self.store.daemon.clone(), self.setup().context.machine.clone());
             let marker = RunMarker { daemon, machine, at: now.wall, running: true, restarts_told };
             batch.add(state.marker.insert(marker));
         });
@@ -323,7 +345,7 @@ impl AlertState {
         batch: &mut Batch,
     ) -> Vec<Timestamp> {
         let (mut told, at) = (mark.restarts_told, self.started_at);
-        told.retain(|&then| then <= at && between(then, at) < self.settings.window);
+        told.retain(|&then| then <= at && between(then, at) < self.setup().settings.window);
         if mark.running {
             let topic = Topic::Restarted { down_since: mark.at };
             let notice = Notice { at, ..self.notice(topic) };

@@ -103,6 +103,10 @@ impl Summaries {
         }
     }
 
+    pub fn reconfigure(&mut self, settings: &AlertSettings) {
+        self.wait = settings.wait;
+    }
+
     /// Folds the news of this broker's orders from now on.
     pub fn begin(&mut self, broker: &str, now: Moment) {
         let now = self.clock.time(now.steady);

@@ -55,7 +55,7 @@ async fn try_sync(alerts: &AlertState, judges_others: bool) -> Result<bool, Stor
         store.read::<RunMarker>(Query { open: true, ..Query::default() }),
         store.now(),
     )?;
-    let now = now.unwrap_or_else(|| alerts.context.clock.now());
+    let now = now.unwrap_or_else(|| alerts.clock.now());
     let peer = |lease: Lease| {
         let marker = running.iter().find(|marker| marker.daemon == lease.daemon);
         let running_on = marker.map(|marker| marker.machine.clone());
@@ -67,12 +67,13 @@ async fn try_sync(alerts: &AlertState, judges_others: bool) -> Result<bool, Stor
         store.save(Lease { daemon: store.daemon.clone(), renewed: now }).await?;
     }
 
+    let setup = alerts.setup();
     let (view, heard) = alerts.with(|state, moment, _| {
         let known = alerts.known_services(moment);
         let view = View {
             daemon: &store.daemon,
-            context: &alerts.context,
-            settings: &alerts.settings,
+            context: &setup.context,
+            settings: &setup.settings,
             now,
             peers,
             judges_others,
@@ -89,7 +90,7 @@ async fn try_sync(alerts: &AlertState, judges_others: bool) -> Result<bool, Stor
     let outcome = cluster.update(&view);
     let closings = try_join_all(outcome.ended.into_iter().map(|one| closing(alerts, one))).await?;
     if cluster != before {
-        cluster.id = alerts.context.random.id(now);
+        cluster.id = alerts.random.id(now);
         cluster.at = now;
         if !store.replace(&cluster, before.id).await? {
             return Ok(false);
@@ -106,7 +107,7 @@ async fn try_sync(alerts: &AlertState, judges_others: bool) -> Result<bool, Stor
             batch,
         );
     });
-    alerts.delivery_wanted.iter().for_each(|wanted| wanted.notify_one());
+    alerts.delivery_wanted.notify_waiters();
     Ok(true)
 }
 

@@ -41,31 +41,40 @@ pub(crate) async fn timer_task(alerts: Arc<AlertState>) {
 }
 
 /// Sends one destination's notices, one at a time.
-pub(crate) async fn delivery_task(alerts: Arc<AlertState>, index: usize) {
-    let destination = alerts.locked.lock().outboxes[index].destination.clone();
+pub(crate) async fn delivery_task(alerts: Arc<AlertState>, name: String) {
     loop {
-        let ready_at = alerts.locked.lock().outboxes[index].ready_at();
+        let wanted = alerts.delivery_wanted.notified();
+        let ready_at = alerts.locked.lock().outbox(&name).and_then(|outbox| outbox.ready_at());
         let Some(ready_at) = ready_at else {
-            alerts.delivery_wanted[index].notified().await;
+            wanted.await;
             continue;
         };
-        sleep_until(ready_at).await;
-        let Some(notice) = alerts.with(|state, now, batch| state.outboxes[index].next(now, batch))
-        else {
-            continue;
-        };
+        // A reload can end the wait early.
+        tokio::select! {
+            biased;
+            () = sleep_until(ready_at) => {}
+            () = wanted => continue,
+        }
+        let next = alerts.with(|state, now, batch| {
+            let outbox = state.outbox(&name)?;
+            Some((outbox.next(now, batch)?, outbox.destination.clone()))
+        });
+        let Some((notice, destination)) = next else { continue };
         // An alert that went out before it was stored would be raised again after a crash.
         if !alerts.store.is_failing() {
             let _ = timeout(STORE_FIRST, alerts.store.flush()).await;
         }
-        alerts.record(index, &notice.id, destination.send(&notice).await);
+        alerts.record(&destination, &notice.id, destination.send(&notice).await);
     }
 }
 
 /// Pings the dead-man switch each time that it is told to. A ping that fails is not repeated.
-pub(crate) async fn heartbeat_task(hook: Hook, due: Arc<Notify>) {
+pub(crate) async fn heartbeat_task(alerts: Arc<AlertState>, due: Arc<Notify>) {
     loop {
         due.notified().await;
+        let setup = alerts.setup();
+        let Some(url) = &setup.settings.heartbeat else { continue };
+        let hook = Hook::new(url.expose().clone(), &setup.context);
         let reply = hook.post(&json!({})).await;
         if let Err(error) = reply.and_then(|reply| Undelivered::check(&reply, None)) {
             tracing::warn!(%error, "the heartbeat was not delivered");

@@ -13,7 +13,6 @@ use mamori_core::transport::{Reply, Request, Verbatim};
 use mamori_core::{Broker, Caller, DropIn, StreamDropIn};
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -21,7 +20,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::port::exchange::{Handler, serve_connection};
 use crate::port::socket::Socket;
-use crate::port::{self, Hosts, PausableListener, Phase};
+use crate::port::{self, Hosts, Listener, PausableListener, Phase};
 
 const LOOK_WHILE_UP: Duration = Duration::from_millis(250);
 const LOOK_WHILE_DOWN: Duration = Duration::from_secs(1);
@@ -35,11 +34,11 @@ const NOT_HTTP: &[u8] = b"HTTP/1.1 403 Forbidden\r\ncontent-type: text/plain\r\n
 /// Serves `broker`'s own protocol until `stop`, then gives requests under way ten seconds to end.
 ///
 /// On a raw port the bot speaks first, and the port is closed while the broker's own is.
-pub async fn serve_drop_in(listener: TcpListener, broker: Broker, stop: CancellationToken) {
-    if let Some(DropIn::Stream(server)) = broker.drop_in() {
-        let handle = |socket| handle_raw(socket, server.clone(), broker.clone());
+pub async fn serve_drop_in(listener: Listener, broker: Broker, stop: CancellationToken) {
+    if raw_server(&broker).is_some() {
+        let handle = |socket| handle_raw(socket, broker.clone());
         let (reachable, wanted) = watch::channel(true);
-        let _watching = AbortOnDropHandle::new(tokio::spawn(mirror(server.clone(), reachable)));
+        let _watching = AbortOnDropHandle::new(tokio::spawn(mirror(broker.clone(), reachable)));
         port::serve(PausableListener::following(listener, wanted), stop, handle).await;
     } else {
         let hosts = Hosts::of(&listener);
@@ -48,9 +47,17 @@ pub async fn serve_drop_in(listener: TcpListener, broker: Broker, stop: Cancella
     }
 }
 
+/// It is looked up at each use, since a reload can replace the adapter.
+fn raw_server(broker: &Broker) -> Option<Arc<dyn StreamDropIn>> {
+    match broker.drop_in()? {
+        DropIn::Stream(server) => Some(server),
+        DropIn::Http(_) => None,
+    }
+}
+
 /// Keeps `reachable` level with the broker. If the adapter panics, the port is left open.
-async fn mirror(server: Arc<dyn StreamDropIn>, reachable: watch::Sender<bool>) {
-    loop {
+async fn mirror(broker: Broker, reachable: watch::Sender<bool>) {
+    while let Some(server) = raw_server(&broker) {
         let now = AssertUnwindSafe(server.is_reachable()).catch_unwind().await.unwrap_or(true);
         reachable.send_if_modified(|before| std::mem::replace(before, now) != now);
         sleep(if now { LOOK_WHILE_UP } else { LOOK_WHILE_DOWN }).await;
@@ -59,12 +66,12 @@ async fn mirror(server: Arc<dyn StreamDropIn>, reachable: watch::Sender<bool>) {
 
 async fn handle_http(socket: Socket, hosts: Hosts, broker: Broker) {
     let native = Native { broker, upgrade: Mutex::default() };
-    let (socket, read_ahead) = serve_connection(socket, hosts, &native).await;
+    let Some((socket, read_ahead)) = serve_connection(socket, hosts, &native).await else { return };
     match native.upgrade.into_inner() {
         Some((server, caller)) => {
-            server
-                .serve(socket.hand_over(Phase::Listening, read_ahead), native.broker, caller)
-                .await;
+            let stream = socket.hand_over(Phase::Listening, read_ahead);
+            let serving = server.serve(stream, native.broker.clone(), caller);
+            native.broker.while_adapter_lasts(serving).await;
         }
         None => socket.close().await,
     }
@@ -100,19 +107,25 @@ impl Handler for Native {
     }
 }
 
-async fn handle_raw(mut socket: Socket, server: Arc<dyn StreamDropIn>, broker: Broker) {
+async fn handle_raw(mut socket: Socket, broker: Broker) {
     let mut opening = BytesMut::new();
-    match opens_with_http(&mut socket, &mut opening).await {
-        Ok(false) => {
-            let stream = socket.hand_over(Phase::Raw { answered: false }, opening.freeze());
-            server.serve(stream, broker, Caller::default()).await;
+    if !socket.is_resumed() {
+        let handed_over = socket.sockets.handed_over().clone();
+        match handed_over.run_until_cancelled(opens_with_http(&mut socket, &mut opening)).await {
+            Some(Ok(false)) => {}
+            Some(Ok(true)) => {
+                let _ = socket.write_all(NOT_HTTP).await;
+                return socket.close().await;
+            }
+            Some(Err(_)) => return,
+            None => return socket.pass_on(&opening, Duration::ZERO),
         }
-        Ok(true) => {
-            let _ = socket.write_all(NOT_HTTP).await;
-            socket.close().await;
-        }
-        Err(_) => {}
     }
+    let Some(server) = raw_server(&broker) else { return };
+    let serve = |stream, handover| {
+        server.serve_until_handover(stream, broker.clone(), Caller::default(), handover)
+    };
+    broker.while_adapter_lasts(socket.lend(opening.freeze(), serve)).await;
 }
 
 /// Reads until it can tell. A page can put a broker's frames in the body of a `POST`.

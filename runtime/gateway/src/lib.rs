@@ -10,6 +10,8 @@ mod page;
 mod port;
 pub mod wire;
 
-pub use self::api::{Api, serve_api};
+pub use self::api::{Api, ConfigRequest, serve_api};
 pub use self::drop_in::serve_drop_in;
-pub use self::port::{BindError, bind};
+pub use self::port::{
+    BindError, Connection, Listener, SocketKeeper, Sockets, bind, listening_sockets,
+};

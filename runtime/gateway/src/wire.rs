@@ -345,6 +345,53 @@ pub struct LogQuery {
     pub due: Option<Timestamp>,
 }
 
+/// How the config file differs from what the daemon runs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ConfigStatus {
+    /// The daemon's config file.
+    pub file: String,
+    /// The parts that differ. It is empty if the daemon is up to date, or if there is an `error`.
+    pub changes: Vec<ConfigChange>,
+    /// Why the file cannot be read.
+    pub error: Option<String>,
+}
+
+/// A reload that was made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Reloaded {
+    /// The daemon's config file.
+    pub file: String,
+    /// The parts that it changed.
+    pub changes: Vec<ConfigChange>,
+}
+
+/// One part of the config that differs. It holds no value, since that may be a secret.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ConfigChange {
+    /// A key at the top, such as `retry`, or a named section, such as `brokers.us`.
+    pub part: String,
+    /// How it differs.
+    pub change: Change,
+}
+
+/// How a part of the config differs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Change {
+    /// It is new.
+    Added,
+    /// A value in it is another, or a secret that it refers to.
+    Changed,
+    /// It is gone.
+    Removed,
+}
+
+impl std::fmt::Display for Change {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
 /// The output of a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct JobLog {

@@ -1,4 +1,4 @@
-//! The request to stop.
+//! The requests to stop and to reload.
 
 use std::io;
 
@@ -30,5 +30,40 @@ pub fn shutdown_signal() -> io::Result<impl Future<Output = ()> + Send> {
                 _ = shutdown.recv() => {}
             }
         })
+    }
+}
+
+/// SIGHUP, which asks for a reload. Windows has no such signal.
+pub struct HangUps {
+    #[cfg(unix)]
+    signal: tokio::signal::unix::Signal,
+}
+
+impl HangUps {
+    /// Listens from now on, so that SIGHUP no longer ends the program. Call it inside a tokio
+    /// runtime.
+    pub fn listen() -> io::Result<Self> {
+        Ok(Self {
+            #[cfg(unix)]
+            signal: tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())?,
+        })
+    }
+
+    /// Sends one to this process.
+    pub fn raise() {
+        #[cfg(unix)]
+        {
+            use rustix::process::{Signal, getpid, kill_process};
+            let _ = kill_process(getpid(), Signal::HUP);
+        }
+    }
+
+    /// Waits for the next. Several that come while nobody waits count as one.
+    pub async fn next(&mut self) {
+        #[cfg(unix)]
+        if self.signal.recv().await.is_some() {
+            return;
+        }
+        std::future::pending().await
     }
 }

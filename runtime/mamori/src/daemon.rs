@@ -2,13 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
 
-use mamori_gateway::{Api, bind, serve_api, serve_drop_in};
-use mamori_store::StateDir;
+use mamori_gateway::{Api, Sockets, serve_api};
+use mamori_scheduler::InheritedRun;
+use mamori_store::{ClosableStore, StateDir};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Mamori, Plan, StartError};
+use crate::ports::DropInPorts;
+use crate::{Config, Mamori, Plan, StartError};
+
+/// How long a stop keeps the ports open for the sake of a slow call.
+const SLOW_CALL_LIMIT: Duration = Duration::from_secs(10);
 
 /// What `mamori run` runs.
 pub struct Daemon {
@@ -18,6 +27,13 @@ pub struct Daemon {
     pub address: SocketAddr,
     /// Where each broker's drop-in port listens.
     pub ports: BTreeMap<String, SocketAddr>,
+    /// The config that it runs now.
+    pub(crate) config: Config,
+    pub(crate) drop_ins: DropInPorts,
+    /// What the unified API serves.
+    pub(crate) api: watch::Sender<Api>,
+    pub(crate) sockets: Sockets,
+    pub(crate) store: Arc<ClosableStore>,
     closing: CancellationToken,
     servers: JoinSet<()>,
 }
@@ -25,30 +41,30 @@ pub struct Daemon {
 impl Daemon {
     /// Opens every port, and only then starts anything, so that a port in use leaves no trace.
     pub async fn start(plan: Plan, state: StateDir) -> Result<Self, StartError> {
-        let api_listener = bind(plan.listen).await?;
-        let mut listeners = Vec::new();
-        for broker in &plan.brokers {
-            if let Some(address) = broker.listen {
-                listeners.push((broker.name.clone(), bind(address).await?));
-            }
-        }
-        let (token, store) = (state.token().clone(), mamori_store::open(&plan.store));
+        Self::take_over(plan, state, Sockets::default(), Vec::new()).await
+    }
+
+    /// The same on sockets that may outlive it, with the runs that another daemon handed over.
+    pub async fn take_over(
+        plan: Plan,
+        state: StateDir,
+        sockets: Sockets,
+        runs: Vec<InheritedRun>,
+    ) -> Result<Self, StartError> {
+        let api_listener = sockets.open(plan.listen).await?;
+        let mut drop_ins = DropInPorts::new(sockets.clone());
+        let opened = drop_ins.open(&plan.brokers).await?;
+        let config = plan.config.clone();
+        let token = state.token().clone();
+        let store = Arc::new(ClosableStore::new(mamori_store::open(&plan.store)));
         let logins_file = Some(state.path().join("logins.json"));
         let address = api_listener.local_addr()?;
         state.save_address(address);
-        let mamori = Mamori::start(plan, store, Some(state)).await;
+        let mamori = Mamori::inheriting(runs, plan, store.clone(), Some(state)).await;
 
-        let (closing, mut servers, mut ports) =
-            (CancellationToken::new(), JoinSet::new(), BTreeMap::new());
-        for (name, listener) in listeners {
-            let (address, Some(broker)) = (listener.local_addr()?, mamori.broker(&name)) else {
-                continue;
-            };
-            tracing::info!(broker = name, %address, "drop-in port is open");
-            servers.spawn(serve_drop_in(listener, broker.clone(), closing.clone()));
-            ports.insert(name, address);
-        }
-        let api = Api {
+        let ports = drop_ins.serve(opened, &mamori.brokers);
+        let (closing, mut servers) = (CancellationToken::new(), JoinSet::new());
+        let api = watch::Sender::new(Api {
             brokers: mamori.brokers.clone(),
             journal: mamori.journal.clone(),
             alerts: mamori.alerts.clone(),
@@ -57,18 +73,32 @@ impl Daemon {
             context: mamori.context.clone(),
             token,
             logins_file,
-        };
-        servers.spawn(serve_api(api_listener, api, closing.clone()));
+            config: None,
+        });
+        servers.spawn(serve_api(api_listener, api.subscribe(), closing.clone()));
         tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "mamori is running");
-        Ok(Self { mamori, address, ports, closing, servers })
+        Ok(Self { mamori, address, ports, config, drop_ins, api, sockets, store, closing, servers })
     }
 
     /// Stops cleanly. The ports outlive the jobs, so that a job can still close its position.
-    pub async fn shut_down(self) {
+    pub async fn shut_down(mut self) {
         tracing::info!("stopping");
         self.mamori.scheduler.shut_down().await;
-        self.closing.cancel();
-        self.servers.join_all().await;
+        let _ = timeout(SLOW_CALL_LIMIT, self.sockets.idle()).await;
+        self.close_ports().await;
         self.mamori.shut_down().await;
+    }
+
+    /// Closes every port, and waits for the requests under way.
+    pub(crate) async fn close_ports(&mut self) {
+        self.closing.cancel();
+        self.drop_ins.close();
+        self.ports_ended().await;
+    }
+
+    /// Waits until no port has a connection left, after a close or a handover.
+    pub(crate) async fn ports_ended(&mut self) {
+        while self.servers.join_next().await.is_some() {}
+        self.drop_ins.ended().await;
     }
 }

@@ -22,7 +22,10 @@ pub mod cli;
 mod daemon;
 #[cfg(feature = "drill")]
 pub mod drill;
+mod handover;
 mod plugins;
+mod ports;
+mod reload;
 mod running;
 mod setup;
 
@@ -41,5 +44,7 @@ pub use mamori_core::{MockBrokerApi, MockNotifier, MockPolicy};
 pub use mamori_scheduler as scheduler;
 
 pub use self::daemon::Daemon;
+pub use self::handover::Retired;
+pub use self::reload::ReloadError;
 pub use self::running::{Mamori, StartError};
 pub use self::setup::{BrokerPlan, Config, Plan};

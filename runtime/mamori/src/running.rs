@@ -10,12 +10,15 @@ use mamori_core::status::ServiceMonitor;
 use mamori_core::store::{Store, StoreError};
 use mamori_core::trading::Journal;
 use mamori_core::{Broker, Clock, Context};
-use mamori_scheduler::Scheduler;
+use mamori_scheduler::{InheritedRun, Scheduler};
 use mamori_store::{StateDir, keep_pruned};
+use parking_lot::Mutex;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Config, Plan};
+use crate::setup::Outline;
+use crate::{BrokerPlan, Config, Plan};
 
 const SAVE_TOKEN_EVERY: Duration = Duration::from_secs(10);
 
@@ -51,6 +54,11 @@ pub struct Mamori {
     pub scheduler: Scheduler,
     /// What the plugins were built with.
     pub context: Context,
+    pub(crate) outline: Outline,
+    /// The brokers, as the scheduler sees them.
+    pub(crate) watched: Arc<Mutex<Vec<Broker>>>,
+    /// How long the history is kept.
+    pub(crate) keep: watch::Sender<Duration>,
     housekeeping: AbortOnDropHandle<()>,
 }
 
@@ -74,6 +82,17 @@ impl Mamori {
     /// Starts a plan over any store, and holds `state` for as long as it runs. A store that does
     /// not work stops entries, and nothing else.
     pub async fn start(plan: Plan, store: Arc<dyn Store>, state: Option<StateDir>) -> Self {
+        Self::inheriting(Vec::new(), plan, store, state).await
+    }
+
+    /// The same, while `runs` go on in a process that has handed over.
+    pub(crate) async fn inheriting(
+        runs: Vec<InheritedRun>,
+        plan: Plan,
+        store: Arc<dyn Store>,
+        state: Option<StateDir>,
+    ) -> Self {
+        let outline = Outline::of(&plan);
         let Plan { context, keep, brokers: planned, alerts, destinations, jobs, services, .. } =
             plan;
         let job_names = jobs.iter().map(|job| job.name().to_owned()).collect();
@@ -81,37 +100,41 @@ impl Mamori {
         let journal = Journal::new(store.clone(), alerts.clone()).named(&context.daemon_id());
         let services = ServiceMonitor::start(services, &journal, alerts.clone(), &context);
 
-        let starting = planned.into_iter().map(|broker| {
-            Broker::builder(&broker.name, broker.adapter, &context)
-                .settings(broker.settings)
-                .policies(broker.policies)
-                .journal(journal.clone())
-                .services(services.clone())
-                .observer(alerts.clone())
-                .start()
-        });
-        let mut brokers = JoinSet::from_iter(starting).join_all().await;
-        brokers.sort_by(|a, b| a.name().cmp(b.name()));
-        brokers.iter().for_each(|broker| broker.fall_back_on(&brokers));
+        let mut brokers = start_brokers(planned, &context, &journal, &services, &alerts).await;
+        sort_and_link(&mut brokers);
 
-        let (watched, pulse) = (brokers.clone(), alerts.clone());
+        let watched = Arc::new(Mutex::new(brokers.clone()));
+        let (needed, pulse) = (watched.clone(), alerts.clone());
         let scheduler = Scheduler::builder(&context)
+            .inherit(runs)
             .store(store.clone())
             .observer(alerts.clone())
             .health(move |name| {
-                watched.iter().any(|broker| broker.name() == name && broker.is_healthy())
+                needed.lock().iter().any(|broker| broker.name() == name && broker.is_healthy())
             })
             .on_progress(move || pulse.progress());
         let scheduler =
             jobs.into_iter().fold(scheduler, |scheduler, job| scheduler.job(job)).start().await;
 
+        let keep = watch::Sender::new(keep);
         let housekeeping = AbortOnDropHandle::new(tokio::spawn(run_housekeeping(
             store,
             state,
-            keep,
+            keep.subscribe(),
             context.clock.clone(),
         )));
-        Self { brokers, journal, alerts, services, scheduler, context, housekeeping }
+        Self {
+            brokers,
+            journal,
+            alerts,
+            services,
+            scheduler,
+            context,
+            outline,
+            watched,
+            keep,
+            housekeeping,
+        }
     }
 
     /// The broker with this name.
@@ -127,6 +150,10 @@ impl Mamori {
         JoinSet::from_iter(stopping).join_all().await;
         self.services.shut_down().await;
         self.alerts.shut_down().await;
+        self.release_state().await;
+    }
+
+    pub(crate) async fn release_state(&mut self) {
         // The state folder is free once this task has gone.
         self.housekeeping.abort();
         let _ = (&mut self.housekeeping).await;
@@ -143,10 +170,35 @@ impl Drop for Mamori {
     }
 }
 
+pub(crate) async fn start_brokers(
+    planned: Vec<BrokerPlan>,
+    context: &Context,
+    journal: &Journal,
+    services: &ServiceMonitor,
+    alerts: &Arc<Alerts>,
+) -> Vec<Broker> {
+    let starting = planned.into_iter().map(|broker| {
+        Broker::builder(&broker.name, broker.adapter, context)
+            .settings(broker.settings)
+            .policies(broker.policies)
+            .journal(journal.clone())
+            .services(services.clone())
+            .observer(alerts.clone())
+            .start()
+    });
+    JoinSet::from_iter(starting).join_all().await
+}
+
+/// Sorts the brokers by name, and lets each fall back on the others.
+pub(crate) fn sort_and_link(brokers: &mut [Broker]) {
+    brokers.sort_by(|a, b| a.name().cmp(b.name()));
+    brokers.iter().for_each(|broker| broker.fall_back_on(brokers));
+}
+
 async fn run_housekeeping(
     store: Arc<dyn Store>,
     state: Option<StateDir>,
-    keep: Duration,
+    mut keep: watch::Receiver<Duration>,
     clock: Clock,
 ) {
     // A start on a full disk leaves the token in memory alone.
@@ -155,5 +207,15 @@ async fn run_housekeeping(
             tokio::time::sleep(SAVE_TOKEN_EVERY).await;
         }
     };
-    tokio::join!(keep_pruned(&*store, keep, &clock), save_token);
+    let prune = async {
+        loop {
+            let span = *keep.borrow_and_update();
+            tokio::select! {
+                biased;
+                Ok(()) = keep.changed() => {}
+                _ = keep_pruned(&*store, span, &clock) => return,
+            }
+        }
+    };
+    tokio::join!(prune, save_token);
 }

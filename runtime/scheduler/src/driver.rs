@@ -17,7 +17,7 @@ use tokio_util::task::TaskTracker;
 use crate::run_store::{Progress, RETRY, RunStore};
 use crate::schedule::{LEAD, Schedule, Step};
 use crate::timetable::Due;
-use crate::{Job, Run, RunCause, RunResult};
+use crate::{InheritedRun, Job, Run, RunCause, RunResult};
 
 /// No wait is longer, because timers stand still while the machine sleeps and the clock does not.
 const TICK: Duration = Duration::from_secs(1);
@@ -27,19 +27,25 @@ pub struct Driver {
     pub run_store: RunStore,
     pub observer: Arc<dyn Observer>,
     pub is_healthy: Box<dyn Fn(&str) -> bool + Send + Sync>,
-    pub slots: BTreeMap<String, Arc<Slot>>,
+    pub slots: Mutex<BTreeMap<String, Arc<Slot>>>,
     /// The runs under way.
     pub runs: TaskTracker,
+    /// The runs that go on in a process that has handed over, by job.
+    pub inherited: Mutex<BTreeMap<String, InheritedRun>>,
+    /// Starts no more runs.
+    pub draining: CancellationToken,
     /// Starts no more runs, and stops those under way.
     pub closing: CancellationToken,
     /// Ends every task at once.
     pub killed: CancellationToken,
 }
 
-/// A job and its state.
+/// A job and its state. A job that changes gets a new slot with the same state.
 pub struct Slot {
     pub job: Job,
-    pub state: Mutex<State>,
+    pub state: Arc<Mutex<State>>,
+    /// The job has been removed, and is kept only until its run ends.
+    pub is_removed: bool,
 }
 
 pub struct State {
@@ -58,11 +64,20 @@ impl Slot {
             running: None,
             counts: BTreeMap::new(),
         };
-        Self { job, state: Mutex::new(state) }
+        Self { job, state: Arc::new(Mutex::new(state)), is_removed: false }
     }
 }
 
 impl Driver {
+    /// The jobs as they are now, by name.
+    pub fn slots(&self) -> Vec<Arc<Slot>> {
+        self.slots.lock().values().cloned().collect()
+    }
+
+    pub fn slot(&self, name: &str) -> Option<Arc<Slot>> {
+        self.slots.lock().get(name).cloned()
+    }
+
     /// `work`, to be dropped at once if the scheduler is killed.
     pub fn until_killed<F: Future>(
         &self,
@@ -82,13 +97,17 @@ impl Driver {
     pub async fn poll_loop(self: Arc<Self>, on_progress: impl Fn()) {
         while !self.closing.is_cancelled() {
             let now = self.clock.now();
-            let wake = self.slots.values().filter_map(|slot| self.poll(slot, now)).min();
+            self.forget_removed();
+            let wake = self.slots().iter().filter_map(|slot| self.poll(slot, now)).min();
             on_progress();
             sleep(wake.map_or(TICK, |wake| between(self.clock.now(), wake).min(TICK))).await;
         }
     }
 
-    fn poll(self: &Arc<Self>, slot: &Arc<Slot>, now: Timestamp) -> Option<Timestamp> {
+    pub fn poll(self: &Arc<Self>, slot: &Arc<Slot>, now: Timestamp) -> Option<Timestamp> {
+        if self.draining.is_cancelled() || slot.is_removed {
+            return None;
+        }
         let needs = slot.job.needs().iter();
         let unhealthy = || needs.filter(|broker| !(self.is_healthy)(broker)).cloned().collect();
         let mut state = slot.state.lock();
@@ -119,7 +138,7 @@ impl Driver {
             }
         };
         for stored in progress {
-            let Some(slot) = self.slots.get(&stored.job) else { continue };
+            let Some(slot) = &self.slot(&stored.job) else { continue };
             let State { schedule, progress, .. } = &mut *slot.state.lock();
             let is_fresh = progress.last.is_none();
             progress.last = progress.last.take().or(stored.last);
@@ -135,12 +154,12 @@ impl Driver {
             }
             schedule.resume(through).into_iter().for_each(|step| self.take(slot, step));
         }
-        for run in interrupted {
-            if let Some(slot) = self.slots.get(&run.job) {
+        for run in interrupted.into_iter().filter(|run| !self.run_store.is_inherited(run)) {
+            if let Some(slot) = &self.slot(&run.job) {
                 self.report(slot, &run.ending(RunResult::Interrupted, self.clock.now()));
             }
         }
-        self.slots.values().for_each(|slot| self.run_store.save(&slot.state.lock().progress));
+        self.slots().iter().for_each(|slot| self.run_store.save(&slot.state.lock().progress));
     }
 
     /// Claims and performs a run of a job that has been marked as running.
@@ -213,7 +232,7 @@ impl Driver {
         run
     }
 
-    fn report(&self, slot: &Slot, run: &Run) {
+    pub fn report(&self, slot: &Slot, run: &Run) {
         let Some(result) = &run.result else { return };
         let previous = {
             let State { progress, counts, .. } = &mut *slot.state.lock();

@@ -11,9 +11,11 @@
 
 mod config;
 mod driver;
+mod handover;
 mod job;
 mod logs;
 mod program;
+mod reconfigure;
 mod run_store;
 mod schedule;
 mod scheduler;
@@ -23,5 +25,5 @@ mod timetable;
 pub use self::job::Job;
 pub use self::program::{Program, ProgramError};
 pub use self::scheduler::{JobError, Scheduler, SchedulerBuilder, Started};
-pub use self::status::{JobStatus, Run, RunCause, RunResult};
+pub use self::status::{InheritedRun, JobStatus, Run, RunCause, RunResult};
 pub use self::timetable::{CronError, Timetable};

@@ -56,6 +56,12 @@ impl Schedule {
         gap.zip(1..=COUNT_LIMIT).last().map(missed)
     }
 
+    /// Takes its times from `timetable`, but none up to `after` and none that it has taken.
+    pub fn set_timetable(&mut self, timetable: Arc<Timetable>, after: Option<Timestamp>) {
+        self.timetable = timetable;
+        self.move_to(after.map_or(self.through, |after| after.max(self.through)));
+    }
+
     /// When `poll` next has something to do, unless a broker's health or the clock changes first.
     pub fn wake_at(&self) -> Option<Timestamp> {
         self.next.map(|next| before(next, LEAD))
@@ -96,6 +102,16 @@ impl Schedule {
     /// Marks the job as running, unless it is already.
     pub fn mark_running(&mut self) -> bool {
         !std::mem::replace(&mut self.running, true)
+    }
+
+    /// Marks the job as running since before a restart, which then does not start it again.
+    pub fn inherit_run(&mut self) {
+        self.running = true;
+        self.waiting = None;
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.running
     }
 
     /// Marks the run as over.

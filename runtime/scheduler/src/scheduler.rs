@@ -16,7 +16,7 @@ use tokio_util::task::TaskTracker;
 use crate::driver::{Driver, Slot};
 use crate::run_store::RunStore;
 use crate::timetable::Due;
-use crate::{Job, JobStatus, Run, RunCause, RunResult};
+use crate::{InheritedRun, Job, JobStatus, Run, RunCause, RunResult};
 
 const NEXT_RUNS_SHOWN: usize = 3;
 /// How long the last results may take to reach the store.
@@ -26,7 +26,7 @@ const MANUAL_GRACE: Duration = Duration::from_secs(60);
 
 /// Runs jobs until [`shut_down`](Self::shut_down) or [`stop`](Self::stop). Clones share them.
 #[derive(Clone)]
-pub struct Scheduler(Arc<Driver>);
+pub struct Scheduler(pub(crate) Arc<Driver>);
 
 /// Sets up a [`Scheduler`].
 #[must_use]
@@ -37,6 +37,7 @@ pub struct SchedulerBuilder {
     is_healthy: Box<dyn Fn(&str) -> bool + Send + Sync>,
     on_progress: Box<dyn Fn() + Send>,
     jobs: Vec<Job>,
+    inherited: Vec<InheritedRun>,
 }
 
 /// Why a request about a job failed.
@@ -105,21 +106,31 @@ impl SchedulerBuilder {
         self
     }
 
+    /// Takes on the runs that another process [handed over](Scheduler::hand_over). Their jobs do
+    /// not run here until [`Scheduler::end_inherited`].
+    pub fn inherit(self, inherited: Vec<InheritedRun>) -> Self {
+        Self { inherited, ..self }
+    }
+
     /// Starts the jobs. Runs that came due while no scheduler was up are run or reported.
     pub async fn start(self) -> Scheduler {
         let now = self.context.clock.now();
         let slot = |job: Job| (job.name.clone(), Arc::new(Slot::new(job, now)));
         let killed = CancellationToken::new();
+        let closing = killed.child_token();
         let driver = Arc::new(Driver {
             run_store: RunStore::new(self.store, &self.context),
             clock: self.context.clock,
             observer: self.observer,
             is_healthy: self.is_healthy,
-            slots: self.jobs.into_iter().map(slot).collect::<BTreeMap<_, _>>(),
+            slots: self.jobs.into_iter().map(slot).collect::<BTreeMap<_, _>>().into(),
             runs: TaskTracker::new(),
-            closing: killed.child_token(),
+            inherited: Default::default(),
+            draining: closing.child_token(),
+            closing,
             killed,
         });
+        self.inherited.into_iter().for_each(|run| driver.inherit(run));
 
         let (recalled, is_recalled) = tokio::sync::oneshot::channel::<()>();
         let keeper = driver.clone();
@@ -144,14 +155,22 @@ impl Scheduler {
             is_healthy: Box::new(|_| true),
             on_progress: Box::new(|| ()),
             jobs: Vec::new(),
+            inherited: Vec::new(),
         }
+    }
+
+    /// Runs these jobs from now on. One that keeps its name keeps its results, and never overlaps
+    /// its own earlier run. A run under way ends on its old terms, even if its job is gone.
+    pub fn set_jobs(&self, jobs: Vec<Job>) {
+        self.0.set_jobs(jobs);
     }
 
     /// How every job is doing, by name.
     pub fn jobs(&self) -> Vec<JobStatus> {
         let now = self.0.clock.now();
         let status = |slot: &Arc<Slot>| {
-            let next = slot.job.next_runs(now).take(NEXT_RUNS_SHOWN).collect();
+            let shown = if slot.is_removed { 0 } else { NEXT_RUNS_SHOWN };
+            let next = slot.job.next_runs(now).take(shown).collect();
             let state = slot.state.lock();
             JobStatus {
                 name: slot.job.name.clone(),
@@ -162,13 +181,13 @@ impl Scheduler {
                 counts: state.counts.clone(),
             }
         };
-        self.0.slots.values().map(status).collect()
+        self.0.slots().iter().map(status).collect()
     }
 
     /// Starts a job now, whatever its timetable and the health of the brokers that it needs.
     pub fn run_now(&self, name: &str) -> Result<Started, JobError> {
         let (driver, slot) = (self.0.clone(), self.slot(name)?);
-        if driver.closing.is_cancelled() {
+        if driver.draining.is_cancelled() {
             return Err(JobError::Stopped);
         }
         if !slot.state.lock().schedule.mark_running() {
@@ -208,8 +227,13 @@ impl Scheduler {
         driver.closing.cancel();
         driver.runs.close();
         driver.runs.wait().await;
-        let _ = driver.until_killed(timeout(LAST_SAVE_TIMEOUT, driver.run_store.flush())).await;
+        self.save().await;
         self.stop();
+    }
+
+    /// Saves what is not in the store yet, if that takes no more than a moment.
+    pub async fn save(&self) {
+        let _ = self.0.until_killed(timeout(LAST_SAVE_TIMEOUT, self.0.run_store.flush())).await;
     }
 
     /// Stops as if the process had been killed: nothing more is run, reported or saved.
@@ -218,6 +242,6 @@ impl Scheduler {
     }
 
     fn slot(&self, name: &str) -> Result<Arc<Slot>, JobError> {
-        self.0.slots.get(name).cloned().ok_or_else(|| JobError::Unknown(name.to_owned()))
+        self.0.slot(name).ok_or_else(|| JobError::Unknown(name.to_owned()))
     }
 }

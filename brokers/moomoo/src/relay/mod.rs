@@ -7,45 +7,75 @@
 
 mod calls;
 mod handshake;
+mod recap;
+mod relayed;
 mod route;
+mod upstream;
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures_util::{SinkExt, StreamExt};
+use futures_util::SinkExt;
+use mamori_core::adapter::{Handover, Suspended};
+use mamori_core::config::Section;
 use mamori_core::transport::Stream;
-use mamori_core::{Broker, Caller, Cause, StreamDropIn, async_trait};
+use mamori_core::{Adapter, Broker, Caller, Cause, Context, DropIn, StreamDropIn, async_trait};
 use tokio::sync::mpsc;
-use tokio::task::JoinSet;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tokio_util::codec::Framed;
 
 use self::calls::Session;
-use self::route::{Route, Router};
+use self::recap::{Recap, whole_frames};
+use self::relayed::{Bot, Relayed, STALL, next};
+use self::route::Router;
+use self::upstream::{Translation, Upstream};
 use crate::client::Client;
+use crate::config::Config;
 use crate::frame::{Codec, Frame, REQUEST_LIMIT};
 use crate::link::Link;
 
-/// How long a handshake may take, or either side may leave a frame unread.
-const STALL: Duration = Duration::from_secs(10);
 /// How many of OpenD's frames may wait for a slow bot, before OpenD has to wait too.
 const BACKLOG: usize = 16;
-/// How many guarded calls a bot may have open, before the next is left unread.
-const CALLS: usize = 256;
-
-type Bot = Framed<Box<dyn Stream>, Codec>;
 
 pub struct Relay(pub Arc<Client>);
+
+/// A client, with its relay as the drop-in port.
+pub fn adapter(client: Client) -> Adapter {
+    let client = Arc::new(client);
+    Adapter { api: client.clone(), drop_in: Some(DropIn::Stream(Arc::new(Relay(client)))) }
+}
 
 #[async_trait]
 impl StreamDropIn for Relay {
     async fn serve(&self, stream: Box<dyn Stream>, broker: Broker, caller: Caller) {
-        if let Err(error) =
-            self.run(Framed::new(stream, Codec(REQUEST_LIMIT)), broker, caller).await
-        {
-            tracing::debug!(%error, "closed a bot's connection to OpenD");
-        }
+        self.serve_until_handover(stream, broker, caller, Handover::default()).await;
+    }
+
+    async fn serve_until_handover(
+        &self,
+        stream: Box<dyn Stream>,
+        broker: Broker,
+        caller: Caller,
+        handover: Handover,
+    ) -> Option<Suspended> {
+        let bot = Framed::new(stream, Codec(REQUEST_LIMIT));
+        let run = async {
+            let began = Instant::now();
+            let waited = handover.waited;
+            let (mut relayed, waiting) =
+                timeout(STALL, self.connect(bot, broker, caller, handover)).await??;
+            for request in waiting {
+                relayed.take(request, waited.saturating_add(began.elapsed())).await?;
+            }
+            relayed.run().await
+        };
+        let closed =
+            |error: &io::Error| tracing::debug!(%error, "closed a bot's connection to OpenD");
+        run.await.inspect_err(closed).ok().flatten()
+    }
+
+    fn successor(&self, section: &Section, context: &Context) -> Option<Adapter> {
+        self.0.carry_on_with(Config::read(section).ok()?, context).map(adapter)
     }
 
     /// The SDK waits out a refused connection, but a context that is hung up on while it is being
@@ -57,66 +87,55 @@ impl StreamDropIn for Relay {
 }
 
 impl Relay {
-    async fn run(&self, mut bot: Bot, broker: Broker, caller: Caller) -> io::Result<()> {
-        let (sender, mut from_opend) = mpsc::channel(BACKLOG);
-        // The SDK never recovers from a refused handshake, but does from a closed socket.
-        let greet = async {
-            let hello = next(&mut bot).await?;
-            let stream = self.0.dial().await.map_err(io::Error::other)?;
-            let link = Link::new(stream, move |frame| {
-                let sender = sender.clone();
-                async move { drop(sender.send(frame).await) }
-            });
-            let welcome = link.exchange(|| Ok(hello.clone())).await.map_err(io::Error::other)?;
-            let terms = handshake::terms_of(&hello, &welcome, self.0.config.key.as_ref())?;
-            bot.send(welcome).await?;
-            io::Result::Ok((link, terms))
-        };
-        let (link, mut terms) = timeout(STALL, greet).await??;
-        let caller = terms.as_mut().and_then(|terms| terms.service.take()).unwrap_or(caller);
-        let session = Arc::new(Session::new(self.0.clone(), broker, caller, link));
-        let mut router = Router::new(self.0.config.account, terms);
-
-        // Dropping these is how the guard learns that the bot has hung up.
-        let mut calls = JoinSet::new();
-        let mut linked = true;
-        // When OpenD hangs up, the bot still gets the outcome of the orders that it has sent.
-        while linked || !calls.is_empty() {
-            let for_bot = tokio::select! {
-                biased;
-                request = next(&mut bot), if calls.len() < CALLS => {
-                    let request = request?;
-                    match router.route(&request) {
-                        _ if !linked => None,
-                        Route::Pass { write } => {
-                            timeout(STALL, session.pass(request, write)).await?;
-                            None
-                        }
-                        Route::Foreign(header, intent, cipher) => {
-                            let passed = session.pass_foreign(request, header, &intent, &cipher);
-                            timeout(STALL, passed).await?
-                        }
-                        Route::Call(call, cipher) => {
-                            calls.spawn(session.clone().answer(request, call, cipher));
-                            None
-                        }
-                    }
-                }
-                Some(answer) = calls.join_next() => answer?,
-                frame = from_opend.recv(), if linked => {
-                    linked = frame.is_some();
-                    frame
-                }
-            };
-            if let Some(frame) = for_bot {
-                session.show(&frame, router.cipher());
-                timeout(STALL, bot.send(frame)).await??;
-            }
+    /// Connects a bot to OpenD, and gives the requests that have waited for that.
+    ///
+    /// The SDK never recovers from a refused handshake, but does from a closed socket.
+    async fn connect(
+        &self,
+        mut bot: Bot,
+        broker: Broker,
+        caller: Caller,
+        handover: Handover,
+    ) -> io::Result<(Relayed, Vec<Frame>)> {
+        let unusable = || io::Error::other("the connection cannot be taken over");
+        let key = self.0.config.key.as_ref();
+        let (mut earlier, mut waiting) = (None, Vec::new());
+        if let Some(Suspended { session, unread }) = handover.resumed {
+            earlier = Some(Recap::decode(session).ok_or_else(unusable)?);
+            bot.read_buffer_mut().extend_from_slice(&unread);
+            waiting = whole_frames(bot.read_buffer_mut());
         }
-        Ok(())
-    }
-}
+        let hello = match &earlier {
+            Some(recap) => recap.hello.clone(),
+            None => next(&mut bot).await?,
+        };
 
-async fn next(bot: &mut Bot) -> io::Result<Frame> {
-    bot.next().await.ok_or(io::ErrorKind::UnexpectedEof)?.map_err(io::Error::other)
+        let (sender, from_opend) = mpsc::channel(BACKLOG);
+        let stream = self.0.dial().await.map_err(io::Error::other)?;
+        let link = Link::new(stream, move |frame| {
+            let sender = sender.clone();
+            async move { drop(sender.send(frame).await) }
+        });
+        let welcome = link.exchange(|| Ok(hello.clone())).await.map_err(io::Error::other)?;
+        let agreed = handshake::terms_of(&hello, &welcome, key)?;
+        let (recap, mut terms, translation) = match earlier {
+            None => {
+                bot.send(welcome.clone()).await?;
+                (Recap::new(hello, welcome), agreed, None)
+            }
+            Some(recap) => {
+                let terms = handshake::terms_of(&hello, &recap.welcome, key)?;
+                let (bot, opend) = terms.clone().zip(agreed).ok_or_else(unusable)?;
+                (recap, terms, Some(Translation { bot, opend }))
+            }
+        };
+
+        let caller = terms.as_mut().and_then(|terms| terms.service.take()).unwrap_or(caller);
+        let upstream = Upstream::new(link, translation);
+        let session = Session::new(self.0.clone(), broker, caller, upstream, handover.asked);
+        let router = Router::new(self.0.config.account, terms);
+        let mut relayed = Relayed::new(bot, from_opend, session, router, recap);
+        relayed.repeat_standing_requests().await?;
+        Ok((relayed, waiting))
+    }
 }

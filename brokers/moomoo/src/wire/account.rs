@@ -4,7 +4,9 @@ use prost::Message;
 
 /// The US market, as `trdMarket` and as `secMarket`.
 pub const US: i32 = 2;
-/// `trdEnv` of a real account. Paper is 0.
+/// `trdEnv` of a paper account.
+pub const PAPER: i32 = 0;
+/// `trdEnv` of a real account.
 pub const REAL: i32 = 1;
 /// `securityFirm` of moomoo Japan.
 pub const JAPAN: i32 = 7;

@@ -68,6 +68,19 @@ impl Breaker {
         Self { settings, state: State::Closed { failures: 0 }, epoch: 0, tally: Tally::default() }
     }
 
+    /// Goes by other settings from now on, and keeps its state.
+    pub fn reconfigure(&mut self, settings: BreakerSettings) {
+        self.settings = settings;
+    }
+
+    /// Makes the results of the tries that are in flight count for nothing.
+    pub fn revoke_permits(&mut self) {
+        self.epoch += 1;
+        if let State::HalfOpen { admitted, passed, .. } = &mut self.state {
+            *admitted = *passed;
+        }
+    }
+
     /// Its state now.
     pub fn circuit(&self, now: impl Into<Instant>) -> Circuit {
         let now = now.into();

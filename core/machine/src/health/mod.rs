@@ -7,6 +7,7 @@ mod caller_probes;
 mod exits;
 mod lane;
 mod probes;
+mod reconfigure;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};

@@ -13,6 +13,7 @@ use mamori_model::{
 };
 
 use super::deadlines::SILENCE;
+use super::rules::SharedRules;
 use super::{Manual, Reading, Search, Serial, StoredOrder, Tick};
 use crate::queue::{Demand, Priority};
 
@@ -82,6 +83,8 @@ pub enum Event {
     Released(String),
     /// The daemon with this name has died, so its open records are ours.
     OwnerDied(String),
+    /// The settings have changed. Every record and request stays, and goes by the new ones.
+    Reconfigured(SharedRules),
     /// The daemon is about to stop, and can wait for nothing more.
     Stopping,
     /// [`Orders::next_wake`](super::Orders::next_wake) has come.

@@ -1,4 +1,4 @@
-//! What the machine is given at the start, and never changes.
+//! What the machine is given, and never changes by itself.
 
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;

@@ -100,8 +100,18 @@ impl Allowance {
         Self { name, waiting: Waiting::default(), rate, refusals: Refusals::default(), started: 0 }
     }
 
-    pub fn add_limit(&mut self, limit: Limit, takes_orders: bool) {
-        self.rate.meters.push(Meter::new(limit, takes_orders));
+    /// Keeps to these limits from now on. The calls that have been counted still count.
+    pub fn set_limits(&mut self, limits: impl Iterator<Item = Limit>, takes_orders: bool) {
+        let former = std::mem::take(&mut self.rate.meters);
+        for limit in limits {
+            let mut meter = Meter::new(limit, takes_orders);
+            // Failing one with the same span, the longest remembers the most.
+            let closest = former.iter().max_by_key(|it| (it.limit.per == limit.per, it.limit.per));
+            if let Some(closest) = closest {
+                meter.copy_count(closest);
+            }
+            self.rate.meters.push(meter);
+        }
     }
 
     pub fn restate(&mut self, stated: Limit) {

@@ -101,6 +101,17 @@ impl Meter {
         self.ceilings = Ceilings::of(self.limit, self.takes_orders);
     }
 
+    /// Starts from the calls that another limit of the same allowance has counted.
+    pub fn copy_count(&mut self, other: &Self) {
+        self.all.copy_uses(&other.all);
+        self.bots.copy_uses(&other.bots);
+        self.internal.copy_uses(&other.internal);
+        self.busy_until = other.busy_until;
+        if self.limit.per == other.limit.per {
+            self.shares.clone_from(&other.shares);
+        }
+    }
+
     /// Whether an exit is tried even when the limit is used up.
     pub fn may_be_exceeded(&self) -> bool {
         !self.is_per_second() && !self.limit.locks_out

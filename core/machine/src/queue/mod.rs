@@ -140,12 +140,26 @@ impl Queue {
             busy_refusals: Refusals::default(),
             shortage: None,
         };
-        let writes = [capabilities.endpoints.place, capabilities.endpoints.cancel];
-        for limit in limits {
-            let takes_orders = writes.iter().any(|write| write.allowance == limit.allowance);
-            queue.allowance(limit.allowance).1.add_limit(*limit, takes_orders);
-        }
+        queue.set_limits(limits, capabilities);
         queue
+    }
+
+    /// Keeps to these limits from now on. Counts, pauses and the calls that wait all stay.
+    pub fn set_limits(&mut self, limits: &[Limit], capabilities: &Capabilities) {
+        for limit in limits {
+            self.allowance(limit.allowance);
+        }
+        let writes = [capabilities.endpoints.place, capabilities.endpoints.cancel];
+        for allowance in &mut self.allowances {
+            let name = allowance.name;
+            let own = limits.iter().copied().filter(|limit| limit.allowance == name);
+            allowance.set_limits(own, writes.iter().any(|write| write.allowance == name));
+        }
+    }
+
+    /// Changes how many reads, and how many entries, may be in flight.
+    pub fn set_concurrency(&mut self, concurrency: usize) {
+        self.concurrency = concurrency;
     }
 
     /// Takes a call that must start by `start_by`. One that need not wait allocates nothing.

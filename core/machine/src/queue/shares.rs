@@ -13,7 +13,7 @@ const MOST_SERVICES: usize = 64;
 
 type Service = Option<Arc<str>>;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Share {
     service: Service,
     /// Its reads that started.
@@ -22,7 +22,7 @@ struct Share {
     asked: Quota,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Shares {
     per: Duration,
     /// The first is that of the unnamed callers.

@@ -26,6 +26,15 @@ impl EntryLimit {
         Self { entries, per, sent: VecDeque::new(), last_refusal: None }
     }
 
+    /// The same count under another limit.
+    pub fn changed_to(mut self, (entries, per): (u32, Duration)) -> Self {
+        if (entries, per) != (self.entries, self.per) {
+            self.last_refusal = None;
+        }
+        self.sent.drain(..self.sent.len().saturating_sub(entries as usize));
+        Self { entries, per, ..self }
+    }
+
     pub fn hazard(&self, now: Moment) -> Option<Hazard> {
         let is_recent = |&sent: &Moment| now.since(sent) < self.per;
         let is_spent = self.is_full() && self.sent.front().is_none_or(is_recent);

@@ -67,6 +67,21 @@ impl Services {
         Self { configured: known.len(), known, reviewed: now }
     }
 
+    /// Goes by other settings from now on, and keeps what it knows of each service.
+    pub fn reconfigure(&mut self, settings: BTreeMap<String, ServiceSettings>, now: Moment) {
+        let mut configured = BTreeMap::new();
+        for (name, settings) in settings {
+            let key = service_key(&name).into_owned();
+            self.known.entry(key.clone()).or_insert_with(|| Service::new(Some(&name), None, now));
+            configured.insert(key, settings);
+        }
+        self.configured = configured.len();
+        for (key, service) in &mut self.known {
+            service.reconfigure(configured.remove(key), now);
+        }
+        self.known.retain(|_, service| service.is_configured() || service.last_seen().is_some());
+    }
+
     /// The service with this name. A new one displaces the one that has been idle longest.
     pub fn service(&mut self, name: Option<&str>, now: Moment) -> &mut Service {
         let key = service_key(name.unwrap_or_default());

@@ -60,6 +60,22 @@ impl Service {
         }
     }
 
+    /// Goes by other settings from now on. The entries that it has sent still count.
+    pub(super) fn reconfigure(&mut self, settings: Option<ServiceSettings>, now: Moment) {
+        let is_watched = |it: &ServiceSettings| it.silent_after.is_some();
+        if self.settings.as_ref().is_some_and(is_watched)
+            != settings.as_ref().is_some_and(is_watched)
+        {
+            self.presence = Presence::Expected(now.tick);
+        }
+        let max_entries = settings.as_ref().and_then(|it| it.max_entries);
+        self.limit = max_entries.map(|most| match self.limit.take() {
+            Some(limit) => limit.changed_to(most),
+            None => EntryLimit::new(most),
+        });
+        self.settings = settings;
+    }
+
     /// It has made a call of any kind.
     pub fn called(&mut self, now: Moment) -> Option<ServiceNews> {
         self.tally.at(now).calls += 1;

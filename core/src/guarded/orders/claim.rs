@@ -116,7 +116,7 @@ impl Inner {
         entry: Option<&Outgoing>,
     ) -> Result<Option<SemaphorePermit<'_>>, Refusal> {
         let Some(entry) = entry.filter(|_| self.orders.rules.shared) else { return Ok(None) };
-        let send_by = entry.waited.started() + self.settings.orders.send_within;
+        let send_by = entry.waited.started() + self.settings().orders.send_within;
         let permit = timeout_at(send_by, self.journal.store_permits.acquire()).await;
         permit.map(Result::ok).map_err(|_| Refusal::TooLate)
     }
@@ -130,7 +130,7 @@ impl Inner {
         if self.journal.has_failed_for(&self.name) || !self.orders.is_restored() {
             return None;
         }
-        let (now, limit) = (Instant::now(), self.settings.orders.send_within);
+        let (now, limit) = (Instant::now(), self.settings().orders.send_within);
         let until = entry.map_or(now, |entry| entry.waited.started()) + limit;
         let silent = |_| Err(StoreError("the store did not answer in time".to_owned()));
         let result = timeout_at(until.max(now + SHORTEST_STORE_TIMEOUT), bounded(call)).await;

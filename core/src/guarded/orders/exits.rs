@@ -75,6 +75,7 @@ impl Inner {
 
     pub(in crate::guarded) fn show_exits(&self, holdings: &Holdings) {
         self.change_exits(|exits| exits.on_holdings(holdings));
+        self.exits.changed.notify_one();
     }
 
     /// Says whether the exit with this id needed a person, which it no longer does.

@@ -16,6 +16,7 @@ mod write;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+use std::time::Duration;
 
 use mamori_machine::orders::{Effect, Event, Moment, Orders, RequestId, Rules, Tick};
 use mamori_model::Accepted;
@@ -39,6 +40,7 @@ const MOST_UNSAVED: usize = 10_000;
 
 /// One broker's order machine, and what its effects need.
 pub(super) struct OrderDriver {
+    /// The rules as they were at the start. Only who this daemon is may be read from them.
     rules: Rules,
     /// The start of the machine's steady clock.
     origin: Instant,
@@ -96,12 +98,22 @@ impl OrderDriver {
         }
     }
 
+    /// The number that marks this run's revisions.
+    pub fn writer(&self) -> u32 {
+        self.rules.writer
+    }
+
     pub fn is_restored(&self) -> bool {
         self.restored.load(Ordering::Acquire)
     }
 
     pub fn halt_reason(&self) -> Option<String> {
         self.halt.reason()
+    }
+
+    /// The longest that any caller has waited for its answer.
+    pub fn longest_wait(&self) -> Option<Duration> {
+        self.state.lock().waiters.values().map(|waiter| waiter.write.waited.elapsed()).max()
     }
 
     /// Asks the machine something, without changing it.

@@ -58,7 +58,7 @@ impl Inner {
         let name = (search.order, search.priority);
         let limit = match search.lost.order_id {
             Some(_) if search.priority != Priority::Internal => READ_BACK_TIMEOUT,
-            _ => self.timeout(&self.capabilities.endpoints.find),
+            _ => self.timeout(&self.capabilities().endpoints.find),
         };
         let served = CancellationToken::new();
         self.orders.searches.waiting.lock().insert(name, (search, served.clone()));
@@ -89,7 +89,7 @@ impl Inner {
         name: (Serial, Priority),
         limit: Duration,
     ) -> (Vec<Search>, Instant, Vec<Result<Vec<Receipt>, Fault>>) {
-        let (endpoint, priority) = (self.capabilities.endpoints.find, name.1);
+        let (endpoint, priority) = (self.capabilities().endpoints.find, name.1);
         let background = priority == Priority::Internal;
         let _turn = match background {
             true => self.orders.searches.background.acquire().await.ok(),
@@ -101,12 +101,12 @@ impl Inner {
         let (mut searches, mut began) = (Vec::new(), Instant::now());
         let listed = loop {
             let read = self.internal_read(endpoint, priority, limit, async {
-                searches = self.take_waiting(name, self.capabilities.finds_together);
+                searches = self.take_waiting(name, self.capabilities().finds_together);
                 began = Instant::now();
                 let lost: Vec<_> = searches.iter().map(|search| search.lost.clone()).collect();
                 match &lost[..] {
-                    [one] => self.api.find(one).await.map(|found| vec![Ok(found)]),
-                    all => self.api.find_all(all).await,
+                    [one] => self.api().find(one).await.map(|found| vec![Ok(found)]),
+                    all => self.api().find_all(all).await,
                 }
             });
             match read.await {
@@ -124,7 +124,7 @@ impl Inner {
     /// Otherwise they would spend it all at once, and leave none for the health checks.
     async fn pace_search(&self) {
         let mut due = self.orders.searches.pace.lock().await;
-        let gap = self.queue.spacing(&self.capabilities.endpoints.find) * 5 / 3;
+        let gap = self.queue.spacing(&self.capabilities().endpoints.find) * 5 / 3;
         let now = Instant::now();
         let this_due = due.map_or(now, |due| due.max(now));
         let wait = (this_due - now).saturating_sub(gap * AHEAD_OF_PACE);
@@ -195,8 +195,8 @@ impl Inner {
             }
             *asked = Some((Instant::now(), self.clock.now()));
         }
-        let (endpoint, waited) = (self.capabilities.endpoints.balance, self.clock.stopwatch());
-        let time = async { self.api.time().await };
+        let (endpoint, waited) = (self.capabilities().endpoints.balance, self.clock.stopwatch());
+        let time = async { self.api().time().await };
         let answer = self.internal_read(endpoint, priority, READ_BACK_TIMEOUT, time).await;
         let (skew, asked) = &mut *known.lock();
         match answer {

@@ -31,6 +31,8 @@ pub(super) struct Outgoing {
     pub endpoint: Endpoint,
     pub send: Sender,
     pub waited: Stopwatch,
+    /// How long it had waited for a daemon to serve it, before that.
+    pub waited_before: Duration,
     pub answer_within: Option<Duration>,
     /// Cancelled once its caller has been answered or has hung up.
     pub over: CancellationToken,
@@ -53,7 +55,8 @@ impl Inner {
         if let Err(refusal) = self.count_try(&write.watch, order) {
             return Sent::Refused(refusal);
         }
-        let limit = self.settings.orders.send_within;
+        let limit = self.settings().orders.send_within;
+        let limit = if order.adds { limit.saturating_sub(write.waited_before) } else { limit };
         let retry_by = if order.adds { write.waited.started() } else { Instant::now() } + limit;
         let mut failed = None;
         for attempt in 1 + u32::from(order.attempt.copy).. {
@@ -72,7 +75,7 @@ impl Inner {
             };
             self.feed([Event::Departed(order.attempt)]);
             let began = Instant::now();
-            let until = began + self.capabilities.order_timeout;
+            let until = began + self.capabilities().order_timeout;
             let failure = match self
                 .send(permit, attempt, until, async { (write.send)(stamp).await })
                 .await
@@ -91,7 +94,7 @@ impl Inner {
                 && !sent.may_have_arrived()
                 && !order.attempt.copy
                 && !self.observes();
-            let next = || self.retrier.next_try(attempt, wait, retry_by, Instant::now());
+            let next = || self.retrier().next_try(attempt, wait, retry_by, Instant::now());
             match repeatable.then(next).flatten() {
                 Some(then) => write.over.run_until_cancelled(sleep_until(then)).await,
                 None => return sent,
@@ -107,14 +110,14 @@ impl Inner {
         order: &Order,
         write: &Outgoing,
     ) -> Result<TryPermit<'_>, Refusal> {
-        let send_within = self.settings.orders.send_within;
+        let send_within = self.settings().orders.send_within;
         let longest = if order.adds { send_within } else { LONGEST_QUEUE };
         let answerable = write.answer_within.map(|limit| limit.saturating_sub(ANSWER_MARGIN));
         let start_by = write.waited.started() + longest.min(answerable.unwrap_or(longest));
-        let lease = self.capabilities.order_timeout;
+        let lease = self.capabilities().order_timeout;
         let permit = self.admit(write.endpoint, order.demand.clone(), start_by, lease).await?;
         let late = match order.adds {
-            true => write.waited.elapsed() > send_within,
+            true => write.waited.elapsed().saturating_add(write.waited_before) > send_within,
             false => write.waited.suspended() > ASLEEP,
         };
         match order.adds.then(|| self.hazard_for(&write.caller)).flatten() {

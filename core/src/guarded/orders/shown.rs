@@ -62,6 +62,7 @@ impl Broker {
             let mut cached = self.inner.orders.cached_positions.0.lock();
             if cached.as_ref().is_none_or(|(.., before)| *before <= asked) {
                 *cached = Some((request.clone(), reply.clone(), asked));
+                self.inner.note_bots_read();
             }
         } else if let Ok(Some(positions)) = unpanicked(|| port.positions_in(request, reply)) {
             self.inner.read_cached_positions();
@@ -75,7 +76,7 @@ impl Inner {
         // It is held to the end, so that a second write does not go by the book before it is fed.
         let mut cached = self.orders.cached_positions.0.lock();
         if let (Some((request, reply, asked)), Some(DropIn::Http(port))) =
-            (cached.take(), &self.drop_in)
+            (cached.take(), self.drop_in())
             && self.orders.ask(|orders| orders.positions_read()) <= Some(self.orders.tick(asked))
             && let Ok(Some(positions)) = unpanicked(|| port.positions_in(&request, &reply))
         {
@@ -93,15 +94,16 @@ impl Inner {
 
     /// Reads the positions for the writes that wait for them.
     pub(super) async fn read_positions(self: Arc<Self>, priority: Priority) {
-        let (endpoint, asked) = (self.capabilities.endpoints.positions, Instant::now());
+        let (endpoint, asked) = (self.capabilities().endpoints.positions, Instant::now());
         let down = self.health.lock().circuit(Lane::Account, asked.into()) == Circuit::Open;
         // With no book at all, even a lane that seems down is worth one try.
         let held = match down && self.has_read_positions() {
             true => None,
             false => {
                 let limit = POSITIONS_TIMEOUT + endpoint.extra_time;
-                let read = self
-                    .internal_read(endpoint, priority, limit, async { self.api.positions().await });
+                let read = self.internal_read(endpoint, priority, limit, async {
+                    self.api().positions().await
+                });
                 read.await.ok().and_then(Result::ok)
             }
         };
@@ -112,11 +114,11 @@ impl Inner {
 
     /// Keeps the position book fresh, so that a healthy order needs no read of its own.
     pub(in crate::guarded) async fn refresh_positions(self: &Arc<Self>) {
-        let (endpoints, asked) = (&self.capabilities.endpoints, Instant::now());
+        let (endpoints, asked) = (&self.capabilities().endpoints, Instant::now());
         // Orders first: one that fills between the two reads is then in both, not in neither.
-        let working = match self.capabilities.nets_positions {
+        let working = match self.capabilities().nets_positions {
             true => {
-                let orders = async { self.api.orders().await };
+                let orders = async { self.api().orders().await };
                 self.try_internal_read(endpoints.orders, Priority::Internal, orders).await
             }
             false => None,
@@ -124,7 +126,7 @@ impl Inner {
         // A reading counts from when the broker was asked, and this one may wait long for its slot.
         let positions = async {
             let asked = Instant::now();
-            self.api.positions().await.map(|held| self.reading(held, Coverage::All, asked, None))
+            self.api().positions().await.map(|held| self.reading(held, Coverage::All, asked, None))
         };
         if let Some(reading) =
             self.try_internal_read(endpoints.positions, Priority::Internal, positions).await

@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::Waiter;
 use super::history::HistoryQuery;
 use super::send::Outgoing;
+use crate::guarded::handover::waited_before;
 use crate::guarded::services::WriteWatch;
 use crate::guarded::{Broker, Inner, unpanicked};
 use crate::{CallError, Caller, Endpoint, Fault, Intent, OrderRequest, Receipt, Stamp};
@@ -24,24 +25,29 @@ impl Broker {
         if let Some(flaw) = order.flaw() {
             return Err(Refusal::Invalid(flaw.to_owned()).into());
         }
-        let (api, order) = (self.inner.api.clone(), Arc::new(order));
+        let (api, order) = (self.inner.api(), Arc::new(order));
         let intent = unpanicked(|| api.intent(&order))??;
         let send = move |stamp: Stamp| {
             let (api, order) = (api.clone(), order.clone());
             async move { api.place(&order, &stamp).await.map_err(without_reply) }
         };
-        self.write(caller, self.inner.capabilities.endpoints.place, intent, send).await
+        self.write(caller, self.inner.capabilities().endpoints.place, intent, send).await
     }
 
     /// Asks for an order to be cancelled. A cancel is always forwarded.
     pub async fn cancel(&self, caller: &Caller, order_id: &str) -> Result<Accepted, CallError> {
-        let (api, id) = (self.inner.api.clone(), Arc::<str>::from(order_id));
+        let (api, id) = (self.inner.api(), Arc::<str>::from(order_id));
         let send = move |stamp: Stamp| {
             let (api, id) = (api.clone(), id.clone());
             async move { api.cancel(&id, &stamp).await.map_err(without_reply) }
         };
-        self.write(caller, self.inner.capabilities.endpoints.cancel, Intent::cancel(order_id), send)
-            .await
+        self.write(
+            caller,
+            self.inner.capabilities().endpoints.cancel,
+            Intent::cancel(order_id),
+            send,
+        )
+        .await
     }
 
     /// Makes any write, at most once. Dropping the future is hanging up: a write that has not been
@@ -94,6 +100,7 @@ impl Broker {
             endpoint,
             send: Box::new(move |stamp| send(stamp).boxed()),
             waited: inner.clock.stopwatch(),
+            waited_before: waited_before(),
             answer_within,
             over: CancellationToken::new(),
             _life: self._life.clone(),

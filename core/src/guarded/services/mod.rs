@@ -45,6 +45,8 @@ struct Shared {
     restored: AtomicBool,
     /// Whether something was told that a restart must not tell again.
     has_news: AtomicBool,
+    /// Whether the task that looks for silent services has been started.
+    is_reviewing: AtomicBool,
 }
 
 impl ServiceMonitor {
@@ -55,15 +57,27 @@ impl ServiceMonitor {
         observer: Arc<dyn Observer>,
         context: &Context,
     ) -> Self {
-        let watches_silence = settings.values().any(|service| service.silent_after.is_some());
+        let watches_silence = watches_silence(&settings);
         let monitor = Self::in_memory(settings, journal, observer, context);
-        let mut tasks = monitor.tasks.lock();
-        tasks.spawn(monitor.shared.clone().sync_loop());
+        monitor.tasks.lock().spawn(monitor.shared.clone().sync_loop());
         if watches_silence {
-            tasks.spawn(monitor.shared.clone().review_loop());
+            monitor.start_reviews();
         }
-        drop(tasks);
         monitor
+    }
+
+    /// Goes by other settings from now on, and keeps what it knows of each service.
+    pub fn reconfigure(&self, settings: BTreeMap<String, ServiceSettings>) {
+        if watches_silence(&settings) {
+            self.start_reviews();
+        }
+        self.shared.machine.lock().reconfigure(settings, self.shared.now());
+    }
+
+    fn start_reviews(&self) {
+        if !self.shared.is_reviewing.swap(true, Ordering::Relaxed) {
+            self.tasks.lock().spawn(self.shared.clone().review_loop());
+        }
     }
 
     /// A monitor with no tasks, for a broker that is given none.
@@ -83,6 +97,7 @@ impl ServiceMonitor {
             origin: Instant::now(),
             restored: AtomicBool::new(false),
             has_news: AtomicBool::new(false),
+            is_reviewing: AtomicBool::new(false),
         };
         Self { shared: Arc::new(shared), tasks: Arc::default() }
     }
@@ -115,6 +130,10 @@ impl ServiceMonitor {
         self.shared.brokers.lock().push(Arc::downgrade(broker));
     }
 
+    pub(super) fn remove_broker(&self, broker: &Arc<Inner>) {
+        self.shared.brokers.lock().retain(|other| other.as_ptr() != Arc::as_ptr(broker));
+    }
+
     /// Takes in all of a broker's positions, as they were at `asked`.
     pub(super) fn positions_read(&self, broker: &str, positions: &[Position], asked: Instant) {
         let (shared, asked) = (&self.shared, self.shared.tick(asked));
@@ -141,6 +160,10 @@ impl ServiceMonitor {
         drop(machine);
         self.shared.tell(topic);
     }
+}
+
+fn watches_silence(settings: &BTreeMap<String, ServiceSettings>) -> bool {
+    settings.values().any(|service| service.silent_after.is_some())
 }
 
 impl Shared {
@@ -179,10 +202,10 @@ impl Shared {
     /// What each account holds. Positions do not say which service opened them.
     fn held(&self) -> BTreeMap<String, Option<PositionsNote>> {
         let mut brokers = self.brokers();
-        brokers.retain(|broker| !broker.capabilities.plain_api);
+        brokers.retain(|broker| !broker.capabilities().plain_api);
         let held = |broker: &Arc<Inner>| {
             let mut note = broker.holdings.view().as_ref().map(PositionsNote::of);
-            if let Some(note) = note.as_mut().filter(|_| broker.capabilities.data_stays_local) {
+            if let Some(note) = note.as_mut().filter(|_| broker.capabilities().data_stays_local) {
                 note.held = None;
             }
             (broker.name.to_string(), note)

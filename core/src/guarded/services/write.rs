@@ -171,7 +171,7 @@ impl Inner {
         };
         progress.doubt_counted = true;
         drop(progress);
-        fault.host.get_or_insert_with(|| self.capabilities.host.clone());
+        fault.host.get_or_insert_with(|| self.capabilities().host.clone());
         let failure = Failure { fault, verdict: Verdict::TRANSIENT };
         self.health.lock().exit_ended_in_doubt(
             failure,
@@ -211,7 +211,7 @@ impl Inner {
             order,
             label: fault.label(),
             words: fault.message.clone(),
-            error: Reason::of_fault(fault, &self.capabilities),
+            error: Reason::of_fault(fault, &self.capabilities()),
             held_in,
         })
     }

@@ -12,10 +12,11 @@ use mamori_core::trading::Journal;
 use mamori_core::{Broker, Context};
 use mamori_scheduler::Scheduler;
 use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot};
 
 use super::login_links::LoginLinks;
 use super::sessions::Sessions;
-use crate::wire::Problem;
+use crate::wire::{ConfigStatus, Problem, Reloaded};
 
 /// The parts of a daemon that the unified API serves.
 #[derive(Clone)]
@@ -36,21 +37,32 @@ pub struct Api {
     pub context: Context,
     /// The file that keeps the status page's logins. With none, they end when the daemon stops.
     pub logins_file: Option<PathBuf>,
+    /// Who answers for the config file. With none, there is no file to reload.
+    pub config: Option<mpsc::Sender<ConfigRequest>>,
 }
 
+/// A question about the config file, and where to send the answer.
+pub enum ConfigRequest {
+    /// How does it differ from what runs?
+    Compare(oneshot::Sender<ConfigStatus>),
+    /// Take it up, or say why not.
+    Reload(oneshot::Sender<Result<Reloaded, String>>),
+}
+
+#[derive(Clone)]
 pub struct Daemon {
     pub api: Api,
     pub started_at: Timestamp,
-    pub links: Mutex<LoginLinks>,
-    pub sessions: Sessions,
+    pub links: Arc<Mutex<LoginLinks>>,
+    pub sessions: Arc<Sessions>,
 }
 
 pub type State = axum::extract::State<Arc<Daemon>>;
 
 impl Daemon {
     pub async fn new(api: Api) -> Self {
-        let sessions = Sessions::load(api.logins_file.clone(), api.token.clone()).await;
-        Self { started_at: api.context.clock.now(), links: Mutex::default(), sessions, api }
+        let sessions = Arc::new(Sessions::load(api.logins_file.clone(), api.token.clone()).await);
+        Self { started_at: api.context.clock.now(), links: Arc::default(), sessions, api }
     }
 
     pub fn now(&self) -> Timestamp {

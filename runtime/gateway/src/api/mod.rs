@@ -4,6 +4,7 @@
 
 mod access;
 mod attention;
+mod config;
 mod daemon;
 mod extract;
 mod halts;
@@ -31,26 +32,33 @@ use http::header::{CACHE_CONTROL, X_CONTENT_TYPE_OPTIONS};
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode};
 use mamori_core::transport::{Reply, Request, Verbatim};
-use tokio::net::TcpListener;
+use parking_lot::Mutex;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tower_service::Service;
 
-pub use self::daemon::Api;
 use self::daemon::Daemon;
+pub use self::daemon::{Api, ConfigRequest};
 use crate::page;
 use crate::port::exchange::{Handler, serve_connection};
-use crate::port::{self, Hosts};
+use crate::port::{self, Hosts, Listener};
 use crate::wire::Problem;
 
 /// Serves the unified API, the status page and the metrics until `stop`, then gives requests under
-/// way ten seconds to end.
-pub async fn serve_api(listener: TcpListener, api: Api, stop: CancellationToken) {
+/// way ten seconds to end. Each request is served from the latest value of `api`.
+pub async fn serve_api(listener: Listener, mut api: watch::Receiver<Api>, stop: CancellationToken) {
     let hosts = Hosts::of(&listener);
-    let public_url = api.context.public_url.as_deref().map(Arc::from);
-    let handler = ApiHandler { router: routes(Arc::new(Daemon::new(api).await)), public_url };
+    let first = api.borrow_and_update().clone();
+    let daemon = Arc::new(Daemon::new(first).await);
+    let handler =
+        ApiHandler(Arc::new(Mutex::new(Site { router: routes(daemon.clone()), daemon, api })));
     let handle = |socket| {
         let handler = handler.clone();
-        async move { serve_connection(socket, hosts, &handler).await.0.close().await }
+        async move {
+            if let Some((socket, _)) = serve_connection(socket, hosts, &handler).await {
+                socket.close().await;
+            }
+        }
     };
     port::serve(listener.into(), stop, handle).await;
 }
@@ -63,6 +71,8 @@ fn routes(daemon: Arc<Daemon>) -> Router {
         .route("/v1/brokers/{broker}/orders", get(trading::orders).post(trading::place))
         .route("/v1/brokers/{broker}/orders/{*id}", delete(trading::cancel))
         .route("/v1/jobs/{name}/run", post(jobs::run))
+        .route("/v1/config", get(config::compare))
+        .route("/v1/reload", post(config::reload))
         .route("/v1/login-links", post(access::login_link))
         .route("/v1/sessions", get(access::sessions).delete(access::revoke_sessions))
         .route("/v1/sessions/{id}", delete(access::revoke_session))
@@ -101,9 +111,25 @@ fn routes(daemon: Arc<Daemon>) -> Router {
 }
 
 #[derive(Clone)]
-struct ApiHandler {
+struct ApiHandler(Arc<Mutex<Site>>);
+
+/// The routes, as built for the last value of `api` that was seen.
+struct Site {
+    api: watch::Receiver<Api>,
+    daemon: Arc<Daemon>,
     router: Router,
-    public_url: Option<Arc<str>>,
+}
+
+impl ApiHandler {
+    fn router(&self) -> Router {
+        let mut site = self.0.lock();
+        if site.api.has_changed().unwrap_or(false) {
+            let api = site.api.borrow_and_update().clone();
+            site.daemon = Arc::new(Daemon { api, ..Daemon::clone(&site.daemon) });
+            site.router = routes(site.daemon.clone());
+        }
+        site.router.clone()
+    }
 }
 
 impl Handler for ApiHandler {
@@ -112,7 +138,7 @@ impl Handler for ApiHandler {
     }
 
     async fn answer(&self, request: Request) -> Reply {
-        let mut router = self.router.clone();
+        let mut router = self.router();
         let Ok(response): Result<Response, _> = router.call(request.map(Body::from)).await;
         let (mut head, body) = response.into_parts();
         head.headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
@@ -126,8 +152,8 @@ impl Handler for ApiHandler {
         Problem::new(status, reason).into()
     }
 
-    fn public_url(&self) -> Option<&str> {
-        self.public_url.as_deref()
+    fn public_url(&self) -> Option<String> {
+        self.0.lock().api.borrow().context.public_url.clone()
     }
 
     fn may_be_linked_to(&self, request: &Parts) -> bool {

@@ -5,7 +5,7 @@ use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, RefOr, Response};
 
-use super::{access, halts, incidents, jobs, journal, metrics, positions, status, trading};
+use super::{access, config, halts, incidents, jobs, journal, metrics, positions, status, trading};
 use crate::wire::Problem;
 
 #[derive(OpenApi)]
@@ -23,7 +23,7 @@ use crate::wire::Problem;
         journal::list, journal::show, journal::resolve, journal::release, jobs::list, jobs::run,
         jobs::log, access::login_link, access::log_in, status::health, metrics::metrics,
         positions::list, incidents::list, incidents::uptime, jobs::runs, access::sessions, access::revoke_session,
-        access::revoke_sessions, access::log_out,
+        access::revoke_sessions, access::log_out, config::compare, config::reload,
     ),
 )]
 struct Document;

@@ -1,6 +1,9 @@
 //! HTTP/1 on one connection: from bytes to a whole, vetted request, and back.
 
 use std::convert::Infallible;
+use std::future::{pending, poll_fn};
+use std::pin::{Pin, pin};
+use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -18,7 +21,9 @@ use tokio::time::{Instant, timeout};
 use super::activity::{Activity, Phase};
 use super::body::Outgoing;
 use super::origin::{Hosts, is_cross_origin};
+use super::restart::{Unanswered, answer_or_pass_on};
 use super::socket::Socket;
+use super::sockets::Sockets;
 
 /// The most bytes in a request's head, and in either of a connection's buffers.
 const BUFFER_LIMIT: usize = 64 << 10;
@@ -37,7 +42,7 @@ pub trait Handler: Sync {
     fn refusal_reply(&self, status: StatusCode, reason: &str) -> Verbatim;
 
     /// The origin under which a proxy serves this port, if one does.
-    fn public_url(&self) -> Option<&str> {
+    fn public_url(&self) -> Option<String> {
         None
     }
 
@@ -48,15 +53,27 @@ pub trait Handler: Sync {
 }
 
 /// Serves requests until the connection ends or is upgraded. Returns the socket, and whatever was
-/// read past the last request.
+/// read past the last request, unless a restart has taken it to the next daemon.
 pub async fn serve_connection(
-    socket: Socket,
+    mut socket: Socket,
     hosts: Hosts,
     handler: &impl Handler,
-) -> (Socket, Bytes) {
+) -> Option<(Socket, Bytes)> {
     let activity = &socket.activity.clone();
+    let sockets = &socket.sockets.clone();
+    // Only the first request can have waited for this process.
+    let waited = &Mutex::new(std::mem::take(&mut socket.waited));
+    let unanswered = &Mutex::new(None);
     let service = service_fn(|request| async move {
-        let (Reply { start, rest }, last) = exchange(request, hosts, handler, activity).await;
+        let waited = std::mem::take(&mut *waited.lock());
+        let exchanged = exchange(request, hosts, handler, activity, sockets, waited).await;
+        let (Reply { start, rest }, last) = match exchanged {
+            Ok(answered) => answered,
+            Err(request) => {
+                *unanswered.lock() = Some(request);
+                pending().await
+            }
+        };
         let body = Outgoing { start: start.body, rest, activity: activity.clone() };
         let mut response = Response::new(body);
         *response.status_mut() = start.status;
@@ -70,11 +87,26 @@ pub async fn serve_connection(
         .header_read_timeout(None)
         .max_buf_size(BUFFER_LIMIT)
         .serve_connection(TokioIo::new(socket), service);
-    if let Err(error) = (&mut connection).await {
-        tracing::debug!(%error, "a connection ended early");
-    }
+    let mut handed_over = pin!(sockets.handed_over().cancelled());
+    let to_pass_on = poll_fn(|cx| {
+        if let Poll::Ready(ended) = Pin::new(&mut connection).poll(cx) {
+            if let Err(error) = ended {
+                tracing::debug!(%error, "a connection ended early");
+            }
+            return Poll::Ready(None);
+        }
+        std::task::ready!(handed_over.as_mut().poll(cx));
+        let idle = || activity.lock().is_between_requests().then(Unanswered::default);
+        unanswered.lock().take().or_else(idle).map_or(Poll::Pending, |it| Poll::Ready(Some(it)))
+    })
+    .await;
     let parts = connection.into_parts();
-    (parts.io.into_inner(), parts.read_buf)
+    let socket = parts.io.into_inner();
+    let Some(Unanswered { bytes, waited }) = to_pass_on else {
+        return Some((socket, parts.read_buf));
+    };
+    socket.pass_on(&[bytes, parts.read_buf].concat(), waited);
+    None
 }
 
 /// The reply, and whether it is the connection's last.
@@ -83,11 +115,15 @@ async fn exchange<H: Handler>(
     hosts: Hosts,
     handler: &H,
     activity: &Mutex<Activity>,
-) -> (Reply, bool) {
+    sockets: &Sockets,
+    waited: Duration,
+) -> Result<(Reply, bool), Unanswered> {
+    // Its head may have been read along with the request before it.
+    activity.lock().received(Instant::now());
     let (head, body) = request.into_parts();
-    let body = if let Some(reason) = hosts.objection(&head, handler.public_url()) {
+    let body = if let Some(reason) = hosts.objection(&head, handler.public_url().as_deref()) {
         Err((StatusCode::FORBIDDEN, reason.to_owned()))
-    } else if is_cross_origin(&head.headers, handler.public_url())
+    } else if is_cross_origin(&head.headers, handler.public_url().as_deref())
         && !handler.may_be_linked_to(&head)
     {
         let reason =
@@ -97,12 +133,13 @@ async fn exchange<H: Handler>(
         whole(body, handler.body_limit()).await
     };
     match body {
-        Err((status, reason)) => (handler.refusal_reply(status, &reason).into(), true),
+        Err((status, reason)) => Ok((handler.refusal_reply(status, &reason).into(), true)),
         Ok(body) => {
             let phase = if head.method.is_safe() { Phase::Reading } else { Phase::Writing };
             activity.lock().enter(phase, Instant::now());
-            let reply = handler.answer(Request::from_parts(head, body)).await;
-            (reply, activity.lock().closing)
+            let (request, answer) = (Request::from_parts(head, body), |it| handler.answer(it));
+            let reply = answer_or_pass_on(sockets, request, waited, answer).await?;
+            Ok((reply, activity.lock().closing))
         }
     }
 }

@@ -13,10 +13,9 @@ use mamori_core::store::{MemoryStore, Store};
 use mamori_core::trading::Journal;
 use mamori_core::transport::Network;
 use mamori_core::{Adapter, Broker, Clock, Context, DropIn, MockNotifier};
-use mamori_gateway::{Api, bind, serve_api, serve_drop_in};
+use mamori_gateway::{Api, Listener, bind, serve_api, serve_drop_in};
 use mamori_scheduler::{Job, Scheduler, Timetable};
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -92,6 +91,7 @@ impl Rig {
             token,
             context,
             logins_file: None,
+            config: None,
         };
         let stop = CancellationToken::new();
         let ((http, port), (raw, raw_port), (own, api_port)) =
@@ -99,7 +99,7 @@ impl Rig {
         let servers = vec![
             tokio::spawn(serve_drop_in(http, a.clone(), stop.clone())),
             tokio::spawn(serve_drop_in(raw, b, stop.clone())),
-            tokio::spawn(serve_api(own, api, stop.clone())),
+            tokio::spawn(serve_api(own, tokio::sync::watch::channel(api).1, stop.clone())),
         ];
         Self { fake, a, clock, port, raw_port, api_port, stop, servers }
     }
@@ -135,7 +135,7 @@ pub fn entry(symbol: &str) -> Value {
     json!({"symbol": symbol, "side": "buy", "effect": "open", "quantity": "1", "type": "market"})
 }
 
-pub async fn listen() -> (TcpListener, SocketAddr) {
+pub async fn listen() -> (Listener, SocketAddr) {
     let listener = bind(([127, 0, 0, 1], 0).into()).await.unwrap();
     let address = listener.local_addr().unwrap();
     (listener, address)

@@ -6,13 +6,16 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::SignedDuration;
 use mamori_alerts::Destination;
+use mamori_core::adapter::Environment;
 use mamori_core::{BrokerApi, Cause, ClientId, Context, Fault, Lane, Lost};
 use mamori_scheduler::Job;
 use serde::Serialize;
 use tokio::time::{sleep, timeout};
 
 use super::client::{Client, answers};
+use super::find_daemon::find_daemon;
 use super::output::{Output, table};
+use super::reload;
 use crate::{BrokerPlan, Config, Plan};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
@@ -58,6 +61,7 @@ impl Check {
         let contents = format!("brokers: {brokers}, notifiers: {notifiers}, jobs: {jobs}{unheard}");
         let mut findings = vec![Finding::new("config", "valid", Ok(contents))];
         if !self.offline {
+            findings.extend(running_config(config).await);
             findings.extend(shared_store(&plan).await);
             for broker in &plan.brokers {
                 let daemon_holds_it = broker.adapter.api.capabilities().single_session
@@ -66,6 +70,10 @@ impl Check {
                     true => through_daemon(&broker.name, &Client::new(config)?).await,
                     false => directly(broker, &plan.context).await,
                 });
+                // Some adapters learn it from the broker, so it is asked for last.
+                if !broker.adapter.api.capabilities().plain_api {
+                    findings.push(environment(&broker.name, broker.adapter.api.environment()));
+                }
             }
             findings.extend(plan.jobs.iter().map(program));
             for destination in &plan.destinations {
@@ -82,6 +90,24 @@ impl Check {
             ExitCode::FAILURE
         })
     }
+}
+
+/// A check before a reload is the right order, so a daemon that is behind is no failure.
+async fn running_config(config: &Config) -> Option<Finding> {
+    let mut client = find_daemon(config.file.as_ref()?).ok()?;
+    client.timeout = CALL_TIMEOUT;
+    let status = reload::compare(&client).await?;
+    let detail = reload::outdated(&status).unwrap_or_else(|| format!("runs {}", status.file));
+    Some(Finding::new("config", "daemon", Ok(detail)))
+}
+
+fn environment(broker: &str, environment: Option<Environment>) -> Finding {
+    let detail = match environment {
+        Some(Environment::Paper) => "paper",
+        Some(Environment::Live) => "LIVE: its orders move real money",
+        None => "not known whether paper or live",
+    };
+    Finding::new(broker, "account", Ok(detail.to_owned()))
 }
 
 async fn shared_store(plan: &Plan) -> Option<Finding> {

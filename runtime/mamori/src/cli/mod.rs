@@ -4,6 +4,7 @@ mod check;
 mod client;
 #[cfg(feature = "drill")]
 mod demo;
+mod find_daemon;
 mod halt;
 mod incidents;
 mod init;
@@ -15,6 +16,9 @@ mod orders;
 mod output;
 mod plugins;
 mod positions;
+mod reload;
+mod restart;
+mod run;
 mod service;
 mod services;
 mod spreadsheet;
@@ -24,16 +28,17 @@ mod store;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::{CommandFactory, Parser, Subcommand};
 use mamori_core::config::redact;
+#[cfg(feature = "drill")]
 use mamori_host::shutdown_signal;
 #[cfg(feature = "drill")]
 use mamori_testkit::Simulate;
 
 use self::client::Client;
 use self::output::{Output, Times};
-use crate::{Config, Daemon, Plan};
+use crate::Config;
 
 /// Keeps unattended trading bots running through broker API failures.
 #[derive(Debug, Parser)]
@@ -65,11 +70,11 @@ enum Command {
     /// Check the config, then each credential, permission, clock, job and webhook; places no order
     Check(check::Check),
     /// Run the daemon
-    Run {
-        /// How much to log: error, warn, info or debug
-        #[arg(long, value_name = "LEVEL", env = "MAMORI_LOG", default_value = "info")]
-        log: tracing::Level,
-    },
+    Run(run::Run),
+    /// Make the daemon take up a changed config and .env, with no dropped connection
+    Reload,
+    /// Hand over to a new process or a new binary; no bot is refused, and running jobs finish
+    Restart(restart::Restart),
     /// Show whether each broker may trade and why not, and a link to the status page
     Status,
     /// List the browsers that are logged in to the status page, or log them out
@@ -158,8 +163,13 @@ impl Cli {
             Command::Demo(demo) => return demo.run(out).await,
             Command::Init(init) => init.run(&self.config, out)?,
             Command::Check(check) => return check.run(&config()?, out).await,
-            Command::Run { log } => run(&config()?, log, self.json).await?,
-            Command::Status => status::show(&client()?, &times()?, out).await?,
+            Command::Run(run) => return run.run(config, self.json).await,
+            Command::Restart(restart) => {
+                let config = config().context("nothing was restarted")?;
+                restart.run(&config.state_dir, out).await?;
+            }
+            Command::Reload => reload::run(&self.config, out).await?,
+            Command::Status => status::run(&self.config, config(), out).await?,
             Command::Logins(logins) => logins.run(&client()?, &times()?, out).await?,
             Command::Positions => positions::show(&client()?, &times()?, out).await?,
             Command::Incidents(incidents) => incidents.run(&client()?, &times()?, out).await?,
@@ -195,15 +205,4 @@ impl Cli {
         }
         Ok(ExitCode::SUCCESS)
     }
-}
-
-async fn run(config: &Config, level: tracing::Level, json: bool) -> Result<()> {
-    let _log = log::start(level, json);
-    mamori_host::raise_limits();
-    let asked_to_stop = shutdown_signal()?;
-    let (plan, state) = Plan::with_state(config)?;
-    let daemon = Daemon::start(plan, state).await?;
-    asked_to_stop.await;
-    daemon.shut_down().await;
-    Ok(())
 }

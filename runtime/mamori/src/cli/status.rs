@@ -1,35 +1,51 @@
 //! `mamori status`.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use anyhow::Result;
+use jiff::tz::TimeZone;
 use mamori_core::guard::Circuit;
 use mamori_core::settings::Mode;
 use mamori_core::status::{BrokerStatus, Entries};
-use mamori_gateway::wire::{Attention, Status};
+use mamori_gateway::wire::{Attention, ConfigStatus, Status};
 use serde::Serialize;
 
 use super::client::Client;
+use super::find_daemon::find_daemon;
 use super::output::{Output, Times, table};
-use super::{jobs, orders, services};
+use super::{jobs, orders, reload, services};
+use crate::Config;
 
 #[derive(Serialize)]
 struct WithLink<'a> {
     #[serde(flatten)]
     status: &'a Status,
+    config: Option<&'a ConfigStatus>,
     page: &'a str,
     public_page: Option<&'a str>,
 }
 
-pub async fn show(client: &Client, times: &Times, out: Output) -> Result<()> {
+/// It works while the config is half edited, which is when it is asked whether that matters.
+pub async fn run(file: &Path, config: Result<Config>, out: Output) -> Result<()> {
+    let times =
+        Times(config.as_ref().map_or_else(|_| TimeZone::system(), |it| it.timezone.clone()));
+    let shown = async { show(&find_daemon(file)?, &times, out).await }.await;
+    // With no daemon to be found, the fault in the config is the likelier cause.
+    shown.or_else(|error| config.and(Err(error)))
+}
+
+async fn show(client: &Client, times: &Times, out: Output) -> Result<()> {
     let (status, link) = tokio::try_join!(client.get::<Status>("/v1/status"), client.login_link())?;
+    let config = reload::compare(client).await;
     let (page, public_page) = (&link.url, link.public_url.as_deref());
-    out.show(&WithLink { status: &status, page, public_page }, || {
+    out.show(&WithLink { status: &status, config: config.as_ref(), page, public_page }, || {
         let mut parts = vec![format!(
             "mamori {}, running since {}",
             status.version,
             times.show(status.started_at)
         )];
+        parts.extend(config.as_ref().and_then(reload::outdated));
         parts.push(attention(&status.attention));
         parts.extend(
             status
@@ -114,7 +130,8 @@ pub fn brokers(brokers: &BTreeMap<String, BrokerStatus>) -> String {
             .chain(broken)
             .chain(fallback)
             .collect();
-        [name.clone(), entries.to_owned(), lanes.collect::<Vec<_>>().join(", "), why.join("\n")]
+        let name = broker.environment.map_or_else(|| name.clone(), |it| format!("{name} ({it})"));
+        [name, entries.to_owned(), lanes.collect::<Vec<_>>().join(", "), why.join("\n")]
     };
     table(Some(["BROKER", "ENTRIES", "LANES", ""]), brokers.iter().map(row))
 }

@@ -25,6 +25,9 @@ pub struct BrokerPlan {
     pub policies: Policies,
     /// Its adapter.
     pub adapter: Adapter,
+    /// Its plugin's own keys, and their digest.
+    pub(crate) section: Section,
+    pub(crate) fingerprint: String,
 }
 
 impl BrokerPlan {
@@ -43,6 +46,7 @@ impl BrokerPlan {
         let listen = super::address(&mut section)?;
         let policies = policies.choose(&mut section)?;
         let settings = BrokerSettings::take(&mut section, defaults)?;
+        let fingerprint = section.fingerprint_with_files();
         let adapter = (plugin.build)(&section, context)?;
 
         if let Some(flaw) = settings.rate_limit.flaw(&adapter.api.capabilities().limits) {
@@ -55,7 +59,16 @@ impl BrokerPlan {
         if listen.is_some() && adapter.drop_in.is_none() {
             return Err(section.error("listen", "this kind has no drop-in port; remove the key"));
         }
-        Ok(Self { name: name.to_owned(), kind: plugin.kind, listen, settings, policies, adapter })
+        Ok(Self {
+            name: name.to_owned(),
+            kind: plugin.kind,
+            listen,
+            settings,
+            policies,
+            adapter,
+            section,
+            fingerprint,
+        })
     }
 
     /// The variable that gives jobs its drop-in port: `MAMORI_URL_US` for `us`.

@@ -1,6 +1,8 @@
 //! The whole config file: first what every command needs, then the plan of all that runs.
 
 mod broker;
+mod fingerprints;
+mod outline;
 mod plan;
 mod policies;
 
@@ -14,6 +16,8 @@ use mamori_core::config::{BaseUrl, ConfigError, Section, parse_timezone};
 use mamori_core::notice::Language;
 
 pub use self::broker::BrokerPlan;
+pub(crate) use self::fingerprints::Fingerprints;
+pub(crate) use self::outline::Outline;
 pub use self::plan::Plan;
 
 const DEFAULT_LISTEN: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 7800);
@@ -33,6 +37,9 @@ pub struct Config {
     pub machine: Option<String>,
     /// Where a phone finds the status page, with no path.
     pub public_url: Option<String>,
+    /// The file that it was loaded from.
+    pub(crate) file: Option<PathBuf>,
+    pub(crate) fingerprints: Fingerprints,
     closures: Calendars,
     rest: Section,
 }
@@ -42,7 +49,9 @@ impl Config {
     pub fn load(file: impl AsRef<Path>) -> Result<Self, ConfigError> {
         // Jobs run in other folders, and are handed paths from this one.
         let file = file.as_ref();
-        Self::new(Section::load(&std::path::absolute(file).unwrap_or_else(|_| file.to_owned()))?)
+        let file = std::path::absolute(file).unwrap_or_else(|_| file.to_owned());
+        let config = Self::new(Section::load(&file)?)?;
+        Ok(Self { file: Some(file), ..config })
     }
 
     /// Reads the top of a config.
@@ -53,6 +62,7 @@ impl Config {
                 "it has no settings, so nothing would be guarded; restore it, or see `mamori init`",
             ));
         }
+        let fingerprints = Fingerprints::of(&rest);
         let state_dir = state_dir(&mut rest)?;
         let timezone = match rest.take::<String>("timezone")? {
             None => TimeZone::system(),
@@ -68,6 +78,8 @@ impl Config {
             machine: machine(&mut rest)?,
             public_url: public_url(&mut rest)?,
             closures: rest.take_section("closures")?.extract()?,
+            file: None,
+            fingerprints,
             rest,
         })
     }

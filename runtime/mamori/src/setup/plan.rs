@@ -37,6 +37,7 @@ pub struct Plan {
     pub services: BTreeMap<String, ServiceSettings>,
     /// The jobs.
     pub jobs: Vec<Job>,
+    pub(crate) config: Config,
 }
 
 impl Plan {
@@ -65,6 +66,7 @@ impl Plan {
             brokers: vec![],
             destinations: vec![],
             jobs: vec![],
+            config: config.clone(),
         };
         let names: Vec<_> = brokers.iter().map(|(name, _)| name.as_str()).collect();
         for (name, section) in &brokers {
