@@ -175,8 +175,18 @@ class Daemon:
 
     @property
     def pid(self) -> int:
+        """The process that serves."""
+        return int((self.folder / "state/pid").read_text())
+
+    @property
+    def supervisor_pid(self) -> int:
         assert self._process is not None
         return self._process.pid
+
+    def wait(self) -> int:
+        """Waits for `mamori run` to end, and gives its exit code."""
+        assert self._process is not None
+        return self._process.wait(30)
 
     def stop(self) -> None:
         if self._process is not None:

@@ -60,8 +60,7 @@ def address_of(daemon):
 
 
 def process_of(daemon):
-    [process] = [one for one in psutil.Process().children() if str(daemon.config) in one.cmdline()]
-    return process
+    return psutil.Process(daemon.pid)
 
 
 def test_a_bad_config_names_the_file_the_key_and_the_fix(daemon):

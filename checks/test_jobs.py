@@ -1,6 +1,7 @@
 """Jobs under the real daemon, with real programs, signals and a real database."""
 
 import json
+import os
 import signal
 import sqlite3
 import subprocess
@@ -64,6 +65,9 @@ def test_a_hang_a_flood_and_a_locked_database_leave_other_jobs_on_time(
     wait_until(lambda: chat.holding("hang"), "the notice of the timeout")
     assert not chat.holding("tick")
 
+    # The first signal waits for the flood, and the second stops it.
+    os.kill(daemon.supervisor_pid, signal.SIGTERM)
+    wait_until(lambda: "waiting up to" in daemon.log.read_text(), "the stop to begin")
     daemon.stop()
     [log] = (daemon.folder / "state/logs/flood").iterdir()
     assert 1 << 20 <= log.stat().st_size < (1 << 20) + 100
@@ -73,10 +77,10 @@ def test_a_daemon_stopped_past_a_grace_skips_the_run_and_says_so(simulate, run_m
     patient = job("patient", "date +%s >> patient", grace=50)
     daemon = run_mamori(simulate("alpaca"), tables=job("trade", "touch traded") + patient)
 
-    daemon._process.send_signal(signal.SIGSTOP)
+    os.kill(daemon.pid, signal.SIGSTOP)
     assert time.time() < due
     sleep_until(due + GRACE + 1)
-    daemon._process.send_signal(signal.SIGCONT)
+    os.kill(daemon.pid, signal.SIGCONT)
 
     [notice] = wait_until(lambda: chat.holding("trade"), "the notice of the skip")
     assert "missed" in notice.lower()

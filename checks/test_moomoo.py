@@ -1,6 +1,7 @@
 """The official moomoo SDK against the simulated OpenD, directly and through the relay."""
 
 import queue
+import subprocess
 import threading
 import time
 from contextlib import ExitStack
@@ -8,7 +9,7 @@ from contextlib import ExitStack
 import pytest
 from Crypto.PublicKey import RSA
 
-from conftest import wait_until
+from conftest import MAMORI, wait_until
 
 PAPER_ACCOUNT = 1234567
 
@@ -221,6 +222,37 @@ def test_the_sdk_works_after_a_30_s_restart_of_opend(opend, run_mamori, connect)
     ok(quotes.get_market_snapshot(["US.AAPL"]))
     ok(buy(trading))
     assert len(opend.orders()) == 2
+
+
+@pytest.mark.parametrize("encrypted", [False, True], ids=["plain", "encrypted"])
+def test_a_bots_socket_stays_open_through_restarts(
+    sdk, opend, run_mamori, connect, key_file, encrypted
+):
+    if encrypted:
+        opend.control("rsa-key", key_file.read_text())
+    opend.seed("AAPL", 1000)
+    daemon = run_mamori(opend, f"rsa_key_file = '{key_file}'" if encrypted else "")
+    quotes, trading = connect(daemon.address, key_file if encrypted else None)
+    connection, pushes = trading.get_sync_conn_id(), queue.Queue()
+
+    class Listener(sdk.TradeOrderHandlerBase):
+        def on_recv_rsp(self, message):
+            pushes.put(ok(super().on_recv_rsp(message)).qty[0])
+
+    trading.set_handler(Listener())
+    for quantity in (1, 2, 3):
+        with subprocess.Popen([MAMORI, "--config", daemon.config, "restart"]) as restart:
+            while restart.poll() is None:
+                ok(quotes.get_market_snapshot(["US.AAPL"]))
+                ok(trading.get_acc_list())
+        assert restart.returncode == 0
+        ok(at_market(trading, "SELL", quantity))
+        wait_until(lambda quantity=quantity: pushes.get(timeout=30) == quantity, "its push")
+    # A write for another account goes on the bot's own connection, under that one's id.
+    ok(buy(trading, trd_env="SIMULATE"))
+
+    assert trading.get_sync_conn_id() == connection
+    assert [int(order["quantity"]) for order in opend.orders()] == [1, 2, 3, 10]
 
 
 def test_bots_that_start_while_opend_is_away_wait_for_it(sdk, opend, run_mamori):

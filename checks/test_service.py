@@ -63,9 +63,9 @@ class Machine:
             (home / name).write_text(script)
             (home / name).chmod(0o755)
 
-    def service(self, action, **variables):
+    def service(self, action, program=MAMORI, **variables):
         variables |= {"HOME": str(self.home), "PATH": f"{self.home}:/usr/bin:/bin"}
-        command = [MAMORI, "service", action]
+        command = [program, "service", action]
         return subprocess.run(
             command, cwd=self.home, env=variables, capture_output=True, text=True, check=False
         )
@@ -136,17 +136,27 @@ def test_the_windowless_twin_brings_back_a_killed_daemon(machine):
 
 
 def test_install_starts_the_daemon_and_uninstall_stops_it(machine):
-    pids = set()
+    supervisors, daemons = set(), set()
     for _ in range(2):
         installed = machine.service("install")
         assert f"answers on {machine.address}" in installed.stdout, installed.stderr
         assert answers(machine.address)
-        pids.add((machine.home / "pid").read_text())
-    assert len(pids) == 2
+        supervisors.add((machine.home / "pid").read_text())
+        daemons.add((machine.home / "state/pid").read_text())
+    assert (len(supervisors), len(daemons)) == (1, 2), "the second is a handover"
 
     assert "removed" in machine.service("uninstall").stdout
     assert not machine.unit.exists()
     wait_until(lambda: not answers(machine.address), "the daemon to stop")
+
+
+def test_install_from_a_new_place_hands_over_and_is_what_starts_at_boot(machine):
+    assert machine.service("install").returncode == 0
+    new = copy(MAMORI, machine.home / "new")
+    assert "has taken over" in machine.service("install", program=new).stdout
+    daemon = int((machine.home / "state/pid").read_text())
+    assert Path(f"/proc/{daemon}/exe").resolve() == new
+    assert str(new) in machine.unit.read_text()
 
 
 def test_install_fails_if_the_daemon_does_not_come_up(machine):

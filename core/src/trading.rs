@@ -2,5 +2,5 @@
 
 pub use mamori_model::{Accepted, Hazard, Outcome, Refusal};
 
-pub use crate::guarded::{Answer, BrokerBuilder, SourcedQuote};
+pub use crate::guarded::{Answer, BrokerBuilder, SourcedQuote, having_waited};
 pub use crate::journal::Journal;

@@ -120,6 +120,28 @@ fn a_task_is_registered_in_utf_16_and_disabled_before_it_is_ended() {
 }
 
 #[test]
+fn an_active_service_is_updated_without_being_stopped() {
+    for (os, expected) in [
+        (Os::Linux, &["systemctl --user daemon-reload"][..]),
+        (Os::MacOs, &[]),
+        (Os::Windows, &["schtasks /Create /TN bot /XML ~/AppData/Local/bot/task.xml /F"]),
+    ] {
+        let (service, _home) = service(os);
+        assert!(!service.is_active());
+        service.install().unwrap();
+        assert!(!Service { arguments: vec!["other".to_owned()], ..service.clone() }.is_active());
+        assert!(service.is_active());
+
+        calls(&service);
+        let before = fs::read(service.file()).unwrap();
+        let (search_path, user) = (format!("{}:/new", service.search_path), "new".to_owned());
+        Service { search_path, user, ..service.clone() }.update().unwrap();
+        assert_eq!(calls(&service), expected);
+        assert_ne!(fs::read(service.file()).unwrap(), before);
+    }
+}
+
+#[test]
 fn awkward_words_stay_words() {
     let definition = |os, argument: &str| {
         Service { arguments: vec![argument.to_owned()], ..service(os).0 }.definition()

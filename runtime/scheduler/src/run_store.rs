@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::schedule::LEAD;
-use crate::{Run, RunCause, RunResult};
+use crate::{InheritedRun, Run, RunCause, RunResult};
 
 /// How long a shared store has to answer. A local one has only [`LEAD`].
 const SHARED_STORE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -82,6 +82,8 @@ pub struct RunStore {
     unsaved: WriteBehind,
     /// Skipped runs whose claims went unanswered, and may have been made all the same.
     unanswered: Mutex<VecDeque<Run>>,
+    /// The job and time of each run that was going on in another process at the start.
+    inherited: Mutex<Vec<(String, Timestamp)>>,
 }
 
 impl RunStore {
@@ -89,8 +91,26 @@ impl RunStore {
         let machine = context.daemon_id();
         let start_id = context.random.id(context.clock.now());
         let unsaved = WriteBehind::new(store.clone(), UNSAVED_LIMIT);
-        let (latest, unanswered) = Default::default();
-        Self { store, machine, start_id, latest, unsaved, unanswered }
+        let (latest, unanswered, inherited) = Default::default();
+        Self { store, machine, start_id, latest, unsaved, unanswered, inherited }
+    }
+
+    pub fn start_id(&self) -> &str {
+        &self.start_id
+    }
+
+    /// Keeps [`Self::restore`] from marking a run as interrupted.
+    pub fn inherit(&self, run: &Run) {
+        self.inherited.lock().push((run.job.clone(), run.due));
+    }
+
+    pub fn is_inherited(&self, run: &Run) -> bool {
+        self.inherited.lock().iter().any(|(job, due)| (job, *due) == (&run.job, run.due))
+    }
+
+    /// Queues the new state of a run that an earlier start claimed.
+    pub fn save_inherited(&self, InheritedRun { run, start_id }: &InheritedRun) {
+        self.save(&Claim { start_id: start_id.clone(), ..self.claim_of(run) });
     }
 
     /// How long anything waits for the store.
@@ -106,8 +126,10 @@ impl RunStore {
         for mut claim in self.store.load::<Claim>(open).await? {
             if self.is_ours(&claim) && claim.start_id != self.start_id {
                 runs.push(claim.run.clone());
-                claim.run.result = Some(RunResult::Interrupted);
-                self.save(&claim);
+                if !self.is_inherited(&claim.run) {
+                    claim.run.result = Some(RunResult::Interrupted);
+                    self.save(&claim);
+                }
             }
         }
         Ok((progress, runs))

@@ -59,6 +59,15 @@ impl Run {
     }
 }
 
+/// A run that is under way in a process that has handed over.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct InheritedRun {
+    /// The run.
+    pub run: Run,
+    /// Which start of mamori claimed it.
+    pub(crate) start_id: String,
+}
+
 /// Why a run was due.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]

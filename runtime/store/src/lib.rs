@@ -3,6 +3,7 @@
 //! Both are one [`SqlStore`], which lists rows with the same queries. A back end has a thread of
 //! its own, where it connects, migrates, writes, and puts its errors into words that say the fix.
 
+mod closable;
 mod copy;
 mod database;
 #[cfg(feature = "postgres")]
@@ -19,6 +20,7 @@ use std::sync::Arc;
 
 use mamori_core::store::{Store, StoreError};
 
+pub use self::closable::ClosableStore;
 pub use self::copy::copy;
 #[cfg(feature = "postgres")]
 pub use self::postgres::PostgresStore;

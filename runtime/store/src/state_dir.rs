@@ -1,5 +1,6 @@
 //! The folder that holds one daemon's files.
 
+use std::fmt::Display;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::net::SocketAddr;
@@ -67,15 +68,26 @@ impl StateDir {
     /// Notes where the daemon listens, for [`Self::read_address`]. It is only a hint, so a full
     /// disk is no error.
     pub fn save_address(&self, address: SocketAddr) {
-        let file = self.path.join(ADDRESS);
-        let _ = fs::remove_file(&file);
-        let _ = private::create_file(&file).and_then(|mut file| writeln!(file, "{address}"));
+        Self::save_note(&self.path, ADDRESS, address);
     }
 
     /// Where the daemon that last used the folder at `path` listened.
     pub fn read_address(path: impl AsRef<Path>) -> Option<SocketAddr> {
+        Self::read_note(path, ADDRESS)?.parse().ok()
+    }
+
+    /// Writes one line to a private file in the folder at `path`, if it can. Only the daemon that
+    /// has the folder open should.
+    pub fn save_note(path: impl AsRef<Path>, name: &str, line: impl Display) {
+        let (file, line) = (path.as_ref().join(name), format!("{line}\n"));
+        let _ = fs::remove_file(&file);
+        let _ = private::create_file(&file).and_then(|mut file| file.write_all(line.as_bytes()));
+    }
+
+    /// The line that [`Self::save_note`] wrote.
+    pub fn read_note(path: impl AsRef<Path>, name: &str) -> Option<String> {
         // A note that was cut short has no end of line, and may name another port.
-        fs::read_to_string(path.as_ref().join(ADDRESS)).ok()?.strip_suffix('\n')?.parse().ok()
+        fs::read_to_string(path.as_ref().join(name)).ok()?.strip_suffix('\n').map(str::to_owned)
     }
 
     /// The folder.

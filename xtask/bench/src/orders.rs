@@ -88,12 +88,8 @@ async fn syncs_and_calls(binary: &Path) -> Result<()> {
     let (daemon, folder) = (Daemon::new(binary, &[("us", section)], NO_CHECKS)?, crate::scratch()?);
     let process = daemon.start().await?;
     let mut strace = Command::new(find("strace")?);
-    strace.args([
-        "--follow-forks",
-        "--trace=fsync,fdatasync",
-        "--attach",
-        &process.id().to_string(),
-    ]);
+    strace.args(["--follow-forks", "--trace=fsync,fdatasync"]);
+    strace.args(process.ids()?.iter().map(|id| format!("--attach={id}")));
     let strace = Process::start(&mut strace, folder.path().join("trace"))?;
     // Time for strace to attach.
     sleep(Duration::from_secs(1)).await;

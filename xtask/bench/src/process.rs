@@ -107,8 +107,20 @@ impl Process {
         Ok(self)
     }
 
-    pub fn id(&self) -> u32 {
-        self.child.id()
+    /// Its id, and then its children's. The child of `mamori run` is the daemon.
+    pub fn ids(&self) -> Result<Vec<u32>> {
+        let id = self.child.id();
+        let is_child = |other: &u32| status(*other, "PPid").is_ok_and(|it| it == id.to_string());
+        let named = |entry: fs::DirEntry| entry.file_name().to_str()?.parse().ok();
+        let children = fs::read_dir("/proc")?.flatten().filter_map(named).filter(is_child);
+        Ok([id].into_iter().chain(children).collect())
+    }
+
+    /// A measure of it and its children together.
+    fn total(&self, measure: impl Fn(u32) -> Result<f64>) -> Result<f64> {
+        let ids = self.ids()?;
+        // A job may end while it is being measured.
+        Ok(measure(ids[0])? + ids[1..].iter().filter_map(|&id| measure(id).ok()).sum::<f64>())
     }
 
     pub fn has_ended(&mut self) -> bool {
@@ -131,21 +143,23 @@ impl Process {
 
     /// A number in its `/proc/PID/status`.
     pub fn count(&self, field: &str) -> Result<f64> {
-        Ok(status(self.id(), field)?.parse()?)
+        self.total(|id| Ok(status(id, field)?.parse()?))
     }
 
     pub fn descriptors(&self) -> Result<f64> {
-        Ok(fs::read_dir(format!("/proc/{}/fd", self.id()))?.count() as f64)
+        self.total(|id| Ok(fs::read_dir(format!("/proc/{id}/fd"))?.count() as f64))
     }
 
     /// The processor time that its living threads have used, in microseconds.
     pub fn processor_time(&self) -> Result<f64> {
-        let mut nanoseconds = 0.0;
-        for thread in fs::read_dir(format!("/proc/{}/task", self.id()))? {
-            let counts = fs::read_to_string(thread?.path().join("schedstat"))?;
-            nanoseconds += counts.split(' ').next().unwrap_or_default().parse::<f64>()?;
-        }
-        Ok(nanoseconds / 1e3)
+        self.total(|id| {
+            let mut nanoseconds = 0.0;
+            for thread in fs::read_dir(format!("/proc/{id}/task"))? {
+                let counts = fs::read_to_string(thread?.path().join("schedstat"))?;
+                nanoseconds += counts.split(' ').next().unwrap_or_default().parse::<f64>()?;
+            }
+            Ok(nanoseconds / 1e3)
+        })
     }
 }
 

@@ -12,13 +12,14 @@ use mamori_core::trading::Refusal;
 use mamori_core::{Broker, CallError, Caller, Delivery, Endpoint, Fault, Intent, Stamp};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::route::Call;
+use super::upstream::Upstream;
 use crate::cipher::Cipher;
 use crate::client::Client;
 use crate::connection::open_reply;
 use crate::frame::Frame;
-use crate::link::Link;
 use crate::positions;
 use crate::wire::account::{Header, Unlock};
 use crate::wire::{failure, id, result};
@@ -36,28 +37,49 @@ struct Read {
     asked: Instant,
 }
 
+/// What comes of a bot's call.
+pub enum Answer {
+    Reply(Frame),
+    /// The bot is left to time out.
+    Silence,
+    /// Nothing was done for this request, and the next process is to answer it.
+    PassOn(Frame),
+}
+
+impl From<Option<Frame>> for Answer {
+    fn from(reply: Option<Frame>) -> Self {
+        reply.map_or(Self::Silence, Self::Reply)
+    }
+}
+
 /// One bot's connection.
 pub struct Session {
     client: Arc<Client>,
     broker: Broker,
     caller: Caller,
-    /// The bot's own connection to OpenD.
-    link: Link,
+    pub upstream: Upstream,
+    /// Cancelled when the connection is to go to the next process.
+    pub handover: CancellationToken,
     /// Whether the bot has shown the configured password, and so may have it used for its orders.
     entitled: AtomicBool,
 }
 
 impl Session {
-    pub fn new(client: Arc<Client>, broker: Broker, caller: Caller, link: Link) -> Self {
-        Self { client, broker, caller, link, entitled: AtomicBool::new(false) }
+    pub fn new(
+        client: Arc<Client>,
+        broker: Broker,
+        caller: Caller,
+        upstream: Upstream,
+        handover: CancellationToken,
+    ) -> Self {
+        Self { client, broker, caller, upstream, handover, entitled: AtomicBool::new(false) }
     }
 
     pub async fn pass(&self, request: Frame, write: bool) {
         if write {
             self.broker.went_unguarded(&self.caller);
         }
-        // A failure closes the link, which the relay sees.
-        let _ = self.link.send(request).await;
+        self.upstream.send(request).await;
     }
 
     /// Sends another account's write as it is, or gives the frame that refuses it.
@@ -72,34 +94,43 @@ impl Session {
         if let Err(refusal) = self.broker.admit_unguarded(&self.caller, intent, positions).await {
             return cipher.seal(request.id, request.serial, word(refusal, true)).ok();
         }
-        // A failure closes the link, which the relay sees.
-        let _ = self.link.send(request).await;
+        self.upstream.send(request).await;
         None
     }
 
-    /// The frame that answers `request`, unless the bot is to be left to time out.
-    pub async fn answer(
-        self: Arc<Self>,
-        request: Frame,
-        call: Call,
-        cipher: Cipher,
-    ) -> Option<Frame> {
+    pub async fn answer(self: Arc<Self>, request: Frame, call: Call, cipher: Cipher) -> Answer {
         let body = match call {
-            Call::Unlock(unlock) => return self.unlock(request, &unlock, &cipher).await,
-            _ if self.broker.observes() => return self.observe(request, call, cipher).await,
+            Call::Unlock(unlock) => return self.unlock(request, &unlock, &cipher).await.into(),
+            _ if self.broker.observes() => return self.observe(request, call, cipher).await.into(),
             Call::Stale => {
                 let problem = "it repeats a packet, or was made for a connection that has closed";
-                word(Refusal::Invalid(problem.into()).into(), false)
+                Some(word(Refusal::Invalid(problem.into()).into(), false))
             }
-            Call::Read(endpoint, content) => self.read(request.id, endpoint, content).await,
+            // A slow read must not keep the exit behind it from the next process.
+            Call::Read(endpoint, content) => tokio::select! {
+                biased;
+                () = self.handover.cancelled() => None,
+                body = self.read(request.id, endpoint, content) => Some(body),
+            },
             Call::Write(endpoint, write, intent) => self.write(endpoint, write, *intent).await,
         };
-        cipher.seal(request.id, request.serial, body).ok()
+        match body {
+            Some(body) => cipher.seal(request.id, request.serial, body).ok().into(),
+            None => Answer::PassOn(request),
+        }
+    }
+
+    /// Notes whether the bot has shown the configured password.
+    pub fn note_password(&self, unlock: &Unlock) -> bool {
+        // A bot that locks again wants its next order to fail.
+        let proved = unlock.unlock && self.client.lock.is_proved_by(unlock);
+        self.entitled.store(proved, Relaxed);
+        proved
     }
 
     /// Sends a request as it is, on the bot's own connection.
     async fn forward(self: Arc<Self>, request: Frame) -> Result<Frame, Fault> {
-        let reply = timeout(PASS_TIMEOUT, self.link.exchange(|| Ok(request))).await;
+        let reply = timeout(PASS_TIMEOUT, self.upstream.exchange(request)).await;
         reply.map_err(io::Error::from)?
     }
 
@@ -111,9 +142,7 @@ impl Session {
         cipher: &Cipher,
     ) -> Option<Frame> {
         let lock = &self.client.lock;
-        // A bot that locks again wants its next order to fail.
-        let proved = unlock.unlock && lock.is_proved_by(unlock);
-        self.entitled.store(proved, Relaxed);
+        let proved = self.note_password(unlock);
         let reply = self.clone().forward(request).await.ok()?;
         if unlock.unlock && open_reply(cipher, &reply).is_ok() {
             lock.seen_open();
@@ -198,7 +227,8 @@ impl Session {
         }
     }
 
-    async fn write(&self, endpoint: Endpoint, write: Write, intent: Intent) -> Bytes {
+    /// The reply to a write, unless it came too late for this process to send it.
+    async fn write(&self, endpoint: Endpoint, write: Write, intent: Intent) -> Option<Bytes> {
         let began = Instant::now();
         self.client.learn_account().await;
         let intent = self.client.in_account(intent);
@@ -215,13 +245,16 @@ impl Session {
             }
         };
         let limit = REPLY_TIMEOUT.saturating_sub(began.elapsed());
-        match self.broker.write_within(&self.caller, endpoint, intent, limit, send).await {
+        Some(match self.broker.write_within(&self.caller, endpoint, intent, limit, send).await {
             Ok(accepted) => accepted.receipt.reply.body,
+            Err(CallError::Refused(Refusal::Stopping)) if self.handover.is_cancelled() => {
+                return None;
+            }
             Err(unknown @ CallError::Unknown { .. }) => {
                 failure(result::UNKNOWN, format!("mamori: unknown: {unknown}{}", last_words.lock()))
             }
             Err(error) => word(error, true),
-        }
+        })
     }
 }
 

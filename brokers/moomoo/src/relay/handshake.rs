@@ -12,6 +12,7 @@ use crate::wire::session::{Hello, Welcome};
 use crate::wire::{self, id, result};
 
 /// What a bot and OpenD agreed.
+#[derive(Clone)]
 pub struct Terms {
     pub cipher: Cipher,
     /// The `connID` that the bot's writes must carry.

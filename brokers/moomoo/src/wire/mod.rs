@@ -24,6 +24,7 @@ pub mod id {
     pub const KEEP_ALIVE: u32 = 1004;
     pub const ACCOUNTS: u32 = 2001;
     pub const UNLOCK: u32 = 2005;
+    pub const ACCOUNT_PUSHES: u32 = 2008;
     pub const FUNDS: u32 = 2101;
     pub const POSITIONS: u32 = 2102;
     pub const ORDERS: u32 = 2201;
@@ -35,6 +36,8 @@ pub mod id {
     pub const HISTORY: u32 = 2221;
     pub const FILL_HISTORY: u32 = 2222;
     pub const PLACE_COMBO: u32 = 2227;
+    pub const SUBSCRIBE: u32 = 3001;
+    pub const QUOTE_PUSHES: u32 = 3002;
     pub const SNAPSHOTS: u32 = 3203;
     /// The replies and pushes that name orders.
     pub const NAMING_ORDERS: [u32; 6] =

@@ -73,3 +73,12 @@ pub struct Prices {
     #[prost(double, optional, tag = "19")]
     pub bid: Option<f64>,
 }
+
+/// The request of Qot_Sub.
+#[derive(Clone, PartialEq, Message)]
+pub struct Subscribe {
+    #[prost(bool, required, tag = "3")]
+    pub adds: bool,
+    #[prost(bool, optional, tag = "7")]
+    pub ends_all: Option<bool>,
+}

@@ -95,6 +95,15 @@ impl Activity {
         }
     }
 
+    /// Whether every reply has left, and nothing of another request has come.
+    pub fn is_between_requests(&self) -> bool {
+        matches!(self.phase, Phase::New | Phase::Idle) && self.stalled.is_none()
+    }
+
+    pub fn is_feed(&self) -> bool {
+        self.phase == Phase::Listening
+    }
+
     /// Its place in the order of eviction, or `None` if it must stay.
     pub fn worth(&self, now: Instant) -> Option<(Loss, Instant)> {
         let age = now - self.since;

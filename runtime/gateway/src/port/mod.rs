@@ -1,29 +1,33 @@
 //! What every port does alike: listen, bound its connections, and stop gently.
 
 mod activity;
+mod bind;
 mod body;
 pub(crate) mod exchange;
 mod listener;
 mod origin;
+mod restart;
 pub(crate) mod socket;
+mod sockets;
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{self, AbortHandle, JoinSet};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::activity::Phase;
 use self::activity::{Activity, Loss};
+pub use self::bind::{BindError, listening_sockets};
 pub(crate) use self::listener::PausableListener;
+pub use self::listener::{Listener, bind};
 pub(crate) use self::origin::Hosts;
 use self::socket::Socket;
+pub use self::sockets::{Connection, SocketKeeper, Sockets};
 
 /// The most connections that one port holds.
 const MOST_CONNECTIONS: usize = 512;
@@ -34,36 +38,6 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 /// How soon to look again for room, or for the end of a request.
 const PAUSE: Duration = Duration::from_millis(20);
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
-
-/// Why a port cannot be opened, and what to do about it.
-#[derive(Debug, thiserror::Error)]
-#[error("cannot listen on {address}: {}", advice(error))]
-pub struct BindError {
-    /// The address that was asked for.
-    pub address: SocketAddr,
-    /// What the operating system said.
-    pub error: io::Error,
-}
-
-fn advice(error: &io::Error) -> String {
-    match error.kind() {
-        ErrorKind::AddrInUse => "the port is in use, perhaps by another mamori; stop that \
-                                 program, or give `listen` another port"
-            .into(),
-        ErrorKind::AddrNotAvailable => {
-            "this machine has no such address; use 127.0.0.1 in `listen`".into()
-        }
-        ErrorKind::PermissionDenied => {
-            "the system reserves this port; give `listen` another one, above 1023".into()
-        }
-        _ => format!("{error}; check `listen`"),
-    }
-}
-
-/// Opens a port.
-pub async fn bind(address: SocketAddr) -> Result<TcpListener, BindError> {
-    TcpListener::bind(address).await.map_err(|error| BindError { address, error })
-}
 
 /// Gives each connection a task of its own, so that a panic ends that connection alone.
 pub(crate) async fn serve<F>(
@@ -77,19 +51,21 @@ pub(crate) async fn serve<F>(
     let mut sweep = interval(SWEEP_EVERY);
     sweep.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut failing = false;
-    while !stop.is_cancelled() {
+    let handed_over = listener.sockets.handed_over().clone();
+    while !stop.is_cancelled() && !handed_over.is_cancelled() {
         tokio::select! {
             () = stop.cancelled() => {}
+            () = handed_over.cancelled() => {}
             Some(ended) = connections.tasks.join_next_with_id() => connections.forget(ended),
             _ = sweep.tick(), if !connections.open.is_empty() => {
                 let now = Instant::now();
                 connections.cut(|activity| activity.is_overdue(now));
             }
             accepted = listener.accept() => match accepted {
-                Ok(stream) => {
+                Ok(socket) => {
                     failing = false;
                     if stop.run_until_cancelled(connections.make_room()).await.is_some() {
-                        connections.admit(stream, &handle);
+                        connections.admit(socket, &handle);
                     }
                 }
                 Err(error) if is_the_callers(&error) => {}
@@ -107,6 +83,9 @@ pub(crate) async fn serve<F>(
         }
     }
     drop(listener);
+    if handed_over.is_cancelled() {
+        stop.run_until_cancelled(connections.see_off()).await;
+    }
     let _ = timeout(DRAIN_TIMEOUT, connections.drain()).await;
     connections.tasks.shutdown().await;
 }
@@ -122,13 +101,12 @@ struct Connections {
 }
 
 impl Connections {
-    fn admit<F>(&mut self, stream: TcpStream, handle: impl Fn(Socket) -> F)
+    fn admit<F>(&mut self, socket: Socket, handle: impl Fn(Socket) -> F)
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        let _ = stream.set_nodelay(true);
-        let activity = Arc::new(Mutex::new(Activity::new(Instant::now())));
-        let handling = Box::pin(handle(Socket::new(stream, activity.clone())));
+        let activity = socket.activity.clone();
+        let handling = Box::pin(handle(socket));
         let task = self.tasks.spawn(async {
             // A hang-up may be queued behind the first request, as after a suspend. tokio reads a
             // new socket at once, but learns of that only in the next turn of its event loop.
@@ -174,6 +152,16 @@ impl Connections {
             if should(&mut activity.lock()) {
                 task.abort();
             }
+        }
+    }
+
+    /// Waits for each connection to go to the next daemon. A feed cannot, so it is closed.
+    async fn see_off(&mut self) {
+        while !self.tasks.is_empty() {
+            let now = Instant::now();
+            self.cut(|activity| activity.is_feed() || activity.is_overdue(now));
+            let all_ended = async { while self.tasks.join_next().await.is_some() {} };
+            let _ = timeout(SWEEP_EVERY, all_ended).await;
         }
     }
 

@@ -6,7 +6,8 @@ use std::net::IpAddr;
 use http::HeaderMap;
 use http::header::{HOST, HeaderName, ORIGIN};
 use http::request::Parts;
-use tokio::net::TcpListener;
+
+use super::listener::Listener;
 
 static FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 
@@ -23,7 +24,7 @@ pub enum Hosts {
 }
 
 impl Hosts {
-    pub fn of(listener: &TcpListener) -> Self {
+    pub fn of(listener: &Listener) -> Self {
         match listener.local_addr() {
             Ok(address) if !address.ip().to_canonical().is_loopback() => Self::Private,
             _ => Self::Loopback,

@@ -3,11 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Manager, Service, ServiceError, create_folder_of, plain_path, write, xml};
+use super::{
+    Manager, STOP_SECONDS, Service, ServiceError, create_folder_of, plain_path, write, xml,
+};
 use crate::supervisor::RESTART_SECONDS;
-
-/// How long launchd gives the daemon to stop before it kills it.
-const STOP_SECONDS: u64 = 30;
 
 pub struct Launchd;
 
@@ -17,7 +16,7 @@ impl Manager for Launchd {
     }
 
     fn definition(&self, service: &Service) -> Result<String, ServiceError> {
-        let element = |word| Ok(format!("    <string>{}</string>\n", xml(word)?));
+        let element = |word| Ok(format!("    {}\n", self.written(word)?));
         let words: Result<String, _> = service.command_line()?.into_iter().map(element).collect();
         let (label, words) = (label(service), words?);
         let (path, log) = (xml(&service.search_path)?, xml(plain_path(&log_file(service))?)?);
@@ -52,7 +51,7 @@ impl Manager for Launchd {
     fn install(&self, service: &Service) -> Result<Option<String>, ServiceError> {
         let file = self.file(service);
         create_folder_of(&log_file(service))?;
-        write(&file, self.definition(service)?)?;
+        self.update(service)?;
         // A label that was once disabled stays so, and cannot be loaded.
         service.call(&["launchctl", "enable", &target(service)])?;
         service.call(&["launchctl", "bootstrap", &domain(), plain_path(&file)?])?;
@@ -61,12 +60,25 @@ impl Manager for Launchd {
         ))
     }
 
+    /// launchd reads the file again at the next login.
+    fn update(&self, service: &Service) -> Result<(), ServiceError> {
+        write(&self.file(service), self.definition(service)?)
+    }
+
+    fn is_active(&self, service: &Service) -> bool {
+        service.call(&["launchctl", "print", &target(service)]).is_ok()
+    }
+
+    fn written(&self, argument: &str) -> Result<String, ServiceError> {
+        Ok(format!("<string>{}</string>", xml(argument)?))
+    }
+
     fn unregister(&self, service: &Service) -> Result<(), ServiceError> {
         let target = target(service);
         let asked = service.call(&["launchctl", "bootout", &target]);
         // `bootout` returns before the job has gone, and until then the label cannot be reused.
         for _ in 0..(STOP_SECONDS + 5) * 10 {
-            if service.call(&["launchctl", "print", &target]).is_err() {
+            if !self.is_active(service) {
                 return Ok(());
             }
             std::thread::sleep(Duration::from_millis(100));

@@ -9,6 +9,8 @@ use std::process::{Command, Stdio};
 use std::{env, fs, io};
 
 const NAME_LIMIT: usize = 64;
+/// How long the daemon has to stop, its jobs included, before the service manager kills it.
+const STOP_SECONDS: u64 = 100;
 
 /// An operating system, which stands for its service manager.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,6 +91,12 @@ trait Manager {
     }
     /// Writes the definition, registers it and starts it. Returns what is left for the user to do.
     fn install(&self, service: &Service) -> Result<Option<String>, ServiceError>;
+    /// Writes and registers the definition, and leaves the running program alone.
+    fn update(&self, service: &Service) -> Result<(), ServiceError>;
+    /// Whether the manager has the service, and has not stopped it.
+    fn is_active(&self, service: &Service) -> bool;
+    /// An argument as the definition has it.
+    fn written(&self, argument: &str) -> Result<String, ServiceError>;
     /// Stops the program and forgets the definition, whose file is then removed.
     fn unregister(&self, service: &Service) -> Result<(), ServiceError>;
 }
@@ -140,6 +148,20 @@ impl Service {
         self.check()?;
         self.uninstall()?;
         self.os.manager().install(self)
+    }
+
+    /// Whether a service with this name and these arguments is installed and active.
+    pub fn is_active(&self) -> bool {
+        let manager = self.os.manager();
+        let Some(installed) = read(&self.file()) else { return false };
+        let has = |word: &String| manager.written(word).is_ok_and(|it| installed.contains(&it));
+        self.check_name().is_ok() && self.arguments.iter().all(has) && manager.is_active(self)
+    }
+
+    /// Replaces the definition of an active service for its next start, and does not stop it.
+    pub fn update(&self) -> Result<(), ServiceError> {
+        self.check()?;
+        self.os.manager().update(self)
     }
 
     /// Stops the service and removes it. Returns whether there was one.
@@ -216,6 +238,14 @@ fn xml(text: &str) -> Result<String, ServiceError> {
 
 fn create_folder_of(file: &Path) -> Result<(), ServiceError> {
     file.parent().map_or(Ok(()), fs::create_dir_all).map_err(|error| file_error(file, error))
+}
+
+/// A definition, in either of the encodings that they are written in.
+fn read(file: &Path) -> Option<String> {
+    let bytes = fs::read(file).ok()?;
+    let Some(wide) = bytes.strip_prefix(b"\xff\xfe") else { return String::from_utf8(bytes).ok() };
+    let units = wide.as_chunks().0.iter().map(|&pair| u16::from_le_bytes(pair));
+    String::from_utf16(&units.collect::<Vec<_>>()).ok()
 }
 
 fn write(file: &Path, content: impl AsRef<[u8]>) -> Result<(), ServiceError> {

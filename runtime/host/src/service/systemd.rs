@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Manager, Service, ServiceError, plain, plain_path, write};
+use super::{Manager, STOP_SECONDS, Service, ServiceError, plain, plain_path, write};
 use crate::supervisor::RESTART_SECONDS;
 
 pub struct Systemd;
@@ -32,13 +32,14 @@ StartLimitIntervalSec=0
 Type=exec
 # The colon keeps a $ from being read as a variable.
 ExecStart=:{command}
+ExecReload=/bin/sh -c 'kill -HUP $$0' ${{MAINPID}}
 Environment={path}
 Restart=always
 RestartSec={RESTART_SECONDS}
 # The daemon stops its own jobs, and outlives one that runs out of memory.
 KillMode=mixed
 OOMPolicy=continue
-TimeoutStopSec=30
+TimeoutStopSec={STOP_SECONDS}
 
 [Install]
 WantedBy=default.target
@@ -52,8 +53,7 @@ WantedBy=default.target
 
     fn install(&self, service: &Service) -> Result<Option<String>, ServiceError> {
         let file = self.file(service);
-        write(&file, self.definition(service)?)?;
-        service.call(&["systemctl", "--user", "daemon-reload"])?;
+        self.update(service)?;
         // It is enabled by path, in case XDG_CONFIG_HOME has moved the folder that systemd
         // searches.
         service.call(&["systemctl", "--user", "enable", "--now", plain_path(&file)?])?;
@@ -65,6 +65,19 @@ WantedBy=default.target
         }))
     }
 
+    fn update(&self, service: &Service) -> Result<(), ServiceError> {
+        write(&self.file(service), self.definition(service)?)?;
+        service.call(&["systemctl", "--user", "daemon-reload"])
+    }
+
+    fn is_active(&self, service: &Service) -> bool {
+        service.call(&["systemctl", "--user", "is-active", &unit(service)]).is_ok()
+    }
+
+    fn written(&self, argument: &str) -> Result<String, ServiceError> {
+        Ok(quoted(argument))
+    }
+
     fn unregister(&self, service: &Service) -> Result<(), ServiceError> {
         // Without a session bus the service may well be running, out of our reach.
         service.call(&["systemctl", "--user", "daemon-reload"])?;
@@ -73,7 +86,7 @@ WantedBy=default.target
         // Both fail for a unit that systemd never loaded.
         let stopped = systemctl("stop");
         let _ = systemctl("disable");
-        if stopped.is_err() && systemctl("is-active").is_ok() { stopped } else { Ok(()) }
+        if stopped.is_err() && self.is_active(service) { stopped } else { Ok(()) }
     }
 }
 

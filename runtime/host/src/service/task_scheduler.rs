@@ -79,6 +79,14 @@ impl Manager for TaskScheduler {
     }
 
     fn install(&self, service: &Service) -> Result<Option<String>, ServiceError> {
+        self.update(service)?;
+        service.call(&["schtasks", "/Run", "/TN", &service.name])?;
+        Ok(Some(
+            "It runs while you are signed in; turn on automatic sign-in to cover reboots.".into(),
+        ))
+    }
+
+    fn update(&self, service: &Service) -> Result<(), ServiceError> {
         let (file, name) = (self.file(service), &service.name);
         // schtasks wants UTF-16 with a byte order mark.
         let text = format!(
@@ -86,16 +94,21 @@ impl Manager for TaskScheduler {
             self.definition(service)?
         );
         write(&file, text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>())?;
-        service.call(&["schtasks", "/Create", "/TN", name, "/XML", plain_path(&file)?, "/F"])?;
-        service.call(&["schtasks", "/Run", "/TN", name])?;
-        Ok(Some(
-            "It runs while you are signed in; turn on automatic sign-in to cover reboots.".into(),
-        ))
+        service.call(&["schtasks", "/Create", "/TN", name, "/XML", plain_path(&file)?, "/F"])
+    }
+
+    /// Its state is given only in the user's language, but a task that exists starts every minute.
+    fn is_active(&self, service: &Service) -> bool {
+        service.call(&["schtasks", "/Query", "/TN", &service.name]).is_ok()
+    }
+
+    fn written(&self, argument: &str) -> Result<String, ServiceError> {
+        xml(&quoted(argument)?)
     }
 
     fn unregister(&self, service: &Service) -> Result<(), ServiceError> {
         let name = &service.name;
-        if service.call(&["schtasks", "/Query", "/TN", name]).is_err() {
+        if !self.is_active(service) {
             return Ok(());
         }
         // This comes first, or the repeating trigger could start it again.

@@ -14,6 +14,8 @@ use tokio::time::{sleep, timeout};
 
 use super::client::reachable;
 use super::output::Output;
+use super::restart::describe;
+use super::run::control::{Client, Program};
 use crate::{Config, Plan};
 
 /// How long a daemon that was just stopped may go on answering.
@@ -32,7 +34,7 @@ pub struct ServiceCommand {
 
 #[derive(Debug, clap::Subcommand)]
 enum Action {
-    /// Install or replace the service, start it, and wait until it answers
+    /// Install the service and wait until it answers; if it is running, hand over to this mamori
     Install,
     /// Stop the service and remove it
     Uninstall,
@@ -77,6 +79,11 @@ async fn install(service: &Service, config: &Path, out: Output) -> Result<()> {
     ensure!(plan.listen.port() != 0, "a service needs a fixed port; set one in `listen`");
     let (context, address) = (&plan.context, reachable(plan.listen));
 
+    if service.is_active()
+        && let Some(supervisor) = Client::connect(&plan.config.state_dir).await
+    {
+        return upgrade(service, supervisor, address, out).await;
+    }
     service.uninstall()?;
     ensure!(
         wait_for_health(TIME_TO_STOP, context, address, |status| status.is_none()).await,
@@ -93,6 +100,27 @@ async fn install(service: &Service, config: &Path, out: Output) -> Result<()> {
         format!("Installed {file}\nThe daemon answers on {address}.\nIts log: {log}")
     });
     advice.iter().for_each(|advice| out.say(advice));
+    Ok(())
+}
+
+/// Hands a running service over to this program, and only then makes that the one to start.
+async fn upgrade(
+    service: &Service,
+    supervisor: Client,
+    address: SocketAddr,
+    out: Output,
+) -> Result<()> {
+    // A task gets the account's own `PATH`.
+    let search_path = (service.os != Os::Windows).then(|| service.search_path.clone());
+    let program = Program { file: service.program.clone(), search_path };
+    let restarted = supervisor.restart(program, false).await?;
+    service.update().context("this mamori has taken over, but only until the next boot")?;
+    let (file, log) = (service.file().display().to_string(), service.log());
+    let shown = json!({ "file": file, "address": address, "log": log, "advice": null, "restarted": restarted });
+    out.show(&shown, || {
+        let restarted = describe(&restarted);
+        format!("Updated {file}\n{restarted}\nThe daemon answers on {address}.\nIts log: {log}")
+    });
     Ok(())
 }
 
