@@ -56,7 +56,8 @@ def test_every_order_reaches_the_spreadsheet_with_outside_text_as_text(simulate,
     assert (row["symbol"], row["key"], row["quantity"]) == ("'=1+1", "'-2+3", "10")
     assert '決算, "前"' in row["reason"]
     arrived = datetime.fromisoformat(f"{row['time']}+09:00")
-    assert row["zone"] == "JST" and datetime.now(UTC) - arrived < timedelta(minutes=10)
+    assert row["zone"] == "JST"
+    assert datetime.now(UTC) - arrived < timedelta(minutes=10)
 
     file = daemon.folder / "orders.csv"
     mamori(daemon, "orders", "--since", f"{arrived:%F}", "--limit", "1001", "--csv", file)

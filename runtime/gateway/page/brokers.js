@@ -23,7 +23,7 @@ export function brokerRow(name, broker, uptime) {
   const notes = [
     reason,
     ...errors,
-    ...broker.broken_endpoints.map(({ endpoint, error }) => `${endpoint}: ${error}`),
+    ...broker.broken_endpoints.map(({ endpoint, error }) => `${term(endpoint)}: ${error}`),
     fallback && say(`Quotes come from ${fallback}.`, `価格は ${fallback} から取得しています。`),
   ];
   return h(
