@@ -109,3 +109,13 @@ async fn a_stop_that_is_lost_with_a_refused_replacement_is_told() {
         assert_eq!(desk.exits_told(), Vec::from_iter(lost.then_some(ExitState::Gone)));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_bots_own_read_shows_a_position_before_the_next_check() {
+    let desk = desk_holding(&[("AAPL", 10)]).await;
+    through(&desk, "GET /v2/positions", "").await;
+    let reads = desk.simulation.counts().of(desk.capabilities().endpoints.positions.name);
+    sleep(Duration::from_secs(20)).await;
+    assert_eq!(desk.broker.holdings().unwrap().positions[0].stop, StopCover::None);
+    assert_eq!(desk.simulation.counts().of(desk.capabilities().endpoints.positions.name), reads);
+}

@@ -110,7 +110,7 @@ impl Exits {
                 subject_of(record, receipt)
             }
             OrderState::Unknown(_) if intent.action == Action::Cancel => {
-                self.followed.values_mut().for_each(|exit| exit.maybe_withdrawn = true);
+                self.suspect_withdrawal();
                 None
             }
             OrderState::Failed(fault) if intent.action == Action::Amend && !fault.nothing_left => {
@@ -152,9 +152,8 @@ impl Exits {
     /// Takes in the positions as last known. An exit with nothing left to close needs nobody.
     pub fn on_holdings(&mut self, holdings: &Holdings) {
         let lag = self.listing_lag;
-        for mut exit in std::mem::take(&mut self.candidates) {
+        for exit in std::mem::take(&mut self.candidates) {
             if holdings.at >= exit.stored.answered && !exit.is_moot_in(holdings) {
-                exit.maybe_withdrawn = true;
                 self.follow(exit);
             } else if holdings.at < after(exit.stored.answered, lag) {
                 self.candidates.push_back(exit);
@@ -257,13 +256,15 @@ impl Exits {
     /// Applies an accepted write to the exits that came before it.
     fn overtake(&mut self, now: Moment, by: &OrderRecord) {
         let intent = &by.intent;
+        if matches!(intent.action, Action::Cancel | Action::Amend) {
+            self.suspect_withdrawal();
+        }
         if intent.action == Action::Cancel || by.order_id().is_some() {
             self.withdrawn.extend(intent.targets.iter().cloned());
             self.withdrawn.drain(..self.withdrawn.len().saturating_sub(MOST_EXITS));
         }
         self.change_all(|exit| match intent.action {
             Action::Cancel | Action::Amend => {
-                exit.maybe_withdrawn = true;
                 let is_target =
                     exit.order_id().is_some_and(|id| intent.targets.contains(&id.into()));
                 let is_withdrawn = match intent.action {
@@ -293,6 +294,13 @@ impl Exits {
             }
             Action::Place | Action::Other => {}
         });
+    }
+
+    /// A cancel need not name every order that it ends, nor name one as its receipt did.
+    fn suspect_withdrawal(&mut self) {
+        for exit in self.followed.values_mut().chain(&mut self.candidates) {
+            exit.maybe_withdrawn = true;
+        }
     }
 
     fn change_all(&mut self, mut change: impl FnMut(&mut Followed)) {

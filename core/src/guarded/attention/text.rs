@@ -111,7 +111,12 @@ impl Concern {
     /// What that means for the reader's money, and what to do.
     pub fn advice(&self, language: Language) -> String {
         match &self.kind {
-            ConcernKind::ExitsFailed { .. } | ConcernKind::ExitsNotFilled { .. } => say!(
+            ConcernKind::ExitsNotFilled { .. } => say!(
+                language,
+                "The position may still be open, or have no stop. Look at the broker. If the exit still waits there, cancel it before you place another.",
+                "ポジションが残っているか、逆指値がない可能性があります。証券会社で確認してください。決済注文が残っている場合は、取り消してから発注し直してください。"
+            ),
+            ConcernKind::ExitsFailed { .. } => say!(
                 language,
                 "The position may still be open, or have no stop. Look at the broker, and close it or place its stop there.",
                 "ポジションが残っているか、逆指値がない可能性があります。証券会社で確認し、決済するか逆指値を入れてください。"

@@ -80,6 +80,9 @@ impl Orders {
                 let entry: JournalEntry =
                     client.post(&format!("/v1/journal/{}/release", escaped(&id)), &()).await?;
                 out.say("Released: the bot's next order on this symbol and side is a new one.\n");
+                if entry.followed.is_some_and(|state| state.is_trouble()) {
+                    out.say("This exit is no longer listed. Nothing has changed at the broker.\n");
+                }
                 if matches!(&*entry.state, "unknown" | "sending" | "lapsed") {
                     eprintln!(
                         "warning: this order is still unknown, and may be live. If it is, the \
@@ -300,6 +303,7 @@ fn details(entry: &JournalEntry, times: &Times) -> String {
             )),
         ),
         ("State", Some(format!("{} since {}", entry.state, times.show(entry.since)))),
+        ("Since then", entry.followed.map(super::positions::exit_state)),
         ("Why", entry.reason.clone()),
         ("Known by", known_by.map(str::to_owned)),
         ("Retry of", entry.repeat_of.clone()),
