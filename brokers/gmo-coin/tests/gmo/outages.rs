@@ -133,7 +133,7 @@ async fn the_fx_weekend_is_a_closed_market_and_not_an_outage() {
     guard.gmo.venue(|venue| venue.frozen_at = None);
     guard.lands("order", &guard.market("BUY")).await;
     wait(600).await;
-    assert_eq!(guard.told(), NOTHING);
+    assert_eq!(guard.told(), ["service"], "only the bot's ten refused orders are news");
 }
 
 #[tokio::test(start_paused = true)]

@@ -22,7 +22,8 @@ async fn a_rejection_in_http_200_reaches_the_bot_as_it_is_and_harms_nothing() {
         }
         guard.lands("order", &guard.market("BUY")).await;
         wait(600).await;
-        assert_eq!((guard.gmo.counts().writes, guard.told()), (11, vec![]));
+        // Ten orders that are refused alike are news of the bot, and no outage.
+        assert_eq!((guard.gmo.counts().writes, guard.told()), (11, vec!["service".to_owned()]));
     }
 }
 
