@@ -26,6 +26,8 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut api = MockBrokerApi::new();
     api.expect_capabilities().returning(Capabilities::default);
     api.expect_probe().returning(|_| Ok(()));
+    api.expect_positions().returning(|| Ok(Vec::new()));
+    api.expect_time().returning(|| Ok(None));
     api.expect_quote().returning(|_| Ok(Quote { ask: Some(175.into()), ..Quote::default() }));
     api.expect_intent().returning(|order| Ok(Intent::of(order)));
     api.expect_place()
