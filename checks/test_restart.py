@@ -218,6 +218,30 @@ def test_a_slow_order_is_finished_and_exits_pass_it_meanwhile(broker, start, cha
     assert not chat.holding("crash")
 
 
+def test_orders_that_always_overlap_are_held_for_a_moment_and_none_fails(broker, start):
+    daemon = start()
+    bots = [Bot(broker, daemon, f"bot-{number}") for number in range(6)]
+    broker.inject({"slow": "150ms"}, on="writes")
+    with repeating(*(lambda bot=bot: bot.sell(1) for bot in bots)):
+        for _ in range(3):
+            restarted(daemon)
+    print(f"slowest of overlapping exits: {max(bot.slowest for bot in bots):.3f} s")
+    outcomes = sum((bot.outcomes for bot in bots), Counter())
+    assert outcomes == {200: len(sizes(broker))}
+
+
+def test_a_port_that_a_reload_opened_is_held_through_a_crash(broker, start):
+    daemon = start()
+    before, [daemon.address] = daemon.address, free_addresses(1)
+    daemon.config.write_text(daemon.config.read_text().replace(before, daemon.address))
+    subprocess.run([MAMORI, "--config", daemon.config, "reload"], check=True)
+    wait_until(lambda: is_refused(before), "the old port to close")
+    killed = psutil.Process(daemon.pid)
+    killed.kill()
+    wait_until(lambda: has_ended(killed), "the daemon to end")
+    assert Bot(broker, daemon).sell(1) == 200
+
+
 def test_a_forced_restart_leaves_a_hung_order_to_the_next_daemon(broker, start):
     daemon = start()
     bot = Bot(broker, daemon)

@@ -81,3 +81,27 @@ fn adds_subscription(request: &Frame, cipher: Option<&Cipher>) -> bool {
     let request = content.and_then(|content| Subscribe::decode(content).ok());
     request.is_some_and(|request| request.adds && !request.ends_all())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn subscription(serial: u32, adds: bool) -> Frame {
+        let content = Subscribe { adds, ends_all: None }.encode_to_vec();
+        Cipher::Plain.seal(id::SUBSCRIBE, serial, wire::request(content)).unwrap()
+    }
+
+    #[test]
+    fn a_subscription_is_repeated_once_unless_one_was_ended() {
+        let mut recap = Recap::new(Frame::default(), Frame::default());
+        let keep_alive = Frame { id: id::KEEP_ALIVE, ..Frame::default() };
+        for request in [subscription(1, true), keep_alive, subscription(3, true)] {
+            recap.note(&request, Some(&Cipher::Plain));
+        }
+        let mut recap = Recap::decode(recap.encode().unwrap()).unwrap();
+        assert_eq!(recap.standing(), [subscription(3, true)]);
+
+        recap.note(&subscription(4, false), Some(&Cipher::Plain));
+        assert_eq!(recap.encode(), None);
+    }
+}

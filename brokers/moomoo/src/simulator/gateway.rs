@@ -17,7 +17,6 @@ use crate::wire::order::Write;
 use crate::wire::session::{Hello, KeepAlive, Program, State, Welcome, algorithm, market_state};
 use crate::wire::{self, failure, id, result, success};
 
-const SUBSCRIBE: u32 = 2008;
 const IDLE_LIMIT: Duration = Duration::from_secs(30);
 const GONE_LIMIT: usize = 128;
 const MARKET_CLOSED: i32 = 11;
@@ -107,7 +106,7 @@ impl StreamFace for OpenD {
             id::KEEP_ALIVE => Call::session("keep-alive"),
             id::ACCOUNTS => Call::session("accounts"),
             id::UNLOCK => Call::session("unlock"),
-            SUBSCRIBE => Call::session("subscribe"),
+            id::ACCOUNT_PUSHES => Call::session("subscribe"),
             id::SNAPSHOTS => Call::read("snapshot", Lane::Quotes),
             id::FUNDS => Call::read("funds", Lane::Account),
             id::POSITIONS => Call::read("positions", Lane::Account),
@@ -256,7 +255,7 @@ impl OpenD {
             {
                 Err(refusals::NEEDS_ENCRYPTION)
             }
-            SUBSCRIBE => {
+            id::ACCOUNT_PUSHES => {
                 peer.accounts = Subscribe::decode(content)?.accounts;
                 Ok(success(&()))
             }

@@ -198,7 +198,9 @@ async fn take_state(config: &Config) -> Result<(Plan, StateDir), StartError> {
     let began = Instant::now();
     loop {
         match Plan::with_state(config) {
-            Err(StartError::State(_)) if began.elapsed() < LOCK_WAIT => {
+            Err(StartError::State(_))
+                if config.state_dir.is_dir() && began.elapsed() < LOCK_WAIT =>
+            {
                 sleep(Duration::from_millis(10)).await;
             }
             result => return result,
