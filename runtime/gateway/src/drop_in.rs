@@ -22,8 +22,8 @@ use crate::port::exchange::{Handler, serve_connection};
 use crate::port::socket::Socket;
 use crate::port::{self, Hosts, Listener, PausableListener, Phase};
 
-const LOOK_WHILE_UP: Duration = Duration::from_millis(250);
-const LOOK_WHILE_DOWN: Duration = Duration::from_secs(1);
+const POLL_WHILE_UP: Duration = Duration::from_millis(250);
+const POLL_WHILE_DOWN: Duration = Duration::from_secs(1);
 
 /// How a request that a web page can cause begins. Any other method is preceded by `OPTIONS`.
 const BROWSER_OPENINGS: [&[u8]; 4] = [b"GET ", b"HEAD ", b"POST ", b"OPTIONS "];
@@ -38,7 +38,8 @@ pub async fn serve_drop_in(listener: Listener, broker: Broker, stop: Cancellatio
     if raw_server(&broker).is_some() {
         let handle = |socket| handle_raw(socket, broker.clone());
         let (reachable, wanted) = watch::channel(true);
-        let _watching = AbortOnDropHandle::new(tokio::spawn(mirror(broker.clone(), reachable)));
+        let _watching =
+            AbortOnDropHandle::new(tokio::spawn(track_reachability(broker.clone(), reachable)));
         port::serve(PausableListener::following(listener, wanted), stop, handle).await;
     } else {
         let hosts = Hosts::of(&listener);
@@ -55,35 +56,37 @@ fn raw_server(broker: &Broker) -> Option<Arc<dyn StreamDropIn>> {
     }
 }
 
-/// Keeps `reachable` level with the broker. If the adapter panics, the port is left open.
-async fn mirror(broker: Broker, reachable: watch::Sender<bool>) {
+/// Keeps `reachable` true while the broker takes connections. If the adapter panics, the port is left open.
+async fn track_reachability(broker: Broker, reachable: watch::Sender<bool>) {
     while let Some(server) = raw_server(&broker) {
         let now = AssertUnwindSafe(server.is_reachable()).catch_unwind().await.unwrap_or(true);
         reachable.send_if_modified(|before| std::mem::replace(before, now) != now);
-        sleep(if now { LOOK_WHILE_UP } else { LOOK_WHILE_DOWN }).await;
+        sleep(if now { POLL_WHILE_UP } else { POLL_WHILE_DOWN }).await;
     }
 }
 
 async fn handle_http(socket: Socket, hosts: Hosts, broker: Broker) {
-    let native = Native { broker, upgrade: Mutex::default() };
-    let Some((socket, read_ahead)) = serve_connection(socket, hosts, &native).await else { return };
-    match native.upgrade.into_inner() {
+    let handler = DropInHandler { broker, upgrade: Mutex::default() };
+    let Some((socket, read_ahead)) = serve_connection(socket, hosts, &handler).await else {
+        return;
+    };
+    match handler.upgrade.into_inner() {
         Some((server, caller)) => {
             let stream = socket.hand_over(Phase::Listening, read_ahead);
-            let serving = server.serve(stream, native.broker.clone(), caller);
-            native.broker.while_adapter_lasts(serving).await;
+            let serving = server.serve(stream, handler.broker.clone(), caller);
+            handler.broker.while_adapter_lasts(serving).await;
         }
         None => socket.close().await,
     }
 }
 
 /// The broker's HTTP API, on one connection.
-struct Native {
+struct DropInHandler {
     broker: Broker,
     upgrade: Mutex<Option<(Arc<dyn StreamDropIn>, Caller)>>,
 }
 
-impl Handler for Native {
+impl Handler for DropInHandler {
     fn body_limit(&self) -> usize {
         // An order is small, but a plain API may take uploads.
         if self.broker.capabilities().plain_api { 64 << 20 } else { 1 << 20 }

@@ -66,8 +66,8 @@ pub async fn list(
     Ok(Json(newest_first(records, wording.as_ref()).take(limit).collect()))
 }
 
-fn state_named(word: &str) -> Result<&'static str, Problem> {
-    let state = STATES.into_iter().find(|state| state.eq_ignore_ascii_case(word.trim()));
+fn state_named(name: &str) -> Result<&'static str, Problem> {
+    let state = STATES.into_iter().find(|state| state.eq_ignore_ascii_case(name.trim()));
     state.ok_or_else(|| Problem::bad_request(format!("`state` is one of {}", STATES.join(", "))))
 }
 
@@ -135,15 +135,16 @@ pub async fn resolve(
     Path(id): Path<String>,
     Body(Resolve { placed, order_id }): Body<Resolve>,
 ) -> Result<Json<JournalEntry>, Problem> {
-    let word = match (placed, order_id.as_deref().map(|id| name("`order_id`", id)).transpose()?) {
-        (true, order_id) => Manual::Placed { order_id: order_id.map(str::to_owned) },
-        (false, None) => Manual::NotPlaced,
-        (false, Some(_)) => {
-            return Err(Problem::bad_request("an order that was not placed has no `order_id`"));
-        }
-    };
+    let resolution =
+        match (placed, order_id.as_deref().map(|id| name("`order_id`", id)).transpose()?) {
+            (true, order_id) => Manual::Placed { order_id: order_id.map(str::to_owned) },
+            (false, None) => Manual::NotPlaced,
+            (false, Some(_)) => {
+                return Err(Problem::bad_request("an order that was not placed has no `order_id`"));
+            }
+        };
     let record = find_first_try(&daemon, &id).await?;
-    match daemon.broker(&record.broker)?.resolve(&record.id, word).await {
+    match daemon.broker(&record.broker)?.resolve(&record.id, resolution).await {
         Ok(record) => Ok(Json(record.into())),
         // It was settled so long ago that only the store remembers it.
         Err(ResolveError::NotFound) => Err(ResolveError::NotInDoubt(record.state.name()).into()),

@@ -7,14 +7,16 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::memory::{MemoryShare, OverBudget};
+
 /// How long a request may take to arrive.
 const ARRIVAL_LIMIT: Duration = Duration::from_secs(10);
 /// How long a caller may leave its reply unread.
 const STALL_LIMIT: Duration = Duration::from_secs(60);
 /// A request is given this long before its connection can be taken for another.
-const HEAD_START: Duration = Duration::from_millis(250);
+const EVICTION_GRACE: Duration = Duration::from_millis(250);
 /// A raw connection that has been silent for this long is taken to be idle.
-const QUIET: Duration = Duration::from_secs(60);
+const RAW_IDLE_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -50,15 +52,28 @@ pub struct Activity {
     stalled: Option<Instant>,
     /// The port is stopping, so this request is the connection's last.
     pub closing: bool,
+    pub memory: MemoryShare,
 }
 
 impl Activity {
-    pub fn new(now: Instant) -> Self {
-        Self { phase: Phase::New, since: now, stalled: None, closing: false }
+    pub fn new(now: Instant, memory: MemoryShare) -> Self {
+        Self { phase: Phase::New, since: now, stalled: None, closing: false, memory }
     }
 
     pub fn enter(&mut self, phase: Phase, now: Instant) {
-        (self.phase, self.since) = (phase, now);
+        self.phase = phase;
+        self.since = now;
+    }
+
+    /// Takes note of the end of a reply.
+    pub fn answered(&mut self, now: Instant) {
+        self.enter(Phase::Idle, now);
+        self.memory.release();
+    }
+
+    /// Counts what has come towards the request in progress. A feed has none.
+    pub fn count(&mut self, bytes: usize) -> Result<(), OverBudget> {
+        if self.is_feed() { Ok(()) } else { self.memory.receive(bytes) }
     }
 
     pub fn received(&mut self, now: Instant) {
@@ -73,6 +88,7 @@ impl Activity {
         self.stalled = None;
         if let Phase::Raw { answered } = &mut self.phase {
             *answered = true;
+            self.memory.release();
         }
     }
 
@@ -105,12 +121,12 @@ impl Activity {
     }
 
     /// Its place in the order of eviction, or `None` if it must stay.
-    pub fn worth(&self, now: Instant) -> Option<(Loss, Instant)> {
+    pub fn eviction_rank(&self, now: Instant) -> Option<(Loss, Instant)> {
         let age = now - self.since;
         let loss = match self.phase {
             Phase::Writing => return None,
-            Phase::Raw { .. } if age < QUIET => return None,
-            Phase::New | Phase::Arriving | Phase::Reading if age < HEAD_START => return None,
+            Phase::Raw { .. } if age < RAW_IDLE_AFTER => return None,
+            Phase::New | Phase::Arriving | Phase::Reading if age < EVICTION_GRACE => return None,
             Phase::Listening => Loss::Feed,
             _ if self.is_under_way() => Loss::Read,
             _ => Loss::Nothing,
@@ -122,34 +138,36 @@ impl Activity {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::port::memory::MemoryBudget;
 
     fn in_phase(phase: Phase, since: Instant) -> Activity {
-        Activity { phase, ..Activity::new(since) }
+        Activity { phase, ..Activity::new(since, MemoryBudget::default().share()) }
     }
 
     #[test]
     fn idle_connections_go_first_then_reads_then_feeds_and_never_an_order() {
         let start = Instant::now();
-        let loss = |phase, age| in_phase(phase, start).worth(start + age).map(|(loss, _)| loss);
+        let loss =
+            |phase, age| in_phase(phase, start).eviction_rank(start + age).map(|(loss, _)| loss);
         let second = Duration::from_secs(1);
         assert_eq!(loss(Phase::Idle, Duration::ZERO), Some(Loss::Nothing));
         assert_eq!(loss(Phase::New, Duration::ZERO), None);
         assert_eq!(loss(Phase::New, second), Some(Loss::Nothing));
         assert_eq!(loss(Phase::Reading, second), Some(Loss::Read));
         assert_eq!(loss(Phase::Listening, second), Some(Loss::Feed));
-        assert_eq!(loss(Phase::Writing, QUIET * 10), None);
+        assert_eq!(loss(Phase::Writing, RAW_IDLE_AFTER * 10), None);
         assert_eq!(loss(Phase::Raw { answered: true }, second), None);
-        assert_eq!(loss(Phase::Raw { answered: true }, QUIET), Some(Loss::Nothing));
+        assert_eq!(loss(Phase::Raw { answered: true }, RAW_IDLE_AFTER), Some(Loss::Nothing));
     }
 
     #[test]
     fn a_trickle_does_not_renew_a_requests_time() {
         let start = Instant::now();
         let mut activity = in_phase(Phase::Idle, start);
-        assert!(!activity.is_overdue(start + QUIET * 1000));
+        assert!(!activity.is_overdue(start + RAW_IDLE_AFTER * 1000));
         activity.received(start);
         activity.received(start + ARRIVAL_LIMIT);
-        assert!(activity.is_overdue(start + ARRIVAL_LIMIT + HEAD_START));
+        assert!(activity.is_overdue(start + ARRIVAL_LIMIT + EVICTION_GRACE));
     }
 
     #[test]

@@ -20,6 +20,7 @@ use tokio::time::{Instant, timeout};
 
 use super::activity::{Activity, Phase};
 use super::body::Outgoing;
+use super::memory::OverBudget;
 use super::origin::{Hosts, is_cross_origin};
 use super::restart::{Unanswered, answer_or_pass_on};
 use super::socket::Socket;
@@ -121,7 +122,7 @@ async fn exchange<H: Handler>(
     // Its head may have been read along with the request before it.
     activity.lock().received(Instant::now());
     let (head, body) = request.into_parts();
-    let body = if let Some(reason) = hosts.objection(&head, handler.public_url().as_deref()) {
+    let body = if let Some(reason) = hosts.refusal_reason(&head, handler.public_url().as_deref()) {
         Err((StatusCode::FORBIDDEN, reason.to_owned()))
     } else if is_cross_origin(&head.headers, handler.public_url().as_deref())
         && !handler.may_be_linked_to(&head)
@@ -130,7 +131,7 @@ async fn exchange<H: Handler>(
             "a web page from another origin may not call this port; call it from a program";
         Err((StatusCode::FORBIDDEN, reason.to_owned()))
     } else {
-        whole(body, handler.body_limit()).await
+        read_body(body, handler.body_limit()).await
     };
     match body {
         Err((status, reason)) => Ok((handler.refusal_reply(status, &reason).into(), true)),
@@ -144,7 +145,7 @@ async fn exchange<H: Handler>(
     }
 }
 
-async fn whole(body: Incoming, limit: usize) -> Result<Bytes, (StatusCode, String)> {
+async fn read_body(body: Incoming, limit: usize) -> Result<Bytes, (StatusCode, String)> {
     let too_large = || {
         let reason = format!("the body is too large; send at most {} KiB", limit >> 10);
         Err((StatusCode::PAYLOAD_TOO_LARGE, reason))
@@ -152,11 +153,16 @@ async fn whole(body: Incoming, limit: usize) -> Result<Bytes, (StatusCode, Strin
     if body.is_end_stream() {
         return Ok(Bytes::new());
     }
-    if body.size_hint().lower() > limit as u64 {
+    let length = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+    if length > limit {
         return too_large();
     }
-    match timeout(BODY_WAIT, Limited::new(body, limit).collect()).await {
-        Ok(Ok(body)) => Ok(body.to_bytes()),
+    if activity.lock().memory.reserve(length).is_err() {
+        return over_budget();
+    }
+    match timeout(BODY_WAIT, gather(Limited::new(body, limit), length)).await {
+        Ok(Ok(body)) => Ok(body),
+        Ok(Err(_)) if activity.lock().memory.was_refused() => over_budget(),
         Ok(Err(error)) if error.is::<LengthLimitError>() => too_large(),
         Ok(Err(error)) => Err((StatusCode::BAD_REQUEST, format!("the body is broken: {error}"))),
         Err(_) => {
@@ -164,4 +170,18 @@ async fn whole(body: Incoming, limit: usize) -> Result<Bytes, (StatusCode, Strin
             Err((StatusCode::REQUEST_TIMEOUT, reason))
         }
     }
+}
+
+/// Copies each piece as it comes, because even a piece of one byte holds on to a whole buffer.
+async fn gather<B: Body<Data = Bytes> + Unpin>(
+    mut body: B,
+    length: usize,
+) -> Result<Bytes, B::Error> {
+    let mut gathered = Vec::with_capacity(length);
+    while let Some(frame) = body.frame().await.transpose()? {
+        if let Some(piece) = frame.data_ref() {
+            gathered.extend_from_slice(piece);
+        }
+    }
+    Ok(gathered.into())
 }

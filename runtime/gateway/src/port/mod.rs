@@ -5,6 +5,7 @@ mod bind;
 mod body;
 pub(crate) mod exchange;
 mod listener;
+mod memory;
 mod origin;
 mod restart;
 pub(crate) mod socket;
@@ -36,7 +37,7 @@ const FREED_AT_ONCE: usize = 32;
 /// How long a stop waits for requests under way: longer than a call's default deadline.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 /// How soon to look again for room, or for the end of a request.
-const PAUSE: Duration = Duration::from_millis(20);
+const POLL_EVERY: Duration = Duration::from_millis(20);
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 
 /// Gives each connection a task of its own, so that a panic ends that connection alone.
@@ -56,10 +57,10 @@ pub(crate) async fn serve<F>(
         tokio::select! {
             () = stop.cancelled() => {}
             () = handed_over.cancelled() => {}
-            Some(ended) = connections.tasks.join_next_with_id() => connections.forget(ended),
+            Some(ended) = connections.tasks.join_next_with_id() => connections.remove_ended(ended),
             _ = sweep.tick(), if !connections.open.is_empty() => {
                 let now = Instant::now();
-                connections.cut(|activity| activity.is_overdue(now));
+                connections.close_where(|activity| activity.is_overdue(now));
             }
             accepted = listener.accept() => match accepted {
                 Ok(socket) => {
@@ -68,7 +69,7 @@ pub(crate) async fn serve<F>(
                         connections.admit(socket, &handle);
                     }
                 }
-                Err(error) if is_the_callers(&error) => {}
+                Err(error) if is_client_error(&error) => {}
                 // Most likely no file descriptor is left. Free enough for the broker's side too.
                 Err(error) => {
                     if !std::mem::replace(&mut failing, true) {
@@ -77,7 +78,7 @@ pub(crate) async fn serve<F>(
                     for _ in 0..FREED_AT_ONCE {
                         connections.evict(Loss::Nothing);
                     }
-                    sleep(PAUSE).await;
+                    sleep(POLL_EVERY).await;
                 }
             }
         }
@@ -90,7 +91,7 @@ pub(crate) async fn serve<F>(
     connections.tasks.shutdown().await;
 }
 
-fn is_the_callers(error: &io::Error) -> bool {
+fn is_client_error(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset)
 }
 
@@ -116,7 +117,7 @@ impl Connections {
         self.open.insert(task.id(), (activity, task));
     }
 
-    fn forget(&mut self, ended: Result<(task::Id, ()), task::JoinError>) {
+    fn remove_ended(&mut self, ended: Result<(task::Id, ()), task::JoinError>) {
         if ended.as_ref().is_err_and(task::JoinError::is_panic) {
             tracing::error!("a panic ended a connection");
         }
@@ -127,12 +128,12 @@ impl Connections {
     async fn make_room(&mut self) {
         loop {
             while let Some(ended) = self.tasks.try_join_next_with_id() {
-                self.forget(ended);
+                self.remove_ended(ended);
             }
             if self.open.len() < MOST_CONNECTIONS || self.evict(Loss::Feed) {
                 return;
             }
-            sleep(PAUSE).await;
+            sleep(POLL_EVERY).await;
         }
     }
 
@@ -142,12 +143,12 @@ impl Connections {
         let spare = self
             .open
             .iter()
-            .filter_map(|(id, (activity, _))| Some((activity.lock().worth(now)?, *id)));
-        let least = spare.min_by_key(|(worth, _)| *worth).filter(|((loss, _), _)| *loss <= at_most);
+            .filter_map(|(id, (activity, _))| Some((activity.lock().eviction_rank(now)?, *id)));
+        let least = spare.min_by_key(|(rank, _)| *rank).filter(|((loss, _), _)| *loss <= at_most);
         least.and_then(|(_, id)| self.open.remove(&id)).map(|(_, task)| task.abort()).is_some()
     }
 
-    fn cut(&self, mut should: impl FnMut(&mut Activity) -> bool) {
+    fn close_where(&self, mut should: impl FnMut(&mut Activity) -> bool) {
         for (activity, task) in self.open.values() {
             if should(&mut activity.lock()) {
                 task.abort();
@@ -159,7 +160,7 @@ impl Connections {
     async fn see_off(&mut self) {
         while !self.tasks.is_empty() {
             let now = Instant::now();
-            self.cut(|activity| activity.is_feed() || activity.is_overdue(now));
+            self.close_where(|activity| activity.is_feed() || activity.is_overdue(now));
             let all_ended = async { while self.tasks.join_next().await.is_some() {} };
             let _ = timeout(SWEEP_EVERY, all_ended).await;
         }
@@ -167,12 +168,12 @@ impl Connections {
 
     async fn drain(&mut self) {
         while !self.tasks.is_empty() {
-            self.cut(|activity| {
+            self.close_where(|activity| {
                 activity.closing = true;
                 !activity.is_under_way()
             });
             let all_ended = async { while self.tasks.join_next().await.is_some() {} };
-            let _ = timeout(PAUSE, all_ended).await;
+            let _ = timeout(POLL_EVERY, all_ended).await;
         }
     }
 }

@@ -32,7 +32,7 @@ impl Hosts {
     }
 
     /// What to tell a request for another host. One that names none is not a browser's.
-    pub(super) fn objection(
+    pub(super) fn refusal_reason(
         self,
         request: &Parts,
         public_url: Option<&str>,

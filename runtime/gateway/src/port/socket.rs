@@ -37,7 +37,7 @@ pub struct Socket {
 impl Socket {
     pub(super) fn new(stream: TcpStream, port: SocketAddr, sockets: Sockets) -> Self {
         let _ = stream.set_nodelay(true);
-        let activity = Arc::new(Mutex::new(Activity::new(Instant::now())));
+        let activity = Arc::new(Mutex::new(Activity::new(Instant::now(), sockets.memory_share())));
         let (unread, waited) = Default::default();
         Self { stream, activity, port, sockets, unread, waited, session: None }
     }
@@ -102,7 +102,7 @@ impl Socket {
         let _ = timeout(LINGER, tokio::io::copy(&mut self.stream, &mut tokio::io::sink())).await;
     }
 
-    fn note(&self, write: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+    fn record_write(&self, write: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
         match write {
             Poll::Ready(_) => self.activity.lock().sent(),
             Poll::Pending => self.activity.lock().could_not_send(Instant::now()),
@@ -125,8 +125,14 @@ impl AsyncRead for Socket {
             buffer.put_slice(&self.unread.split_to(count));
             Poll::Ready(Ok(()))
         };
-        if buffer.filled().len() > before {
-            self.activity.lock().received(Instant::now());
+        let count = buffer.filled().len() - before;
+        if count > 0 {
+            let mut activity = self.activity.lock();
+            activity.received(Instant::now());
+            if let Err(error) = activity.count(count) {
+                buffer.set_filled(before);
+                return Poll::Ready(Err(io::Error::other(error)));
+            }
         }
         read
     }
@@ -139,7 +145,7 @@ impl AsyncWrite for Socket {
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         let write = Pin::new(&mut self.stream).poll_write(cx, bytes);
-        self.note(write)
+        self.record_write(write)
     }
 
     fn poll_write_vectored(
@@ -148,7 +154,7 @@ impl AsyncWrite for Socket {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let write = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
-        self.note(write)
+        self.record_write(write)
     }
 
     fn is_write_vectored(&self) -> bool {
