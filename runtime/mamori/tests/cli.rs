@@ -128,7 +128,7 @@ async fn init_writes_a_config_that_works_once_its_secrets_are_set() {
         .replace("URL=", "URL=http://127.0.0.1:9/api/webhooks/1/")
         .replace('\n', "sesame\r\n");
     folder.write(".env", &format!("\u{feff}{secrets}"));
-    assert!(folder.run("check --offline").await.unwrap().contains("brokers: 6, notifiers: 3"));
+    assert!(folder.run("check --offline").await.unwrap().contains("brokers: 6, notifiers: 4"));
 
     let config = folder.read("mamori.toml");
     assert!(folder.run("init alpaca").await.unwrap_err().contains("exists already"));

@@ -88,6 +88,7 @@ impl ServiceNews {
     fn clean(&mut self) {
         match self {
             Self::Silent { held, .. } => {
+                *held = take(held).into_iter().map(|(name, note)| (inert(&name), note)).collect();
                 let notes = held.values_mut().flatten();
                 let positions = notes.flat_map(|note| note.held.iter_mut().flatten());
                 positions.for_each(|position| clean(&mut position.symbol));

@@ -127,7 +127,7 @@ pub struct Reason {
     pub cause: Option<Cause>,
     /// Why mamori did not send it, if it did not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub refusal: Option<Refusal>,
+    pub refusal: Option<Box<Refusal>>,
 }
 
 impl Reason {
@@ -140,7 +140,7 @@ impl Reason {
 
     /// An order that mamori did not send.
     pub fn of_refusal(refusal: &Refusal) -> Self {
-        Self { error: refusal.to_string(), cause: None, refusal: Some(refusal.clone()) }
+        Self { error: refusal.to_string(), cause: None, refusal: Some(Box::new(refusal.clone())) }
     }
 
     /// A try that is still waiting for its answer.

@@ -175,7 +175,10 @@ impl<'a> Checker<'a> {
         } else {
             let is_lost = history.may_be_forgotten(effort.span.to) || history.forgot(effort.span);
             let what = format!("{symbol} wish {}", effort.wish);
-            let limit = is_lost.then_some(CouldNotKnow);
+            // A bot that cannot open its session never sends the exit, so mamori never sees it.
+            let had_no_session =
+                attempts().all(|it| matches!(&it.told, Told::No(why) if why.contains("handshake")));
+            let limit = (is_lost || had_no_session).then_some(CouldNotKnow);
             self.found(6, effort.span.to, "an open position was not named", limit.ok_or(what));
         }
     }
