@@ -11,7 +11,7 @@ use mamori_core::Fault;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::activity::{Activity, Phase};
+use super::activity::Activity;
 
 /// A fault in `rest` breaks the connection, so that half a reply never passes for a whole one.
 pub struct Outgoing {
@@ -51,6 +51,6 @@ impl Body for Outgoing {
 
 impl Drop for Outgoing {
     fn drop(&mut self) {
-        self.activity.lock().enter(Phase::Idle, Instant::now());
+        self.activity.lock().answered(Instant::now());
     }
 }

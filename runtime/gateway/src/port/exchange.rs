@@ -131,7 +131,7 @@ async fn exchange<H: Handler>(
             "a web page from another origin may not call this port; call it from a program";
         Err((StatusCode::FORBIDDEN, reason.to_owned()))
     } else {
-        read_body(body, handler.body_limit()).await
+        read_body(body, handler.body_limit(), activity).await
     };
     match body {
         Err((status, reason)) => Ok((handler.refusal_reply(status, &reason).into(), true)),
@@ -145,7 +145,12 @@ async fn exchange<H: Handler>(
     }
 }
 
-async fn read_body(body: Incoming, limit: usize) -> Result<Bytes, (StatusCode, String)> {
+async fn read_body(
+    body: Incoming,
+    limit: usize,
+    activity: &Mutex<Activity>,
+) -> Result<Bytes, (StatusCode, String)> {
+    let over_budget = || Err((StatusCode::SERVICE_UNAVAILABLE, OverBudget.to_string()));
     let too_large = || {
         let reason = format!("the body is too large; send at most {} KiB", limit >> 10);
         Err((StatusCode::PAYLOAD_TOO_LARGE, reason))

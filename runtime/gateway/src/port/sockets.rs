@@ -16,6 +16,7 @@ use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::bind::listening_sockets;
+use super::memory::{MemoryBudget, MemoryShare};
 
 /// How many connections from another process may wait for one port.
 const MOST_ARRIVING: usize = 4096;
@@ -78,6 +79,7 @@ struct Shared {
     holding: watch::Sender<bool>,
     /// It has a token for each HTTP request that is being answered.
     requests: TaskTracker,
+    memory: MemoryBudget,
     handed_over: CancellationToken,
     handed_over_at: OnceLock<Instant>,
 }
@@ -86,6 +88,10 @@ impl Sockets {
     /// Sockets that outlive the daemon.
     pub fn kept_by(keeper: Arc<dyn SocketKeeper>) -> Self {
         Self(Arc::new(Shared { keeper: Some(keeper), ..Shared::default() }))
+    }
+
+    pub(super) fn memory_share(&self) -> MemoryShare {
+        self.0.memory.share()
     }
 
     /// Serves a connection that another process had. It is closed if its port is not open.
