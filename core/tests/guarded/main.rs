@@ -23,5 +23,7 @@ mod rig;
 mod safe_state;
 mod search;
 mod shared;
+mod sizes;
+mod sleep;
 mod still_owed;
 mod wishes;

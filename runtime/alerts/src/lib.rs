@@ -202,7 +202,7 @@ impl Observer for Alerts {
         let alerts = &self.inner;
         #[warn(clippy::wildcard_enum_match_arm)]
         match event {
-            Event::Called(service) => return alerts.services.lock().saw(service, Instant::now()),
+            Event::Called(service) => return alerts.services.lock().saw(service, alerts.clock.steady_now()),
             Event::Positions { broker, holdings } => {
                 return alerts.locked.lock().incidents.positions.update(broker, holdings);
             }
@@ -216,7 +216,7 @@ impl Observer for Alerts {
                 alerts.with(|state, now, _| state.incidents.healthy(broker, untested, now));
             }
             Event::Affected { broker, service, harm } => {
-                alerts.services.lock().saw(service, Instant::now());
+                alerts.services.lock().saw(service, alerts.clock.steady_now());
                 let service = service.map(|name| &**name);
                 alerts.with(|state, now, _| {
                     state.incidents.affected(broker, service, harm, now);

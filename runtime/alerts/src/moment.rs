@@ -21,7 +21,7 @@ pub(crate) struct Moment {
 
 impl Moment {
     pub fn now(clock: &Clock) -> Self {
-        Self { steady: Instant::now(), wall: clock.now() }
+        Self { steady: clock.steady_now(), wall: clock.now() }
     }
 
     /// The instant that is `wait` later.

@@ -33,7 +33,7 @@ pub(crate) async fn persist_task(alerts: Arc<AlertState>, tried: oneshot::Sender
 /// Moves the incidents along.
 pub(crate) async fn timer_task(alerts: Arc<AlertState>) {
     loop {
-        match alerts.advance() {
+        match alerts.advance().map(|next| alerts.clock.timer_for(next)) {
             Some(next) => drop(timeout_at(next, alerts.timer.notified()).await),
             None => alerts.timer.notified().await,
         }
@@ -52,7 +52,7 @@ pub(crate) async fn delivery_task(alerts: Arc<AlertState>, name: String) {
         // A reload can end the wait early.
         tokio::select! {
             biased;
-            () = sleep_until(ready_at) => {}
+            () = sleep_until(alerts.clock.timer_for(ready_at)) => {}
             () = wanted => continue,
         }
         let next = alerts.with(|state, now, batch| {

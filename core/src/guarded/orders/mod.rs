@@ -6,6 +6,7 @@ mod claim;
 mod exits;
 mod halt;
 mod history;
+mod limits;
 mod rows;
 mod search;
 mod send;
@@ -42,7 +43,8 @@ const MOST_UNSAVED: usize = 10_000;
 pub(super) struct OrderDriver {
     /// The rules as they were at the start. Only who this daemon is may be read from them.
     rules: Rules,
-    /// The start of the machine's steady clock.
+    clock: Clock,
+    /// The steady clock at the machine's start.
     origin: Instant,
     state: Mutex<State>,
     wake_moved: Notify,
@@ -83,7 +85,8 @@ impl OrderDriver {
         let state = State { machine, waiters: BTreeMap::new(), next_request: 0, timer: None };
         Self {
             rules,
-            origin: Instant::now(),
+            clock: clock.clone(),
+            origin: clock.steady_now(),
             state: Mutex::new(state),
             wake_moved: Notify::new(),
             owes: AtomicBool::new(false),
@@ -122,9 +125,10 @@ impl OrderDriver {
     }
 
     pub fn tick(&self, instant: Instant) -> Tick {
-        match instant.checked_duration_since(self.origin) {
+        let steady = self.clock.steady_at(instant);
+        match steady.checked_duration_since(self.origin) {
             Some(since) => Tick::default() + since,
-            None => Tick::default().minus(self.origin - instant),
+            None => Tick::default().minus(self.origin - steady),
         }
     }
 }
@@ -212,7 +216,7 @@ impl Inner {
             let wake = driver.state.lock().timer;
             let moved = driver.wake_moved.notified();
             let due = wake.and_then(|wake| driver.origin.checked_add(wake.since(Tick::default())));
-            match due {
+            match due.map(|due| self.clock.timer_for(due)) {
                 None => moved.await,
                 Some(due) if timeout_at(due, moved).await.is_ok() => {}
                 Some(_) => {

@@ -11,13 +11,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::Waiter;
 use super::history::HistoryQuery;
+use super::limits;
 use super::send::Outgoing;
 use crate::guarded::handover::waited_before;
 use crate::guarded::services::WriteWatch;
 use crate::guarded::{Broker, Inner, unpanicked};
 use crate::{CallError, Caller, Endpoint, Fault, Intent, OrderRequest, Receipt, Stamp};
-
-const LONGEST_KEY: usize = 255;
 
 impl Broker {
     /// Places an order, at most once. Give the caller a key, so that it can safely ask again.
@@ -80,12 +79,7 @@ impl Broker {
     {
         let (inner, answer_within) = (&self.inner, limit.into());
         inner.called(caller);
-        if caller.key.as_ref().is_some_and(|key| {
-            key.is_empty() || key.len() > LONGEST_KEY || key.contains(char::is_control)
-        }) {
-            let rule = format!("an Idempotency-Key is 1 to {LONGEST_KEY} bytes of text");
-            return Err(Refusal::Invalid(rule).into());
-        }
+        limits::check(caller, &intent)?;
         if inner.sends.is_closed() {
             return Err(Refusal::Stopping.into());
         }
@@ -100,7 +94,7 @@ impl Broker {
             endpoint,
             send: Box::new(move |stamp| send(stamp).boxed()),
             waited: inner.clock.stopwatch(),
-            waited_before: waited_before(),
+            waited_before: waited_before().max(inner.clock.just_slept()),
             answer_within,
             over: CancellationToken::new(),
             _life: self._life.clone(),

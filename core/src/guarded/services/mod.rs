@@ -94,7 +94,7 @@ impl ServiceMonitor {
             journal: journal.clone(),
             observer,
             clock: context.clock.clone(),
-            origin: Instant::now(),
+            origin: context.clock.steady_now(),
             restored: AtomicBool::new(false),
             has_news: AtomicBool::new(false),
             is_reviewing: AtomicBool::new(false),
@@ -172,7 +172,7 @@ impl Shared {
     }
 
     fn tick(&self, instant: Instant) -> Tick {
-        Tick::default() + instant.saturating_duration_since(self.origin)
+        Tick::default() + self.clock.steady_at(instant).saturating_duration_since(self.origin)
     }
 
     fn brokers(&self) -> Vec<Arc<Inner>> {
