@@ -17,6 +17,7 @@ use crate::{Job, Program, Timetable};
 const DEFAULT_GRACE: Duration = Duration::from_secs(10 * 60);
 const LONGEST_GRACE: Duration = Duration::from_secs(7 * 86_400);
 const TRIGGER_LIMIT: usize = 100;
+const RETRY_LIMIT: u32 = 20;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -27,6 +28,8 @@ struct Settings {
     timezone: Option<String>,
     grace: Option<Span>,
     timeout: Option<Span>,
+    #[serde(default)]
+    retries: u32,
     #[serde(default)]
     needs: Vec<String>,
     #[serde(default)]
@@ -85,6 +88,9 @@ impl Job {
         if timeout < Duration::from_secs(1) {
             return Err(section.error("timeout", "no run could finish; make it \"1s\" or more"));
         }
+        if settings.retries > RETRY_LIMIT {
+            return Err(section.error("retries", format!("make it {RETRY_LIMIT} or fewer")));
+        }
         let timetable = settings.timetable(section, context, grace)?;
 
         let mut command = settings.command.into_iter().flat_map(|Words::List(words)| words);
@@ -103,6 +109,7 @@ impl Job {
         };
         let needs = settings.needs.iter().map(|broker| broker.trim());
         let job = Self::program(name, timetable, program).timeout(timeout).needing(needs);
+        let job = job.retries(settings.retries);
         Ok(if settings.run_at_start { job.run_at_start(grace) } else { job })
     }
 }

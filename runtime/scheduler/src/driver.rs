@@ -14,6 +14,7 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::retries::Retries;
 use crate::run_store::{Progress, RETRY, RunStore};
 use crate::schedule::{LEAD, Schedule, Step};
 use crate::timetable::Due;
@@ -165,7 +166,7 @@ impl Driver {
     /// Claims and performs a run of a job that has been marked as running.
     pub async fn run(&self, slot: &Slot, cause: RunCause, due: Due) -> Run {
         let mut run = Run::new(&slot.job.name, cause, due.at);
-        let claimed = self.run_store.claim(&run, slot.job.timeout, self.clock.now()).await;
+        let claimed = self.run_store.claim(&run, slot.job.longest_run(), self.clock.now()).await;
         if let Err(refusal) = claimed {
             slot.state.lock().schedule.mark_idle();
             return self.skip(slot, run, refusal).await;
@@ -185,7 +186,7 @@ impl Driver {
             run.started = Some(after(now, wait));
             slot.state.lock().running = Some(run.clone());
             self.run_store.save_run(&run);
-            slot.job.perform(&run, wait, self.cut_short(slot.job.timeout)).await
+            self.perform(slot, &run, due, wait).await
         };
         let run = run.ending(result, self.clock.now());
         self.run_store.save_run(&run);
@@ -194,6 +195,36 @@ impl Driver {
         state.running = None;
         state.schedule.mark_idle();
         run
+    }
+
+    /// Does the job's task, and its retries. Only the last try's result counts.
+    async fn perform(&self, slot: &Slot, run: &Run, due: Due, wait: Duration) -> RunResult {
+        let job = &slot.job;
+        // A person who asks for a run is waiting for its result.
+        let count = if run.cause == RunCause::Manual { 0 } else { job.retries };
+        let mut retries = Retries::new(count, due, slot.state.lock().schedule.wake_at());
+        let mut result = job.perform(run, wait, self.cut_short(job.timeout)).await;
+        while let Some(pause) = retries.pause_after(&result, self.clock.now()) {
+            tracing::info!(job = run.job, due = %run.due, "job {result}; it will be tried again");
+            let ready = self.wait_for_retry(job, &retries, pause);
+            if self.closing.run_until_cancelled(ready).await != Some(true) {
+                break;
+            }
+            result = job.perform(run, Duration::ZERO, self.cut_short(job.timeout)).await;
+        }
+        result
+    }
+
+    /// Waits for the pause and for the brokers that the job needs, and says whether it is in time.
+    async fn wait_for_retry(&self, job: &Job, retries: &Retries, pause: Duration) -> bool {
+        sleep(pause).await;
+        while !retries.is_too_late(self.clock.now()) {
+            if job.needs().iter().all(|broker| (self.is_healthy)(broker)) {
+                return true;
+            }
+            sleep(TICK).await;
+        }
+        false
     }
 
     /// Ends when a run that starts now must be stopped. Time asleep counts: a run that woke hours
@@ -220,7 +251,7 @@ impl Driver {
             RunResult::Unclaimed { .. } => true,
             _ => {
                 let skipped = run.clone().ending(result.clone(), now);
-                self.run_store.claim(&skipped, slot.job.timeout, now).await
+                self.run_store.claim(&skipped, slot.job.longest_run(), now).await
                     != Err(RunResult::Elsewhere)
             }
         };

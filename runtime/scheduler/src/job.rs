@@ -21,6 +21,7 @@ pub struct Job {
     pub(crate) name: String,
     pub(crate) timetable: Arc<Timetable>,
     pub(crate) timeout: Duration,
+    pub(crate) retries: u32,
     pub(crate) at_start: Option<Duration>,
     needs: Vec<String>,
     task: Task,
@@ -66,7 +67,15 @@ impl Job {
 
     fn of(name: &str, timetable: Timetable, task: Task) -> Self {
         let (name, timetable) = (name.to_owned(), Arc::new(timetable));
-        Self { name, timetable, timeout: DEFAULT_TIMEOUT, at_start: None, needs: Vec::new(), task }
+        Self {
+            name,
+            timetable,
+            timeout: DEFAULT_TIMEOUT,
+            retries: 0,
+            at_start: None,
+            needs: Vec::new(),
+            task,
+        }
     }
 
     /// Puts a closure in the place of its task, to rehearse a config without its programs.
@@ -81,6 +90,11 @@ impl Job {
     /// Stops a run after this long, instead of 30 minutes.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    /// Tries a run that fails or times out up to this many more times, within its grace.
+    pub fn retries(self, retries: u32) -> Self {
+        Self { retries, ..self }
     }
 
     /// Also runs when the scheduler starts, on any day, with this grace.
@@ -126,6 +140,12 @@ impl Job {
             Task::Closure(_) => Ok(None),
             Task::Program(program) => program.find().map(Some),
         }
+    }
+
+    /// The longest that a run can last, with all its tries.
+    pub(crate) fn longest_run(&self) -> Duration {
+        let grace = self.timetable.longest_grace().max(self.at_start.unwrap_or_default());
+        if self.retries == 0 { self.timeout } else { self.timeout.saturating_add(grace) }
     }
 
     /// How long before its time the task should be called, to get ready.

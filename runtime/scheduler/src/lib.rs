@@ -16,6 +16,7 @@ mod job;
 mod logs;
 mod program;
 mod reconfigure;
+mod retries;
 mod run_store;
 mod schedule;
 mod scheduler;

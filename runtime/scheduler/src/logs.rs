@@ -1,11 +1,13 @@
 //! A program's output on disk: one file per run, capped in size and in number.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use encoding_rs::SHIFT_JIS;
 use jiff::Timestamp;
 use mamori_core::config::redact;
 
@@ -45,10 +47,19 @@ pub fn read(dir: &Path, due: Option<Timestamp>) -> io::Result<Option<String>> {
     if !dir.exists() {
         return Ok(None);
     }
-    let read = |(_, file)| Ok(String::from_utf8_lossy(&fs::read(file)?).into_owned());
+    let read = |(_, file)| {
+        Ok(fs::read(file)?.split_inclusive(|&byte| byte == b'\n').map(decode).collect())
+    };
     let ending = due.map(name_ending).unwrap_or_default();
     let is_wanted = |(_, file): &(u64, PathBuf)| file.to_string_lossy().ends_with(&ending);
     list(dir)?.into_iter().rfind(is_wanted).map(read).transpose()
+}
+
+/// One line as text. On Japanese Windows, programs and the system's own messages use CP932.
+fn decode(line: &[u8]) -> Cow<'_, str> {
+    let cp932 = || SHIFT_JIS.decode_without_bom_handling_and_without_replacement(line);
+    let text = str::from_utf8(line).ok().map(Cow::from).or_else(cp932);
+    text.unwrap_or_else(|| String::from_utf8_lossy(line))
 }
 
 /// What follows the number in the name of a run's log. Runs by hand can be due in the same second.
@@ -150,6 +161,14 @@ mod tests {
         let mut log = Vec::new();
         copy(&mut b"\x93\xfa key=hunter2-".chain(&b"hunter2\nend"[..]), &mut log).unwrap();
         assert_eq!(log, b"\x93\xfa key=[secret]\nend");
+    }
+
+    #[test]
+    fn each_line_is_read_as_utf_8_or_else_cp932() {
+        let dir = tempfile::tempdir().unwrap();
+        let output = ["約定\n".as_bytes(), b"\x93\xfa\x96\x7b\x87\x40\r\n\xff!"].concat();
+        create(dir.path(), Timestamp::UNIX_EPOCH).unwrap().write_all(&output).unwrap();
+        assert_eq!(read(dir.path(), None).unwrap().unwrap(), "約定\n日本①\r\n\u{fffd}!");
     }
 
     #[test]

@@ -112,10 +112,8 @@ impl Service {
             .map_err(|error| ServiceError(format!("this program's path is unknown: {error}")))?;
         let home = env::home_dir()
             .ok_or_else(|| ServiceError("the home folder is unknown; set HOME".to_owned()))?;
-        let user = match (env::var("USERDOMAIN"), env::var("USERNAME")) {
-            (Ok(domain), Ok(user)) => format!(r"{domain}\{user}"),
-            _ => home.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-        };
+        let user = task_scheduler::account(|name| env::var(name).ok())
+            .unwrap_or_else(|| home.file_name().unwrap_or_default().to_string_lossy().into_owned());
         let search_path = env::var("PATH").unwrap_or_default();
         Ok(Self { os, name: name.to_owned(), program, arguments, user, home, search_path })
     }

@@ -119,6 +119,14 @@ impl Manager for TaskScheduler {
     }
 }
 
+/// The Windows account that the environment names, as `DOMAIN\user`.
+pub fn account(variable: impl Fn(&str) -> Option<String>) -> Option<String> {
+    // Over SSH the domain is given as the workgroup, which has no accounts.
+    let domain = variable("USERDOMAIN").filter(|domain| !domain.eq_ignore_ascii_case("WORKGROUP"));
+    let domain = domain.or_else(|| variable("COMPUTERNAME"))?;
+    Some(format!(r"{domain}\{}", variable("USERNAME")?))
+}
+
 fn launcher(service: &Service) -> PathBuf {
     let mut name = service.program.file_stem().unwrap_or_default().to_owned();
     name.push("w.exe");
@@ -133,4 +141,23 @@ fn quoted(word: &str) -> Result<String, ServiceError> {
     }
     let before_quote = |part: &str| format!("{part}{}", &part[part.trim_end_matches('\\').len()..]);
     Ok(format!("\"{}\"", word.split('"').map(before_quote).collect::<Vec<_>>().join("\\\"")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_account_outside_a_domain_is_the_computers() {
+        for (domain, expected) in
+            [(Some("CORP"), r"CORP\aki"), (Some("WORKGROUP"), r"DESK\aki"), (None, r"DESK\aki")]
+        {
+            let variable = |name: &str| match name {
+                "USERDOMAIN" => domain.map(str::to_owned),
+                "COMPUTERNAME" => Some("DESK".to_owned()),
+                _ => Some("aki".to_owned()),
+            };
+            assert_eq!(account(variable).unwrap(), expected);
+        }
+    }
 }

@@ -21,6 +21,8 @@ const STOP_GRACE: Duration = Duration::from_secs(5);
 /// Without these, Python holds its output back, and on Japanese Windows writes it in cp932.
 const DEFAULT_VARIABLES: [(&str, &str); 2] =
     [("PYTHONUNBUFFERED", "1"), ("PYTHONIOENCODING", "utf-8")];
+/// What the system says of a file that it cannot run: `ERROR_BAD_EXE_FORMAT`, or `ENOEXEC`.
+const NOT_A_PROGRAM: i32 = if cfg!(windows) { 193 } else { 8 };
 
 /// A program, started with no shell and judged by its exit code alone. Whatever it leaves running
 /// is killed when it exits.
@@ -54,13 +56,15 @@ pub enum ProgramError {
     #[error("{} was not found; {CHECK_COMMAND}", .0.display())]
     NotFound(PathBuf),
     /// This file may not be executed.
-    #[error("{} is not executable; name its interpreter first in `command`", .0.display())]
+    #[error("{} is not executable; {NAME_INTERPRETER}", .0.display())]
     NotExecutable(PathBuf),
     /// The operating system did not start it.
     #[error("{} could not be started: {}; {CHECK_COMMAND}", .0.display(), .1)]
     NotStarted(PathBuf, io::Error),
 }
 
+const NAME_INTERPRETER: &str =
+    r#"name its interpreter first in `command`, as in ["python", "trade.py"]"#;
 const CHECK_COMMAND: &str =
     "check `command`, and give the program's full path if it is not on PATH";
 
@@ -115,9 +119,24 @@ impl Program {
 
     fn start(&self, at: Instant) -> Result<(ProcessTree, PipeReader), ProgramError> {
         let (cwd, from_file) = self.surroundings()?;
+        let file = self.file_to_start(&cwd, &from_file);
         std::thread::sleep(at.saturating_duration_since(Instant::now()));
-        self.spawn(&cwd, from_file)
-            .map_err(|error| ProgramError::NotStarted(self.program.clone(), error))
+        self.spawn(&file, &cwd, from_file).map_err(|error| match self.find() {
+            Err(not_executable @ ProgramError::NotExecutable(_)) => not_executable,
+            _ if error.raw_os_error() == Some(NOT_A_PROGRAM) => ProgramError::NotExecutable(file),
+            _ => ProgramError::NotStarted(self.program.clone(), error),
+        })
+    }
+
+    fn file_to_start(&self, cwd: &Path, from_file: &Variables) -> PathBuf {
+        // Windows itself looks only for an `.exe`, but the `python` of pyenv is a `.bat`.
+        if cfg!(windows)
+            && let Ok(file) = self.find_from(cwd, from_file)
+        {
+            return file;
+        }
+        // Systems disagree on which folder a relative program is looked for in.
+        if self.is_path() { cwd.join(&self.program) } else { self.program.clone() }
     }
 
     /// The folder that it runs in, and the variables in its `env_file`.
@@ -132,10 +151,13 @@ impl Program {
         self.program.components().count() > 1
     }
 
-    fn spawn(&self, cwd: &Path, from_file: Variables) -> io::Result<(ProcessTree, PipeReader)> {
-        // Systems disagree on which folder a relative program is looked for in.
-        let mut command =
-            Command::new(if self.is_path() { cwd } else { Path::new("") }.join(&self.program));
+    fn spawn(
+        &self,
+        file: &Path,
+        cwd: &Path,
+        from_file: Variables,
+    ) -> io::Result<(ProcessTree, PipeReader)> {
+        let mut command = Command::new(file);
         let unset =
             DEFAULT_VARIABLES.into_iter().filter(|(name, _)| std::env::var_os(name).is_none());
         command.args(&self.arguments).current_dir(cwd);

@@ -2,26 +2,10 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 
 use mamori_scheduler::RunResult;
 
-use crate::rig::Rig;
-
-struct Ended {
-    result: RunResult,
-    log: String,
-    told: String,
-}
-
-async fn run(folder: &Path, settings: &str) -> Ended {
-    let rig = Rig::new();
-    let job = rig.parse("trade", &format!("cron = '0 0 1 1 *'\n{settings}"), folder).unwrap();
-    let scheduler = rig.start([job]).await;
-    let result = scheduler.run_now("trade").unwrap().finished().await.result.unwrap();
-    let log = scheduler.log("trade").await.unwrap().unwrap_or_default();
-    Ended { result, log, told: rig.told().concat() }
-}
+use crate::rig::{Ended, run};
 
 async fn shell(script: &str, settings: &str) -> Ended {
     let folder = tempfile::tempdir().unwrap();
@@ -32,7 +16,7 @@ async fn shell(script: &str, settings: &str) -> Ended {
 async fn only_the_exit_code_counts_and_a_notice_holds_no_output() {
     let noisy = shell(r#"echo out; echo ERROR >&2; printf "\223\372\226\173""#, "").await;
     assert_eq!(noisy.result, RunResult::Succeeded);
-    assert!(noisy.log.starts_with("out\nERROR\n"));
+    assert_eq!(noisy.log, "out\nERROR\n日本");
 
     let failed = shell("echo bought at 1234.5; exit 3", "").await;
     assert!(failed.told.ends_with(r#"Failed("exit status: 3")"#), "{}", failed.told);
@@ -60,7 +44,7 @@ async fn what_is_missing_fails_the_run_and_is_named() {
     fs::set_permissions(script, fs::Permissions::from_mode(0o644)).unwrap();
     for (settings, expected) in [
         ("command = ['no-such-program']", "no-such-program could not be started"),
-        ("command = ['./plain.py']", "Permission denied"),
+        ("command = ['./plain.py']", "plain.py is not executable; name its interpreter first"),
         ("command = ['true']\ncwd = 'gone'", "gone is missing"),
         ("command = ['true']\nenv_file = 'gone.env'", "gone.env: cannot be read"),
     ] {

@@ -15,7 +15,7 @@ use mamori_core::notice::Topic;
 use mamori_core::store::{Claim, Claimed, MemoryStore, Query, Row, Store, StoreError, Swap};
 use mamori_core::transport::Network;
 use mamori_core::{Clock, Context, async_trait};
-use mamori_scheduler::{Job, Scheduler};
+use mamori_scheduler::{Job, RunResult, Scheduler};
 use parking_lot::Mutex;
 
 pub const MINUTE: Duration = Duration::from_secs(60);
@@ -132,6 +132,22 @@ impl Observer for Rig {
             self.told.lock().push(format!("{job} {} {news:?}", self.show(due)));
         }
     }
+}
+
+pub struct Ended {
+    pub result: RunResult,
+    pub log: String,
+    pub told: String,
+}
+
+/// Runs a real program once.
+pub async fn run(folder: &Path, settings: &str) -> Ended {
+    let rig = Rig::new();
+    let job = rig.parse("trade", &format!("cron = '0 0 1 1 *'\n{settings}"), folder).unwrap();
+    let scheduler = rig.start([job]).await;
+    let result = scheduler.run_now("trade").unwrap().finished().await.result.unwrap();
+    let log = scheduler.log("trade").await.unwrap().unwrap_or_default();
+    Ended { result, log, told: rig.told().concat() }
 }
 
 /// A store that can be shared, broken or locked.
