@@ -4,6 +4,7 @@ import json
 import os
 import queue
 import secrets
+import shlex
 import shutil
 import socket
 import sqlite3
@@ -12,7 +13,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from urllib.error import HTTPError
 
@@ -70,10 +71,10 @@ class Server:
     def is_running(self):
         return (self.folder / "data/postmaster.pid").exists()
 
-    def start(self):
+    def start(self, settings=""):
         host, port = self.address.split(":")
         # Only the server crashes here, never the machine, so a busy disk need not slow it down.
-        options = f"-h {host} -p {port} -c unix_socket_directories= -c fsync=off"
+        options = f"-h {host} -p {port} -c unix_socket_directories= -c fsync=off {settings}"
         self.run("pg_ctl", "start", "--pgdata=data", "--log=log", "--options", options)
 
     def crash(self):
@@ -425,3 +426,112 @@ def test_a_history_moves_to_postgresql_and_back_whole(server, store, broker, run
     wrong = mamori(daemon, "store", "copy", "--to", store.replace("mamori:", "nobody:"))
     assert "check the URL's user and password" in wrong.stderr
     assert PASSWORD not in daemon.log.read_text()
+
+
+def check_store(folder, url):
+    """What `mamori check` says of a store, or `None` if it passes."""
+    config = folder / "mamori.toml"
+    config.write_text(f'store = "{url}"\nlisten = "{free_addresses(1)[0]}"\n')
+    command = [MAMORI, "--config", config, "check"]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    return " ".join((ended.stdout + ended.stderr).split()) if ended.returncode else None
+
+
+# The two recipes of PostgreSQL's manual, under "Creating Certificates".
+SELF_SIGNED = ["req -new -x509 -days 365 -nodes -text -out server.crt -keyout server.key {name}"]
+BY_AN_AUTHORITY = [
+    "req -new -x509 -days 3650 -nodes -text -out root.crt -keyout root.key -subj /CN=root.example",
+    "req -new -nodes -text -out server.csr -keyout server.key {name}",
+    "x509 -req -in server.csr -text -days 365 -CA root.crt -CAkey root.key -out server.crt",
+]
+
+
+def make_certificate(folder, recipe):
+    for line in recipe:
+        words = shlex.split(line.format(name="-subj /CN=localhost"))
+        subprocess.run(["openssl", *words], cwd=folder, check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("recipe", [SELF_SIGNED, BY_AN_AUTHORITY], ids=["self-signed", "signed"])
+def test_a_certificate_from_the_manual_works_as_the_error_advises(server, store, tmp_path, recipe):
+    make_certificate(tmp_path, recipe)
+    for name in ("server.crt", "server.key"):
+        copy = shutil.copy(tmp_path / name, server.folder / "data")
+        shutil.chown(copy, server.user or os.geteuid())
+    server.crash()
+    server.start("-c ssl=on")
+    try:
+        advice = check_store(tmp_path, f"{store}?sslmode=require")
+        assert "server.crt" in advice
+        assert "sslmode=disable" not in advice
+
+        trusting = f"{store}?sslrootcert={tmp_path / 'server.crt'}"
+        assert check_store(tmp_path, trusting) is None
+        make_certificate(tmp_path, recipe)
+        assert "certificate" in check_store(tmp_path, trusting)
+    finally:
+        server.crash()
+
+
+def test_a_silent_first_host_gives_way_to_the_second(server, store, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        hosts = f"127.0.0.1:{silent.getsockname()[1]},{server.address}"
+        assert check_store(tmp_path, store.replace(server.address, hosts)) is None
+
+
+@contextmanager
+def pooler(server, settings):
+    """PgBouncer in front of the server. It gives its address."""
+    [address] = free_addresses(1)
+    host, port = server.address.split(":")
+    (server.folder / "users").write_text(f'"mamori" "{PASSWORD}"\n')
+    (server.folder / "pooler.ini").write_text(
+        f"[databases]\n* = host={host} port={port}\n[pgbouncer]\nlisten_addr = {host}\n"
+        f"listen_port = {address.split(':')[1]}\nunix_socket_dir =\n"
+        f"auth_type = scram-sha-256\nauth_file = users\n{settings}\n"
+    )
+
+    def is_up():
+        with socket.socket() as probe:
+            return probe.connect_ex((host, int(address.split(":")[1]))) == 0
+
+    command = ["/usr/sbin/pgbouncer", "--quiet", "pooler.ini"]
+    with subprocess.Popen(command, cwd=server.folder, user=server.user) as process:
+        try:
+            wait_until(is_up, "the pooler to start")
+            yield address
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize(
+    ("settings", "works"),
+    [
+        ("pool_mode = session", True),
+        ("pool_mode = transaction", False),
+        ("pool_mode = transaction\nserver_round_robin = 1\nmin_pool_size = 3", False),
+    ],
+    ids=["session", "transaction", "transaction, in turn"],
+)
+def test_a_pooler_works_or_is_refused_and_leaks_nothing(server, store, tmp_path, settings, works):
+    with pooler(server, settings) as address:
+        url = store.replace(server.address, address)
+        server.sql(url, "SELECT pg_sleep(0.5)")
+        complaint = check_store(tmp_path, url)
+        assert complaint is None if works else "session mode" in complaint
+        assert {server.sql(url, "SHOW statement_timeout") for _ in range(4)} == {"0\n"}
+
+
+def test_a_deleted_state_folder_stops_entries_until_it_is_back(store, broker, run_mamori, chat):
+    daemon = run_mamori(broker, tables=f'store = "{store}"\n{QUICK}')
+    state, aside = daemon.folder / "state", daemon.folder / "aside"
+    state.rename(aside)
+    wait_until(lambda: chat.holding("deleted or moved"), "the notice")
+    shutil.copytree(aside, state)
+    assert place(daemon, BUY, "first")["outcome"] == "refused"
+
+    shutil.rmtree(state)
+    aside.rename(state)
+    wait_until(lambda: daemon.status()["entries"] == "allowed", "entries to resume")
+    assert place(daemon, BUY, "second")["outcome"] == "answered"
+    assert broker.counts()["writes"] == 1

@@ -14,6 +14,8 @@ use crate::store::{MemoryStore, Query, Store, StoreError};
 
 /// How many entries use a shared store at once. The rest wait here, where an exit can pass them.
 const STORE_PERMITS: usize = 8;
+/// Stands among the brokers in a journal's troubles. No broker's name has a space.
+const STATE_FOLDER: &str = "state folder";
 
 /// Where every broker of one daemon keeps its orders.
 #[derive(Clone)]
@@ -55,6 +57,14 @@ impl Journal {
     /// Why it cannot be written, if it cannot.
     pub fn trouble(&self) -> Option<StoreError> {
         self.trouble.lock().values().next().cloned()
+    }
+
+    /// Says whether the daemon's state folder is in place. While it is not, entries are refused.
+    pub fn note_folder(&self, state: Result<(), StoreError>) {
+        match state {
+            Ok(()) => self.works(STATE_FOLDER),
+            Err(error) => self.failed(&STATE_FOLDER.into(), &error),
+        }
     }
 
     pub(crate) fn has_failed_for(&self, broker: &str) -> bool {

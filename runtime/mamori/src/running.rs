@@ -21,6 +21,7 @@ use crate::setup::Outline;
 use crate::{BrokerPlan, Config, Plan};
 
 const SAVE_TOKEN_EVERY: Duration = Duration::from_secs(10);
+const CHECK_FOLDER_EVERY: Duration = Duration::from_secs(2);
 
 /// Why mamori could not start.
 #[derive(Debug, thiserror::Error)]
@@ -119,6 +120,7 @@ impl Mamori {
         let keep = watch::Sender::new(keep);
         let housekeeping = AbortOnDropHandle::new(tokio::spawn(run_housekeeping(
             store,
+            journal.clone(),
             state,
             keep.subscribe(),
             context.clock.clone(),
@@ -197,6 +199,7 @@ pub(crate) fn sort_and_link(brokers: &mut [Broker]) {
 
 async fn run_housekeeping(
     store: Arc<dyn Store>,
+    journal: Journal,
     state: Option<StateDir>,
     mut keep: watch::Receiver<Duration>,
     clock: Clock,
@@ -205,6 +208,13 @@ async fn run_housekeeping(
     let save_token = async {
         while state.as_ref().is_some_and(|state| state.save_token().is_err()) {
             tokio::time::sleep(SAVE_TOKEN_EVERY).await;
+        }
+    };
+    let watch_folder = async {
+        let Some(state) = &state else { return };
+        loop {
+            tokio::time::sleep(CHECK_FOLDER_EVERY).await;
+            journal.note_folder(state.check_in_place());
         }
     };
     let prune = async {
@@ -217,5 +227,5 @@ async fn run_housekeeping(
             }
         }
     };
-    tokio::join!(prune, save_token);
+    tokio::join!(prune, save_token, watch_folder);
 }

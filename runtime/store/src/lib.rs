@@ -6,6 +6,7 @@
 mod closable;
 mod copy;
 mod database;
+mod in_use;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod private;

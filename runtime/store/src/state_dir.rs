@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use mamori_core::config::Secret;
 use mamori_core::store::StoreError;
 
+use crate::in_use::InUse;
 use crate::{Result, private};
 
 const TOKEN: &str = "token";
@@ -18,6 +19,7 @@ const ADDRESS: &str = "address";
 #[derive(Debug)]
 pub struct StateDir {
     path: PathBuf,
+    in_use: InUse,
     token: Secret,
     _lock: File,
 }
@@ -47,7 +49,8 @@ impl StateDir {
 
         private::restrict(&path.join(TOKEN));
         let token = saved_token(path)?.map_or_else(Secret::generate, Ok).map_err(unusable)?;
-        let state = Self { path: path.to_owned(), token, _lock: lock };
+        let in_use = InUse::at(path.to_owned());
+        let state = Self { path: path.to_owned(), in_use, token, _lock: lock };
         if let Err(error) = state.save_token() {
             tracing::warn!("{error}");
         }
@@ -88,6 +91,19 @@ impl StateDir {
     pub fn read_note(path: impl AsRef<Path>, name: &str) -> Option<String> {
         // A note that was cut short has no end of line, and may name another port.
         fs::read_to_string(path.as_ref().join(name)).ok()?.strip_suffix('\n').map(str::to_owned)
+    }
+
+    /// Fails while the folder is not at its path. No command can reach the daemon then, and nothing
+    /// keeps a second daemon out.
+    pub fn check_in_place(&self) -> Result<()> {
+        if self.in_use.is_gone() {
+            return Err(StoreError(format!(
+                "the state folder {} was deleted or moved while in use; move it back, or else \
+                 check the broker's open orders and then stop and start mamori",
+                self.path.display()
+            )));
+        }
+        Ok(())
     }
 
     /// The folder.

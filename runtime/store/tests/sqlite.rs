@@ -216,3 +216,24 @@ async fn only_the_owner_can_read_its_files_even_after_a_restore() {
         fs::set_permissions(&path, PermissionsExt::from_mode(0o644)).unwrap();
     }
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_file_that_is_taken_away_fails_every_call_until_it_is_back() {
+    for name in ["mamori.db", "mamori.db-wal"] {
+        let (folder, path) = place();
+        let store = SqliteStore::open(&path);
+        assert_eq!(claim(&store, keyed("first", "k")).await, Ok(None));
+
+        let (file, aside) = (folder.path().join(name), folder.path().join("aside"));
+        fs::rename(&file, &aside).unwrap();
+        for _ in ["missing", "replaced"] {
+            let error = claim(&store, keyed("second", "k")).await.unwrap_err();
+            assert!(error.0.contains("was deleted or moved"), "{error}");
+            fs::write(&file, "").unwrap();
+        }
+
+        fs::rename(&aside, &file).unwrap();
+        assert_eq!(claim(&store, keyed("second", "k")).await, Ok(Some(keyed("first", "k"))));
+    }
+}

@@ -2,28 +2,26 @@
 
 use std::net::IpAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use mamori_core::config::Secret;
 use mamori_core::store::StoreError;
-use rustls::crypto::aws_lc_rs;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
-use rustls_platform_verifier::BuilderVerifierExt;
 use tokio_postgres::Config;
-use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use url::form_urlencoded;
 
+use super::tls::{self, Trust};
 use crate::Result;
 
 /// Keepalives are sent often enough that a router does not forget an idle connection.
 const KEEPALIVE: Duration = Duration::from_secs(30);
+/// How long one of a name's addresses may stay silent before its next is tried.
+const SOCKET_TIMEOUT: Duration = Duration::from_millis(1500);
 
 pub struct Address {
-    pub config: Config,
+    /// One for each host, in order. The driver would wait for ever on one that is silent.
+    pub hosts: Vec<Config>,
     /// The certificates to trust in place of the system's.
     roots: Option<PathBuf>,
 }
@@ -47,8 +45,9 @@ impl Address {
         }
         let parsed = format!("{base}?{}", others.join("&")).parse::<Config>().ok();
         let well_formed = base.starts_with("postgres") && base.matches('@').count() <= 1;
-        let mut config = parsed
-            .filter(|config| well_formed && !config.get_hosts().is_empty())
+        let (whole, mut config) = parsed
+            .filter(|whole| well_formed && !whole.get_hosts().is_empty())
+            .zip(without_hosts(base, &others))
             .ok_or_else(|| {
                 StoreError(
                     "the PostgreSQL URL cannot be read; write postgres://USER:PASSWORD@HOST/DATABASE, \
@@ -57,8 +56,8 @@ impl Address {
                 )
             })?;
 
-        let local = config.get_hosts().iter().all(is_local)
-            && config.get_hostaddrs().iter().all(IpAddr::is_loopback);
+        let local = whole.get_hosts().iter().all(is_local)
+            && whole.get_hostaddrs().iter().all(IpAddr::is_loopback);
         config.ssl_mode(match mode.as_deref() {
             Some("disable") => SslMode::Disable,
             None | Some("allow" | "prefer") if local && roots.is_none() => SslMode::Disable,
@@ -71,43 +70,54 @@ impl Address {
             }
         });
         config.keepalives_idle(config.get_keepalives_idle().min(KEEPALIVE));
-        Ok(Self { config, roots: roots.filter(|file| file != "system").map(PathBuf::from) })
+        config.connect_timeout(config.get_connect_timeout().copied().unwrap_or(SOCKET_TIMEOUT));
+        let count = whole.get_hosts().len();
+        if count > 1 && config.get_target_session_attrs() == TargetSessionAttrs::Any {
+            // A standby is of no use, so the next host is tried.
+            config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+        }
+        let hosts = (0..count).map(|index| for_host(&config, &whole, index)).collect();
+        Ok(Self { hosts, roots: roots.filter(|file| file != "system").map(PathBuf::from) })
     }
 
-    /// TLS that checks the server's certificate and name.
+    /// TLS that checks the server's certificate.
     pub fn tls(&self) -> Result<MakeRustlsConnect> {
-        let unusable = |error: rustls::Error| {
-            StoreError(format!(
-                "TLS to PostgreSQL cannot be set up ({error}); \
-                 give the URL sslrootcert=FILE, the certificate of the server's authority"
-            ))
+        let trust = match &self.roots {
+            _ if self.hosts.iter().all(|it| it.get_ssl_mode() == SslMode::Disable) => Trust::Nobody,
+            None => Trust::System,
+            Some(file) => Trust::File(file),
         };
-        let builder = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
-            .with_safe_default_protocol_versions()
-            .map_err(unusable)?;
-        let mut trusted = RootCertStore::empty();
-        let builder = match &self.roots {
-            _ if self.config.get_ssl_mode() == SslMode::Disable => {
-                builder.with_root_certificates(trusted)
-            }
-            None => builder.with_platform_verifier().map_err(unusable)?,
-            Some(file) => {
-                let certificates = CertificateDer::pem_file_iter(file).into_iter().flatten();
-                trusted.add_parsable_certificates(certificates.map_while(Result::ok));
-                if trusted.is_empty() {
-                    return Err(StoreError(
-                        "no certificate can be read from the PostgreSQL URL's sslrootcert; \
-                         give the full path of a PEM file"
-                            .into(),
-                    ));
-                }
-                builder.with_root_certificates(trusted)
-            }
-        };
-        let mut config = builder.with_no_client_auth();
-        config.alpn_protocols = vec![b"postgresql".to_vec()];
-        Ok(MakeRustlsConnect::new(config))
+        tls::connector(trust)
     }
+}
+
+/// The same URL with no host.
+fn without_hosts(base: &str, options: &[&str]) -> Option<Config> {
+    let start = base.find('@').map(|at| at + 1).or_else(|| Some(base.find("://")? + 3))?;
+    let database = base[start..].find('/').map_or("", |at| &base[start + at..]);
+    let names_host = |pair: &str| {
+        let name = form_urlencoded::parse(pair.as_bytes()).next().unwrap_or_default().0;
+        ["host", "hostaddr", "port"].contains(&&*name)
+    };
+    let options: Vec<_> = options.iter().copied().filter(|pair| !names_host(pair)).collect();
+    format!("{}{database}?{}", &base[..start], options.join("&")).parse().ok()
+}
+
+/// `common`, with the host that is at `index` in `whole`.
+fn for_host(common: &Config, whole: &Config, index: usize) -> Config {
+    let mut config = common.clone();
+    match &whole.get_hosts()[index] {
+        Host::Tcp(name) => config.host(name),
+        #[cfg(unix)]
+        Host::Unix(path) => config.host_path(path),
+    };
+    if let Some(&address) = whole.get_hostaddrs().get(index) {
+        config.hostaddr(address);
+    }
+    if let Some(&port) = whole.get_ports().get(index).or(whole.get_ports().first()) {
+        config.port(port);
+    }
+    config
 }
 
 fn is_local(host: &Host) -> bool {
@@ -139,7 +149,25 @@ mod tests {
             ("postgres://u@localhost/d?sslrootcert=/etc/ca.pem", SslMode::Require),
         ] {
             let address = Address::parse(&Secret::new(url)).unwrap();
-            assert_eq!(address.config.get_ssl_mode(), expected, "{url}");
+            assert_eq!(address.hosts[0].get_ssl_mode(), expected, "{url}");
+        }
+    }
+
+    #[test]
+    fn each_host_gets_its_own_port_and_all_the_rest() {
+        for url in [
+            "postgres://u:p%2F@one:5001,[::1]:5002/d?application_name=x",
+            "postgres://u:p%2F@/d?host=one&host=::1&port=5001,5002&application_name=x",
+        ] {
+            let Address { hosts, .. } = Address::parse(&Secret::new(url)).unwrap();
+            assert_eq!(hosts.len(), 2, "{url}");
+            for (config, (host, port)) in hosts.iter().zip([("one", 5001), ("::1", 5002)]) {
+                assert_eq!(config.get_hosts(), [Host::Tcp(host.into())]);
+                assert_eq!(config.get_ports(), [port]);
+                assert_eq!(config.get_password(), Some(&b"p/"[..]));
+                assert_eq!(config.get_dbname(), Some("d"));
+                assert_eq!(config.get_application_name(), Some("x"));
+            }
         }
     }
 

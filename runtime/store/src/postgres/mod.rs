@@ -6,6 +6,7 @@
 mod address;
 mod pipeline;
 mod session;
+mod tls;
 
 use jiff::Timestamp;
 use mamori_core::async_trait;

@@ -7,10 +7,12 @@ use std::time::Duration;
 use mamori_core::store::StoreError;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
-use tokio_postgres::Client;
 use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{Client, Config};
+use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::Address;
+use super::tls::GIVE_CERTIFICATE;
 use crate::Result;
 use crate::database::missing;
 use crate::sql::{self, Columns, Value};
@@ -19,6 +21,8 @@ use crate::sql::{self, Columns, Value};
 const MIGRATIONS: &[&str] = &[include_str!("1.sql"), include_str!("2.sql")];
 /// How long connecting, or one exchange, may take.
 pub const TIMEOUT: Duration = Duration::from_millis(2500);
+/// How long a pooler has to serve a second client.
+const SECOND_CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
 /// A migration may have to read a long history.
 const MIGRATION_TIMEOUT: Duration = Duration::from_secs(300);
 /// Every commit is synced, since other daemons act on what they read. At this isolation, whoever
@@ -36,6 +40,10 @@ const END_OUR_EARLIER_SESSIONS: &str = "
     SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
     WHERE application_name = current_setting('application_name')
         AND application_name LIKE 'mamori-%' AND usename = session_user AND pid <> pg_backend_pid()";
+/// A pooler logs in by itself, and sets its client's name afterwards if at all.
+const NAMED_AT_LOGIN: &str = "
+    SELECT count(*) FROM pg_settings
+    WHERE name = 'application_name' AND source = 'client' AND setting LIKE 'mamori-%'";
 const CHECK_SERVER: &str = "check that the server is running and reachable, and the URL right";
 
 /// A name for the sessions of one store, which no other store's have.
@@ -50,21 +58,74 @@ pub struct Session {
 }
 
 impl Session {
+    /// Opens one at the first of the URL's hosts that works.
     pub async fn open(address: &Address, name: &str) -> Result<Self> {
-        let mut config = address.config.clone();
+        let tls = address.tls()?;
+        let mut failures = Vec::new();
+        for host in &address.hosts {
+            match Self::open_at(host.clone(), &tls, name).await {
+                Ok(session) => return Ok(session),
+                Err(StoreError(failure)) => failures.push(failure),
+            }
+        }
+        failures.dedup();
+        Err(StoreError(failures.join(". The next host: ")))
+    }
+
+    async fn open_at(mut config: Config, tls: &MakeRustlsConnect, name: &str) -> Result<Self> {
         // The server keeps 63 bytes of it, so the URL's own name goes last.
         let given = config.get_application_name().unwrap_or_default();
         let name = format!("{name} {given}");
         config.application_name(name.trim_end());
-        let tls = address.tls()?;
-        let connect = async { config.connect(tls).await.map_err(|error| explain(&error)) };
-        let (client, connection) = within(TIMEOUT, connect).await?;
-        let mut socket = JoinSet::new();
-        socket.spawn(connection);
-        let session = Self { client, socket };
+        let session = within(TIMEOUT, Self::connect(&config, tls)).await?;
+        // This comes before the settings, which a pooler would pass on to its other clients.
+        if within(TIMEOUT, session.is_pooled()).await? {
+            session.refuse_shared_connection(&config, tls).await?;
+        }
         let version = within(TIMEOUT, session.prepare()).await?;
         within(MIGRATION_TIMEOUT, session.migrate(version)).await?;
         Ok(session)
+    }
+
+    async fn connect(config: &Config, tls: &MakeRustlsConnect) -> Result<Self> {
+        let connected = config.connect(tls.clone()).await;
+        let (client, connection) = connected.map_err(|error| explain(&error))?;
+        let mut socket = JoinSet::new();
+        socket.spawn(connection);
+        Ok(Self { client, socket })
+    }
+
+    async fn is_pooled(&self) -> Result<bool> {
+        Ok(sql::integer(&self.query(NAMED_AT_LOGIN, &[]).await?)? == 0)
+    }
+
+    /// Fails unless the pooler keeps one of the server's processes for each client. Otherwise a
+    /// second client gets this one's process, or one of the two gets a different one each time.
+    async fn refuse_shared_connection(
+        &self,
+        config: &Config,
+        tls: &MakeRustlsConnect,
+    ) -> Result<()> {
+        let ours = within(TIMEOUT, self.server_process()).await?;
+        let compare = async {
+            let other = Self::connect(config, tls).await?;
+            let (first, second) = (other.server_process().await?, other.server_process().await?);
+            other.close().await;
+            Ok(first == ours || second != first || self.server_process().await? != ours)
+        };
+        // A pooler that has no second process to give is keeping ours for us.
+        if within(SECOND_CLIENT_TIMEOUT, compare).await == Ok(true) {
+            return Err(StoreError(
+                "PostgreSQL is behind a pooler that shares connections, as in transaction mode; \
+                 point the URL at the server itself, or at a pool in session mode"
+                    .into(),
+            ));
+        }
+        Ok(())
+    }
+
+    async fn server_process(&self) -> Result<i64> {
+        sql::integer(&self.query("SELECT pg_backend_pid()::bigint", &[]).await?)
     }
 
     /// Sets the session up, and gives the format's version.
@@ -144,9 +205,11 @@ fn explain(error: &tokio_postgres::Error) -> StoreError {
         let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
         let problem = format!("{error}{cause}");
         // The driver tells its kinds of error apart in words alone.
-        let fix = if problem.contains("TLS") {
-            "give the URL sslrootcert=FILE for a private authority, \
+        let fix = if problem.contains("does not support TLS") {
+            "set ssl = on at the server and give the URL sslrootcert=FILE, \
              or sslmode=disable on a network that is already encrypted"
+        } else if problem.contains("certificate") {
+            GIVE_CERTIFICATE
         } else {
             CHECK_SERVER
         };

@@ -28,6 +28,13 @@ impl DatabaseFile {
         Self { path, damage: Mutex::default() }
     }
 
+    /// Where its write-ahead log is.
+    pub fn log(&self) -> PathBuf {
+        let mut name = self.path.clone().into_os_string();
+        name.push("-wal");
+        name.into()
+    }
+
     /// Makes sure that it exists, is private and is not known to be damaged.
     pub fn prepare(&self) -> Result<()> {
         if let Some((version_on_disk, error)) = &*self.damage.lock()

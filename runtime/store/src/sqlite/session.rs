@@ -10,6 +10,7 @@ use rusqlite::{ErrorCode, OpenFlags, ToSql, params_from_iter};
 use super::file::DatabaseFile;
 use crate::Result;
 use crate::database::missing;
+use crate::in_use::InUse;
 use crate::sql::{self, Columns, Value};
 
 /// "mamo", in the file's header.
@@ -37,6 +38,8 @@ pub enum Durability {
 pub struct Session {
     sqlite: rusqlite::Connection,
     file: Arc<DatabaseFile>,
+    /// The file and its log.
+    in_use: Vec<InUse>,
     usable: bool,
     /// What `synchronous` is set for, once it has been.
     durability: Option<Durability>,
@@ -50,9 +53,12 @@ impl Session {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let sqlite = rusqlite::Connection::open_with_flags(&file.path, flags)
             .map_err(|error| file.explain(&error))?;
-        let mut session = Self { sqlite, file, usable: true, durability: None, unmeasured: 0 };
+        let in_use = Vec::new();
+        let mut session =
+            Self { sqlite, file, in_use, usable: true, durability: None, unmeasured: 0 };
         let prepared = session.prepare(migrations);
         session.usable = prepared.is_ok();
+        session.in_use = [session.file.path.clone(), session.file.log()].map(InUse::at).into();
         prepared.map(|()| session)
     }
 
@@ -180,6 +186,18 @@ impl Session {
         if !self.sqlite.is_autocommit() {
             self.usable &= self.batch("ROLLBACK").is_ok();
         }
+    }
+
+    /// Fails while its files are not at their paths. It stays usable, because a new session would
+    /// make an empty database, which knows no key and no halt.
+    pub fn check_in_place(&self) -> Result<()> {
+        if self.in_use.iter().any(InUse::is_gone) {
+            return Err(self.file.error(
+                "was deleted or moved while in use; move it back, or else check the broker's open \
+                 orders and then stop and start mamori, which will know no earlier order or halt",
+            ));
+        }
+        Ok(())
     }
 
     /// Whether it can take another call. If not, a new one is made.

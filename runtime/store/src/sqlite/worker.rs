@@ -55,7 +55,7 @@ fn serve(mut queue: mpsc::Receiver<Job>, mut connect: impl FnMut() -> Result<Ses
         }
         last = match kept.take().filter(Session::is_usable).map_or_else(&mut connect, Ok) {
             Ok(mut connection) => {
-                let outcome = work(Ok(&mut connection));
+                let outcome = work(connection.check_in_place().map(|()| &mut connection));
                 if outcome.is_ok() {
                     connection.maintain();
                 }
