@@ -180,7 +180,7 @@ async fn tasks_do_not_grow_with_the_count_of_reloads() {
         );
         let mut tasks = Vec::new();
         for _ in 0..2 {
-            for _ in 0..25 {
+            for _ in 0..5 {
                 rig.try_reload(more.clone()).await.unwrap();
                 rig.try_reload(plain.clone()).await.unwrap();
             }

@@ -60,10 +60,10 @@ async fn a_run_finishes_and_is_not_overlapped_when_its_job_is_removed_and_comes_
 
 #[tokio::test(start_paused = true)]
 async fn reloads_neither_repeat_a_run_nor_lose_one() {
-    let (mut rig, log) = (Rig::start("alpaca", "").await, Log::default());
+    let (rig, log) = (Rig::start("alpaca", "").await, Log::default());
     for _ in 0..1300 {
         let job = log.job("it", "* * * * *", 1).run_at_start(Duration::from_secs(60));
-        set_jobs(&mut rig, [job]).await;
+        rig.daemon.scheduler.set_jobs(vec![job]);
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
     // One when it was added, and one in each of two minutes.

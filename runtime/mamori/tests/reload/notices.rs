@@ -23,10 +23,11 @@ async fn an_outage_is_one_alert_and_one_recovery_however_often_its_broker_change
 #[tokio::test(start_paused = true)]
 async fn removing_a_failing_broker_is_no_recovery_and_ends_its_reminders() {
     let mut rig = Rig::start("alpaca", "").await;
+    rig.edit("[brokers.sim]", "[alerts]\nremind = '10m'\n[brokers.sim]").await;
     rig.simulation.inject(Script::new(Mishap::ServerError(503)));
     wait(300).await;
     rig.try_reload(rig.without_broker()).await.unwrap();
-    wait(5 * 3600).await;
+    wait(1200).await;
     assert_eq!(rig.told(), ["detected"]);
     let incidents = rig.daemon.alerts.incidents(None, 10).await;
     assert!(matches!(&incidents[..], [one] if one.ended_at.is_some()), "{incidents:?}");
