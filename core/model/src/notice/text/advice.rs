@@ -48,8 +48,8 @@ impl Wording {
             ),
             Cause::BadCredentials => say!(
                 self,
-                "correct the key, secret or password in the config or its .env, and in the bots, then run `mamori reload`. If .env is right, remove the environment variable of the same name, which overrides it.",
-                "設定（または .env）とボットのAPIキー、シークレット、パスワードを修正し、`mamori reload` を実行してください。.env が正しい場合は、それより優先される同名の環境変数を削除してください。",
+                "correct the key, secret or password in the config or its .env, and in the bots, then run `mamori reload`. If .env is right, remove the environment variable of the same name, which overrides it, and stop and start mamori.",
+                "設定（または .env）とボットのAPIキー、シークレット、パスワードを修正し、`mamori reload` を実行してください。.env が正しい場合は、それより優先される同名の環境変数を削除し、mamori を停止してから起動し直してください。",
             ),
             Cause::WrongClock => say!(
                 self,
