@@ -47,6 +47,29 @@ async fn a_halt_stops_entries_and_not_exits_until_it_is_lifted() {
 }
 
 #[tokio::test]
+async fn a_halt_of_all_keeps_an_earlier_reason_and_a_failed_one_says_so() {
+    let rig = Rig::start().await;
+    for bad in [json!({"brokr": "a"}), json!({"service": " "}), json!({"reason": "two\nlines"})] {
+        rig.api("POST /v1/halt").body(bad).send().await.is_problem(400, "nothing was halted");
+    }
+    assert!(!rig.a.status().halted);
+
+    rig.api("POST /v1/halt").body(json!({"broker": "a", "reason": "earnings"})).json().await;
+    let all = rig.api("POST /v1/halt").body(json!({"reason": "panic"})).json().await;
+    assert!(all["brokers"]["b"]["reason"].as_str().unwrap().contains("panic"));
+    rig.buy("entry", "X").send().await.is_problem(403, "earnings");
+    assert!(!rig.fake.received().iter().any(|call| call.starts_with("buy")));
+}
+
+#[tokio::test]
+async fn a_halt_names_the_brokers_that_it_cannot_stop() {
+    let rig = Rig::with(Mode::Observe, Arc::<mamori_core::store::MemoryStore>::default()).await;
+    assert_eq!(rig.api("POST /v1/halt").json().await["observing"], json!(["a", "b"]));
+    rig.buy("entry", "X").json().await;
+    assert!(rig.fake.received().iter().any(|call| call == "buy 1 X"));
+}
+
+#[tokio::test]
 async fn an_unknown_order_is_listed_until_a_person_resolves_it() {
     let rig = Rig::start().await;
     let id = rig.lose_an_order("k").await.json()["journal_id"].clone();
