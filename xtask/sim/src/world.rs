@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::{Context, Waker};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -11,7 +13,7 @@ use mamori::{Broker, Clock};
 use mamori_testkit::{InProcessNetwork, Script};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, advance, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use crate::PlantedBug;
@@ -30,7 +32,7 @@ pub enum Route {
     Direct(Timeline),
 }
 
-/// What the direct play takes from the play through mamori. Its times leave out sleeps.
+/// What the direct play takes from the play through mamori. Its times go by the timers.
 #[derive(Clone, Default)]
 pub struct Timeline {
     /// When each wish began.
@@ -49,7 +51,7 @@ pub enum Change {
         broker: usize,
         script: Script,
     },
-    /// Every machine is suspended: the wall clocks move on, and the timers do not.
+    /// Every machine is suspended. The wall clocks move on, and in half of the runs the timers too.
     Sleep(Duration),
     ClockStep {
         machine: usize,
@@ -144,7 +146,7 @@ impl World {
         self.time.now()
     }
 
-    /// For how long the machines have been awake.
+    /// For how long the timers have run.
     pub fn awake(&self) -> Duration {
         self.began.elapsed()
     }
@@ -180,15 +182,12 @@ impl World {
     /// Makes a change, and notes it for the direct play.
     pub fn apply(&self, change: Change) {
         let from = self.now();
+        self.timeline.lock().changes.push((self.awake(), change.clone()));
         match &change {
             Change::OutageBegins { broker, script } => self.markets[*broker].begin_outage(script),
             Change::OutageEnds { broker, script } => self.markets[*broker].end_outage(script),
             Change::Sleep(time) => {
-                let time = SignedDuration::try_from(*time).unwrap_or_default();
-                self.time.clock.step(time);
-                if !self.has_bug(PlantedBug::SleepGoesUnseen) {
-                    self.machines.iter().for_each(|machine| machine.clock.step(time));
-                }
+                self.sleep(*time);
                 self.struck(from, Fault::Sleep);
             }
             Change::ClockStep { machine, by } => self.machines[*machine].clock.step(*by),
@@ -204,7 +203,30 @@ impl World {
                 }
             }
         }
-        self.timeline.lock().changes.push((self.awake(), change));
+    }
+
+    fn sleep(&self, time: Duration) {
+        let sees_it = !self.has_bug(PlantedBug::SleepGoesUnseen);
+        let clocks = self.machines.iter().filter(|_| sees_it).map(|machine| &machine.clock);
+        if self.timers_run_in_sleep() {
+            clocks.for_each(|clock| clock.freeze(time));
+            // The first poll moves the clock. The rest would only let other tasks run.
+            let _ = pin!(advance(time)).poll(&mut Context::from_waker(Waker::noop()));
+        } else {
+            let time = SignedDuration::try_from(time).unwrap_or_default();
+            clocks.chain([&self.time.clock]).for_each(|clock| clock.step(time));
+        }
+    }
+
+    /// They do on Windows, and stand still on Linux and macOS.
+    fn timers_run_in_sleep(&self) -> bool {
+        self.scenario.seed.count_ones() % 2 == 1
+    }
+
+    pub fn time_asleep(&self) -> Duration {
+        let history = self.history.lock();
+        let sleeps = history.faults.iter().filter(|(_, fault)| *fault == Fault::Sleep);
+        sleeps.map(|(span, _)| span.length()).sum()
     }
 
     /// Ends the play, and gives each broker's history.
