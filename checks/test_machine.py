@@ -1,5 +1,6 @@
 """What the machine does to the real daemon: it sleeps, loses a folder, or runs short of memory."""
 
+import json
 import shutil
 import socket
 import sys
@@ -26,16 +27,18 @@ def broker(simulate):
     return broker
 
 
-def order(broker, daemon, body):
+def order(broker, daemon, body, padding=0):
     settings = broker.settings
     keys = {"APCA-API-KEY-ID": settings["key"], "APCA-API-SECRET-KEY": settings["secret"]}
-    return requests.post(f"{daemon.url}/v2/orders", json=body, headers=keys, timeout=60)
+    headers, text = keys | {"Content-Type": "application/json"}, json.dumps(body) + " " * padding
+    return requests.post(f"{daemon.url}/v2/orders", data=text, headers=headers, timeout=60)
 
 
 def test_nothing_that_waited_while_the_daemon_was_stopped_is_sent(simulate, run_mamori):
     app = simulate("kabustation")
     app.seed("7203", 300)
-    daemon = run_mamori(app, "maintenance = []", '[retry]\ntimeout = "1s"\ndeadline = "2s"')
+    quick = '[retry]\ntimeout = "1s"\ndeadline = "2s"\n[orders]\nlisting_lag = "8s"'
+    daemon = run_mamori(app, "maintenance = []", quick)
     token = (daemon.folder / "state/token").read_text().strip()
 
     def send(side, effect, symbol):
@@ -96,8 +99,9 @@ def test_unfinished_bodies_neither_exhaust_memory_nor_starve_an_exit(broker, run
         statuses = {caller.recv(12) for caller in callers}
 
     assert statuses == {b"HTTP/1.1 408", b"HTTP/1.1 503"}
-    assert order(broker, daemon, SELL | {"qty": "2", "padding": " " * (MIB // 2)}).ok
-    assert (daemon.pid, broker.position("AAPL")) == (pid, 7)
+    # With the room free again, a large body reaches the broker, which rejects it.
+    assert order(broker, daemon, BUY, padding=MIB - 200).status_code == 400
+    assert (daemon.pid, broker.counts()["writes"], broker.position("AAPL")) == (pid, 2, 9)
 
 
 def test_a_huge_symbol_is_not_sent_stored_or_logged(broker, run_mamori):

@@ -2,6 +2,7 @@
 
 mod ci;
 mod new_broker;
+mod windows;
 
 use std::ffi::OsString;
 
@@ -23,6 +24,8 @@ enum Task {
     /// Explore every run of the order machine, within small bounds
     #[command(disable_help_flag = true)]
     Model(Rest),
+    /// Build for Windows, and run the tests and the demo under Wine
+    Windows(windows::Options),
     /// Rewrite the parts of docs/ that are generated from the code
     Docs,
     /// Write a working adapter to start from, in brokers/NAME or in a crate of its own
@@ -46,6 +49,7 @@ fn main() -> Result<()> {
         Task::Bench(rest) => run("mamori-bench", "release", rest)?,
         Task::Sim(rest) => run("mamori-sim", "sim", rest)?,
         Task::Model(rest) => run("mamori-model-check", "sim", rest)?,
+        Task::Windows(options) => windows::run(&shell, &options)?,
         Task::Docs => cmd!(shell, "cargo test --package mamori --test docs generated")
             .env("REWRITE_DOCS", "1")
             .run()?,

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use mamori::{Clock, Lane};
 use mamori_testkit::{Listening, Mishap, Script, Simulation, SimulatorPlugin, Target, Webhook};
@@ -39,7 +39,7 @@ impl Folder {
     }
 
     fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_mamori"));
+        let mut command = Command::new(binary());
         for (name, _) in
             std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("MAMORI_"))
         {
@@ -167,10 +167,15 @@ async fn check_names_the_one_read_that_fails() {
     assert!(matches!(failed[..], [line] if line.contains("market data")), "{report}");
 }
 
+/// With its drive, which the path lacks when the tests are built on Linux for Windows.
+fn binary() -> PathBuf {
+    std::path::absolute(env!("CARGO_BIN_EXE_mamori")).unwrap()
+}
+
 #[tokio::test]
 async fn check_fails_a_job_that_could_not_start() {
     let folder = Folder::new();
-    let binary = Path::new(env!("CARGO_BIN_EXE_mamori"));
+    let binary = binary();
     folder.write("path.env", &format!("PATH='{}'", binary.parent().unwrap().display()));
     folder.write("plain.py", "");
     let check = async |job: &str| {
@@ -204,10 +209,7 @@ async fn check_leaves_a_running_daemons_session_alone() {
 
 #[tokio::test]
 async fn a_person_sees_and_steers_the_daemon() {
-    let job = format!(
-        "[jobs.list]\ncommand = [{:?}, 'plugins']\ncron = '0 9 1 1 *'",
-        env!("CARGO_BIN_EXE_mamori")
-    );
+    let job = format!("[jobs.list]\ncommand = [{:?}, 'plugins']\ncron = '0 9 1 1 *'", binary());
     let (folder, _broker, _socket) =
         Folder::with(SimulatorPlugin::find("alpaca").unwrap(), &job).await;
     assert!(folder.run("jobs").await.unwrap().contains("-01-01 09:00:00"));

@@ -9,6 +9,9 @@ use mamori_core::config::redact;
 use mamori_core::notice::JobNews;
 use serde::{Deserialize, Serialize};
 
+/// The most characters that are kept of why a run failed.
+const REASON_LIMIT: usize = 1000;
+
 /// How a job is doing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -140,7 +143,7 @@ impl RunResult {
     }
 
     pub(crate) fn failed(reason: impl fmt::Display) -> Self {
-        Self::Failed { reason: redact(&reason.to_string()).into_owned() }
+        Self::Failed { reason: redact(&reason.to_string()).chars().take(REASON_LIMIT).collect() }
     }
 
     /// What a person should hear, if this is trouble.

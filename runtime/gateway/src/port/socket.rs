@@ -20,7 +20,7 @@ use super::activity::{Activity, Phase};
 use super::sockets::{Connection, Sockets};
 
 /// How long a caller that was turned away may go on sending.
-const LINGER: Duration = Duration::from_secs(2);
+const LINGER: Duration = Duration::from_secs(10);
 
 pub struct Socket {
     stream: TcpStream,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::net::{SocketAddr, TcpListener};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -24,8 +24,13 @@ fn free_port() -> SocketAddr {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
 }
 
+/// With its drive, which the path lacks when the tests are built on Linux for Windows.
+fn binary() -> PathBuf {
+    std::path::absolute(env!("CARGO_BIN_EXE_mamori")).unwrap()
+}
+
 fn mamori(folder: &Path, line: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_mamori"));
+    let mut command = Command::new(binary());
     for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("MAMORI_")) {
         command.env_remove(name);
     }
@@ -100,7 +105,7 @@ async fn eight_processes_cause_one_alert_and_one_recovery_and_no_post_goes_twice
         free_port(),
         chat_socket.address,
         api_socket.address,
-        env!("CARGO_BIN_EXE_mamori"),
+        binary(),
     );
     fs::write(folder.join("mamori.toml"), config).unwrap();
     let check = printed(folder, "check").await;
@@ -165,7 +170,7 @@ async fn a_job_waits_for_the_api_that_it_needs() {
          needs = ['data']",
         free_port(),
         socket.address,
-        env!("CARGO_BIN_EXE_mamori"),
+        binary(),
     );
     fs::write(folder.join("mamori.toml"), config).unwrap();
     assert!(printed(folder, "check").await.contains("FAILED"));

@@ -20,6 +20,15 @@ async fn a_job_never_overlaps_itself_and_delays_no_other() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_long_error_is_cut_before_it_is_stored() {
+    let rig = Rig::new();
+    let job =
+        rig.job("wordy", "cron = '0 9 * * *'").with_task(|_| async { Err("é".repeat(9999)) });
+    let run = rig.start([job]).await.run_now("wordy").unwrap().finished().await;
+    assert_eq!(run.result, Some(RunResult::Failed { reason: "é".repeat(1000) }));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_thousand_jobs_each_start_at_their_time() {
     let rig = Rig::at("2027-01-03 23:59", "Asia/Tokyo");
     let job = |n| rig.job(&format!("j{n}"), &format!("cron = '{} {} * * *'", n % 60, n / 60));
