@@ -140,6 +140,12 @@ def has_ended(process):
         return True
 
 
+def crash(daemon):
+    killed = psutil.Process(daemon.pid)
+    killed.kill()
+    wait_until(lambda: has_ended(killed), "the daemon to end")
+
+
 def is_refused(address):
     host, port = address.split(":")
     with socket.socket() as probe:
@@ -236,9 +242,7 @@ def test_a_port_that_a_reload_opened_is_held_through_a_crash(broker, start):
     daemon.config.write_text(daemon.config.read_text().replace(before, daemon.address))
     subprocess.run([MAMORI, "--config", daemon.config, "reload"], check=True)
     wait_until(lambda: is_refused(before), "the old port to close")
-    killed = psutil.Process(daemon.pid)
-    killed.kill()
-    wait_until(lambda: has_ended(killed), "the daemon to end")
+    crash(daemon)
     assert Bot(broker, daemon).sell(1) == 200
 
 
@@ -340,28 +344,85 @@ def test_what_waited_for_a_crashed_daemon_is_never_sent_late(broker, start):
 
 def test_a_daemon_that_cannot_start_again_backs_off_and_refuses_connections(broker, start):
     daemon = start("[orders]\nsend_within = '500ms'")
-    good = daemon.config.read_text()
+    state, aside = daemon.folder / "state", daemon.folder / "aside"
 
     def crash_until(logged):
-        daemon.config.write_text("lisen = 1")
-        seen = len(daemon.log.read_text())
-        os.kill(daemon.pid, signal.SIGKILL)
+        seen, pid = len(daemon.log.read_text()), daemon.pid
+        os.kill(pid, signal.SIGSTOP)
+        state.rename(aside)
+        state.symlink_to(daemon.config)
+        os.kill(pid, signal.SIGKILL)
         wait_until(lambda: logged in daemon.log.read_text()[seen:], logged)
+
+    def mend():
+        state.unlink()
+        aside.rename(state)
 
     crash_until("tried again in 250ms")
     entry, exit_ = Bot(broker, daemon, "entry"), Bot(broker, daemon, "exit")
     entry.send("buy", 1)
     exit_.send("sell", 2)
     time.sleep(0.6)
-    daemon.config.write_text(good)
+    mend()
     assert (entry.answer(), exit_.answer()) == ("refused", 200)
 
     crash_until("tried again in 4s")
     wait_until(lambda: is_refused(daemon.address), "the ports to close")
-    daemon.config.write_text(good)
+    mend()
     restarted(daemon)
     assert Bot(broker, daemon).sell(3) == 200
     assert sizes(broker) == [2, 3]
+
+
+def test_after_a_crash_the_config_that_ran_runs_again(broker, start, chat):
+    daemon = start()
+    secret, key = broker.settings["secret"], broker.settings["key"]
+    (daemon.folder / "secret").write_text(secret)
+    (daemon.folder / ".env").write_text(f"BROKER_KEY={key}")
+    good = daemon.config.read_text().replace(f'"{secret}"', '{ file = "secret" }')
+    good = good.replace(f'"{key}"', '{ env = "BROKER_KEY" }')
+    assert secret not in good
+    assert key not in good
+    daemon.config.write_text(good)
+    subprocess.run([MAMORI, "--config", daemon.config, "reload"], check=True)
+
+    (daemon.folder / "secret").unlink()
+    (daemon.folder / ".env").write_text("BROKER_KEY='half")
+    moved = good.replace(daemon.address, *free_addresses(1))
+    for config, symbol in [("lisen = ", "AAPL"), (moved, "MSFT")]:
+        daemon.config.write_text(config)
+        crash(daemon)
+        assert Bot(broker, daemon).sell(1, symbol) == 200
+        assert sizes(broker, symbol) == [1]
+    assert not chat.holding("without mamori's protection")
+
+
+def test_after_a_crash_the_program_that_ran_runs_again(broker, start, tmp_path):
+    daemon = start()
+    program = shutil.copy(MAMORI, tmp_path / "other-mamori")
+    restarted(daemon, program=program)
+    program.unlink()
+    script(tmp_path, "exit 3")
+    crash(daemon)
+    assert Bot(broker, daemon).sell(1) == 200
+
+
+def test_a_crash_does_not_wait_for_a_new_program_that_hangs(broker, start, tmp_path):
+    daemon = start()
+    with ThreadPoolExecutor() as threads:
+        ended = threads.submit(restart, daemon, "--program", script(tmp_path, "exec sleep 60"))
+        wait_until(lambda: len(processes(daemon)) == 2, "the new program to start")
+        crash(daemon)
+        assert Bot(broker, daemon).sell(1) == 200
+    assert "the daemon ended meanwhile" in ended.result().stderr
+
+
+def test_a_forced_restart_replaces_a_daemon_that_has_hung(broker, start):
+    daemon = start()
+    os.kill(daemon.pid, signal.SIGSTOP)
+    restarted(daemon, "--force")
+    assert "did not answer in 5s" in daemon.log.read_text()
+    assert Bot(broker, daemon).sell(1) == 200
 
 
 def test_a_job_whose_old_process_dies_is_reported_as_interrupted(start, chat):

@@ -101,8 +101,8 @@ fn is_host_and_port(address: &str) -> bool {
 fn read_key(section: &Section, file: PathBuf) -> Result<RsaKey, ConfigError> {
     // The error leaves out the path, in case the key itself was pasted in its place.
     let error = |problem: &dyn Display| section.error("rsa_key_file", problem);
-    let pem = std::fs::read_to_string(section.path(file)).map_err(|problem| {
-        error(&format_args!("cannot be read ({problem}); give the path of OpenD's key file"))
+    let pem = section.read_file(file).map_err(|ConfigError { problem, .. }| {
+        error(&format_args!("{problem}; give the path of OpenD's key file"))
     })?;
     RsaKey::from_pem(&pem).map_err(|problem| error(&problem))
 }

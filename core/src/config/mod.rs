@@ -15,7 +15,7 @@ pub use mamori_model::secrets::redact;
 pub use self::env_file::read_env_file;
 pub use self::secret::Secret;
 pub use self::section::Section;
-pub use self::source::Variables;
+pub use self::source::{Snapshot, Variables};
 #[cfg(feature = "network")]
 pub(crate) use self::values::is_loopback;
 pub use self::values::{BaseUrl, SecretUrl, parse_timezone};

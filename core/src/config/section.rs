@@ -11,7 +11,7 @@ use figment::value::{Dict, Value};
 use secrecy::zeroize::{Zeroize, Zeroizing};
 use serde::de::DeserializeOwned;
 
-use super::source::{Source, Variables, read_text};
+use super::source::{Snapshot, Source, Variables, read_text};
 use super::{ConfigError, read_env_file, redact, suggest};
 use crate::fingerprint;
 
@@ -61,8 +61,17 @@ impl Section {
 
     /// Reads `text` as if it were in `file`, under these variables alone.
     pub fn parse(file: &Path, text: &str, variables: Variables) -> Result<Self, ConfigError> {
-        let (source, table) = Source::parse(file, text, variables)?;
-        Ok(Self { key: String::new(), table, taken: Vec::new(), source: Arc::new(source) })
+        Source::parse(file, text, variables).map(Self::root)
+    }
+
+    /// Reads a whole config again, as it was at [`Self::snapshot`].
+    pub fn restore(snapshot: &Snapshot) -> Result<Self, ConfigError> {
+        Source::restore(snapshot).map(Self::root)
+    }
+
+    /// All that has been read so far for the config that this is a part of.
+    pub fn snapshot(&self) -> Snapshot {
+        self.source.snapshot()
     }
 
     /// Reads TOML with no file and no variables.
@@ -139,8 +148,8 @@ impl Section {
         let mut digest = self.fingerprint();
         for (_, value) in self.table.iter().filter(|(key, _)| key.ends_with("_file")) {
             let path = self.read::<PathBuf>("file", value.clone()).unwrap_or_default();
-            let contents = Zeroizing::new(std::fs::read(self.path(path)).unwrap_or_default());
-            digest = fingerprint(&[digest.as_bytes(), &contents]);
+            let contents = Zeroizing::new(self.read_file(path).unwrap_or_default());
+            digest = fingerprint(&[digest.as_bytes(), contents.as_bytes()]);
         }
         digest
     }
@@ -148,6 +157,12 @@ impl Section {
     /// A path from the config, which is relative to its file.
     pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
         self.source.path(relative.as_ref())
+    }
+
+    /// The text of a file that a setting names. Unlike a file that a plugin opens for itself, it is
+    /// still there for a daemon that starts after a crash.
+    pub fn read_file(&self, relative: impl AsRef<Path>) -> Result<String, ConfigError> {
+        self.source.named_file(relative.as_ref())
     }
 
     /// An error about one of this section's keys. `problem` should end with the fix.
@@ -163,6 +178,10 @@ impl Section {
             Some(other) => self.unknown(other, other, &[key]),
             None => self.error(key, format!("missing; {fix}")),
         }
+    }
+
+    fn root((source, table): (Source, Dict)) -> Self {
+        Self { key: String::new(), table, taken: Vec::new(), source: Arc::new(source) }
     }
 
     fn fingerprint_of(&self, table: &Dict) -> String {

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use figment::value::{Dict, Value};
+use parking_lot::Mutex;
 use secrecy::zeroize::Zeroize;
+use serde::{Deserialize, Serialize};
 
 use super::ConfigError;
 
@@ -15,19 +17,48 @@ const DEEPEST: usize = 16;
 /// Environment variables by name.
 pub type Variables = BTreeMap<String, String>;
 
+/// All that a config was read from, secrets included. Another process can read the same config
+/// from it, whatever has become of the files.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Snapshot {
+    file: PathBuf,
+    text: String,
+    variables: Variables,
+    named_files: BTreeMap<PathBuf, String>,
+}
+
+impl Snapshot {
+    /// The config file that it is of.
+    pub fn file(&self) -> &Path {
+        &self.file
+    }
+}
+
+impl Drop for Snapshot {
+    fn drop(&mut self) {
+        self.text.zeroize();
+        self.variables.values_mut().chain(self.named_files.values_mut()).for_each(Zeroize::zeroize);
+    }
+}
+
 /// What every section of one config shares.
 #[derive(Default)]
 pub(super) struct Source {
     pub file: PathBuf,
+    text: String,
     pub variables: Variables,
+    /// The files that settings name. Each is read once.
+    named_files: Mutex<BTreeMap<PathBuf, String>>,
     /// The variable that set each overridden key, or made each table that the file lacks.
     overridden: BTreeMap<String, String>,
 }
 
-/// Any variable may be a secret.
+/// Any text in it may be a secret.
 impl Drop for Source {
     fn drop(&mut self) {
+        self.text.zeroize();
         self.variables.values_mut().for_each(Zeroize::zeroize);
+        self.named_files.get_mut().values_mut().for_each(Zeroize::zeroize);
     }
 }
 
@@ -56,7 +87,35 @@ impl Source {
                 overridden.insert(key, name.clone());
             }
         }
-        Ok((Self { file: file.to_owned(), variables, overridden }, root))
+        let (file, text) = (file.to_owned(), text.to_owned());
+        Ok((Self { file, text, variables, named_files: Mutex::default(), overridden }, root))
+    }
+
+    pub fn restore(snapshot: &Snapshot) -> Result<(Self, Dict), ConfigError> {
+        let Snapshot { file, text, variables, named_files } = snapshot;
+        let (source, root) = Self::parse(file, text, variables.clone())?;
+        source.named_files.lock().clone_from(named_files);
+        Ok((source, root))
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot {
+            file: self.file.clone(),
+            text: self.text.clone(),
+            variables: self.variables.clone(),
+            named_files: self.named_files.lock().clone(),
+        }
+    }
+
+    /// The text of a file that a setting names, as it was when it was first asked for.
+    pub fn named_file(&self, relative: &Path) -> Result<String, ConfigError> {
+        let mut files = self.named_files.lock();
+        if let Some(text) = files.get(relative) {
+            return Ok(text.clone());
+        }
+        let text = read_text(&self.path(relative))?;
+        files.insert(relative.to_owned(), text.clone());
+        Ok(text)
     }
 
     /// The variable or file that a dotted key came from.
@@ -84,7 +143,7 @@ impl Source {
                     "the variable {name} is not set; set it, or add it to .env beside the config"
                 )),
             }),
-            "file" => Some(read_text(&self.path(Path::new(name))).map_err(|e| e.to_string())),
+            "file" => Some(self.named_file(Path::new(name)).map_err(|e| e.to_string())),
             _ => None,
         }
     }

@@ -120,6 +120,11 @@ impl Inner {
                 {
                     place.free_slot_of_exit();
                 }
+                if let Some(place) = &permit.place
+                    && failure.fault.delivery == Delivery::NotSent
+                {
+                    place.refund_exit();
+                }
                 self.health.lock().failed(admitted, failure.without_reply(), Instant::now().into());
                 let of = self.settings().retry.attempts;
                 let retrying =
@@ -184,6 +189,8 @@ impl Inner {
             && let Some(shortage) = self.queue.take_shortage()
             // Calls pile up in an outage, and that has an alert of its own.
             && !(matches!(shortage, Shortage::Concurrency { .. }) && self.has_reported_trouble())
+            // So do tries, which use up the limit through no fault of the bots.
+            && self.health.lock().lane_fault(endpoint.lane).is_none()
         {
             let plain_api = self.capabilities().plain_api;
             self.tell(Topic::LimitReached { broker: self.name.to_string(), shortage, plain_api });
@@ -228,7 +235,8 @@ impl Inner {
             open_for: self.settings().breaker.open_for,
         };
         let verdict = self.policies().judge(&fault, &case);
-        if verdict.impact == Impact::Throttle {
+        // The callers of a plain API have their own keys, and so their own limits.
+        if verdict.impact == Impact::Throttle && !self.capabilities().plain_api {
             self.queue.pause(endpoint, &fault);
         }
         tracing::debug!(broker = %self.name, endpoint = endpoint.name, class = %verdict.class, %fault, "try failed");

@@ -32,6 +32,14 @@ pub struct Answer {
     pub upgrade: Option<(Arc<dyn StreamDropIn>, Caller)>,
 }
 
+/// The key that a guarded write goes with.
+#[derive(Clone, Copy, PartialEq)]
+enum Key {
+    Configured,
+    /// One that a reload has replaced, and the caller still has.
+    Former,
+}
+
 impl Broker {
     /// Answers one request to the drop-in port. Dropping the future is hanging up.
     pub async fn answer(&self, mut request: Request) -> Answer {
@@ -76,12 +84,17 @@ impl Broker {
             }
             Route::Once(endpoint) => self.forward(port, request, &caller, endpoint, false).await,
             Route::Write(endpoint, intent) => {
-                self.submit(port, request, &caller, endpoint, *intent).await.into()
+                self.submit(port, Key::Configured, request, &caller, endpoint, *intent).await.into()
             }
-            Route::Foreign { write } => {
-                self.inner.services.called(&caller);
-                self.pass(&**port, &request, &caller, write).await
-            }
+            Route::Foreign { write } => match self.retry_with_former_key(&request, &write) {
+                Some((port, endpoint, intent)) => {
+                    self.submit(&port, Key::Former, request, &caller, endpoint, intent).await.into()
+                }
+                None => {
+                    self.inner.services.called(&caller);
+                    self.pass(&**port, &request, &caller, write).await
+                }
+            },
         };
         Answer { reply, upgrade: None }
     }
@@ -96,6 +109,24 @@ impl Broker {
         };
         let plain = || Verbatim::new(status, "text/plain; charset=utf-8", error.to_string());
         labelled(Verbatim { status, ..reply.unwrap_or_else(plain) }, "refused")
+    }
+
+    /// A reload may come between an order and its retry. The retry is then guarded like the order,
+    /// and goes by the adapter that has the bot's key.
+    fn retry_with_former_key(
+        &self,
+        request: &Request,
+        write: &Option<Box<Intent>>,
+    ) -> Option<(Arc<dyn HttpDropIn>, Endpoint, Intent)> {
+        write.as_ref()?;
+        let adapters = self.inner.setup.read().former_adapters.clone();
+        adapters.into_iter().find_map(|adapter| {
+            let Some(DropIn::Http(port)) = adapter.drop_in else { return None };
+            let Ok(Route::Write(endpoint, intent)) = unpanicked(|| port.route(request)) else {
+                return None;
+            };
+            self.inner.may_be_retry(&intent).then_some((port, endpoint, *intent))
+        })
     }
 
     fn correct_client_ids(&self, port: &dyn HttpDropIn, request: &mut Request, route: &mut Route) {
@@ -143,6 +174,7 @@ impl Broker {
     async fn submit(
         &self,
         port: &Arc<dyn HttpDropIn>,
+        key: Key,
         request: Arc<Request>,
         caller: &Caller,
         endpoint: Endpoint,
@@ -156,9 +188,14 @@ impl Broker {
                 let call = call.clone();
                 async move {
                     let (port, request, timeouts) = &*call;
-                    port.submit(request, &stamp).await.inspect_err(|fault| {
+                    port.submit(request, &stamp).await.map_err(|mut fault| {
                         let timed_out = fault.status == Some(StatusCode::GATEWAY_TIMEOUT.as_u16());
                         timeouts.fetch_add(timed_out.into(), Relaxed);
+                        // The end of an old key must not stop the bots that have the new one.
+                        if key == Key::Former && fault.cause == Cause::BadCredentials {
+                            fault.cause = Cause::Rejected;
+                        }
+                        fault
                     })
                 }
             }
@@ -209,15 +246,17 @@ impl Broker {
     }
 }
 
-/// Takes the caller's name and key off a request, and all else that is not for the broker. With
-/// `keep_slashes`, a doubled or final slash stays, since an unknown API may give it a meaning.
-fn take_caller(request: &mut Request, keep_slashes: bool) -> Caller {
+/// Takes the caller's name and key off a request, and all else that is not for the broker. For a
+/// `plain_api`, a doubled or final slash stays, since an unknown API may give it a meaning.
+fn take_caller(request: &mut Request, plain_api: bool) -> Caller {
     let mut caller = Caller::from_headers(request.headers());
     let headers = request.headers_mut();
     strip_hop_by_hop(headers);
-    // Replies are judged by their bodies, so they must not come compressed.
-    for name in [header::HOST, header::ACCEPT_ENCODING, SERVICE_HEADER] {
-        headers.remove(name);
+    headers.remove(header::HOST);
+    headers.remove(SERVICE_HEADER);
+    // A broker's replies are judged by their bodies, so they must not come compressed.
+    if !plain_api {
+        headers.remove(header::ACCEPT_ENCODING);
     }
     let uri = request.uri();
     if uri.path().starts_with("/~") || uri.path().contains("//") || uri.authority().is_some() {
@@ -228,7 +267,7 @@ fn take_caller(request: &mut Request, keep_slashes: bool) -> Caller {
             caller.service = caller.service.or(named.service);
             path = rest;
         }
-        let path = if keep_slashes {
+        let path = if plain_api {
             path.trim_start_matches('/').to_owned()
         } else {
             path.split('/').filter(|segment| !segment.is_empty()).collect::<Vec<_>>().join("/")

@@ -16,6 +16,9 @@ use crate::Context;
 use crate::config::Section;
 use crate::policy::Policies;
 
+/// How many earlier keys are recognised. A new key may be mistyped before it is right.
+const MOST_FORMER_ADAPTERS: usize = 4;
+
 /// An adapter of the same kind as a broker's present one, and what it was built from.
 pub struct NewAdapter<'a> {
     /// The adapter. It is used unless the present one makes its own successor.
@@ -49,6 +52,11 @@ impl Broker {
             setup.streams_ended = former.streams_ended.clone();
         } else {
             former.streams_ended.cancel();
+        }
+        if keeps_streams && setup.capabilities.host == former.capabilities.host {
+            let replaced = is_new_adapter.then_some(&former.adapter);
+            let all = replaced.into_iter().chain(&former.former_adapters);
+            setup.former_adapters = all.take(MOST_FORMER_ADAPTERS).cloned().collect();
         }
         if setup.settings.retry == former.settings.retry {
             setup.retrier = former.retrier.clone();

@@ -88,6 +88,12 @@ impl Defaults {
         tables.read().map(|_| tables)
     }
 
+    /// Whether these, or a broker's own section, give `retry` a `timeout` or a `deadline`.
+    pub fn sets_time_limit(&self, broker: &Section) -> Result<bool, ConfigError> {
+        let mut retry = Self::take_over(&mut broker.clone(), self)?.retry;
+        Ok(!retry.split(&["timeout", "deadline"]).is_empty())
+    }
+
     fn take_over(section: &mut Section, under: &Self) -> Result<Self, ConfigError> {
         Ok(Self {
             retry: section.take_section("retry")?.over(&under.retry),

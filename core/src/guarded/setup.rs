@@ -18,6 +18,9 @@ use crate::{BrokerApi, Capabilities, Limit};
 #[derive(Clone)]
 pub(super) struct Setup {
     pub adapter: Adapter,
+    /// The adapters that it has followed at the same host, the latest first. Bots may still have
+    /// their keys.
+    pub former_adapters: Vec<Adapter>,
     pub capabilities: Arc<Capabilities>,
     /// Cancelled when the adapter gives way to one that cannot carry on its streams.
     pub streams_ended: CancellationToken,
@@ -39,6 +42,7 @@ impl Setup {
         let caller_probes = settings.breaker.probe_every.take_if(|_| !capabilities.has_probe);
         Self {
             adapter,
+            former_adapters: Vec::new(),
             capabilities: Arc::new(capabilities),
             streams_ended: CancellationToken::new(),
             retrier: Arc::new(Retrier::new(settings.retry.clone(), random.clone())),

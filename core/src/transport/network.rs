@@ -127,12 +127,16 @@ impl Network {
             // connection, where otherwise it would write to the dead one.
             tokio::task::yield_now().await;
         }
+        let is_head = request.method() == Method::HEAD;
         let request = reqwest::Request::try_from(request).map_err(fault)?;
         let mut response =
             self.client(request.url(), pool)?.execute(request).await.map_err(fault)?;
         let headers = std::mem::take(response.headers_mut());
         let mut start = Verbatim { status: response.status(), headers, body: Bytes::new() };
+        // In the reply to a HEAD, the length frames nothing, and is what the caller asked for.
+        let length = start.headers.get(header::CONTENT_LENGTH).filter(|_| is_head).cloned();
         strip_hop_by_hop(&mut start.headers);
+        start.headers.extend(length.map(|length| (header::CONTENT_LENGTH, length)));
 
         let endless = start.header("content-type").is_some_and(|t| t.contains("event-stream"));
         while !endless && start.body.len() < START {

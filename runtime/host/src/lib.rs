@@ -2,6 +2,7 @@
 //!
 //! Nothing here compiles C, so the code for every system can be type-checked on any of them.
 
+mod held_program;
 mod limits;
 mod link;
 mod service;
@@ -9,6 +10,7 @@ mod signal;
 mod supervisor;
 mod tree;
 
+pub use self::held_program::HeldProgram;
 pub use self::limits::raise_limits;
 pub use self::link::{Inbox, Link, OwnedSocket, Packet};
 pub use self::service::{Os, Service, ServiceError};

@@ -29,6 +29,8 @@ pub struct Daemon {
     pub ports: BTreeMap<String, SocketAddr>,
     /// The config that it runs now.
     pub(crate) config: Config,
+    /// It is told of each config that a reload takes up.
+    pub(crate) on_reload: Box<dyn Fn(&Config) + Send + Sync>,
     pub(crate) drop_ins: DropInPorts,
     /// What the unified API serves.
     pub(crate) api: watch::Sender<Api>,
@@ -77,7 +79,20 @@ impl Daemon {
         });
         servers.spawn(serve_api(api_listener, api.subscribe(), closing.clone()));
         tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "mamori is running");
-        Ok(Self { mamori, address, ports, config, drop_ins, api, sockets, store, closing, servers })
+        let on_reload = Box::new(|_: &Config| ());
+        Ok(Self {
+            mamori,
+            address,
+            ports,
+            config,
+            on_reload,
+            drop_ins,
+            api,
+            sockets,
+            store,
+            closing,
+            servers,
+        })
     }
 
     /// Stops cleanly. The ports outlive the jobs, so that a job can still close its position.

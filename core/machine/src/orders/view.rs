@@ -139,6 +139,18 @@ impl Orders {
         self.ledger.tagged(Tag::Owed).next().is_some()
     }
 
+    /// Whether a write could be a bot's retry of one whose outcome that bot has not been given.
+    pub fn may_be_retry(&self, intent: &Intent, now: Moment) -> bool {
+        self.ledger.all().any(|(_, record)| {
+            let is_alike =
+                record.intent.symbol == intent.symbol && record.intent.side == intent.side;
+            let is_untold = record.reply == Reply::Awaited
+                || is_unknown(&record.state, false)
+                || record.owing(&self.rules, now).is_some();
+            record.open && is_alike && is_untold
+        })
+    }
+
     /// Whether a service may have to read the account or a price before it sends an exit again.
     pub fn may_retry_exit(&self, service: &Option<Arc<str>>, now: Moment) -> bool {
         let mut failed = self.failed_exits.iter();

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use crate::guard::Circuit;
 use crate::guarded::{Broker, Inner, unpanicked};
 use crate::transport::{Request, Verbatim};
-use crate::{Caller, DropIn, Lane, Position};
+use crate::{Caller, DropIn, Intent, Lane, Position};
 
 /// How long a write waits for the positions.
 const POSITIONS_TIMEOUT: Duration = Duration::from_secs(1);
@@ -86,6 +86,10 @@ impl Inner {
 
     pub(in crate::guarded) fn may_retry_exit(&self, service: &Option<Arc<str>>) -> bool {
         self.orders.ask(|orders| orders.may_retry_exit(service, self.now()))
+    }
+
+    pub(in crate::guarded) fn may_be_retry(&self, intent: &Intent) -> bool {
+        self.orders.ask(|orders| orders.may_be_retry(intent, self.now()))
     }
 
     pub(in crate::guarded) fn has_read_positions(&self) -> bool {

@@ -70,6 +70,7 @@ impl Daemon {
         let config = plan.config.clone();
         let changes = self.config.fingerprints.changes_to(&config.fingerprints);
         self.mamori.reload(plan).await?;
+        (self.on_reload)(&config);
         self.config = config;
         self.ports = self.drop_ins.serve(opened, &self.mamori.brokers);
         self.api.send_modify(|api| {

@@ -1,6 +1,7 @@
 //! One `[brokers.NAME]` section.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use mamori_core::config::{ConfigError, Section, check_name};
 use mamori_core::policy::Policies;
@@ -8,6 +9,10 @@ use mamori_core::settings::{BrokerSettings, Defaults, LAST_KNOWN};
 use mamori_core::{Adapter, BrokerPlugin, Context, DropIn};
 
 use super::policies::Catalogue;
+
+/// A data API may be slow by nature, and no exit waits behind it. So its reads get longer.
+const PLAIN_API_TIMEOUT: Duration = Duration::from_secs(30);
+const PLAIN_API_DEADLINE: Duration = Duration::from_secs(60);
 
 /// A broker, built and not yet started.
 #[derive(Clone)]
@@ -45,9 +50,14 @@ impl BrokerPlan {
         let plugin = BrokerPlugin::named_in(&mut section)?;
         let listen = super::address(&mut section)?;
         let policies = policies.choose(&mut section)?;
-        let settings = BrokerSettings::take(&mut section, defaults)?;
+        let has_time_limit = defaults.sets_time_limit(&section)?;
+        let mut settings = BrokerSettings::take(&mut section, defaults)?;
         let fingerprint = section.fingerprint_with_files();
         let adapter = (plugin.build)(&section, context)?;
+        if adapter.api.capabilities().plain_api && !has_time_limit {
+            settings.retry.timeout = PLAIN_API_TIMEOUT;
+            settings.retry.deadline = PLAIN_API_DEADLINE;
+        }
 
         if let Some(flaw) = settings.rate_limit.flaw(&adapter.api.capabilities().limits) {
             return Err(section.error("rate_limit", flaw));

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use jiff::tz::TimeZone;
 use mamori_core::Context;
 use mamori_core::calendar::Calendars;
-use mamori_core::config::{BaseUrl, ConfigError, Section, parse_timezone};
+use mamori_core::config::{BaseUrl, ConfigError, Section, Snapshot, parse_timezone};
 use mamori_core::notice::Language;
 
 pub use self::broker::BrokerPlan;
@@ -52,6 +52,17 @@ impl Config {
         let file = std::path::absolute(file).unwrap_or_else(|_| file.to_owned());
         let config = Self::new(Section::load(&file)?)?;
         Ok(Self { file: Some(file), ..config })
+    }
+
+    /// The config that was loaded when the snapshot was taken.
+    pub fn restore(snapshot: &Snapshot) -> Result<Self, ConfigError> {
+        let config = Self::new(Section::restore(snapshot)?)?;
+        Ok(Self { file: Some(snapshot.file().to_owned()), ..config })
+    }
+
+    /// All that it was read from, secrets included.
+    pub fn snapshot(&self) -> Snapshot {
+        self.rest.snapshot()
     }
 
     /// Reads the top of a config.

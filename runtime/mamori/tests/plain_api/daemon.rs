@@ -10,6 +10,7 @@ use std::time::Duration;
 use mamori_core::Clock;
 use mamori_core::transport::{Network, Transport};
 use mamori_testkit::{Mishap, Script, Target, Webhook};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 use tokio::time::{Instant, sleep};
 
@@ -181,4 +182,29 @@ async fn a_job_waits_for_the_api_that_it_needs() {
     assert!(!has_run().await);
     simulation.clear();
     until("the job", has_run).await;
+}
+
+#[tokio::test]
+async fn the_reply_to_a_head_keeps_its_length() {
+    let api = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (directory, port) = (tempfile::tempdir().unwrap(), free_port());
+    let folder = directory.path();
+    let config = format!(
+        "listen = '{}'
+         brokers.data = {{ kind = 'http', url = 'http://{}', listen = '{port}' }}",
+        free_port(),
+        api.local_addr().unwrap(),
+    );
+    fs::write(folder.join("mamori.toml"), config).unwrap();
+    let _daemon = mamori(folder, "run").stderr(Stdio::null()).spawn().unwrap();
+    until("the daemon", async || printed(folder, "status").await.contains("running")).await;
+
+    tokio::spawn(async move {
+        let (mut stream, _) = api.accept().await.unwrap();
+        assert_ne!(stream.read(&mut [0; 1024]).await.unwrap(), 0);
+        stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 1234\r\n\r\n").await.unwrap();
+    });
+    let request = http::Request::head(format!("http://{port}/prices.csv")).body("".into());
+    let reply = Network::default().send(request.unwrap()).await.unwrap().start;
+    assert_eq!(reply.header("content-length"), Some("1234"));
 }

@@ -102,7 +102,7 @@ async fn posts_that_hang_are_an_outage() {
     let rig = Rig::start("").await;
     rig.simulation.inject(Script::new(Mishap::Hang));
     for _ in 0..5 {
-        timeout(Duration::from_secs(30), rig.status("POST", "/reports")).await.unwrap_err();
+        timeout(Duration::from_secs(31), rig.status("POST", "/reports")).await.unwrap_err();
     }
     assert!(!rig.broker.is_healthy());
 }
@@ -192,4 +192,33 @@ async fn callers_share_the_rate_limit() {
     assert!(began.elapsed() >= Duration::from_secs(2));
     let times = Vec::from_iter(rig.simulation.received().iter().map(|request| request.at));
     assert!(times.windows(6).all(|six| six[5].duration_since(six[0]).as_secs() >= 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_callers_rate_limit_delays_no_other_caller() {
+    for method in ["GET", "POST"] {
+        let rig = Rig::start("").await;
+        assert_eq!(rig.call(method, "/prices", "spent").await.status, 429);
+        let began = Instant::now();
+        assert_eq!((rig.status("GET", "/prices").await, began.elapsed()), (200, Duration::ZERO));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_get_is_waited_for_unless_the_config_sets_a_shorter_limit() {
+    for (settings, status) in
+        [("", 200), ("retry.attempts = 2", 200), ("retry.deadline = '8s'", 504)]
+    {
+        let rig = Rig::start(settings).await;
+        rig.simulation.inject(Script::new(Mishap::Slow(Duration::from_secs(20))));
+        assert_eq!(rig.status("GET", "/prices").await, status, "{settings}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_may_ask_for_a_compressed_reply() {
+    let rig = Rig::start("").await;
+    let request = http::Request::get("/prices").header("accept-encoding", "gzip");
+    rig.broker.answer(request.body("".into()).unwrap()).await;
+    assert_eq!(rig.api.requests("GET")[0].headers()["accept-encoding"], "gzip");
 }

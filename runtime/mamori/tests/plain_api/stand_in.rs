@@ -9,7 +9,8 @@ use mamori_core::transport::{Request, Verbatim};
 use mamori_testkit::{Call, HttpFace, PlainApi, Simulation, Simulator, Trouble, Venue};
 use parking_lot::Mutex;
 
-/// It answers with the caller's `Authorization`, refuses the key `wrong`, and fails at `/broken`.
+/// It answers with the caller's `Authorization`, refuses the key `wrong`, limits the key `spent`,
+/// and fails at `/broken`.
 #[derive(Clone, Default)]
 pub struct Api(Arc<Mutex<Vec<Request>>>);
 
@@ -41,6 +42,7 @@ impl HttpFace for Api {
         let status = match request.uri().path() {
             path if path.starts_with("/broken") => StatusCode::INTERNAL_SERVER_ERROR,
             _ if key == "wrong" => StatusCode::UNAUTHORIZED,
+            _ if key == "spent" => StatusCode::TOO_MANY_REQUESTS,
             _ => StatusCode::OK,
         };
         Verbatim::new(status, "text/plain", key.to_owned())

@@ -9,6 +9,7 @@ use mamori_broker_alpaca::simulator::KEY;
 use mamori_broker_kabustation::simulator::PASSWORD;
 use mamori_testkit::{Mishap, Script, Target};
 use serde_json::json;
+use tokio::time::timeout;
 
 use crate::rig::{BROKER, Rig, wait};
 
@@ -58,6 +59,37 @@ async fn a_bot_with_the_old_key_gets_what_the_broker_says_of_that_key() {
     rig.simulation.control("key", &json!(NEW_KEY)).unwrap();
     bot.order(&entry).await.unwrap_err();
     assert_eq!((rig.writes(), rig.simulation.venue(|venue| venue.placed())), (2, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_with_the_old_key_does_not_double_an_order_from_before_the_reload() {
+    let mut rig = Rig::start("alpaca", "").await;
+    let (mut bot, entry) = (rig.bot(), rig.entry());
+    rig.simulation.inject(Script::new(Mishap::Hang).after_accepting().on(Target::Writes).times(1));
+    timeout(Duration::from_secs(1), bot.order(&entry)).await.unwrap_err();
+    wait(5).await;
+    rig.edit(KEY, "PKMISTYPED00000000000").await;
+    rig.edit("PKMISTYPED00000000000", NEW_KEY).await;
+    bot.order(&entry).await.unwrap();
+    assert_eq!(rig.simulation.venue(|venue| venue.placed()), 1);
+
+    // The bot has its answer, so this is a new order.
+    bot.order(&entry).await.unwrap();
+    assert_eq!(rig.simulation.venue(|venue| venue.placed()), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_with_a_revoked_key_pauses_nobody() {
+    let mut rig = Rig::start("alpaca", "").await;
+    let (mut bot, entry) = (rig.bot(), rig.entry());
+    rig.simulation.inject(Script::new(Mishap::Hang).on(Target::Writes).times(1));
+    timeout(Duration::from_secs(1), bot.order(&entry)).await.unwrap_err();
+    rig.simulation.control("key", &json!(NEW_KEY)).unwrap();
+    rig.edit(KEY, NEW_KEY).await;
+    wait(1).await;
+    bot.order(&entry).await.unwrap_err();
+    assert_eq!((rig.writes(), rig.simulation.venue(|venue| venue.placed())), (2, 0));
+    assert_ne!(rig.broker().status().entries, Entries::Blocked);
 }
 
 #[tokio::test(start_paused = true)]

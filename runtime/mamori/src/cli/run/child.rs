@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, bail, ensure};
 use mamori_core::Context;
 use mamori_core::config::redact;
 use mamori_gateway::{BindError, SocketKeeper, Sockets};
@@ -21,7 +21,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::control::NOTE;
-use super::messages::{Command, Report, Serving};
+use super::messages::{Command, Report, Serving, VERSION};
 use super::parent::Parent;
 use crate::{Config, Daemon, Plan, Retired, StartError};
 
@@ -42,7 +42,7 @@ struct Process {
 }
 
 /// Does as the supervisor says. A failure is the supervisor's to tell of.
-pub async fn run(config: impl FnOnce() -> Result<Config>) -> Result<ExitCode> {
+pub async fn run(version: u32, load: impl Fn() -> Result<Config>) -> Result<ExitCode> {
     let (hang_ups, signal) = (HangUps::listen()?, shutdown_signal()?);
     let (parent, commands) = Parent::connect().context("only a supervisor passes --supervised")?;
     let told = parent.clone();
@@ -51,7 +51,7 @@ pub async fn run(config: impl FnOnce() -> Result<Config>) -> Result<ExitCode> {
         told.report(&Report::Signalled);
     });
     let mut process = Process { parent, commands, hang_ups, retired: JoinSet::new() };
-    let result = async { process.obey(config()?).await }.await;
+    let result = process.obey(version, load).await;
     if let Err(error) = &result {
         process.fail(&format!("{error:#}"));
     }
@@ -61,16 +61,29 @@ pub async fn run(config: impl FnOnce() -> Result<Config>) -> Result<ExitCode> {
 }
 
 impl Process {
-    async fn obey(&mut self, mut config: Config) -> Result<()> {
+    async fn obey(&mut self, version: u32, load: impl Fn() -> Result<Config>) -> Result<()> {
+        ensure!(
+            version == VERSION,
+            "this release cannot run under the older one's supervisor; stop mamori and start it"
+        );
+        let mut own_config = None;
         loop {
             match next_command(&self.parent, &mut self.commands).await {
-                Some(Command::Prepare { force }) => self.prepare(&config, force).await?,
-                Some(Command::Start { note, runs }) => {
+                Some(Command::Prepare { force }) => {
+                    self.prepare(own_config.insert(load()?), force).await?;
+                }
+                Some(Command::Start { note, runs, config: last_config }) => {
+                    let config = match (own_config.take(), last_config) {
+                        (Some(config), _) => config,
+                        // This start follows a crash, and the file may be half edited.
+                        (None, Some(last)) => Config::restore(&serde_json::from_value(last)?)?,
+                        (None, None) => load()?,
+                    };
                     let daemon = self.start(&config, note.clone(), runs).await?;
                     let notes = tokio::spawn(keep_notes(config.state_dir.clone(), note));
                     let _notes = AbortOnDropHandle::new(notes);
                     let Some(running) = self.serve(daemon).await else { return Ok(()) };
-                    config = running;
+                    own_config = Some(running);
                 }
                 _ => return Ok(()),
             }
@@ -104,7 +117,10 @@ impl Process {
         save_notes(state.path(), &note);
         let runs = runs.into_iter().map(serde_json::from_value).collect::<Result<_, _>>()?;
         let sockets = Sockets::kept_by(self.parent.clone());
-        let daemon = Daemon::take_over(plan, state, sockets.clone(), runs).await?;
+        let mut daemon = Daemon::take_over(plan, state, sockets.clone(), runs).await?;
+        let parent = self.parent.clone();
+        parent.report_config(config);
+        daemon.on_reload = Box::new(move |config| parent.report_config(config));
         self.parent.deliver_to(sockets, daemon.mamori.scheduler.clone());
         self.parent.report(&Report::Serving(Serving {
             version: env!("CARGO_PKG_VERSION").to_owned(),

@@ -65,6 +65,8 @@ pub struct Children {
     ports: HeldPorts,
     /// By job, until a daemon has recorded the end.
     runs: BTreeMap<String, HandedRun>,
+    /// The config that a daemon ran last. It holds secrets, so it is never written to disk.
+    config: Option<Value>,
     sender: mpsc::Sender<Event>,
     events: mpsc::Receiver<Event>,
 }
@@ -73,7 +75,7 @@ impl Children {
     pub fn new() -> Self {
         let (sender, events) = mpsc::channel(16);
         let (processes, ports, runs) = Default::default();
-        Self { processes, next_id: 0, serving: None, ports, runs, sender, events }
+        Self { processes, next_id: 0, serving: None, ports, runs, config: None, sender, events }
     }
 
     pub fn spawn(&mut self, command: std::process::Command) -> io::Result<Id> {
@@ -118,6 +120,10 @@ impl Children {
     /// The runs that the next daemon inherits, by job.
     pub fn runs(&self) -> impl Iterator<Item = (&String, &Value)> {
         self.runs.iter().map(|(job, handed)| (job, &handed.run))
+    }
+
+    pub fn last_config(&self) -> Option<Value> {
+        self.config.clone()
     }
 
     pub fn close_ports(&mut self) {
@@ -173,6 +179,7 @@ impl Children {
                 self.serving = None;
                 self.processes.get_mut(&id)?.ports.clear();
             }
+            Report::Config(config) => self.config = Some(config),
             Report::Open { address } => self.open(id, address).await,
             Report::Close { address } => _ = self.processes.get_mut(&id)?.ports.remove(&address),
             Report::Connection(passed) => self.ports.keep(passed.unpack(attached)?),

@@ -1,7 +1,8 @@
 //! What a supervisor and a daemon say to each other.
 //!
 //! A supervisor outlives upgrades, so the two may be different releases. A new field needs a
-//! default, and any other change a new [`VERSION`]. A job's run is JSON that only daemons read.
+//! default, and any other change a new [`VERSION`]. Runs and configs are JSON that only daemons
+//! read.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -25,6 +26,9 @@ pub enum Command {
     Start {
         note: String,
         runs: Vec<Value>,
+        /// The last [`Report::Config`]. A daemon that has no config yet runs this one.
+        #[serde(default)]
+        config: Option<Value>,
     },
     /// Give up the store at a moment with no order in flight, or with `force` at once.
     HandOver {
@@ -54,6 +58,8 @@ pub enum Command {
 pub enum Report {
     Prepared,
     Serving(Serving),
+    /// A snapshot of the config that it runs from now on.
+    Config(Value),
     /// It could not prepare, start or hand over.
     Failed {
         reason: String,

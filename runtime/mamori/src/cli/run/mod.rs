@@ -15,7 +15,7 @@ mod supervisor;
 
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::log;
 use crate::Config;
@@ -37,13 +37,6 @@ impl Run {
         let Some(version) = self.supervised else {
             return supervisor::run().await.map(|()| ExitCode::SUCCESS);
         };
-        child::run(|| {
-            ensure!(
-                version == messages::VERSION,
-                "this release cannot run under the older one's supervisor; stop mamori and start it"
-            );
-            config()
-        })
-        .await
+        child::run(version, config).await
     }
 }

@@ -14,6 +14,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::messages::{self, Attached, Command, Passed, Report};
+use crate::Config;
 
 type Opened = io::Result<Vec<TcpListener>>;
 
@@ -41,6 +42,13 @@ impl Parent {
 
     pub fn report(&self, report: &Report) {
         messages::send(&self.link, report);
+    }
+
+    /// Leaves the config with the supervisor, for the daemon that follows a crash.
+    pub fn report_config(&self, config: &Config) {
+        if let Ok(snapshot) = serde_json::to_value(config.snapshot()) {
+            self.report(&Report::Config(snapshot));
+        }
     }
 
     /// Waits until the supervisor has all that was reported.

@@ -4,11 +4,12 @@
 //! next is told to start only when the last has released it, or has ended.
 
 use std::env;
+use std::path::Path;
 use std::pin::Pin;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use mamori_host::{HangUps, shutdown_signal};
+use mamori_host::{HangUps, HeldProgram, shutdown_signal};
 use tokio::time::{Instant, sleep_until};
 
 use super::backoff::Backoff;
@@ -20,6 +21,8 @@ use super::messages::{self, Command, Serving};
 const START_LIMIT: Duration = Duration::from_secs(30);
 /// How long it has to hand over, or to say that it cannot. After that it is taken to have hung.
 const HANDOVER_LIMIT: Duration = Duration::from_secs(60);
+/// With `--force`, how long it has to begin. One that works begins in a second.
+const FORCED_LIMIT: Duration = Duration::from_secs(5);
 /// How long it has to stop. The service managers wait a little longer.
 const STOP_LIMIT: Duration = Duration::from_secs(95);
 /// After this long with no daemon, a refusal serves a bot better than a connection that hangs.
@@ -30,6 +33,8 @@ struct Supervisor {
     control: Control,
     /// What the daemon runs.
     program: Program,
+    /// That program's file, which an upgrade may have moved aside since.
+    held: HeldProgram,
     stop_signal: Pin<Box<dyn Future<Output = ()>>>,
     hang_ups: HangUps,
     reload_wanted: bool,
@@ -49,12 +54,14 @@ enum Wake {
 
 /// Supervises until it is asked to stop. It fails if the first daemon does not start.
 pub async fn run() -> Result<()> {
+    let file = env::current_exe()?;
     let mut supervisor = Supervisor {
         stop_signal: Box::pin(shutdown_signal()?),
         hang_ups: HangUps::listen()?,
         children: Children::new(),
         control: Control::listen().await.context("no port on 127.0.0.1 can be opened")?,
-        program: Program { file: env::current_exe()?, search_path: None },
+        held: HeldProgram::open(&file),
+        program: Program { file, search_path: None },
         reload_wanted: false,
         stop_by: None,
         stop_signals: 0,
@@ -111,7 +118,7 @@ impl Supervisor {
     }
 
     async fn start_afresh(&mut self) -> Result<Serving, String> {
-        let id = self.spawn(&self.program.clone())?;
+        let id = self.spawn(&self.held.path(), &self.program.clone())?;
         let started = self.start(id).await;
         if started.is_err() {
             self.end(id).await;
@@ -130,7 +137,8 @@ impl Supervisor {
 
     async fn restart(&mut self, program: Program, force: bool) -> Result<Restarted, String> {
         let unchanged = |reason| format!("nothing was restarted: {reason}");
-        let new = self.spawn(&program).map_err(unchanged)?;
+        let held = HeldProgram::open(&program.file);
+        let new = self.spawn(&program.file, &program).map_err(unchanged)?;
         let old = match self.make_way_for(new, force).await {
             Ok(old) => old,
             Err(reason) => {
@@ -142,6 +150,7 @@ impl Supervisor {
             Ok(serving) => {
                 old.inspect(|&old| self.children.tell(old, &Command::Retire));
                 self.program = program;
+                self.held = held;
                 let jobs = self.children.runs().map(|(job, _)| job.clone()).collect();
                 Ok(Restarted { program: self.program.file.clone(), serving, jobs })
             }
@@ -157,7 +166,8 @@ impl Supervisor {
     async fn make_way_for(&mut self, new: Id, force: bool) -> Result<Option<Id>, String> {
         self.ask(new, &Command::Prepare { force }, START_LIMIT).await?;
         let Some(old) = self.children.serving() else { return Ok(None) };
-        match self.ask(old, &Command::HandOver { force }, HANDOVER_LIMIT).await {
+        let limit = if force { FORCED_LIMIT } else { HANDOVER_LIMIT };
+        match self.ask(old, &Command::HandOver { force }, limit).await {
             Ok(_) => Ok(Some(old)),
             Err(reason) if self.children.is_alive(old) => Err(reason),
             Err(reason) => {
@@ -177,8 +187,13 @@ impl Supervisor {
         "neither did the old one"
     }
 
-    fn spawn(&mut self, Program { file, search_path }: &Program) -> Result<Id, String> {
-        let mut command = std::process::Command::new(file);
+    /// Starts a program, whose file is now at `path`.
+    fn spawn(
+        &mut self,
+        path: &Path,
+        Program { file, search_path }: &Program,
+    ) -> Result<Id, String> {
+        let mut command = std::process::Command::new(path);
         command.args(env::args_os().skip(1)).arg(format!("--supervised={}", messages::VERSION));
         command.envs(search_path.iter().map(|path| ("PATH", path)));
         let failed = |error| format!("{} cannot be run: {error}", file.display());
@@ -187,7 +202,8 @@ impl Supervisor {
 
     async fn start(&mut self, id: Id) -> Result<Serving, String> {
         let runs = self.children.runs().map(|(_, run)| run.clone()).collect();
-        let start = Command::Start { note: self.control.note(), runs };
+        let start =
+            Command::Start { note: self.control.note(), runs, config: self.children.last_config() };
         match self.ask(id, &start, START_LIMIT).await? {
             Answer::Serving(serving) => Ok(serving),
             _ => Err("it gave an answer that makes no sense".to_owned()),
@@ -195,15 +211,28 @@ impl Supervisor {
     }
 
     /// Gives a child a command, and waits for its answer. One that gives none in time is killed.
-    async fn ask(&mut self, id: Id, command: &Command, limit: Duration) -> Result<Answer, String> {
+    async fn ask(
+        &mut self,
+        id: Id,
+        command: &Command,
+        mut limit: Duration,
+    ) -> Result<Answer, String> {
         self.children.tell(id, command);
-        let deadline = Instant::now() + limit;
+        let (began, daemon) = (Instant::now(), self.children.serving());
         while self.children.is_alive(id) {
-            match self.next(Some(deadline), false).await {
+            // One that has begun to hand over is saving, and must not be hurried.
+            if daemon == Some(id) && self.children.serving().is_none() {
+                limit = HANDOVER_LIMIT;
+            }
+            match self.next(Some(began + limit), false).await {
                 Wake::Answer(from, Answer::Failed(reason)) if from == id => return Err(reason),
                 Wake::Answer(from, answer) if from == id => return Ok(answer),
                 Wake::Ended(from, how) if from == id => {
                     return Err(format!("it ended ({how}); the log may say why"));
+                }
+                // Bots must not wait for a newcomer that may never answer.
+                Wake::Ended(from, how) if Some(from) == daemon => {
+                    return Err(format!("the daemon ended meanwhile ({how}); try again"));
                 }
                 Wake::Timeout => {
                     self.end(id).await;
