@@ -32,6 +32,26 @@ fn is_stop(order: &Order) -> bool {
 
 fn as_stop(order: &Order) -> Option<Stop> {
     let listed = order.listed();
-    let certain = !listed.state.is_cancelled();
+    // A suspended order cannot trade until Alpaca lets it.
+    let certain = !listed.state.is_cancelled() && order.status != "suspended";
     Some(Stop { certain, ..Stop::of(listed.working()?) })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_stop_that_may_not_fire_is_not_certain() {
+        for (status, certain) in [("new", true), ("pending_cancel", false), ("suspended", false)] {
+            let order = json!({
+                "id": "1", "client_order_id": "a", "symbol": "AAPL", "side": "sell", "qty": "10",
+                "filled_qty": "0", "type": "stop", "stop_price": "90", "status": status,
+            });
+            let stop = stop_in(&serde_json::from_value(order).unwrap());
+            assert_eq!(stop.map(|stop| stop.certain), Some(certain), "{status}");
+        }
+    }
 }

@@ -97,7 +97,7 @@ pub struct Order {
     limit_price: Option<Decimal>,
     stop_price: Option<Decimal>,
     pub position_intent: Option<String>,
-    status: String,
+    pub status: String,
     created_at: Option<Timestamp>,
     /// For an order that was queued while the market was closed, this moves to its release.
     submitted_at: Option<Timestamp>,

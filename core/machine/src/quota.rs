@@ -54,6 +54,13 @@ impl Quota {
         self.used.clone_from(&other.used);
     }
 
+    /// Forgets one use that was recorded `at`, if it still counts.
+    pub fn refund(&mut self, at: Instant) {
+        if let Some(index) = self.used.iter().rposition(|&used| used == at) {
+            self.used.remove(index);
+        }
+    }
+
     /// Records `cost` uses.
     pub fn spend(&mut self, cost: u32, now: Instant) {
         self.used.extend(std::iter::repeat_n(now, cost as usize));

@@ -107,6 +107,13 @@ impl Inner {
         }
     }
 
+    /// Has the positions read soon, to show whether a rejected exit had anything to close.
+    pub(super) fn note_rejected_exit(&self) {
+        let now = self.orders.tick(Instant::now());
+        self.holdings.machine.lock().on_rejected_exit(now);
+        self.holdings.changed.notify_one();
+    }
+
     /// Keeps the holdings fresh, and passes on each change. With checks off it reads nothing.
     pub(super) async fn watch_holdings(self: Arc<Self>) {
         if self.capabilities().plain_api {

@@ -37,6 +37,13 @@ impl InFlight<'_> {
             self.queue.change(|state| state.queue.free_slot_of_exit(place));
         }
     }
+
+    /// See [`Queue::refund_exit`].
+    pub fn refund_exit(&self) {
+        if let Some(place) = &self.place {
+            self.queue.change(|state| state.queue.refund_exit(place));
+        }
+    }
 }
 
 impl Drop for InFlight<'_> {

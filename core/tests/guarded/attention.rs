@@ -32,6 +32,16 @@ async fn a_failed_close_counts_across_a_restart_until_the_position_is_gone() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_rejected_close_has_the_positions_read_at_once() {
+    let rig = Rig::holding_ten(Sort::Explicit, "").await;
+    wait(15).await;
+    rig.at_broker().held.clear();
+    reject(&rig, "trend", sell(10)).await;
+    wait(3).await;
+    assert!(concerns(&rig).is_empty(), "its stop had closed it");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_failed_stop_counts_until_another_is_placed() {
     let rig = Rig::holding_ten(Sort::Explicit, "").await;
     reject(&rig, "trend", stop()).await;

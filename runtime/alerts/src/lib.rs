@@ -24,6 +24,7 @@ mod outage;
 mod outbox;
 mod positions;
 mod reconfigure;
+mod rejections;
 mod repeats;
 mod services;
 mod settings;
@@ -202,9 +203,15 @@ impl Observer for Alerts {
         let alerts = &self.inner;
         #[warn(clippy::wildcard_enum_match_arm)]
         match event {
-            Event::Called(service) => return alerts.services.lock().saw(service, alerts.clock.steady_now()),
+            Event::Called(service) => {
+                return alerts.services.lock().saw(service, alerts.clock.steady_now());
+            }
             Event::Positions { broker, holdings } => {
-                return alerts.locked.lock().incidents.positions.update(broker, holdings);
+                let mut state = alerts.locked.lock();
+                state.incidents.positions.update(broker, holdings);
+                if !state.rejections.positions(broker, holdings) {
+                    return;
+                }
             }
             Event::Tell(topic) => return alerts.tell(topic),
             Event::Troubled { broker, trouble } => {

@@ -53,7 +53,9 @@ impl SteadyClock {
 
     /// The instant of `time`, or the start if it is earlier than that.
     pub fn instant(self, time: Timestamp) -> Instant {
-        self.origin.plus(between(self.origin.wall, time))
+        // An instant that fell short of its time would make a step due that cannot be taken.
+        let wait = between(self.origin.wall, time);
+        self.origin.steady.checked_add(wait).unwrap_or_else(|| self.origin.plus(wait))
     }
 
     /// A past `time`, as the wall clock would give it `now`.

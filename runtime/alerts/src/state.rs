@@ -18,6 +18,7 @@ use crate::incidents::Incidents;
 use crate::journal::JournalAlerts;
 use crate::moment::Moment;
 use crate::outbox::Outbox;
+use crate::rejections::{Rejections, StoredRejection};
 use crate::repeats::RepeatSuppressor;
 use crate::services::KnownServices;
 use crate::settings::AlertSettings;
@@ -66,6 +67,7 @@ pub(crate) struct LockedState {
     pub pending: PendingSync,
     pub watch: StoredWatch,
     pub summaries: Summaries,
+    pub rejections: Rejections,
     pub suppressor: RepeatSuppressor,
     pub journal: JournalAlerts,
     /// Set once the last run's mark has been read, which must come before it is overwritten.
@@ -95,6 +97,7 @@ impl AlertState {
             outboxes: destinations.into_iter().map(|to| Outbox::new(to, now)).collect(),
             pending: PendingSync::default(),
             summaries: Summaries::new(&store.daemon, settings, now),
+            rejections: Rejections::default(),
             suppressor: RepeatSuppressor::new(settings),
             journal: JournalAlerts::new(settings, now),
             marker: None,
@@ -149,11 +152,18 @@ impl AlertState {
                 }
             }
             self.tell_of_journal(now.steady, state, now, batch);
+            for notice in state.rejections.take_due(now, batch) {
+                self.raise_unless_repeated(notice, state, now, batch);
+            }
             let messages = state.summaries.take_due(now);
             self.send(messages, state, batch);
             state.summaries.save(now, batch);
-            let times =
-                [state.incidents.wake_at(), state.journal.wake_at(), state.summaries.wake_at()];
+            let times = [
+                state.incidents.wake_at(),
+                state.journal.wake_at(),
+                state.summaries.wake_at(),
+                state.rejections.wake_at(),
+            ];
             times.into_iter().flatten().min()
         })
     }
@@ -161,6 +171,9 @@ impl AlertState {
     /// Tells what has been held back, since there may be no later run.
     pub fn flush_held(&self) {
         self.with(|state, now, batch| {
+            for notice in state.rejections.take_all(now, batch) {
+                self.raise_unless_repeated(notice, state, now, batch);
+            }
             let messages = state.summaries.take_all(now);
             self.send(messages, state, batch);
             state.summaries.save(now, batch);
@@ -187,6 +200,7 @@ impl AlertState {
             if let Topic::OrderPlaced { order } = &topic {
                 state.suppressor.accepted(order);
                 state.summaries.accepted(order);
+                state.rejections.accepted(order, batch);
             }
             let wanted = |outbox: &Outbox| outbox.destination.wants(Kind::Orders);
             if topic.kind() == Kind::Orders && !state.outboxes.iter().any(wanted) {
@@ -196,9 +210,9 @@ impl AlertState {
                 Topic::JournalDown { error } => state.journal.failed(error),
                 Topic::JournalBack => state.journal.works(now),
                 topic => {
-                    if let Some(repeats) = state.suppressor.admit(&topic, now) {
-                        let notice = Notice { repeats, ..self.notice(topic) };
-                        self.raise_or_fold(notice, state, now, batch);
+                    match state.rejections.add(self.notice(topic), now, batch) {
+                        Some(notice) => self.raise_unless_repeated(notice, state, now, batch),
+                        None => self.timer.notify_one(),
                     }
                     return;
                 }
@@ -206,6 +220,18 @@ impl AlertState {
             self.tell_of_journal(now.steady, state, now, batch);
             self.timer.notify_one();
         });
+    }
+
+    fn raise_unless_repeated(
+        &self,
+        notice: Notice,
+        state: &mut LockedState,
+        now: Moment,
+        batch: &mut Batch,
+    ) {
+        if let Some(repeats) = state.suppressor.admit(&notice.topic, now) {
+            self.raise_or_fold(Notice { repeats, ..notice }, state, now, batch);
+        }
     }
 
     /// Raises a notice, unless it is news of an order that has to wait for a summary.
@@ -312,6 +338,7 @@ impl AlertState {
         let incidents = self.store.take_own::<StoredIncident>(self.started_at).await?;
         let mut entries = self.store.take_own::<OutboxEntry>(self.started_at).await?;
         let folds = self.store.take_own::<StoredFold>(self.started_at).await?;
+        let rejections = self.store.take_own::<StoredRejection>(self.started_at).await?;
         self.with(|state, now, batch| {
             folds.into_iter().for_each(|fold| state.summaries.restore(fold, now));
             for stored in incidents.into_iter().rev() {
@@ -324,6 +351,10 @@ impl AlertState {
             }
             // The rest are for destinations that have left the config.
             entries.into_iter().for_each(|entry| batch.add(&entry.done()));
+            for StoredRejection { notice, .. } in rejections {
+                batch.add(&StoredRejection::ended(&notice));
+                self.raise_unless_repeated(notice, state, now, batch);
+            }
             let restarts_told = mark.map(|mark| self.tell_of_crash(mark, state, batch));
             let restarts_told = restarts_told.unwrap_or_default();
             let (daemon, machine) =

@@ -292,7 +292,7 @@ impl Fold {
 }
 
 /// Whether `later` does what the exit `first` was to do.
-fn retries(later: &OrderNote, first: &OrderNote) -> bool {
+pub(crate) fn retries(later: &OrderNote, first: &OrderNote) -> bool {
     later.closes()
         && first.closes()
         && later.id != first.id

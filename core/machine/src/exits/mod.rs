@@ -149,7 +149,8 @@ impl Exits {
         }
     }
 
-    /// Takes in the positions as last known. An exit with nothing left to close needs nobody.
+    /// Takes in the positions as last known. An exit with nothing left to close needs nobody, unless
+    /// it still waits for the next session, where it could open a position on the other side.
     pub fn on_holdings(&mut self, holdings: &Holdings) {
         let lag = self.listing_lag;
         for exit in std::mem::take(&mut self.candidates) {
@@ -161,9 +162,14 @@ impl Exits {
         }
         self.change_all(|exit| {
             // An earlier list may not show the position yet.
-            exit.moot =
-                holdings.at >= after(exit.stored.answered, lag) && exit.is_moot_in(holdings);
-            exit.stored.needs_person &= !exit.moot;
+            let moot = holdings.at >= after(exit.stored.answered, lag) && exit.is_moot_in(holdings);
+            let is_queued = exit.stored.state == ExitState::Queued && exit.order_id().is_some();
+            if moot && is_queued && !exit.moot {
+                // It may have filled, or been cancelled, since it was last read.
+                exit.due = Tick::default();
+            }
+            exit.moot = moot;
+            exit.stored.needs_person &= !moot || is_queued;
         });
     }
 

@@ -256,3 +256,16 @@ fn a_sale_that_went_as_an_entry_is_followed_only_if_it_turns_out_to_have_a_posit
         assert_eq!((rig.reads.len(), rig.told), (told.len(), told));
     }
 }
+
+#[test]
+fn a_queued_exit_needs_a_person_for_as_long_as_it_can_fill() {
+    for end in [OrderStatus::Cancelled, OrderStatus::Filled] {
+        let mut rig = Rig { market_open: false, ..Rig::following(&sale()) };
+        rig.run(600, |_| working(Stage::Submitting));
+        rig.exits.on_holdings(&holding(600, &[]));
+        rig.run(1, |_| working(Stage::Submitting));
+        assert_eq!((rig.open(), rig.reads.last()), (vec![ExitState::Queued], Some(&601)));
+        rig.run(300, |_| listed(end));
+        assert_eq!(rig.open(), []);
+    }
+}

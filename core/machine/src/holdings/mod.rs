@@ -128,6 +128,11 @@ impl LastKnown {
         self.after_lag = Some(now + self.listing_lag);
     }
 
+    /// Takes note that the broker has rejected an exit, as it does when the position has gone.
+    pub fn on_rejected_exit(&mut self, now: Tick) {
+        self.soon.get_or_insert(now + AFTER_ORDER);
+    }
+
     /// When [`Self::begin_refresh`] will next give something.
     pub fn next_wake(&self) -> Option<Tick> {
         let all = self.soon.or(self.after_lag);

@@ -195,6 +195,10 @@ impl Allowance {
         self.rate.exceeding[place.priority as usize] += u32::from(place.exceeds);
     }
 
+    pub fn refund(&mut self, place: &Place) {
+        self.rate.meters.iter_mut().for_each(|meter| meter.refund(place.started));
+    }
+
     pub fn finish(&mut self, place: &Place) {
         self.rate.exceeding[place.priority as usize] -= u32::from(place.exceeds);
     }

@@ -185,6 +185,15 @@ impl Meter {
         }
     }
 
+    /// Takes back one request of an exit or a cancel that started `at`. A limit per second keeps
+    /// its count, which is soon over and paces the tries.
+    pub fn refund(&mut self, at: Instant) {
+        if !self.is_per_second() {
+            self.all.refund(at);
+            self.bots.refund(at);
+        }
+    }
+
     pub fn busiest(&mut self, now: Instant) -> Option<Arc<str>> {
         self.shares.as_mut()?.busiest(now)
     }

@@ -89,6 +89,7 @@ pub struct Place {
     exceeds: bool,
     /// Its number among the calls that its allowance has started, unless it took another's slot.
     own_slot: Option<u64>,
+    started: Instant,
 }
 
 /// What becomes of a new call.
@@ -271,6 +272,14 @@ impl Queue {
         }
     }
 
+    /// The call in this place got no connection, so the broker cannot have counted it. No breaker
+    /// stops exits and cancels, and their tries would leave no reads for when the broker is back.
+    pub fn refund_exit(&mut self, place: &Place) {
+        if place.priority.reduces_risk() {
+            self.allowances[place.allowance].refund(place);
+        }
+    }
+
     /// Removes a call that nobody waits for any more.
     pub fn leave(&mut self, ticket: Ticket, now: Instant) {
         self.leave_queue(ticket, now);
@@ -337,7 +346,7 @@ impl Queue {
         let priority = waiter.demand.priority;
         let allowance = waiter.ticket.allowance;
         let own_slot = self.allowances[allowance].count_start();
-        let place = Place { allowance, priority, exceeds, own_slot };
+        let place = Place { allowance, priority, exceeds, own_slot, started: now };
         self.in_flight[priority as usize] += 1;
         self.round = self.round.max(waiter.round);
         self.allowances[place.allowance].start(waiter, &place, now);

@@ -42,6 +42,11 @@ impl Inner {
         if moved && matches!(order.state(), OrderState::Accepted { .. } | OrderState::Unknown(_)) {
             self.note_write(order.intent(), order.columns().order_id);
         }
+        let is_rejected =
+            matches!(order.state(), OrderState::Failed(fault) if fault.is_rejection());
+        if moved && is_rejected && order.is_exit() {
+            self.note_rejected_exit();
+        }
         if moved {
             self.failures.lock().note(order);
         }

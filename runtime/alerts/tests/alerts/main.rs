@@ -14,6 +14,7 @@ mod observer;
 mod offline;
 mod orders;
 mod outages;
+mod rejections;
 mod restarts;
 mod rig;
 mod shared_rows;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use mamori_core::notice::{Shortage, Topic};
 use mamori_core::status::Entries;
-use mamori_core::{CallError, Caller, Lane, OrderRequest};
+use mamori_core::{CallError, Caller, Effect, Lane, OrderRequest, Side};
 use mamori_testkit::{Mishap, Script, Target};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
@@ -168,4 +168,35 @@ async fn with_a_single_attempt_a_read_ends_at_its_timeout() {
     let (began, at_broker) = (Instant::now(), rig.simulation.now());
     rig.bot().positions().await.unwrap_err();
     assert_eq!((began.elapsed().as_secs(), rig.arrivals("positions", at_broker).len()), (2, 1));
+}
+
+/// A broker that allows 200 calls a minute, and has just failed 100 exits in this way.
+async fn after_failed_exits(mishap: Mishap) -> Rig {
+    let rig = alpaca_stating(json!({ "trading": 200 }), "").await;
+    rig.simulation.inject(Script::new(mishap));
+    let close = async |n: u32| {
+        let exit = OrderRequest::market(Effect::Close, Side::Sell, &format!("S{n}"), 10);
+        rig.broker.place(&Caller::named("trend"), exit).await.unwrap_err()
+    };
+    join_all((0..100).map(close)).await;
+    rig
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_limit_that_an_outage_has_used_up_is_not_blamed_on_the_bots() {
+    let rig = after_failed_exits(Mishap::ServerError(503)).await;
+    sleep(120 * SECOND).await;
+
+    assert_eq!(shortages(&rig), []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn exits_that_got_no_connection_leave_the_limit_to_the_bots() {
+    let rig = after_failed_exits(Mishap::Refuse).await;
+    rig.simulation.clear();
+    sleep(10 * SECOND).await;
+
+    for _ in 0..150 {
+        rig.bot().positions().await.unwrap();
+    }
 }

@@ -101,7 +101,7 @@ impl Wording {
         ));
         let harm = say!(
             self,
-            "No order went through it in that time, not even an exit.",
+            "While it was down no order went through it, not even an exit.",
             "停止中は、決済を含むすべての注文が通りませんでした。",
         );
         Text { title, lines: vec![downtime, harm, action] }
