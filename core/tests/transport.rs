@@ -188,7 +188,8 @@ async fn a_write_takes_a_new_connection_if_the_kept_one_has_just_been_closed() {
     for _ in 0..20 {
         let (reply, (_, socket)) = tokio::join!(async { send().await.unwrap() }, server.answer(OK));
         assert_eq!(reply.start.body, "ok");
-        drop(socket);
+        // Under Wine a drop closes nothing while another test's child process has inherited it.
+        socket.into_std().unwrap().shutdown(std::net::Shutdown::Both).unwrap();
     }
     server.assert_no_further_caller();
 }
