@@ -17,6 +17,8 @@ use crate::{CallError, Caller, Endpoint, Fault};
 
 /// In observe mode the bot's own timeout applies. This one only ends a try that nobody waits for.
 const OBSERVED_TIMEOUT: Duration = Duration::from_secs(120);
+/// If a plain API asks for a longer wait, its caller is told at once, and decides for itself.
+const LONGEST_PLAIN_WAIT: Duration = Duration::from_secs(3);
 
 /// How far a call has come, as both its caller and its own future see it.
 #[derive(Default)]
@@ -111,7 +113,10 @@ impl<'a> Gate<Fault> for ReadGate<'a> {
             if failure.counts() {
                 self.inner.harmed(self.caller, Harm::Call);
             }
-            let (retry, wait) = (failure.verdict.retry, failure.fault.wait);
+            let wait = failure.fault.wait;
+            let is_too_long =
+                self.inner.capabilities().plain_api && wait > Some(LONGEST_PLAIN_WAIT);
+            let retry = failure.verdict.retry && !is_too_long;
             Failed { error: failure.fault.into(), retry, wait }
         })
     }

@@ -195,11 +195,11 @@ async fn callers_share_the_rate_limit() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn one_callers_rate_limit_delays_no_other_caller() {
+async fn a_long_rate_limit_goes_back_to_its_caller_and_delays_nobody() {
     for method in ["GET", "POST"] {
         let rig = Rig::start("").await;
-        assert_eq!(rig.call(method, "/prices", "spent").await.status, 429);
         let began = Instant::now();
+        assert_eq!(rig.call(method, "/prices", "spent").await.status, 429);
         assert_eq!((rig.status("GET", "/prices").await, began.elapsed()), (200, Duration::ZERO));
     }
 }

@@ -45,7 +45,11 @@ impl HttpFace for Api {
             _ if key == "spent" => StatusCode::TOO_MANY_REQUESTS,
             _ => StatusCode::OK,
         };
-        Verbatim::new(status, "text/plain", key.to_owned())
+        let mut reply = Verbatim::new(status, "text/plain", key.to_owned());
+        if key == "spent" {
+            reply.headers.insert("retry-after", 20.into());
+        }
+        reply
     }
 
     fn word(&mut self, now: Timestamp, trouble: Trouble, request: &Request) -> Verbatim {
