@@ -64,12 +64,12 @@
 //! An adapter that has no simulator yet passes the stateless checks with `recorded!`.
 
 mod canned;
-pub mod notices;
 #[cfg(feature = "conformance")]
 pub mod conformance;
 mod guarded;
 mod log;
 mod named;
+pub mod notices;
 mod plain_api;
 mod plugin;
 mod script;

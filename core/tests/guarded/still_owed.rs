@@ -172,3 +172,16 @@ async fn an_exit_does_not_fail_for_a_client_id_that_mamori_lent_it() {
     }
     assert_eq!(rig.held(), 8, "{answers:?}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn copies_of_a_hundred_failing_exits_leave_calls_for_the_bots_own_retries() {
+    let rig = Rig::holding_ten(Sort::Careful, "").await;
+    rig.fail(&["place"], server_error());
+    let sales = (0..100).map(|it| rig.send(OrderRequest { symbol: format!("S{it}"), ..sell(1) }));
+    for number in 0..100 {
+        rig.at_broker().held.insert(format!("S{number}"), 1.into());
+    }
+    rig.positions(ANYONE).await.unwrap();
+    assert_eq!(futures_util::future::join_all(sales).await, ["Unknown"; 100]);
+    assert!((100..180).contains(&rig.received("place")), "{} tries", rig.received("place"));
+}

@@ -15,7 +15,7 @@ use mamori::store::{Query, Row, Store};
 use mamori::transport::{Network, Transport};
 use mamori::{Clock, Config, Context, Daemon, Effect, OrderRequest, Plan, Side};
 use mamori_store::StateDir;
-use mamori_testkit::{Line, Simulation, SimulatorPlugin, Switchboard, Webhook};
+use mamori_testkit::{InProcessNetwork, Line, Simulation, SimulatorPlugin, Webhook};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -104,7 +104,7 @@ impl Upgraded {
         std::fs::write(StateDir::database(&state), SQLITE).unwrap();
 
         let clock = Clock::starting_at(RESTARTED_AT.parse::<Timestamp>().unwrap());
-        let (network, chat) = (Switchboard::default(), Webhook::new(clock.clone()));
+        let (network, chat) = (InProcessNetwork::default(), Webhook::new(clock.clone()));
         network.plug("127.0.0.1:9", chat.simulation.clone());
         let (mut config, mut brokers) = (format!("store = '{store}'{CONFIG}"), BTreeMap::new());
         for (port, (name, kind, more)) in (1..).zip(BROKERS) {

@@ -18,6 +18,8 @@ const PAUSES: [Duration; 3] =
     [Duration::from_millis(50), Duration::from_millis(400), Duration::from_secs(1)];
 /// When many writes fail together, their later copies must leave some of the rate limit.
 const PAUSE_PER_REQUEST: Duration = Duration::from_millis(200);
+/// The copies of more writes than this would use up the rate limit that the bots' retries need.
+const MOST_RESENDING: usize = 16;
 /// Brokers' own clients resend for nine seconds, and an exit must not give up before they would.
 const EXIT_OVERTIME: Duration = Duration::from_secs(1);
 /// How long the copy of a close waits for a search and the positions.
@@ -76,6 +78,10 @@ impl Orders {
         let shared =
             (tries.made > 1).then(|| PAUSE_PER_REQUEST * u32::try_from(others).unwrap_or(u32::MAX));
         safe.then(|| self.now.tick + pause.max(shared).max(fault.wait).unwrap_or_default())
+    }
+
+    pub(super) fn resends_are_full(&self) -> bool {
+        self.requests.values().filter(|other| other.is_resending()).count() >= MOST_RESENDING
     }
 
     /// Whether nothing has happened since the first try that would let a copy act.

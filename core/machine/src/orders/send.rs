@@ -153,7 +153,9 @@ impl Orders {
             }
             Sent::Failed(fault) => {
                 request.may_have_placed |= fault.delivery == Delivery::MaybeAccepted;
-                tries.next_copy = self.copy_after(request, tries, fault);
+                let copy = self.copy_after(request, tries, fault);
+                tries.crowded_out = copy.is_some() && tries.made == 1 && self.resends_are_full();
+                tries.next_copy = copy.filter(|_| !tries.crowded_out);
             }
         }
         request.stage = Stage::Sending(tries);

@@ -79,6 +79,10 @@ impl Orders {
     /// Until when a request that has made its last try waits for the search.
     fn search_ends(&self, request: &Request, tries: Tries, record: &Record) -> Tick {
         let ended = tries.ended.unwrap_or(self.now.tick);
+        // The bot's own retry can go at once, and a search for it would take one more call.
+        if tries.crowded_out && request.exit.is_some() {
+            return ended;
+        }
         // One look settles a cancel. And an exit must not wait once the bot's own retry can go:
         // when the hold is over, or at any time for the move of a stop.
         let action = request.intent().action;
