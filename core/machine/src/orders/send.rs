@@ -24,6 +24,7 @@ impl Tries {
             ended,
             next_copy,
             answered: false,
+            crowded_out: false,
         }
     }
 
