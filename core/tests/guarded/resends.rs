@@ -285,5 +285,5 @@ async fn many_exits_that_fail_together_are_sent_again_less_often() {
     rig.at_broker().held.extend(symbols.iter().map(|symbol| (symbol.clone(), 1.into())));
     rig.positions(ANYONE).await.unwrap();
     join_all(symbols.into_iter().map(|symbol| rig.send(OrderRequest { symbol, ..sell(1) }))).await;
-    assert_eq!(rig.received("place"), 20 * 5);
+    assert_eq!(rig.received("place"), 16 * 5 + 4, "sixteen are resent, and four are not");
 }

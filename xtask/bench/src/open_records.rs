@@ -238,7 +238,9 @@ mod tests {
             let mamori = rig.start(false).await.unwrap();
             rig.order(&mamori).await.unwrap();
             let start = rig.store.take();
-            assert!(start.rows <= open + 20, "a start with {open} open: {start:?}");
+            // A start also reads the last 200 orders, for the status page.
+            let recent = open.min(200);
+            assert!(start.rows <= open + recent + 20, "a start with {open} open: {start:?}");
             costs.push(rig.cost(&mamori).await.unwrap());
         }
         let [few, many] = [costs[0], costs[1]];
