@@ -207,7 +207,7 @@ def test_a_person_is_told_of_an_owed_order_and_releases_it(broker, daemon, keys,
         buy("trend", "1", timeout=0.5)
     [notice] = wait_until(lambda: chat.holding("may not know of"), "the notice", 60)
     [owed] = daemon.api("GET", "/v1/status")["unresolved"]
-    assert "buy 1 AAPL, sent by trend" in notice
+    assert "buy 1 AAPL (market), sent by trend" in notice
     assert f"mamori orders release {owed['id']}" in notice
     for words in [["status"], ["orders", "--unresolved"], ["orders", "show", owed["id"]]]:
         shown = mamori(*words).stdout

@@ -160,7 +160,7 @@ def test_without_the_journal_only_entries_stop(broker, run_mamori, chat, trouble
         assert "journal cannot be written" in cli(daemon, "status")
         wait_until(lambda: chat.messages, "the notice")
         time.sleep(3)
-        assert (len(chat.messages), len(chat.holding("journal"))) == (1, 1)
+        assert (len(chat.messages), len(chat.holding("cannot save its record"))) == (1, 1)
     wait_until(lambda: daemon.status()["entries"] == "allowed", "entries to resume")
     daemon.restart()
     history = json.loads(cli(daemon, "orders", "--json"))

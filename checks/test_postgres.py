@@ -271,7 +271,7 @@ def test_with_the_database_30_ms_away_a_keyed_exit_sent_to_both_goes_once(
             time.sleep(0.1)
         # Alpaca refuses a client id twice, so only the writes show that the journal did its part.
         assert (broker.position("AAPL"), broker.counts()["writes"]) == (80, 20)
-        assert not chat.holding("journal")
+        assert not chat.holding("cannot save its record")
 
 
 def test_a_thousand_keys_raced_on_both_are_a_thousand_orders(pair, broker):
@@ -333,13 +333,13 @@ def test_a_restart_of_the_database_loses_nothing(server, pair, broker, chat, due
         assert place(daemon, SELL, f"exit-{number}")["outcome"] == "answered"
         assert daemon.api("GET", "/v1/brokers/sim/quotes/AAPL")["source"] == "sim"
     assert broker.position("AAPL") == 9
-    wait_until(lambda: len(chat.holding("journal cannot be written")) == 2, "each one's notice")
-    wait_until(lambda: chat.holding("could not grant the run"), "the notice of the skipped run")
+    wait_until(lambda: len(chat.holding("cannot save its record")) == 2, "each one's notice")
+    wait_until(lambda: chat.holding("which machine should run it"), "the notice of the skipped run")
     assert "PostgreSQL" in mamori(home, "status").stdout
     assert mamori(home, "check").returncode != 0
 
     server.start()
-    wait_until(lambda: len(chat.holding("can be written again")) == 2, "each one's recovery")
+    wait_until(lambda: len(chat.holding("can save its record")) == 2, "each one's recovery")
     assert (state_of(cloud, "exit-0"), state_of(home, "exit-1")) == ("accepted", "accepted")
     assert place(cloud, SELL, "exit-0")["outcome"] == "replayed"
     assert place(cloud, BUY, "before")["id"] == before["id"]
