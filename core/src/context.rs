@@ -8,7 +8,8 @@ use mamori_model::notice::{Language, NoticeContext};
 
 use crate::calendar::Calendars;
 use crate::clock::Random;
-use crate::config::Secret;
+use crate::config::{Secret, Section};
+use crate::keys::{KeyRules, Keys};
 use crate::transport::Transport;
 use crate::{Clock, fingerprint};
 
@@ -31,6 +32,8 @@ pub struct Context {
     pub brokers: Vec<String>,
     /// This installation's secret, the same after a restart. A plugin derives local tokens from it.
     pub local_secret: Secret,
+    /// Which stand-in keys are accepted.
+    pub key_rules: KeyRules,
     /// What people call this machine. Notices name it when several share a store.
     pub machine: String,
     /// Where a phone finds the status page, such as `https://pc.example.ts.net`, with no path.
@@ -50,6 +53,7 @@ impl Context {
             language: Language::default(),
             brokers: Vec::new(),
             local_secret: Secret::generate()?,
+            key_rules: KeyRules::default(),
             machine: whoami::hostname().unwrap_or_else(|_| "localhost".to_owned()),
             public_url: None,
         })
@@ -66,9 +70,15 @@ impl Context {
             language: Language::default(),
             brokers: Vec::new(),
             local_secret: Secret::new("simulated-local-secret"),
+            key_rules: KeyRules::default(),
             machine: "simulated".to_owned(),
             public_url: None,
         }
+    }
+
+    /// The stand-in keys of the broker that has this section.
+    pub fn keys(&self, section: &Section) -> Keys {
+        Keys::new(section.name(), self.local_secret.clone(), self.key_rules.clone())
     }
 
     /// Which daemon this is, among those that share a store. The machine's name is part of it, so

@@ -10,7 +10,7 @@
 //! | guard any async call | [`guard`] |
 //! | trade through a [`Broker`] | [`trading`], [`settings`] |
 //! | watch a broker | [`status`], [`event`] |
-//! | write an adapter | [`kit`], [`adapter`], [`transport`] |
+//! | write an adapter | [`kit`], [`adapter`], [`keys`], [`transport`] |
 //! | write a notifier | [`notice`] |
 //! | write a policy | [`policy`] |
 //! | configure and register any plugin | [`config`], [`registry`] |
@@ -24,6 +24,7 @@ mod context;
 pub mod guard;
 mod guarded;
 mod journal;
+pub mod keys;
 pub mod kit;
 pub mod lease;
 pub mod notice;
@@ -32,6 +33,7 @@ pub mod registry;
 pub mod settings;
 pub mod status;
 pub mod store;
+pub mod stream;
 pub mod trading;
 pub mod transport;
 

@@ -6,6 +6,8 @@ use crate::{CallError, Caller, Cause, Delivery, Refusal};
 
 /// The header with which a service names itself.
 pub const SERVICE_HEADER: HeaderName = HeaderName::from_static("x-mamori-service");
+/// The header with which `mamori exec` says which `host:port` its bot dialled.
+pub const DIALLED_HEADER: HeaderName = HeaderName::from_static("x-mamori-dialled");
 /// The header that says what mamori did, when it did more than forward.
 pub const OUTCOME_HEADER: HeaderName = HeaderName::from_static("x-mamori-outcome");
 /// The header that holds a write's key.

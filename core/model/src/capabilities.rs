@@ -7,7 +7,7 @@ use jiff::civil::Time;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use crate::{Market, OrderRequest, Window};
+use crate::{Market, OrderRequest, Redirect, Window};
 
 /// A group of endpoints that fail together, and share a breaker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -191,6 +191,8 @@ pub struct Capabilities {
     pub data_stays_local: bool,
     /// Whether it can be probed. If not, its callers' own calls show when it is back.
     pub has_probe: bool,
+    /// What `mamori exec` and `mamori key` need to know.
+    pub redirect: Redirect,
 }
 
 impl Default for Capabilities {
@@ -217,6 +219,7 @@ impl Default for Capabilities {
             plain_api: false,
             data_stays_local: false,
             has_probe: true,
+            redirect: Redirect::default(),
         }
     }
 }

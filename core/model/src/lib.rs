@@ -19,7 +19,9 @@ mod market;
 pub mod notice;
 mod order_settings;
 mod parse_error;
+mod redirect;
 pub mod secrets;
+pub mod stream;
 pub mod time;
 mod verbatim;
 mod verdict;
@@ -28,7 +30,7 @@ mod window;
 pub use rust_decimal::Decimal;
 
 pub use self::call::{Accepted, CallError, Caller, Hazard, Outcome, Refusal};
-pub use self::call_http::{KEY_HEADER, OUTCOME_HEADER, SERVICE_HEADER};
+pub use self::call_http::{DIALLED_HEADER, KEY_HEADER, OUTCOME_HEADER, SERVICE_HEADER};
 pub use self::capabilities::{Capabilities, Endpoint, Endpoints, Environment, Lane, Lapse, Limit};
 pub use self::domain::{
     Balance, Coverage, Effect, Order, OrderRequest, OrderStatus, OrderType, Position, Quote, Side,
@@ -44,6 +46,7 @@ pub use self::json_field::with_json_field;
 pub use self::market::Market;
 pub use self::order_settings::OrderSettings;
 pub use self::parse_error::ParseError;
+pub use self::redirect::{Credential, Redirect};
 pub use self::verbatim::Verbatim;
 pub use self::verdict::{Class, Impact, Verdict};
 pub use self::window::Window;

@@ -122,6 +122,16 @@ impl Section {
         self
     }
 
+    /// The last part of its key: `us` for `[brokers.us]`.
+    pub fn name(&self) -> &str {
+        self.key.rsplit('.').next().unwrap_or_default()
+    }
+
+    /// The variable that `key` is read from, if it is written `{ env = "NAME" }`.
+    pub fn variable_of(&self, key: &str) -> Option<&str> {
+        Some(self.table.get(key)?.as_dict()?.get("env")?.as_str()?.trim())
+    }
+
     /// Whether no key is left.
     pub fn is_empty(&self) -> bool {
         self.table.is_empty()

@@ -9,6 +9,7 @@ use mamori_model::Coverage;
 
 use super::{Broker, Handover, Suspended};
 use crate::config::Section;
+use crate::keys::StandIn;
 use crate::transport::{Reply, Request, Stream, Verbatim};
 use crate::{
     BrokerApi, CallError, Caller, Context, Endpoint, Fault, Intent, Position, Receipt, Stamp,
@@ -77,6 +78,11 @@ impl Route {
 pub trait HttpDropIn: Send + Sync {
     /// Checks the caller's credentials, and says what the request is.
     fn route(&self, request: &Request) -> Route;
+
+    /// The stand-in key on a request, which names its caller. [`Self::route`] still checks it.
+    fn stand_in(&self, _request: &Request) -> Option<StandIn> {
+        None
+    }
 
     /// Sends a [`Route::Read`] or [`Route::Once`] one time, with the configured credentials.
     /// A fault keeps the broker's reply ([`Fault::with_reply`]), which the caller then gets.

@@ -12,6 +12,7 @@ use percent_encoding::percent_decode_str;
 use tokio::time::{Instant, timeout};
 
 use super::{Broker, unpanicked};
+use crate::keys::{DIALLED_HEADER, is_stand_in};
 use crate::transport::{Reply, Request, Verbatim, strip_hop_by_hop};
 use crate::{
     Action, CallError, Caller, Cause, Delivery, DropIn, Effect, Endpoint, Fault, HttpDropIn,
@@ -51,7 +52,16 @@ impl Broker {
             };
         };
         let plain_api = self.capabilities().plain_api;
-        let caller = take_caller(&mut request, plain_api);
+        let mut caller = take_caller(&mut request, plain_api);
+        let dialled = request.headers_mut().remove(DIALLED_HEADER);
+        if let Some(reply) = dialled.as_ref().and_then(|it| self.wrong_address_reply(it)) {
+            return Answer { reply: reply.into(), upgrade: None };
+        }
+        let stand_in = unpanicked(|| port.stand_in(&request)).ok().flatten();
+        if let Some(stand_in) = &stand_in {
+            // No header can give it another service's limits, or take it out of a halt.
+            caller.service = Some(stand_in.service.clone());
+        }
         if !request.method().is_safe() {
             // The adapter may also need the positions to interpret a write.
             self.inner.read_cached_positions();
@@ -67,6 +77,9 @@ impl Broker {
         };
         if self.inner.has_aliases() {
             self.correct_client_ids(&**port, &mut request, &mut route);
+        }
+        if dialled.is_some() && !plain_api && needs_key(&route) {
+            self.inner.services.showed_key(&caller, stand_in.is_none());
         }
         let request = Arc::new(request);
         let reply = match route {
@@ -85,6 +98,10 @@ impl Broker {
             Route::Once(endpoint) => self.forward(port, request, &caller, endpoint, false).await,
             Route::Write(endpoint, intent) => {
                 self.submit(port, Key::Configured, request, &caller, endpoint, *intent).await.into()
+            }
+            Route::Foreign { .. } if request.headers().values().any(is_stand_in) => {
+                let reason = "a stand-in key cannot be used for this request";
+                self.refusal_reply(StatusCode::FORBIDDEN, reason).into()
             }
             Route::Foreign { write } => match self.retry_with_former_key(&request, &write) {
                 Some((port, endpoint, intent)) => {
@@ -109,6 +126,19 @@ impl Broker {
         };
         let plain = || Verbatim::new(status, "text/plain; charset=utf-8", error.to_string());
         labelled(Verbatim { status, ..reply.unwrap_or_else(plain) }, "refused")
+    }
+
+    /// A bot's port may have gone to another account since `mamori exec` started it.
+    fn wrong_address_reply(&self, dialled: &HeaderValue) -> Option<Verbatim> {
+        if self.capabilities().redirect.addresses.iter().any(|address| address == dialled) {
+            return None;
+        }
+        let reason = format!(
+            "the bot dialled {}, and `brokers.{}` is not there; correct one of them",
+            dialled.to_str().unwrap_or_default(),
+            self.name()
+        );
+        Some(self.refusal_reply(StatusCode::FORBIDDEN, &reason))
     }
 
     /// A reload may come between an order and its retry. The retry is then guarded like the order,
@@ -243,6 +273,15 @@ impl Broker {
         let late = || Err(Fault::maybe_accepted(Cause::Timeout, "no answer in two minutes"));
         let result = timeout(FOREIGN_TIMEOUT, port.pass(request)).await.unwrap_or_else(|_| late());
         result.unwrap_or_else(|fault| error_reply(port, fault.into(), write).into())
+    }
+}
+
+/// Whether only a caller with a key is given this route. Some market data is public.
+fn needs_key(route: &Route) -> bool {
+    match route {
+        Route::Read(endpoint) => endpoint.lane == Lane::Account,
+        Route::Write(..) => true,
+        _ => false,
     }
 }
 

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use super::request::get;
 use super::upstream::Upstream;
 use crate::config::Section;
+use crate::keys::StandIn;
 use crate::transport::{Reply, Request, Verbatim};
 use crate::{
     Balance, CallError, Caller, Capabilities, Context, Fault, Intent, Lane, Limit, Lost, Order,
@@ -17,7 +18,7 @@ use crate::{
 /// What the credentials on a request to the drop-in port entitle it to.
 #[derive(Debug)]
 pub enum Access {
-    /// They are the configured ones, or it needs none. It is guarded.
+    /// They are the configured ones or a stand-in, or it needs none. It is guarded.
     Granted,
     /// They are some other account's. It goes to the broker once, as it is.
     Foreign,
@@ -53,6 +54,11 @@ pub trait HttpAdapter: Send + Sync + 'static {
 
     /// Checks the credentials of a request that [`Self::route`] does not answer itself.
     fn access(&self, request: &Request) -> Access;
+
+    /// See [`HttpDropIn::stand_in`](crate::HttpDropIn::stand_in).
+    fn stand_in(&self, _request: &Request) -> Option<StandIn> {
+        None
+    }
 
     /// One of mamori's own errors in the broker's shape, so that a bot's SDK can read it.
     fn error(&self, error: &CallError, status: StatusCode) -> Verbatim;

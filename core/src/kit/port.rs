@@ -12,6 +12,7 @@ use super::json::with_text_at;
 use super::path::{decoded_path, is_ambiguous, segments};
 use super::request::request_fingerprint;
 use crate::config::Section;
+use crate::keys::StandIn;
 use crate::transport::{Reply, Request, Verbatim};
 use crate::{
     Action, Adapter, Balance, BrokerApi, CallError, Caller, Capabilities, Cause, Context, DropIn,
@@ -180,6 +181,10 @@ impl<A: HttpAdapter> HttpDropIn for Port<A> {
             Access::Foreign => route.into_foreign(),
             Access::Denied(reply) => Route::Answer(reply),
         }
+    }
+
+    fn stand_in(&self, request: &Request) -> Option<StandIn> {
+        self.0.stand_in(request)
     }
 
     async fn forward(&self, request: &Request, caller: &Caller) -> Result<Reply, Fault> {

@@ -33,6 +33,7 @@ pub struct Service {
     bursts: Bursts,
     refusals: Refusals,
     pub(super) sales: Sales,
+    could_bypass: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -57,6 +58,7 @@ impl Service {
             bursts: Bursts::default(),
             refusals: Refusals::default(),
             sales: Sales::default(),
+            could_bypass: false,
         }
     }
 
@@ -81,6 +83,11 @@ impl Service {
         self.tally.at(now).calls += 1;
         self.last_seen = Some(now.wall);
         self.now_is(Presence::Expected(now.tick))
+    }
+
+    /// It has called from under `mamori exec`, with a real key or with a stand-in.
+    pub fn showed_key(&mut self, is_real: bool) {
+        self.could_bypass = is_real;
     }
 
     /// Why it may send no more entries just now, if it may not.
@@ -214,6 +221,7 @@ impl Service {
             last_seen: self.last_seen,
             last_hour: self.tally.last_hour(now),
             halted: BTreeMap::new(),
+            could_bypass: self.could_bypass,
             concerns: concerns.into_iter().flatten().chain(self.refusals.concerns(now)).collect(),
         }
     }

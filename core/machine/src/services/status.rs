@@ -20,6 +20,9 @@ pub struct ServiceStatus {
     pub halted: BTreeMap<String, String>,
     /// What about it needs a person.
     pub concerns: Vec<ServiceConcern>,
+    /// Whether it runs under `mamori exec` and holds a real key, with which it could go direct.
+    #[serde(default)]
+    pub could_bypass: bool,
 }
 
 /// What a service has done.

@@ -146,6 +146,14 @@ impl ServiceMonitor {
         self.update(caller, Service::called);
     }
 
+    /// Takes note of the key of a service that runs under `mamori exec`.
+    pub(super) fn showed_key(&self, caller: &Caller, is_real: bool) {
+        self.update(caller, |service, _| {
+            service.showed_key(is_real);
+            None
+        });
+    }
+
     /// Changes one service, and tells what comes of it.
     fn update(
         &self,
