@@ -10,7 +10,7 @@
 //! | guard any async call | [`guard`] |
 //! | trade through a [`Broker`] | [`trading`], [`settings`] |
 //! | watch a broker | [`status`], [`event`] |
-//! | write an adapter | [`kit`], [`adapter`], [`keys`], [`transport`] |
+//! | write an adapter | [`kit`], [`adapter`], [`stream`], [`keys`], [`transport`] |
 //! | write a notifier | [`notice`] |
 //! | write a policy | [`policy`] |
 //! | configure and register any plugin | [`config`], [`registry`] |

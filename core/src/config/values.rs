@@ -41,6 +41,12 @@ fn parse_url(text: &str) -> Result<Url, ParseError> {
 pub struct BaseUrl(Url);
 
 impl BaseUrl {
+    /// Parses the address of a WebSocket, where `wss` stands for `https` and `ws` for `http`.
+    pub fn of_stream(text: &str) -> Result<Self, ParseError> {
+        let text = text.trim();
+        text.strip_prefix("ws").map_or(text.to_owned(), |rest| format!("http{rest}")).parse()
+    }
+
     /// The host's name.
     pub fn host(&self) -> &str {
         self.0.host_str().unwrap_or_default()

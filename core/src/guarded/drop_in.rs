@@ -10,6 +10,7 @@ use mamori_model::Coverage;
 use super::{Broker, Handover, Suspended};
 use crate::config::Section;
 use crate::keys::StandIn;
+use crate::stream::{Feed, Opening};
 use crate::transport::{Reply, Request, Stream, Verbatim};
 use crate::{
     BrokerApi, CallError, Caller, Context, Endpoint, Fault, Intent, Position, Receipt, Stamp,
@@ -52,6 +53,10 @@ pub enum Route {
     Answer(Verbatim),
     /// Send this `101` reply, then hand the connection over.
     Upgrade(Verbatim, Arc<dyn StreamDropIn>),
+    /// It opens a WebSocket that the stream engine serves.
+    Stream(Opening),
+    /// It opens a WebSocket with other credentials, so it goes to this absolute URI as it is.
+    ForeignStream(http::Uri),
 }
 
 impl Route {
@@ -126,6 +131,16 @@ pub trait HttpDropIn: Send + Sync {
     /// built takes over, and the streams that this one serves are closed.
     fn successor(&self, _section: &Section, _context: &Context) -> Option<Adapter> {
         None
+    }
+
+    /// The feed that an [`Opening`] names. It is asked when a link opens, and after a reload.
+    fn feed(&self, _name: &str) -> Option<Arc<dyn Feed>> {
+        None
+    }
+
+    /// The origins of the broker's own that its samples send with a WebSocket's upgrade.
+    fn stream_origins(&self) -> &'static [&'static str] {
+        &[]
     }
 
     /// Whether a service can name itself with a leading `/~name`, which breaks some signatures.

@@ -87,6 +87,9 @@ impl Broker {
             Route::Upgrade(reply, server) => {
                 return Answer { reply: reply.into(), upgrade: Some((server, caller)) };
             }
+            Route::Stream(_) | Route::ForeignStream(_) => {
+                self.refusal_reply(StatusCode::NOT_IMPLEMENTED, "no stream is served").into()
+            }
             Route::Read(endpoint) => self.forward(port, request, &caller, endpoint, true).await,
             Route::Once(endpoint) if plain_api => {
                 let sent = self.send_unrefused(&caller, endpoint, port.forward(&request, &caller));

@@ -7,6 +7,7 @@
 
 mod attention;
 mod drop_in;
+mod feed_events;
 mod gate;
 mod handover;
 mod holdings;
@@ -26,6 +27,7 @@ mod services;
 mod settings;
 mod setup;
 mod status;
+mod streams;
 mod unguarded;
 
 use std::fmt;

@@ -74,6 +74,15 @@ impl Broker {
         self.call(caller, endpoint, false, send).await
     }
 
+    /// Makes one try of a read for the adapter's own needs, behind every caller's in the queue.
+    pub async fn background_read<T>(
+        &self,
+        endpoint: Endpoint,
+        call: impl Future<Output = Result<T, Fault>>,
+    ) -> Option<T> {
+        self.inner.try_internal_read(endpoint, Priority::Internal, call).await
+    }
+
     pub(super) async fn call<T, F>(
         &self,
         caller: &Caller,

@@ -1,5 +1,7 @@
 //! What is particular to one HTTP broker.
 
+use std::sync::Arc;
+
 use http::StatusCode;
 use jiff::Timestamp;
 use mamori_model::{Coverage, Environment, Stop};
@@ -9,6 +11,7 @@ use super::request::get;
 use super::upstream::Upstream;
 use crate::config::Section;
 use crate::keys::StandIn;
+use crate::stream::Feed;
 use crate::transport::{Reply, Request, Verbatim};
 use crate::{
     Balance, CallError, Caller, Capabilities, Context, Fault, Intent, Lane, Limit, Lost, Order,
@@ -37,6 +40,9 @@ pub trait HttpAdapter: Send + Sync + 'static {
 
     /// Whether a service can name itself with a leading `/~name`, which breaks some signatures.
     const ALLOWS_NAME_IN_PATH: bool = true;
+
+    /// See [`HttpDropIn::stream_origins`](crate::HttpDropIn::stream_origins).
+    const STREAM_ORIGINS: &'static [&'static str] = &[];
 
     /// Its limits, quiet times and id rules. Asked at a start and at a reload.
     fn capabilities(&self) -> Capabilities;
@@ -143,6 +149,11 @@ pub trait HttpAdapter: Send + Sync + 'static {
 
     /// See [`BrokerApi::environment`](crate::BrokerApi::environment).
     fn environment(&self) -> Option<Environment> {
+        None
+    }
+
+    /// See [`HttpDropIn::feed`](crate::HttpDropIn::feed).
+    fn feed(self: Arc<Self>, _name: &str) -> Option<Arc<dyn Feed>> {
         None
     }
 

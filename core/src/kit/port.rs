@@ -13,6 +13,7 @@ use super::path::{decoded_path, is_ambiguous, segments};
 use super::request::request_fingerprint;
 use crate::config::Section;
 use crate::keys::StandIn;
+use crate::stream::Feed;
 use crate::transport::{Reply, Request, Verbatim};
 use crate::{
     Action, Adapter, Balance, BrokerApi, CallError, Caller, Capabilities, Cause, Context, DropIn,
@@ -22,11 +23,11 @@ use crate::{
 
 /// What a [`BrokerPlugin`](crate::BrokerPlugin) builds, for an HTTP broker.
 pub fn adapter(broker: impl HttpAdapter) -> Adapter {
-    let port = Arc::new(Port(broker));
+    let port = Arc::new(Port(Arc::new(broker)));
     Adapter { api: port.clone(), drop_in: Some(DropIn::Http(port)) }
 }
 
-struct Port<A>(A);
+struct Port<A>(Arc<A>);
 
 impl<A: HttpAdapter> Port<A> {
     /// What a request is, if it has the configured credentials.
@@ -173,7 +174,10 @@ impl<A: HttpAdapter> BrokerApi for Port<A> {
 impl<A: HttpAdapter> HttpDropIn for Port<A> {
     fn route(&self, request: &Request) -> Route {
         let route = self.own_route(request);
-        if matches!(route, Route::Answer(_) | Route::Upgrade(..)) {
+        if matches!(
+            route,
+            Route::Answer(_) | Route::Upgrade(..) | Route::Stream(_) | Route::ForeignStream(_)
+        ) {
             return route;
         }
         match self.0.access(request) {
@@ -221,6 +225,14 @@ impl<A: HttpAdapter> HttpDropIn for Port<A> {
 
     fn successor(&self, section: &Section, context: &Context) -> Option<Adapter> {
         self.0.successor(section, context).map(adapter)
+    }
+
+    fn feed(&self, name: &str) -> Option<Arc<dyn Feed>> {
+        self.0.clone().feed(name)
+    }
+
+    fn stream_origins(&self) -> &'static [&'static str] {
+        A::STREAM_ORIGINS
     }
 
     fn allows_name_in_path(&self) -> bool {

@@ -5,6 +5,7 @@ mod dns;
 mod message;
 #[cfg(feature = "network")]
 mod network;
+mod upgrade;
 
 use async_trait::async_trait;
 pub use mamori_model::{KEY_HEADER, OUTCOME_HEADER, SERVICE_HEADER, Verbatim};
@@ -15,7 +16,8 @@ pub use self::dns::Resolver;
 pub use self::message::{Reply, Request, strip_hop_by_hop};
 #[cfg(feature = "network")]
 pub use self::network::Network;
-use crate::Fault;
+pub use self::upgrade::{Upgrade, upgrade_over};
+use crate::{Cause, Fault};
 
 /// A two-way byte stream.
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -33,4 +35,15 @@ pub trait Transport: Send + Sync {
 
     /// Opens a TCP connection to `host:port`.
     async fn connect(&self, address: &str) -> Result<Box<dyn Stream>, Fault>;
+
+    /// Sends a `GET` that asks for an upgrade, and whose URI is absolute. By default it goes over
+    /// [`Self::connect`], which has no TLS, so an `https` URI is refused.
+    async fn upgrade(&self, request: Request) -> Result<Upgrade, Fault> {
+        let uri = request.uri();
+        let Some(host) = uri.host().filter(|_| uri.scheme_str() == Some("http")) else {
+            return Err(Fault::not_sent(Cause::Misconfigured, "this transport has no TLS"));
+        };
+        let stream = self.connect(&format!("{host}:{}", uri.port_u16().unwrap_or(80))).await?;
+        upgrade_over(stream, request).await
+    }
 }

@@ -1,5 +1,7 @@
 //! The real network.
 
+mod upgrade;
+
 use std::collections::HashMap;
 use std::error::Error;
 use std::iter::successors;
@@ -18,7 +20,7 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout};
 
 use super::dns::{Dns, Resolver, SystemResolver};
-use super::{Reply, Request, Stream, Transport, Verbatim, strip_hop_by_hop};
+use super::{Reply, Request, Stream, Transport, Upgrade, Verbatim, strip_hop_by_hop};
 use crate::config::is_loopback;
 use crate::{Cause, Fault};
 
@@ -166,6 +168,11 @@ impl Transport for Network {
             self.note_reply(authority);
         }
         Ok(reply)
+    }
+
+    async fn upgrade(&self, request: Request) -> Result<Upgrade, Fault> {
+        let host = request.uri().host().unwrap_or_default().to_owned();
+        self.switch_protocols(request).await.map_err(|fault| fault.with_host(host))
     }
 
     async fn connect(&self, address: &str) -> Result<Box<dyn Stream>, Fault> {

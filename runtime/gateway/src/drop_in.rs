@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use futures_util::FutureExt;
-use http::{HeaderName, StatusCode};
+use http::{HeaderName, Method, StatusCode, header};
 use mamori_core::trading::Answer;
 use mamori_core::transport::{Reply, Request, Verbatim};
 use mamori_core::{Broker, Caller, DropIn, StreamDropIn};
@@ -107,6 +107,14 @@ impl Handler for DropInHandler {
 
     fn refusal_reply(&self, status: StatusCode, reason: &str) -> Verbatim {
         self.broker.refusal_reply(status, reason)
+    }
+
+    fn may_be_linked_to(&self, request: &http::request::Parts) -> bool {
+        let Some(DropIn::Http(port)) = self.broker.drop_in() else { return false };
+        let is_brokers = |origin| port.stream_origins().iter().any(|own| origin == own);
+        request.method == Method::GET
+            && request.headers.contains_key(header::UPGRADE)
+            && request.headers.get(header::ORIGIN).is_some_and(is_brokers)
     }
 }
 

@@ -5,7 +5,7 @@ use std::future::pending;
 use std::sync::Arc;
 
 use http::{Uri, header};
-use mamori_core::transport::{Reply, Request, Stream, Transport};
+use mamori_core::transport::{Reply, Request, Stream, Transport, Upgrade, upgrade_over};
 use mamori_core::{Cause, Fault, async_trait};
 use parking_lot::RwLock;
 
@@ -37,6 +37,11 @@ impl Transport for Simulation {
         let (ours, theirs) = tokio::io::duplex(PIPE_CAPACITY);
         tokio::spawn(self.clone().serve(ours));
         Ok(Box::new(theirs))
+    }
+
+    async fn upgrade(&self, request: Request) -> Result<Upgrade, Fault> {
+        let stream = self.connect(request.uri().host().unwrap_or_default()).await?;
+        upgrade_over(stream, request).await
     }
 }
 
@@ -74,6 +79,11 @@ impl Transport for InProcessNetwork {
 
     async fn connect(&self, address: &str) -> Result<Box<dyn Stream>, Fault> {
         self.peer(address)?.connect(address).await
+    }
+
+    async fn upgrade(&self, request: Request) -> Result<Upgrade, Fault> {
+        let peer = self.peer(request.uri().authority().map_or("", |address| address.as_str()))?;
+        peer.upgrade(request).await
     }
 }
 
