@@ -91,5 +91,7 @@ pub use self::simulator::{
     Call, Connection, HttpFace, Output, Simulator, Split, StreamFace, Trouble,
 };
 pub use self::transport::{InProcessNetwork, Listening, Simulate};
-pub use self::venue::{Booking, Denial, Holding, PartialFill, Placed, Ticket, Venue};
+pub use self::venue::{
+    Booking, Candle, Denial, Fill, Holding, Interval, Listing, PartialFill, Placed, Ticket, Venue,
+};
 pub use self::webhook::{Post, Webhook};

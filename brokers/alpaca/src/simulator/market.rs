@@ -1,18 +1,23 @@
 //! The market data host: quotes, trades, bars and snapshots, for shares, crypto and options.
 
+use std::collections::BTreeSet;
+
 use http::StatusCode;
 use jiff::{SignedDuration, Timestamp};
 use mamori_core::kit::parameter;
 use mamori_core::transport::Request;
 use mamori_core::{Decimal, Quote};
-use mamori_testkit::Venue;
+use mamori_testkit::{Candle, Interval, Venue};
 use serde_json::{Map, Number, Value, json};
 
+use super::history::{self, History, Period};
+use super::query::Query;
 use super::{Answer, ApiError, Simulated, ok};
 use crate::symbol;
 
-/// How many minutes a page of history goes back, whatever was asked for.
-const HISTORY: i64 = 5;
+const MINUTE: Interval = Interval::Minutes(1);
+/// The size of every quote and trade. There is one trade a second.
+const SIZE: i64 = 100;
 
 impl Simulated {
     pub(super) fn market_data(
@@ -30,13 +35,9 @@ impl Simulated {
             [kind] => (None, kind, kind == "snapshots"),
             _ => (None, "", false),
         };
-        let word: fn(Quote) -> Value = match kind {
-            "quotes" => quote,
-            "trades" => trade,
-            "bars" => bar,
-            "snapshots" => snapshot,
-            _ => return Err(ApiError::bare(StatusCode::NOT_FOUND, "Not Found")),
-        };
+        if !matches!(kind, "quotes" | "trades" | "bars" | "snapshots" | "orderbooks") {
+            return Err(ApiError::bare(StatusCode::NOT_FOUND, "Not Found"));
+        }
         if !self.sip && parameter(request, "feed").as_deref() == Some("sip") {
             let lacking = "subscription does not permit querying recent SIP data";
             return Err(ApiError::bare(StatusCode::FORBIDDEN, lacking));
@@ -46,32 +47,121 @@ impl Simulated {
             return Err(ApiError::bare(StatusCode::FORBIDDEN, "OPRA agreement is not signed"));
         }
 
-        let data = |name: &str| {
-            let at = |time| venue.quote(time, &symbol::held_as(name)).map(word);
-            let past = |minutes| at(now.checked_sub(SignedDuration::from_mins(minutes)).ok()?);
-            if latest { at(now) } else { (1..=HISTORY).rev().map(past).collect() }
+        let query = Query::data(request);
+        let symbols = match one {
+            Some(name) => name.to_owned(),
+            None => query.required("symbols", |names| Some(names.to_owned()))?,
         };
-        if let Some(name) = one {
-            let missing = || ApiError::bare(StatusCode::NOT_FOUND, "no data found");
-            let key = if latest { kind.trim_end_matches('s') } else { kind };
-            let data = data(name).ok_or_else(missing)?;
-            return ok(if kind == "snapshots" {
-                data
-            } else {
-                json!({ "symbol": name, key: data })
+        let symbols: BTreeSet<_> = symbols.split(',').collect();
+        let crypto = request.uri().path().starts_with("/v1beta3/crypto");
+        let market = Market { now, venue, crypto };
+        if !latest {
+            let (mut rows, token) = market.page(query, kind, &symbols)?;
+            return ok(match one {
+                Some(name) => {
+                    json!({ "symbol": name, kind: rows.remove(name), "next_page_token": token })
+                }
+                None => json!({ kind: rows, "next_page_token": token }),
             });
         }
-        let symbols = parameter(request, "symbols");
-        let symbols = symbols
-            .ok_or_else(|| ApiError::bare(StatusCode::BAD_REQUEST, "symbols is required"))?;
-        let known = symbols.split(',').filter_map(|name| Some((name.to_owned(), data(name)?)));
-        let known: Map<_, _> = known.collect();
+        let mut known = market.latest(kind, &symbols);
+        if let Some(name) = one {
+            let missing = || ApiError::bare(StatusCode::NOT_FOUND, "no data found");
+            let data = known.remove(name).ok_or_else(missing)?;
+            return ok(match kind {
+                "snapshots" => data,
+                _ => json!({ "symbol": name, kind.trim_end_matches('s'): data }),
+            });
+        }
         ok(match kind {
             // Only the snapshots of shares come with no wrapper.
             "snapshots" if request.uri().path().starts_with("/v2/") => known.into(),
-            _ if latest => json!({ kind: known }),
-            _ => json!({ kind: known, "next_page_token": null }),
+            _ => json!({ kind: known }),
         })
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Market<'a> {
+    now: Timestamp,
+    venue: &'a Venue,
+    crypto: bool,
+}
+
+impl<'a> Market<'a> {
+    fn history(self, interval: Interval) -> History<'a> {
+        History { now: self.now, venue: self.venue, interval, crypto: self.crypto }
+    }
+
+    /// Past quotes and trades come one a minute.
+    fn page(
+        self,
+        query: Query,
+        kind: &str,
+        symbols: &BTreeSet<&str>,
+    ) -> Result<history::Page, ApiError> {
+        if kind == "bars" {
+            let history = self.history(query.required("timeframe", history::interval)?);
+            return history.page(query, symbols, |name, period| self.bar(name, period));
+        }
+        self.history(MINUTE).page(query, symbols, |name, period| {
+            Some(self.tick(kind, &self.venue.past_quote(period.start, &symbol::held_as(name))?))
+        })
+    }
+
+    fn latest(self, kind: &str, symbols: &BTreeSet<&str>) -> Map<String, Value> {
+        let has_bars = matches!(kind, "bars" | "snapshots");
+        let newest = |interval, count| {
+            Vec::from_iter(self.history(interval).latest().take(if has_bars { count } else { 0 }))
+        };
+        let (minutes, days) = (newest(MINUTE, 1), newest(Interval::Day, 2));
+        let data = |name: &str| {
+            let quote = self.venue.quote(self.now, &symbol::held_as(name))?;
+            let bar = |period: Option<&Period>| self.bar(name, period?);
+            match kind {
+                "bars" => bar(minutes.first()),
+                "snapshots" => Some(json!({
+                    "latestQuote": self.tick("quotes", &quote),
+                    "latestTrade": self.tick("trades", &quote),
+                    "minuteBar": bar(minutes.first()),
+                    "dailyBar": bar(days.first()),
+                    "prevDailyBar": bar(days.get(1)),
+                })),
+                _ => Some(self.tick(kind, &quote)),
+            }
+        };
+        symbols.iter().filter_map(|&name| Some((name.to_owned(), data(name)?))).collect()
+    }
+
+    /// One quote, trade or order book.
+    fn tick(self, kind: &str, quote: &Quote) -> Value {
+        let [bid, ask, last] = [quote.bid, quote.ask, quote.last].map(|price| number(price?));
+        let (time, id) = (quote.time, quote.time.map(Timestamp::as_second));
+        match (kind, self.crypto) {
+            ("quotes", true) => json!({ "t": time, "bp": bid, "bs": SIZE, "ap": ask, "as": SIZE }),
+            ("quotes", false) => json!({
+                "t": time, "bp": bid, "bs": SIZE, "bx": "V", "ap": ask, "as": SIZE, "ax": "V",
+                "c": ["R"], "z": "C",
+            }),
+            ("trades", true) => json!({ "t": time, "p": last, "s": SIZE, "i": id, "tks": "S" }),
+            ("trades", false) => {
+                json!({ "t": time, "p": last, "s": SIZE, "i": id, "x": "V", "c": ["@"], "z": "C" })
+            }
+            _ => {
+                json!({ "t": time, "b": [{ "p": bid, "s": SIZE }], "a": [{ "p": ask, "s": SIZE }] })
+            }
+        }
+    }
+
+    fn bar(self, name: &str, period: &Period) -> Option<Value> {
+        let candle = self.venue.candle(self.now, &symbol::held_as(name), period)?;
+        let Candle { open, high, low, close } = candle;
+        let trades = period.end.min(self.now).duration_since(period.start).as_secs().max(1);
+        Some(json!({
+            "t": period.start, "o": number(open), "h": number(high), "l": number(low),
+            "c": number(close), "v": trades * SIZE, "n": trades,
+            "vw": number(low.saturating_add(high) / Decimal::TWO),
+        }))
     }
 }
 
@@ -85,28 +175,6 @@ fn needs_opra(now: Timestamp, request: &Request, latest: bool) -> bool {
 }
 
 /// This host writes prices as JSON numbers.
-fn number(price: Option<Decimal>) -> Option<Number> {
-    price?.to_string().parse().ok()
-}
-
-fn quote(prices: Quote) -> Value {
-    let (bid, ask) = (number(prices.bid), number(prices.ask));
-    json!({ "t": prices.time, "bp": bid, "bs": 100, "bx": "V", "ap": ask, "as": 100, "ax": "V" })
-}
-
-fn trade(prices: Quote) -> Value {
-    json!({ "t": prices.time, "p": number(prices.last), "s": 100, "x": "V", "i": 1 })
-}
-
-fn bar(prices: Quote) -> Value {
-    let (low, high) = (number(prices.bid), number(prices.ask));
-    json!({ "t": prices.time, "o": low, "h": high, "l": low, "c": low, "v": 100, "n": 1, "vw": low })
-}
-
-fn snapshot(prices: Quote) -> Value {
-    json!({
-        "latestQuote": quote(prices.clone()),
-        "latestTrade": trade(prices.clone()),
-        "minuteBar": bar(prices),
-    })
+fn number(price: Decimal) -> Option<Number> {
+    price.to_string().parse().ok()
 }

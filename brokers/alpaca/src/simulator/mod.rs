@@ -10,18 +10,26 @@
 //! | `replace-error` | `"refused"`, `"taken"` or `null` | answers replacements with "order isn't sent to exchange yet", and makes them all the same if `"taken"` |
 //! | `late-duplicate-check` | `true` | looks for a repeated client id after the money and the shares, and words it with Alpaca's other code |
 //!
+//! Any symbol of the right form can be traded. There is no news, and no option chain.
 //! Cancels take effect at once, a trailing stop does not trail, a multi-leg order fills at the
 //! market whatever its limit, and there is no wash-trade check and no rate limit until one is set.
 
+mod account;
+mod activities;
+mod assets;
 mod bot;
+mod calendar;
+mod history;
 mod limit;
 mod market;
+mod query;
 mod records;
 mod render;
 mod tickets;
 mod trading;
+mod watchlists;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use http::{HeaderValue, Method, StatusCode};
 use jiff::Timestamp;
@@ -40,18 +48,6 @@ use crate::endpoints::{self, Write};
 pub const KEY: &str = "PKSIMULATED0000000000";
 /// Its secret.
 pub const SECRET: &str = "simulated-alpaca-secret";
-
-/// Each symbol, as positions spell it, with its price in dollars.
-const LISTINGS: [(&str, i64); 8] = [
-    ("AAPL", 200),
-    ("MSFT", 400),
-    ("SPY", 600),
-    ("TSLA", 300),
-    ("BTCUSD", 60_000),
-    ("ETHUSD", 3_000),
-    ("AAPL300118C00200000", 12),
-    ("AAPL300118C00210000", 8),
-];
 
 inventory::submit! {
     SimulatorPlugin {
@@ -76,9 +72,8 @@ struct Simulated {
     sip: bool,
     rate_limits: limit::RateLimits,
     late_duplicate_check: bool,
-    watchlists: VecDeque<Value>,
+    watchlists: watchlists::Watchlists,
     replace_error: Option<ReplaceError>,
-    records_made: u64,
 }
 
 /// What becomes of a replacement that is answered with an error.
@@ -149,9 +144,7 @@ fn body(request: &Request) -> Result<Value, ApiError> {
 impl Simulated {
     fn new(venue: &mut Venue) -> Self {
         venue.cash = Decimal::from(1_000_000);
-        for (symbol, dollars) in LISTINGS {
-            venue.list(symbol, dollars.into(), Decimal::new(1, 2));
-        }
+        assets::stock(venue);
         Self {
             key: Secret::new(KEY),
             secret: Secret::new(SECRET),
@@ -164,9 +157,8 @@ impl Simulated {
             sip: false,
             rate_limits: limit::RateLimits::default(),
             late_duplicate_check: false,
-            watchlists: VecDeque::new(),
+            watchlists: watchlists::Watchlists::default(),
             replace_error: None,
-            records_made: 0,
         }
     }
 
@@ -188,7 +180,18 @@ impl Simulated {
             (Write::Close(name), ..) => self.close(now, venue, &name, request),
             (Write::CloseAll, ..) => self.close_all(now, venue, request),
             (Write::DoNotExercise(contract), ..) => trading::do_not_exercise(venue, &contract),
-            (_, _, ["v2", "watchlists", id @ ..]) => self.watchlist(now, request, id.first()),
+            (_, _, ["v2", rest @ ..])
+                if rest.first().is_some_and(|s| s.starts_with("watchlists")) =>
+            {
+                self.watchlists.answer(now, venue, request, rest)
+            }
+            (_, &Method::GET, ["v2", "account", "configurations"]) => self.configure(&Value::Null),
+            (_, &Method::PATCH, ["v2", "account", "configurations"]) => {
+                self.configure(&body(request)?)
+            }
+            (_, &Method::GET, ["v1beta1", "news"]) => {
+                ok(json!({ "news": [], "next_page_token": null }))
+            }
             (
                 _,
                 &Method::GET,

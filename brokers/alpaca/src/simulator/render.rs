@@ -5,6 +5,7 @@ use mamori_core::{Decimal, OrderStatus, Side};
 use mamori_testkit::{Booking, Holding, Placed, Ticket, Venue};
 use serde_json::{Value, json};
 
+use super::calendar;
 use crate::symbol;
 use crate::wire::text;
 
@@ -13,7 +14,7 @@ use crate::wire::text;
 pub enum Id {
     Order = 1,
     ClientOrder,
-    Asset,
+    Execution,
     Record,
     Leg,
 }
@@ -29,16 +30,39 @@ impl Id {
     }
 }
 
-pub fn asset_id(venue: &Venue, symbol: &str) -> String {
-    Id::Asset.of((0..).zip(venue.symbols()).find(|(_, s)| *s == symbol).map_or(0, |(n, _)| n))
+/// The digits of an asset's id. The first is a zero, which no symbol has.
+const SYMBOL_DIGITS: &[u8] = b" .0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ";
+const SYMBOL_BASE: u128 = SYMBOL_DIGITS.len() as u128;
+
+/// The id is the symbol read as a number, so that any symbol has one and none need be remembered.
+pub fn asset_id(symbol: &str) -> String {
+    let digit = |byte| SYMBOL_DIGITS.iter().position(|&digit| digit == byte).unwrap_or(0) as u128;
+    let digits = symbol.bytes().rev().map(digit);
+    let number =
+        digits.fold(0_u128, |sum, digit| sum.wrapping_mul(SYMBOL_BASE).wrapping_add(digit));
+    let mut id = format!("{number:032x}");
+    for place in [8, 13, 18, 23] {
+        id.insert(place, '-');
+    }
+    id
 }
 
-/// The listed symbol that a request means by a symbol in any spelling, or by an asset id.
+fn symbol_of_asset(id: &str) -> Option<String> {
+    let number = u128::from_str_radix(&id.replace('-', ""), 16).ok()?;
+    let rests = std::iter::successors(Some(number), |rest| Some(rest / SYMBOL_BASE));
+    let digit = |rest| SYMBOL_DIGITS.get((rest % SYMBOL_BASE) as usize).copied().map(char::from);
+    rests.take_while(|&rest| rest > 0).map(digit).collect()
+}
+
+/// The known symbol that a request means by a symbol in any spelling, or by an asset id.
 pub fn listed(venue: &Venue, name: &str) -> Option<String> {
-    let spelled = symbol::held_as(name);
-    let mut symbols = (0..).zip(venue.symbols());
-    let found = symbols.find(|&(n, symbol)| symbol == spelled || Id::Asset.number(name) == Some(n));
-    found.map(|(_, symbol)| symbol.to_owned())
+    let symbol = if symbol::is_uuid(name) { symbol_of_asset(name)? } else { symbol::held_as(name) };
+    venue.knows(&symbol).then_some(symbol)
+}
+
+/// A symbol as orders spell it: `BTC/USD`.
+pub fn spelled(symbol: &str) -> String {
+    symbol::pair(symbol).unwrap_or_else(|| symbol.to_owned())
 }
 
 pub fn asset_class(symbol: &str) -> &'static str {
@@ -107,6 +131,7 @@ pub fn nested(venue: &Venue, parent: &Placed) -> Value {
         for blank in ["symbol", "side", "asset_id", "asset_class", "position_intent"] {
             json[blank] = "".into();
         }
+        json["ratio_qty"] = Value::Null;
         json["qty"] = parent.ticket.details["spread_qty"].clone();
         if parent.status == OrderStatus::Filled {
             json["filled_qty"] = json["qty"].clone();
@@ -137,11 +162,13 @@ pub fn order(venue: &Venue, order: &Placed) -> Value {
         "updated_at": order.updated_at,
         "filled_at": when("filled"),
         "canceled_at": when("canceled"),
+        "expired_at": when("expired"),
+        "failed_at": when("rejected"),
         "replaced_at": when("replaced"),
         "replaced_by": order.replaced_by.map(|id| Id::Order.of(id)),
         "replaces": details["replaces"],
-        "asset_id": asset_id(venue, &ticket.symbol),
-        "symbol": symbol::pair(&ticket.symbol).unwrap_or_else(|| ticket.symbol.clone()),
+        "asset_id": asset_id(&ticket.symbol),
+        "symbol": spelled(&ticket.symbol),
         "asset_class": asset_class(&ticket.symbol),
         "notional": details["notional"],
         "qty": details["notional"].is_null().then_some(ticket.quantity),
@@ -155,6 +182,10 @@ pub fn order(venue: &Venue, order: &Placed) -> Value {
         "time_in_force": details["time_in_force"],
         "limit_price": ticket.limit_price,
         "stop_price": ticket.stop_price,
+        "trail_price": details["trail_price"],
+        "trail_percent": details["trail_percent"],
+        "hwm": details["hwm"],
+        "ratio_qty": details["ratio_qty"],
         "status": status,
         "extended_hours": details["extended_hours"] == true,
         "legs": null,
@@ -165,13 +196,27 @@ pub fn market_value(now: Timestamp, venue: &Venue, held: &Holding) -> Decimal {
     held.quantity.saturating_mul(venue.price(now, &held.symbol, Side::Sell).unwrap_or_default())
 }
 
+pub fn past_price(time: Timestamp, venue: &Venue, symbol: &str) -> Decimal {
+    venue.past_quote(time, symbol).and_then(|quote| quote.last).unwrap_or_default()
+}
+
+/// A gain as a fraction of what it was made on, be that a long or a short.
+pub fn ratio(gain: Decimal, base: Decimal) -> Decimal {
+    gain.checked_div(base.abs()).unwrap_or_default().round_dp(9)
+}
+
 pub fn position(now: Timestamp, venue: &Venue, held: &Holding) -> Value {
     let long = held.quantity > Decimal::ZERO;
     let exit = if long { Side::Sell } else { Side::Buy };
     let reserved = venue.reserved(&Ticket::market(&held.symbol, exit, held.quantity.abs()));
     let (cost, value) = (held.quantity.saturating_mul(held.price), market_value(now, venue, held));
+    let price = venue.price(now, &held.symbol, Side::Sell).unwrap_or_default();
+    let previous_close = calendar::previous_close(now);
+    let last_day = past_price(previous_close, venue, &held.symbol);
+    let today_base =
+        if held.opened_at > previous_close { cost } else { held.quantity.saturating_mul(last_day) };
     json!({
-        "asset_id": asset_id(venue, &held.symbol),
+        "asset_id": asset_id(&held.symbol),
         "symbol": held.symbol,
         "exchange": exchange(&held.symbol),
         "asset_class": asset_class(&held.symbol),
@@ -182,6 +227,12 @@ pub fn position(now: Timestamp, venue: &Venue, held: &Holding) -> Value {
         "cost_basis": cost,
         "market_value": value,
         "unrealized_pl": value.saturating_sub(cost),
-        "current_price": venue.price(now, &held.symbol, Side::Sell),
+        "unrealized_plpc": ratio(value.saturating_sub(cost), cost),
+        "unrealized_intraday_pl": value.saturating_sub(today_base),
+        "unrealized_intraday_plpc": ratio(value.saturating_sub(today_base), today_base),
+        "current_price": price,
+        "lastday_price": last_day,
+        "change_today": ratio(price.saturating_sub(last_day), last_day),
+        "asset_marginable": asset_class(&held.symbol) == "us_equity",
     })
 }

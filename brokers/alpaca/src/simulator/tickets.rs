@@ -24,9 +24,17 @@ impl Simulated {
         if class == "mleg" {
             return self.spread(now, venue, body);
         }
-        let target = decimal(&body["take_profit"]["limit_price"]);
-        let stop = decimal(&body["stop_loss"]["stop_price"]);
-        let limit_price = decimal(&body["stop_loss"]["limit_price"]);
+        let target = amount(body, "take_profit.limit_price")?;
+        let stop = amount(body, "stop_loss.stop_price")?;
+        let limit_price = amount(body, "stop_loss.limit_price")?;
+        let missing = match (class, target, stop) {
+            ("bracket" | "oco", None, _) => Some("take_profit.limit_price"),
+            ("bracket" | "oco", _, None) => Some("stop_loss.stop_price"),
+            _ => None,
+        };
+        if let Some(field) = missing {
+            return Err(ApiError::invalid(format!("{class} orders require {field}")));
+        }
         let mut body = body.clone();
         if class == "oco" {
             body["limit_price"] = json!(target);
@@ -53,26 +61,31 @@ impl Simulated {
             ("bracket" | "oto", true, ..) => {
                 Err(ApiError::unprocessable(format!("{class} orders must be entry orders")))
             }
-            _ => Err(ApiError::invalid("invalid order_class, take_profit or stop_loss")),
+            ("oto", ..) => Err(ApiError::invalid(
+                "oto orders require either take_profit.limit_price or stop_loss.stop_price",
+            )),
+            _ => Err(ApiError::invalid("invalid order_class")),
         }
     }
 
     fn spread(&self, now: Timestamp, venue: &Venue, body: &Value) -> Result<Vec<Ticket>, ApiError> {
         let legs = body["legs"].as_array().filter(|legs| (2..=4).contains(&legs.len()));
         let legs = legs.ok_or_else(|| ApiError::invalid("mleg orders must have 2 to 4 legs"))?;
-        let spreads = decimal(&body["qty"]).unwrap_or_default();
+        let spreads = required(body, "qty")?;
         let ticket = |leg: &Value| {
+            let ratio = required(leg, "ratio_qty")?;
             let order = json!({
                 "symbol": leg["symbol"],
                 "side": leg["side"],
                 "position_intent": leg["position_intent"],
-                "qty": decimal(&leg["ratio_qty"]).map(|ratio| ratio.saturating_mul(spreads)),
+                "qty": ratio.saturating_mul(spreads),
                 "type": "market",
                 "order_class": "mleg",
                 "time_in_force": body["time_in_force"],
             });
             let mut ticket = self.ticket(now, venue, &order)?;
             ticket.details["spread_qty"] = json!(spreads);
+            ticket.details["ratio_qty"] = json!(ratio);
             Ok(ticket)
         };
         legs.iter().map(ticket).collect()
@@ -81,16 +94,20 @@ impl Simulated {
     /// One plain order, checked as Alpaca checks it.
     fn ticket(&self, now: Timestamp, venue: &Venue, body: &Value) -> Result<Ticket, ApiError> {
         let name = text(body, "symbol");
+        if name.is_empty() {
+            return Err(ApiError::invalid("symbol is required"));
+        }
         let unlisted = || ApiError::unprocessable(format!("asset {name:?} not found"));
         let symbol = render::listed(venue, name).ok_or_else(unlisted)?;
         let side =
             wire::side(text(body, "side")).ok_or_else(|| ApiError::invalid("invalid side"))?;
         let price = venue.price(now, &symbol, side).ok_or_else(unlisted)?;
-        let notional = decimal(&body["notional"]);
-        let quantity = match (decimal(&body["qty"]), notional) {
+        let notional = amount(body, "notional")?;
+        let quantity = match (amount(body, "qty")?, notional) {
             (Some(quantity), None) => quantity.trunc_with_scale(9).normalize(),
             (None, Some(money)) => money.checked_div(price).unwrap_or_default().trunc_with_scale(9),
-            _ => return Err(ApiError::invalid("qty or notional is required")),
+            (None, None) => return Err(ApiError::invalid("qty or notional is required")),
+            _ => return Err(ApiError::invalid("only one of qty or notional is accepted")),
         };
         let (limit_price, stop_price) = prices(body, side, price)?;
 
@@ -111,7 +128,7 @@ impl Simulated {
 
         let closes =
             side.signed(venue.position(&symbol)) < Decimal::ZERO || (crypto && side == Side::Sell);
-        let ticket = Ticket {
+        let mut ticket = Ticket {
             limit_price,
             stop_price,
             booking: if closes { Booking::Close(Vec::new()) } else { Booking::Net },
@@ -125,6 +142,12 @@ impl Simulated {
             }),
             ..Ticket::market(&symbol, side, quantity)
         };
+        if text(body, "type") == "trailing_stop" {
+            ticket.details["hwm"] = json!(price);
+            for field in ["trail_price", "trail_percent"] {
+                ticket.details[field] = json!(amount(body, field)?);
+            }
+        }
         let (inferred, specified) =
             (render::position_intent(&ticket), text(body, "position_intent"));
         if !specified.is_empty() && specified != inferred {
@@ -142,20 +165,36 @@ impl Simulated {
     }
 }
 
+/// A number that may be left out, and must be above zero. A dot in `field` leads into an object.
+pub(super) fn amount(body: &Value, field: &str) -> Result<Option<Decimal>, ApiError> {
+    let value = field.split('.').fold(body, |object, key| &object[key]);
+    match decimal(value) {
+        _ if value.is_null() => Ok(None),
+        None => Err(ApiError::invalid(format!("{field} must be a number"))),
+        Some(number) if number <= Decimal::ZERO => {
+            Err(ApiError::invalid(format!("{field} must be > 0")))
+        }
+        number => Ok(number),
+    }
+}
+
+fn required(body: &Value, field: &str) -> Result<Decimal, ApiError> {
+    amount(body, field)?.ok_or_else(|| ApiError::invalid(format!("{field} is required")))
+}
+
 /// An order's limit and trigger.
 fn prices(
     body: &Value,
     side: Side,
     market: Decimal,
 ) -> Result<(Option<Decimal>, Option<Decimal>), ApiError> {
-    let required = |key| match decimal(&body[key]) {
-        None => Err(ApiError::invalid(format!("{key} is required"))),
-        Some(price) if price >= Decimal::ONE && price.scale() > 2 => {
+    let required = |key| match required(body, key)? {
+        price if price >= Decimal::ONE && price.scale() > 2 => {
             Err(ApiError::unprocessable(format!(
                 "invalid {key} {price}. sub-penny increment does not fulfill minimum pricing criteria"
             )))
         }
-        price => Ok(price),
+        price => Ok(Some(price)),
     };
     match text(body, "type") {
         "market" => Ok((None, None)),
@@ -165,7 +204,7 @@ fn prices(
         "trailing_stop" => {
             let share =
                 |percent: Decimal| market.saturating_mul(percent).checked_div(Decimal::ONE_HUNDRED);
-            let trail = decimal(&body["trail_percent"])
+            let trail = amount(body, "trail_percent")?
                 .map_or_else(|| required("trail_price"), |percent| Ok(share(percent)))?;
             Ok((None, trail.map(|trail| market.saturating_add(side.signed(trail)).round_dp(2))))
         }
@@ -192,6 +231,7 @@ pub(super) fn denied(denial: Denial, ticket: &Ticket) -> ApiError {
             error
         }
         Denial::BadQuantity => ApiError::invalid("qty must be > 0"),
+        Denial::BadPrice => ApiError::invalid("limit_price or stop_price is out of range"),
         Denial::Ended(_) => ApiError::unprocessable("order is not open"),
         other => ApiError::unprocessable(other.to_string()),
     }

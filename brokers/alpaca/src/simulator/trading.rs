@@ -10,7 +10,7 @@ use mamori_testkit::{Denial, Placed, Ticket, Venue};
 use serde_json::{Value, json};
 
 use super::render::{self, Id};
-use super::tickets::denied;
+use super::tickets::{amount, denied};
 use super::{Answer, ApiError, ReplaceError, Simulated, no_content, ok};
 use crate::wire::text;
 use crate::{symbol, wire};
@@ -98,9 +98,9 @@ impl Simulated {
             return Err(too_soon());
         }
         let mut ticket = Ticket { client_id, ..old.ticket.clone() };
-        ticket.quantity = decimal(&body["qty"]).unwrap_or(ticket.quantity);
-        ticket.limit_price = decimal(&body["limit_price"]).or(ticket.limit_price);
-        ticket.stop_price = decimal(&body["stop_price"]).or(ticket.stop_price);
+        ticket.quantity = amount(body, "qty")?.unwrap_or(ticket.quantity);
+        ticket.limit_price = amount(body, "limit_price")?.or(ticket.limit_price);
+        ticket.stop_price = amount(body, "stop_price")?.or(ticket.stop_price);
         ticket.details["replaces"] = id.into();
         let new = venue.replace(now, old.id, ticket.clone()).map_err(|why| denied(why, &ticket))?;
         if self.replace_error.is_some() { Err(too_soon()) } else { ok(render::order(venue, &new)) }

@@ -185,7 +185,7 @@ async fn in_safe_state_an_option_can_be_left_unexercised_and_cannot_be_exercised
 #[tokio::test(start_paused = true)]
 async fn recent_options_history_that_the_plan_lacks_pauses_no_other_history() {
     let desk = desk_holding(&[]).await;
-    let recent = format!("GET /v1beta1/options/bars?symbols={CALL}");
+    let recent = format!("GET /v1beta1/options/bars?symbols={CALL}&timeframe=1Day");
     for _ in 0..10 {
         let refusal = through(&desk, &recent, "").await;
         assert_eq!(json_of(&refusal), json!({ "message": "OPRA agreement is not signed" }));

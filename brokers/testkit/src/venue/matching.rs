@@ -4,10 +4,12 @@ use jiff::Timestamp;
 use mamori_core::clock::{after, before};
 use mamori_core::{Decimal, OrderStatus};
 
-use super::{Booking, Denial, Placed, Ticket, Venue};
+use super::{Booking, Denial, Fill, Placed, Ticket, Venue};
 
 /// The most orders that are remembered. The oldest finished one makes way.
 const ORDER_LIMIT: usize = 10_000;
+/// The most fills that are remembered.
+const FILL_LIMIT: usize = 10_000;
 /// The most working orders, and the most holdings.
 const OPEN_LIMIT: usize = 1_000;
 /// The largest price or quantity.
@@ -53,6 +55,7 @@ impl Venue {
 
     /// Fills the working orders that the prices at `now` allow.
     pub(crate) fn advance(&mut self, now: Timestamp) {
+        self.matched_to = now;
         if !self.closed {
             for id in self.working.clone() {
                 self.end_partial_wait(now, id);
@@ -132,9 +135,38 @@ impl Venue {
             order.fill_price = Some(price);
             order.holding = holding;
         });
+        self.record_fill(now, id, quantity, price);
         if quantity == remaining {
             self.end(now, id, OrderStatus::Filled);
         }
+        Some(())
+    }
+
+    fn record_fill(
+        &mut self,
+        now: Timestamp,
+        id: u64,
+        quantity: Decimal,
+        price: Decimal,
+    ) -> Option<()> {
+        let order = self.order(id)?;
+        let fill = Fill {
+            id: self.fills.back().map_or(1, |last| last.id + 1),
+            order: id,
+            symbol: order.ticket.symbol.clone(),
+            side: order.ticket.side,
+            quantity,
+            price,
+            traded: order.traded,
+            remaining: order.remaining(),
+            position: self.position(&order.ticket.symbol),
+            at: now,
+            visible_at: order.visible_at.max(now),
+        };
+        if self.fills.len() == FILL_LIMIT {
+            self.fills.pop_front();
+        }
+        self.fills.push_back(fill);
         Some(())
     }
 
@@ -171,7 +203,7 @@ impl Venue {
 
     /// Judges a new order, or the new form of the order `amended`.
     pub(super) fn judge(&self, ticket: &Ticket, amended: Option<u64>) -> Result<(), Denial> {
-        if !self.listings.contains_key(&ticket.symbol) {
+        if !self.knows(&ticket.symbol) {
             return Err(Denial::UnknownSymbol);
         }
         if !in_range(ticket.quantity) {

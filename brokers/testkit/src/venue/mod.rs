@@ -1,21 +1,30 @@
 //! The market and the account behind every simulator.
 
+mod fills;
 mod holdings;
+mod interval;
 mod matching;
 mod order;
 mod prices;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::Range;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use mamori_core::{Decimal, OrderStatus, Quote, Side};
 
+pub use self::fills::Fill;
 pub use self::holdings::Holding;
 use self::holdings::Holdings;
+pub use self::interval::Interval;
 use self::matching::in_range;
 pub use self::order::{Booking, Denial, PartialFill, Placed, Ticket};
-use self::prices::Listing;
+pub use self::prices::{Candle, Listing};
+
+/// The most symbols whose prices can be set.
+const LISTING_LIMIT: usize = 10_000;
 
 /// Prices, orders and holdings. An order fills as soon as the price allows, and whole unless
 /// [`partial_fill`](Self::partial_fill) was set.
@@ -35,6 +44,8 @@ pub struct Venue {
     pub partial_fill: Option<PartialFill>,
     /// Whether the broker deals every order whole, so that `partial_fill` does nothing.
     pub fills_whole: bool,
+    /// Gives a price to a symbol that is not listed, if the broker would know it.
+    pub unlisted: Option<fn(&str) -> Option<Listing>>,
     /// How long the call in hand stays out of the lists.
     pub(crate) lag: Duration,
     listings: BTreeMap<String, Listing>,
@@ -49,6 +60,9 @@ pub struct Venue {
     stale: BTreeMap<String, (Vec<Holding>, Timestamp)>,
     /// What the lists show while any symbol is stale.
     shown: Vec<Holding>,
+    fills: VecDeque<Fill>,
+    /// The time up to which orders have been matched.
+    matched_to: Timestamp,
     placed: u64,
     revision: u64,
 }
@@ -56,7 +70,7 @@ pub struct Venue {
 impl Venue {
     /// Lists a symbol. Its bid swings between `price` and five ticks more, a tick below its ask.
     pub fn list(&mut self, symbol: &str, price: Decimal, tick: Decimal) {
-        self.listings.insert(symbol.to_owned(), Listing { base: price, tick });
+        self.listings.insert(symbol.to_owned(), Listing::new(price, tick));
     }
 
     /// Every listed symbol.
@@ -64,16 +78,49 @@ impl Venue {
         self.listings.keys().map(String::as_str)
     }
 
-    /// Moves a symbol's price, which may set off resting orders.
+    /// Whether a symbol is listed, or is priced by [`unlisted`](Self::unlisted).
+    pub fn knows(&self, symbol: &str) -> bool {
+        self.listing(symbol).is_some()
+    }
+
+    /// Moves a symbol's price, which may set off resting orders. Its history stays as it was.
     pub fn set_price(&mut self, symbol: &str, price: Decimal) -> Result<(), Denial> {
-        let listing = self.listings.get_mut(symbol).ok_or(Denial::UnknownSymbol)?;
-        listing.base = Some(price).filter(|&price| in_range(price)).ok_or(Denial::BadPrice)?;
+        let mut listing = self.listing(symbol).ok_or(Denial::UnknownSymbol)?.into_owned();
+        if !in_range(price) {
+            return Err(Denial::BadPrice);
+        }
+        if self.listings.len() >= LISTING_LIMIT && !self.listings.contains_key(symbol) {
+            return Err(Denial::Full);
+        }
+        listing.move_to(self.matched_to, price);
+        self.listings.insert(symbol.to_owned(), listing);
         Ok(())
     }
 
-    /// A listed symbol's prices, with every field set.
+    /// A symbol's prices, with every field set.
     pub fn quote(&self, now: Timestamp, symbol: &str) -> Option<Quote> {
-        Some(self.listings.get(symbol)?.quote(self.frozen_at.unwrap_or(now)))
+        Some(self.listing(symbol)?.quote(self.frozen_at.unwrap_or(now)))
+    }
+
+    /// A symbol's prices at an earlier time.
+    pub fn past_quote(&self, time: Timestamp, symbol: &str) -> Option<Quote> {
+        Some(self.listing(symbol)?.past_quote(time))
+    }
+
+    /// A symbol's bids in as much of a period as has passed. `None` if it has not begun.
+    pub fn candle(
+        &self,
+        now: Timestamp,
+        symbol: &str,
+        period: &Range<Timestamp>,
+    ) -> Option<Candle> {
+        let end = period.end.as_second().min(now.as_second() + 1);
+        self.listing(symbol)?.candle(period.start.as_second()..end)
+    }
+
+    fn listing(&self, symbol: &str) -> Option<Cow<'_, Listing>> {
+        let listed = self.listings.get(symbol).map(Cow::Borrowed);
+        listed.or_else(|| self.unlisted?(symbol).map(Cow::Owned))
     }
 
     /// The price at which a market order would fill.
@@ -199,6 +246,11 @@ impl Venue {
     pub fn changed_since(&self, revision: u64) -> impl Iterator<Item = &Placed> {
         let searched = if revision < self.revision { usize::MAX } else { 0 };
         self.orders().take(searched).filter(move |order| order.revision > revision)
+    }
+
+    /// The last 10,000 fills, oldest first.
+    pub fn fills(&self) -> impl DoubleEndedIterator<Item = &Fill> {
+        self.fills.iter()
     }
 
     /// Everything held, oldest first.
