@@ -220,9 +220,15 @@ impl Incidents {
         announced
     }
 
-    /// Whether a broker is in an incident, be it only a blip.
-    pub fn involves(&self, broker: &str) -> bool {
-        self.outages.iter().any(|outage| outage.members.contains_key(broker))
+    /// The brokers of each incident that this one is in, be it only a blip.
+    pub fn affecting(&self, broker: &str) -> BTreeSet<String> {
+        let own = self.outages.iter().filter(|outage| outage.members.contains_key(broker));
+        own.flat_map(|outage| outage.members.keys().cloned()).collect()
+    }
+
+    /// Says when there is room for one more message about some brokers.
+    pub fn set_room(&mut self, room_at: impl Fn(&BTreeSet<String>) -> Instant) {
+        self.outages.iter_mut().for_each(|outage| outage.room_at = room_at(&outage.record.brokers));
     }
 
     /// The brokers that have spoken.

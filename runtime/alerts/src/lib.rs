@@ -13,6 +13,7 @@ mod backlog;
 mod cluster;
 mod destination;
 mod documents;
+mod fold;
 mod history;
 mod incidents;
 mod journal;
@@ -22,6 +23,7 @@ mod member;
 mod moment;
 mod outage;
 mod outbox;
+mod pace;
 mod positions;
 mod reconfigure;
 mod rejections;
@@ -215,7 +217,10 @@ impl Observer for Alerts {
             }
             Event::Tell(topic) => return alerts.tell(topic),
             Event::Troubled { broker, trouble } => {
-                alerts.with(|state, now, _| state.incidents.troubled(broker, trouble, now));
+                alerts.with(|state, now, _| {
+                    state.incidents.troubled(broker, trouble, now);
+                    state.summaries.begin(&state.incidents.affecting(broker), now);
+                });
             }
             Event::Healthy { broker, untested } => {
                 // An alert that is due must not be lost because the timer was slower than health.
@@ -229,7 +234,7 @@ impl Observer for Alerts {
                     state.incidents.affected(broker, service, harm, now);
                     // Orders that hang are the first sign of an outage, before any call has failed.
                     if matches!(harm, Harm::ExitFailed | Harm::OrderUnknown) {
-                        state.summaries.begin(broker, now);
+                        state.summaries.begin(&[broker.to_owned()].into(), now);
                     }
                 });
             }

@@ -14,6 +14,8 @@ use serde::{Deserialize, Serialize};
 use crate::settings::AlertSettings;
 
 const SHORTEST_REMINDER: Duration = Duration::from_mins(1);
+/// No reminder adds to the messages of an outage's first ten minutes.
+const FIRST_REMINDER: Duration = Duration::from_mins(10);
 /// An idle broker is checked once a minute, so by this time its outage is known.
 pub(crate) const NOTICED_WITHIN: Duration = Duration::from_secs(70);
 /// An incident whose broker says nothing for this long has left the config.
@@ -29,12 +31,16 @@ pub(crate) struct Lifecycle {
     recovered_at: Option<Timestamp>,
     /// The causes that needed a person and have been told.
     alarms: Vec<Cause>,
+    /// Whether there has been a reminder.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    reminded: bool,
 }
 
 /// How an outage stands.
 pub(crate) enum Condition {
     /// It fails. `alarms` are its causes that need a person, and `due` is when it earns an alert.
-    Failing { alarms: Vec<Cause>, due: Timestamp },
+    /// Once it is announced, a new such cause is told no sooner than `room_at`.
+    Failing { alarms: Vec<Cause>, due: Timestamp, room_at: Timestamp },
     /// It is in maintenance, or nothing is known.
     Waiting,
     /// It works, and by `due` will have worked for long enough.
@@ -53,7 +59,7 @@ pub(crate) enum News {
 impl Lifecycle {
     /// An outage that people last heard of at `told_at`, and believe to be going on.
     pub fn announced(told_at: Timestamp, alarms: Vec<Cause>) -> Self {
-        Self { told_at: Some(told_at), recovered_at: None, alarms }
+        Self { told_at: Some(told_at), recovered_at: None, alarms, reminded: false }
     }
 
     /// When people last heard that it is down, while they are owed a recovery notice.
@@ -89,12 +95,12 @@ impl Lifecycle {
             (None, &Condition::Failing { due, .. }) => {
                 Some((due.max(self.quiet_until(settings).unwrap_or(due)), News::Detected))
             }
-            (Some(_), Condition::Failing { alarms, .. }) if has_new(alarms) => {
-                Some((Timestamp::MIN, News::Escalated))
+            (Some(_), Condition::Failing { alarms, room_at, .. }) if has_new(alarms) => {
+                Some((*room_at, News::Escalated))
             }
             (Some(told_at), Condition::Failing { .. }) => {
-                let every = settings.remind?.max(SHORTEST_REMINDER);
-                Some((after(told_at, every), News::Reminder))
+                let least = if self.reminded { SHORTEST_REMINDER } else { FIRST_REMINDER };
+                Some((after(told_at, settings.remind?.max(least)), News::Reminder))
             }
             (Some(_), &Condition::Over { due }) => Some((due, News::Recovered)),
         }
@@ -121,6 +127,7 @@ impl Lifecycle {
         if news == News::Detected {
             *self = Self::default();
         }
+        self.reminded |= news == News::Reminder;
         match condition {
             Condition::Failing { alarms, .. } => {
                 self.told_at = Some(now);

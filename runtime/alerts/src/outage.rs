@@ -34,6 +34,8 @@ pub(crate) struct Outage {
     tallied: Moment,
     /// No alert goes before this, unless a new cause needs a person.
     held_until: Instant,
+    /// No word that it now needs a person goes before this.
+    pub room_at: Instant,
     /// From this time on, health ends it if it is not announced.
     closes: Instant,
     /// The time spent failing when health last returned.
@@ -99,6 +101,7 @@ impl Outage {
             unwatched: Duration::ZERO,
             tallied: now,
             held_until: now.steady,
+            room_at: now.steady,
             closes: now.plus(settings.horizon()),
             down_before: Duration::ZERO,
             longest: None,
@@ -252,7 +255,7 @@ impl Outage {
         let left =
             if alarms.is_empty() { wait.saturating_sub(self.counted) } else { Duration::ZERO };
         let due = self.clock.time(self.held_until.max(self.tallied.plus(left)));
-        Condition::Failing { alarms, due }
+        Condition::Failing { alarms, due, room_at: self.clock.time(self.room_at) }
     }
 
     /// The next step and when it is due, unless an event comes first.

@@ -14,9 +14,9 @@ use mamori_core::{Action, Cause};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
+use crate::fold::retries;
 use crate::moment::Moment;
 use crate::store::Batch;
-use crate::summaries::retries;
 
 /// How long the bot has to try again, and mamori to read the positions.
 const GRACE: Duration = Duration::from_secs(15);

@@ -14,6 +14,7 @@ use tokio::time::Instant;
 use crate::cluster::PendingSync;
 use crate::destination::{Attempt, Destination};
 use crate::documents::{OutboxEntry, RunMarker, StoredIncident};
+use crate::fold::StoredFold;
 use crate::incidents::Incidents;
 use crate::journal::JournalAlerts;
 use crate::moment::Moment;
@@ -23,7 +24,7 @@ use crate::repeats::RepeatSuppressor;
 use crate::services::KnownServices;
 use crate::settings::AlertSettings;
 use crate::store::{AlertStore, Batch};
-use crate::summaries::{Message, StoredFold, Summaries};
+use crate::summaries::{Message, Summaries};
 use crate::watch::StoredWatch;
 
 /// The most restarts that are told within one `window`.
@@ -65,6 +66,9 @@ pub(crate) struct LockedState {
     pub incidents: Incidents,
     pub outboxes: Vec<Outbox>,
     pub pending: PendingSync,
+    /// Whether it decides by itself on its messages about orders: its store is not shared, or the
+    /// last sync failed.
+    pub alone: bool,
     pub watch: StoredWatch,
     pub summaries: Summaries,
     pub rejections: Rejections,
@@ -96,6 +100,7 @@ impl AlertState {
             incidents: Incidents::new(settings.clone(), context.random.clone(), machine.clone()),
             outboxes: destinations.into_iter().map(|to| Outbox::new(to, now)).collect(),
             pending: PendingSync::default(),
+            alone: !store.is_shared(),
             summaries: Summaries::new(&store.daemon, settings, now),
             rejections: Rejections::default(),
             suppressor: RepeatSuppressor::new(settings),
@@ -139,15 +144,15 @@ impl AlertState {
     /// Takes the steps that are due, and says when the next is.
     pub fn advance(&self) -> Option<Instant> {
         self.with(|state, now, batch| {
+            state.incidents.set_room(|brokers| state.summaries.room_at(brokers));
             for (stored, topic) in state.incidents.advance(self.known_services(now), now) {
                 batch.add(&stored);
-                topic.iter().for_each(|topic| state.summaries.outage_told(topic, now));
                 match topic {
                     Some(topic) if self.store.is_shared() => {
                         state.pending.hold(topic);
                         self.sync_wanted.notify_one();
                     }
-                    Some(topic) => self.raise(state, self.notice(topic), batch),
+                    Some(topic) => self.tell_of_outage(topic, state, now, batch),
                     None => {}
                 }
             }
@@ -155,28 +160,60 @@ impl AlertState {
             for notice in state.rejections.take_due(now, batch) {
                 self.raise_unless_repeated(notice, state, now, batch);
             }
-            let messages = state.summaries.take_due(now);
-            self.send(messages, state, batch);
-            state.summaries.save(now, batch);
+            self.send_summaries(state, now, batch);
             let times = [
                 state.incidents.wake_at(),
                 state.journal.wake_at(),
-                state.summaries.wake_at(),
+                state.summaries.wake_at(now),
                 state.rejections.wake_at(),
             ];
             times.into_iter().flatten().min()
         })
     }
 
-    /// Tells what has been held back, since there may be no later run.
+    pub fn tell_of_outage(
+        &self,
+        topic: Topic,
+        state: &mut LockedState,
+        now: Moment,
+        batch: &mut Batch,
+    ) {
+        let notice = self.notice(topic);
+        state.summaries.told(&notice, now);
+        self.raise(state, notice, batch);
+    }
+
+    /// Sends the messages about orders that are due, and stores what waits.
+    pub fn send_summaries(&self, state: &mut LockedState, now: Moment, batch: &mut Batch) {
+        let messages = self.take_summaries(state, now);
+        self.send(messages, state, batch);
+        state.summaries.save(now, batch);
+    }
+
+    /// The messages that are due, unless they are for a sync to take.
+    fn take_summaries(&self, state: &mut LockedState, now: Moment) -> Vec<Message> {
+        if state.alone {
+            return state.summaries.take_due(now);
+        }
+        if state.summaries.first_due(now).is_some() {
+            self.sync_wanted.notify_one();
+        }
+        Vec::new()
+    }
+
+    /// Tells what has been held back, since there may be no later run. News that would pass the
+    /// limit on messages is left in the store for the next run or another daemon, if it can be.
     pub fn flush_held(&self) {
         self.with(|state, now, batch| {
             for notice in state.rejections.take_all(now, batch) {
                 self.raise_unless_repeated(notice, state, now, batch);
             }
-            let messages = state.summaries.take_all(now);
-            self.send(messages, state, batch);
-            state.summaries.save(now, batch);
+            if !self.store.is_open() || self.store.is_failing() {
+                let messages = state.summaries.take_all(now);
+                self.send(messages, state, batch);
+            }
+            state.summaries.hurry();
+            self.send_summaries(state, now, batch);
             if let Some(due) = state.journal.wake_at() {
                 self.tell_of_journal(due, state, now, batch);
             }
@@ -246,15 +283,13 @@ impl AlertState {
         let Some(broker) = order.map(|order| order.broker.clone()) else {
             return self.raise(state, notice, batch);
         };
-        if state.incidents.involves(&broker) {
-            state.summaries.begin(&broker, now);
-        }
+        state.summaries.begin(&state.incidents.affecting(&broker), now);
         let notice = notice.cleaned();
         if let Some(notice) = state.summaries.add(&broker, notice.clone(), now) {
             return self.raise(state, notice, batch);
         }
-        let messages = state.summaries.take_due(now);
-        if messages.iter().all(|it| !matches!(it, Message::Alone(sent) if sent.id == notice.id)) {
+        let messages = self.take_summaries(state, now);
+        if messages.iter().all(|it| !matches!(&it.news[..], [sent] if sent.id == notice.id)) {
             self.log(&notice);
         }
         if !messages.is_empty() {
@@ -267,11 +302,7 @@ impl AlertState {
 
     fn send(&self, messages: Vec<Message>, state: &mut LockedState, batch: &mut Batch) {
         for message in messages {
-            let notice = match message {
-                Message::Alone(notice) => *notice,
-                Message::Summary(topic) => self.notice(*topic),
-            };
-            self.raise(state, notice, batch);
+            self.raise(state, message.into_notice(&self.setup().context), batch);
         }
     }
 
@@ -340,6 +371,7 @@ impl AlertState {
         let folds = self.store.take_own::<StoredFold>(self.started_at).await?;
         let rejections = self.store.take_own::<StoredRejection>(self.started_at).await?;
         self.with(|state, now, batch| {
+            state.alone = !self.store.is_shared();
             folds.into_iter().for_each(|fold| state.summaries.restore(fold, now));
             for stored in incidents.into_iter().rev() {
                 state.incidents.restore(stored, now);

@@ -1,44 +1,31 @@
 //! Folds the news of one broker's orders into a few messages, during an outage or a burst.
 //!
-//! The first notice goes at once, and summaries follow at growing intervals. That makes four
-//! messages in ten minutes at most, or six with the outage's alert and its recovery notice.
+//! The first notice goes at once, and summaries follow as the [`Pace`] allows.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::mem::{discriminant, take};
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use mamori_core::clock::{after, between};
-use mamori_core::notice::{Notice, OrderNote, Resolution, Topic};
-use mamori_core::store::{Document, Index};
-use serde::{Deserialize, Serialize};
+use mamori_core::clock::after;
+use mamori_core::notice::{Notice, NoticeContext, OrderNote, Topic};
 use tokio::time::Instant;
 
-use crate::backlog::outdates;
+use crate::fold::{Fold, StoredFold};
 use crate::moment::{Moment, SteadyClock};
+use crate::pace::{PERIOD, Pace};
 use crate::settings::AlertSettings;
 use crate::store::Batch;
 
-/// The time in which messages are counted. Folding also ends after this long without one.
-const PERIOD: Duration = Duration::from_mins(10);
-const MOST_IN_PERIOD: u32 = 4;
-/// The least time after the first message, the second, the third, and each later one.
-const GAPS: [Duration; 4] = [
-    Duration::from_secs(30),
-    Duration::from_mins(2),
-    Duration::from_mins(4),
-    Duration::from_mins(5),
-];
-/// How long news waits for more of its kind, or for the bot's retry.
-const GATHER: Duration = Duration::from_secs(10);
 /// With no outage, this many notices in `BURST_WITHIN` go one by one, and the rest are folded.
 const BURST: usize = 5;
 const BURST_WITHIN: Duration = Duration::from_mins(1);
-/// Past this many waiting notices, a new one replaces its like on the same symbol.
-const MANY: usize = 300;
-/// Past this many, new ones are only counted.
-const MOST_WAITING: usize = 1000;
+/// How often lasting trouble is written down.
+const NOTE_TROUBLE_EVERY: Duration = Duration::from_mins(1);
+/// How long it can take to hear that another daemon has found a broker in trouble.
+const HEARD_WITHIN: Duration = Duration::from_secs(10);
 
+#[derive(Clone)]
 pub(crate) struct Summaries {
     daemon: String,
     clock: SteadyClock,
@@ -46,50 +33,16 @@ pub(crate) struct Summaries {
     wait: Duration,
     /// By broker.
     folds: BTreeMap<String, Fold>,
-    /// When each broker's latest notices went unfolded.
-    unfolded: BTreeMap<String, VecDeque<Timestamp>>,
-}
-
-/// One broker's messages so far, and the news that waits for the next.
-#[derive(Clone, Serialize, Deserialize)]
-struct Fold {
-    sent: u32,
-    /// How many may go within `PERIOD` of the first.
-    allowed: u32,
-    first_at: Timestamp,
-    last_at: Timestamp,
-    waiting: Vec<Notice>,
-    waiting_since: Timestamp,
-    omitted: u32,
-    /// The outage is over, so what waits should follow its recovery notice.
-    #[serde(skip)]
-    hurried: bool,
-    #[serde(skip)]
-    unsaved: bool,
-}
-
-/// A [`Fold`] in the store, so that a crash neither loses its news nor starts its count again.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct StoredFold {
-    id: String,
-    broker: String,
-    open: bool,
-    fold: Fold,
-}
-
-impl Document for StoredFold {
-    const KIND: &'static str = "order-summary";
-
-    fn index(&self) -> Index {
-        Index { id: self.id.clone(), at: self.fold.last_at, open: self.open, ..Index::default() }
-    }
+    /// Each broker's latest notices that went unfolded.
+    unfolded: BTreeMap<String, Pace>,
+    /// The brokers whose news another daemon folds.
+    elsewhere: BTreeSet<String>,
 }
 
 /// A message that is due.
-pub(crate) enum Message {
-    /// A notice that has no other to be folded with.
-    Alone(Box<Notice>),
-    Summary(Box<Topic>),
+pub(crate) struct Message {
+    pub news: Vec<Notice>,
+    omitted: u32,
 }
 
 impl Summaries {
@@ -100,6 +53,7 @@ impl Summaries {
             wait: settings.wait,
             folds: BTreeMap::new(),
             unfolded: BTreeMap::new(),
+            elsewhere: BTreeSet::new(),
         }
     }
 
@@ -107,58 +61,73 @@ impl Summaries {
         self.wait = settings.wait;
     }
 
-    /// Folds the news of this broker's orders from now on.
-    pub fn begin(&mut self, broker: &str, now: Moment) {
-        let now = self.clock.time(now.steady);
-        self.folds.entry(broker.to_owned()).or_insert_with(|| Fold::new(now));
+    /// `now`, by the clock of its paces.
+    pub fn time(&self, now: Moment) -> Timestamp {
+        self.clock.time(now.steady)
+    }
+
+    /// Folds the news of these brokers, which are in one outage, for the next ten minutes at least.
+    pub fn begin(&mut self, brokers: &BTreeSet<String>, now: Moment) {
+        let now = self.time(now);
+        for broker in brokers {
+            let fold = self.fold(broker);
+            if after(fold.troubled_at, NOTE_TROUBLE_EVERY) <= now {
+                fold.troubled_at = now;
+                fold.unsaved = true;
+            }
+            for other in brokers.iter().filter(|other| *other != broker) {
+                fold.unsaved |= fold.with.insert(other.clone());
+            }
+        }
     }
 
     /// Keeps a notice about an order for a later message, or gives it back to be sent as it is.
     pub fn add(&mut self, broker: &str, notice: Notice, now: Moment) -> Option<Notice> {
-        let now = self.clock.time(now.steady);
-        if !self.folds.contains_key(broker) {
+        let now = self.time(now);
+        if !self.folds.contains_key(broker) && !self.elsewhere.contains(broker) {
             let recent = self.unfolded.entry(broker.to_owned()).or_default();
-            recent.retain(|&at| between(at, now) < BURST_WITHIN);
+            *recent = recent.within(BURST_WITHIN, now);
             if recent.len() < BURST {
-                recent.push_back(now);
+                recent.record(&notice.id, now);
                 return Some(notice);
             }
+            // The burst counts as the first message.
+            self.fold(broker).pace.record(&format!("before {}", notice.id), now);
         }
-        let after_burst = || Fold { sent: 1, ..Fold::new(now) };
-        self.folds.entry(broker.to_owned()).or_insert_with(after_burst).add(notice, now);
+        self.fold(broker).add(notice, now);
         None
     }
 
     /// The broker has accepted `order`, which may be the retry of an exit whose failure waits.
     pub fn accepted(&mut self, order: &OrderNote) {
-        let Some(fold) = self.folds.get_mut(&order.broker) else { return };
-        for Notice { topic, .. } in &mut fold.waiting {
-            // One that may yet fill is not settled by another.
-            let failed = match topic {
-                Topic::ExitFailed { .. } | Topic::ExitNotFound { .. } => true,
-                Topic::OrderResolved { .. } => topic.leaves_position_open(),
-                _ => false,
-            };
-            if let Some(first) = topic.order().filter(|first| failed && retries(order, first)) {
-                let (order, resolution) = (first.clone(), Resolution::SentAgain);
-                *topic = Topic::OrderResolved { order, resolution };
-                fold.unsaved = true;
+        if let Some(fold) = self.folds.get_mut(&order.broker) {
+            fold.accepted(order);
+        }
+    }
+
+    /// Takes note of a notice that people are sent, if it is about an outage.
+    pub fn told(&mut self, notice: &Notice, now: Moment) {
+        let Some(incident) = notice.topic.incident() else { return };
+        let time = self.time(now);
+        if !matches!(notice.topic, Topic::Recovered { .. }) {
+            self.begin(&incident.brokers, now);
+        }
+        for (_, fold) in self.folds.iter_mut().filter(|(name, _)| incident.brokers.contains(*name))
+        {
+            match notice.topic {
+                Topic::Escalated { .. } => {
+                    fold.pace.record(&notice.id, time);
+                    fold.unsaved = true;
+                }
+                Topic::Recovered { .. } => fold.hurried = true,
+                _ => {}
             }
         }
     }
 
-    /// Takes note of a notice about an outage.
-    pub fn outage_told(&mut self, topic: &Topic, now: Moment) {
-        for broker in topic.incident().iter().flat_map(|incident| &incident.brokers) {
-            if let Topic::Escalated { .. } = topic {
-                self.begin(broker, now);
-            }
-            match (topic, self.folds.get_mut(broker)) {
-                (Topic::Escalated { .. }, Some(fold)) => fold.allowed = MOST_IN_PERIOD - 1,
-                (Topic::Recovered { .. }, Some(fold)) => fold.hurried = !fold.waiting.is_empty(),
-                _ => {}
-            }
-        }
+    /// When one more message about these brokers would be within the limit.
+    pub fn room_at(&self, brokers: &BTreeSet<String>) -> Instant {
+        self.clock.instant(self.pace_of(brokers).room_at())
     }
 
     pub fn restore(&mut self, stored: StoredFold, now: Moment) {
@@ -167,145 +136,161 @@ impl Summaries {
         // The store may have opened late, after more news.
         if let Some(newer) = self.folds.remove(&broker) {
             newer.waiting.into_iter().for_each(|notice| fold.add(notice, newer.waiting_since));
-            fold.sent = fold.sent.saturating_add(newer.sent);
-            fold.last_at = fold.last_at.max(newer.last_at);
+            fold.pace.merge(&newer.pace);
+            fold.with.extend(newer.with);
+            fold.troubled_at = fold.troubled_at.max(newer.troubled_at);
+            fold.unsaved = true;
         }
         self.folds.insert(broker, fold);
     }
 
-    /// When a message is next due, or a fold ends.
-    pub fn wake_at(&self) -> Option<Instant> {
-        let next = |fold: &Fold| fold.due(self.wait).unwrap_or(after(fold.last_at, PERIOD));
-        self.folds.values().map(next).min().map(|at| self.clock.instant(at))
+    /// When a message is next due, or a fold ends. What is due already is left out.
+    pub fn wake_at(&self, now: Moment) -> Option<Instant> {
+        let next = |(broker, fold): (&String, &Fold)| self.due(broker).unwrap_or(ends(fold));
+        let times = self.folds.iter().map(next).filter(|&at| at > self.time(now));
+        times.min().map(|at| self.clock.instant(at))
+    }
+
+    /// The first broker whose message is due.
+    pub fn first_due(&self, now: Moment) -> Option<String> {
+        let is_due = |broker: &&String| self.due(broker).is_some_and(|at| at <= self.time(now));
+        self.folds.keys().find(is_due).cloned()
     }
 
     /// Takes the messages that are due.
     pub fn take_due(&mut self, now: Moment) -> Vec<Message> {
-        let (wait, now) = (self.wait, self.clock.time(now.steady));
-        let is_due = |fold: &Fold| fold.due(wait).is_some_and(|at| at <= now);
-        let due = self.folds.iter_mut().filter(|(_, fold)| is_due(fold));
-        due.map(|(broker, fold)| fold.take_message(broker, now)).collect()
+        std::iter::from_fn(|| self.take_message(&self.first_due(now)?, now)).collect()
     }
 
-    /// Takes all that waits, because the daemon is stopping.
+    /// Lets all that waits go as soon as the limit allows.
+    pub fn hurry(&mut self) {
+        self.folds.values_mut().for_each(|fold| fold.hurried = true);
+    }
+
+    /// Takes all that waits, whatever the limit.
     pub fn take_all(&mut self, now: Moment) -> Vec<Message> {
-        let now = self.clock.time(now.steady);
-        let due = self.folds.iter_mut().filter(|(_, fold)| !fold.waiting.is_empty());
-        due.map(|(broker, fold)| fold.take_message(broker, now)).collect()
+        let brokers: Vec<_> = self.folds.keys().cloned().collect();
+        brokers.iter().filter_map(|broker| self.take_message(broker, now)).collect()
     }
 
     /// Stores the folds that have changed, and ends those that have gone quiet.
     pub fn save(&mut self, now: Moment, batch: &mut Batch) {
         let Self { daemon, clock, .. } = self;
+        let time = clock.time(now.steady);
         self.folds.retain(|broker, fold| {
-            let is_recent = clock.time(now.steady) < after(fold.last_at, PERIOD);
-            let open = is_recent || !fold.waiting.is_empty();
+            fold.pace.forget_old(time);
+            let open = time < ends(fold) || !fold.waiting.is_empty();
             if take(&mut fold.unsaved) || !open {
-                let fold = fold.clone().retimed(|time| clock.wall_of(time, now));
-                let id = format!("{daemon}/{broker}");
-                batch.add(&StoredFold { id, broker: broker.clone(), open, fold });
+                batch.add(&StoredFold {
+                    id: format!("{daemon}/{broker}"),
+                    broker: broker.clone(),
+                    daemon: daemon.clone(),
+                    saved_at: now.wall,
+                    open,
+                    fold: fold.clone().retimed(|time| clock.wall_of(time, now)),
+                });
             }
             open
         });
     }
+
+    /// Each broker's messages.
+    pub fn paces(&self) -> impl Iterator<Item = (&String, &Pace)> {
+        self.folds.iter().map(|(broker, fold)| (broker, &fold.pace))
+    }
+
+    /// Counts messages that any daemon has sent.
+    pub fn count(&mut self, broker: &str, sent: &Pace) {
+        if !sent.is_empty() {
+            let fold = self.fold(broker);
+            fold.unsaved |= fold.pace.merge(sent);
+        }
+    }
+
+    /// Drops the waiting news that has been told.
+    pub fn discard(&mut self, is_told: impl Fn(&Notice) -> bool) {
+        for fold in self.folds.values_mut() {
+            fold.unsaved |= fold.waiting.extract_if(.., |notice| is_told(notice)).count() > 0;
+        }
+    }
+
+    /// Folds what the other daemons fold. What went out before word of that came is counted too.
+    pub fn folded_elsewhere(&mut self, brokers: BTreeSet<String>, now: Moment) {
+        for broker in &brokers {
+            let unfolded = self.unfolded.remove(broker).unwrap_or_default();
+            self.count(broker, &unfolded.within(HEARD_WITHIN, self.time(now)));
+        }
+        self.elsewhere = brokers;
+    }
+
+    /// Adds the news that waits at another daemon.
+    pub fn include(&mut self, theirs: &StoredFold, now: Moment) {
+        let since = self.clock.time_of_wall(theirs.fold.waiting_since, now);
+        let fold = self.fold(&theirs.broker);
+        if fold.waiting.is_empty() {
+            fold.waiting_since = since;
+        }
+        fold.waiting.extend(theirs.fold.waiting.iter().cloned());
+        fold.with.extend(theirs.fold.with.iter().cloned());
+    }
+
+    fn fold(&mut self, broker: &str) -> &mut Fold {
+        self.folds.entry(broker.to_owned()).or_default()
+    }
+
+    /// A broker, and those that share its messages.
+    fn group(&self, broker: &str) -> BTreeSet<String> {
+        let others = self.folds.get(broker).into_iter().flat_map(|fold| &fold.with);
+        others.cloned().chain([broker.to_owned()]).collect()
+    }
+
+    fn pace_of(&self, brokers: &BTreeSet<String>) -> Pace {
+        let mut pace = Pace::default();
+        for fold in brokers.iter().filter_map(|broker| self.folds.get(broker)) {
+            pace.merge(&fold.pace);
+        }
+        pace
+    }
+
+    fn due(&self, broker: &str) -> Option<Timestamp> {
+        self.folds.get(broker)?.due(&self.pace_of(&self.group(broker)), self.wait)
+    }
+
+    fn take_message(&mut self, broker: &str, now: Moment) -> Option<Message> {
+        let (id, now) = (self.folds.get(broker)?.waiting.last()?.id.clone(), self.time(now));
+        let mut message = Message { news: Vec::new(), omitted: 0 };
+        for broker in self.group(broker) {
+            let fold = self.fold(&broker);
+            message.news.append(&mut fold.waiting);
+            message.omitted = message.omitted.saturating_add(take(&mut fold.omitted));
+            fold.pace.record(&id, now);
+            fold.hurried = false;
+            fold.unsaved = true;
+        }
+        Some(message)
+    }
 }
 
-impl Fold {
-    fn new(now: Timestamp) -> Self {
-        Self {
-            sent: 0,
-            allowed: MOST_IN_PERIOD,
-            first_at: now,
-            last_at: now,
-            waiting: Vec::new(),
-            waiting_since: now,
-            omitted: 0,
-            hurried: false,
-            unsaved: false,
-        }
-    }
-
-    /// The same, with its times on another clock.
-    fn retimed(self, convert: impl Fn(Timestamp) -> Timestamp) -> Self {
-        Self {
-            first_at: convert(self.first_at),
-            last_at: convert(self.last_at),
-            waiting_since: convert(self.waiting_since),
-            ..self
-        }
-    }
-
-    fn add(&mut self, notice: Notice, now: Timestamp) {
-        if self.waiting.is_empty() {
-            self.waiting_since = now;
-        }
-        self.unsaved = true;
-        self.waiting.retain(|earlier| !outdates(&notice.topic, &earlier.topic));
-        if self.waiting.len() >= MANY
-            && let Some(at) = self.waiting.iter().position(|it| is_alike(&it.topic, &notice.topic))
-        {
-            self.waiting.remove(at);
-            self.omitted = self.omitted.saturating_add(1);
-        }
-        if self.waiting.len() < MOST_WAITING {
-            self.waiting.push(notice);
-        } else {
-            self.omitted = self.omitted.saturating_add(1);
-        }
-    }
-
-    /// When the next message may go, if there is anything to say.
-    fn due(&self, wait: Duration) -> Option<Timestamp> {
-        let latest = self.waiting.last()?;
-        let gathered = after(self.waiting_since, GATHER.min(wait));
-        let has_room = self.sent < self.allowed;
-        let gap = match self.sent as usize {
-            // The bot may only just have been told "unknown", and be about to try again.
-            0 if matches!(latest.topic, Topic::ExitNotFound { .. }) => return Some(gathered),
-            0 => return Some(self.waiting_since),
-            _ if self.hurried && has_room => return Some(self.waiting_since),
-            1 => GAPS[0].min(wait),
-            sent => GAPS[sent.min(GAPS.len()) - 1],
+impl Message {
+    /// Its one notice, or a summary of them all.
+    pub fn into_notice(self, context: &impl NoticeContext) -> Notice {
+        let notices = match <[Notice; 1]>::try_from(self.news) {
+            Ok([notice]) => return notice,
+            Err(notices) => notices,
         };
-        let paced = after(self.last_at, gap).max(gathered);
-        Some(if has_room { paced } else { paced.max(after(self.first_at, PERIOD)) })
-    }
-
-    fn take_message(&mut self, broker: &str, now: Timestamp) -> Message {
-        if self.sent == 0 {
-            self.first_at = now;
-        }
-        self.sent = self.sent.saturating_add(1);
-        self.last_at = now;
-        self.hurried = false;
-        self.unsaved = true;
-        let omitted = take(&mut self.omitted);
-        match <[Notice; 1]>::try_from(take(&mut self.waiting)) {
-            Ok([notice]) => Message::Alone(Box::new(notice)),
-            Err(notices) => {
-                let news = notices.into_iter().map(|notice| notice.topic).collect();
-                let broker = broker.to_owned();
-                Message::Summary(Box::new(Topic::OrderSummary { broker, news, omitted }))
-            }
-        }
+        let machine = notices.first().and_then(|first| first.machine.clone());
+        let machine =
+            machine.filter(|one| notices.iter().all(|it| it.machine.as_ref() == Some(one)));
+        let orders = notices.iter().filter_map(|notice| notice.topic.order());
+        let brokers: BTreeSet<_> = orders.map(|order| order.broker.as_str()).collect();
+        let broker = Vec::from_iter(brokers).join(", ");
+        let news = notices.into_iter().map(|notice| notice.topic).collect();
+        let topic = Topic::OrderSummary { broker, news, omitted: self.omitted };
+        Notice { machine, ..Notice::new(topic, context) }
     }
 }
 
-/// Whether `later` does what the exit `first` was to do.
-pub(crate) fn retries(later: &OrderNote, first: &OrderNote) -> bool {
-    later.closes()
-        && first.closes()
-        && later.id != first.id
-        && later.is_stop() == first.is_stop()
-        && (&later.symbol, &later.service, later.side)
-            == (&first.symbol, &first.service, first.side)
-        && (later.quantity, &later.other_size) == (first.quantity, &first.other_size)
-}
-
-/// Whether two topics say the same of one symbol.
-fn is_alike(one: &Topic, other: &Topic) -> bool {
-    let symbol = |topic: &Topic| topic.order().map(|order| order.symbol.clone());
-    discriminant(one) == discriminant(other)
-        && one.leaves_position_open() == other.leaves_position_open()
-        && symbol(one) == symbol(other)
+/// When folding ends, unless there is more trouble or another message.
+fn ends(fold: &Fold) -> Timestamp {
+    after(fold.troubled_at, PERIOD + NOTE_TROUBLE_EVERY).max(fold.pace.ends())
 }

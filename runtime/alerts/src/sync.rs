@@ -10,6 +10,7 @@ use tokio::time::{Instant, timeout};
 
 use crate::cluster::{ClusterAlerts, Peer, View};
 use crate::documents::{RunMarker, StoredIncident};
+use crate::fold::StoredFold;
 use crate::state::AlertState;
 
 /// Syncs whenever there is news, and at each renewal of the lease.
@@ -32,11 +33,14 @@ pub(crate) async fn sync(alerts: &AlertState, judges_others: bool) -> bool {
             Ok(true) => return true,
             Ok(false) => {}
             Err(_) => {
-                alerts.with(|state, _, batch| {
+                alerts.with(|state, now, batch| {
+                    state.alone = true;
                     for topic in state.pending.take_held() {
-                        alerts.raise(state, alerts.notice(topic), batch);
+                        alerts.tell_of_outage(topic, state, now, batch);
                     }
+                    alerts.send_summaries(state, now, batch);
                 });
+                alerts.timer.notify_one();
                 return false;
             }
         }
@@ -49,10 +53,11 @@ async fn try_sync(alerts: &AlertState, judges_others: bool) -> Result<bool, Stor
     if !store.is_open() {
         return Err(StoreError("the last run's incidents have not been read yet".to_owned()));
     }
-    let (mut latest, leases, running, now) = tokio::try_join!(
+    let (mut latest, leases, running, folds, now) = tokio::try_join!(
         store.read::<ClusterAlerts>(Query { limit: Some(1), ..ClusterAlerts::latest() }),
         store.read::<Lease>(Query::default()),
         store.read::<RunMarker>(Query { open: true, ..Query::default() }),
+        store.read::<StoredFold>(Query { open: true, ..Query::default() }),
         store.now(),
     )?;
     let now = now.unwrap_or_else(|| alerts.clock.now());
@@ -68,26 +73,32 @@ async fn try_sync(alerts: &AlertState, judges_others: bool) -> Result<bool, Stor
     }
 
     let setup = alerts.setup();
-    let (view, heard) = alerts.with(|state, moment, _| {
+    let (view, heard, summaries) = alerts.with(|state, moment, _| {
+        state.alone = false;
         let known = alerts.known_services(moment);
+        let in_touch_for = state.pending.in_touch_for(now);
         let view = View {
             daemon: &store.daemon,
             context: &setup.context,
             settings: &setup.settings,
             now,
+            moment,
+            folds,
             peers,
-            judges_others,
+            // After a sleep too, the others may have slept as well.
+            judges_others: judges_others && in_touch_for >= lease::TERM,
+            in_touch_for,
             local_incidents: state.pending.complete(state.incidents.local_incidents(known, moment)),
             brokers: state.incidents.brokers(),
             failing: state.incidents.failing(moment),
             wanted: state.outboxes.iter().flat_map(|to| to.destination.kinds()).collect(),
             delivered: state.pending.delivered(&state.outboxes),
         };
-        (view, state.pending.count())
+        (view, state.pending.count(), state.summaries.clone())
     });
     let before = latest.pop().unwrap_or_default();
     let mut cluster = before.clone();
-    let outcome = cluster.update(&view);
+    let outcome = cluster.update(&view, summaries);
     let closings = try_join_all(outcome.ended.into_iter().map(|one| closing(alerts, one))).await?;
     if cluster != before {
         cluster.id = alerts.random.id(now);
@@ -98,7 +109,10 @@ async fn try_sync(alerts: &AlertState, judges_others: bool) -> Result<bool, Stor
     }
     closings.into_iter().flatten().for_each(|swap| store.swap(swap));
     outcome.raised.iter().for_each(|notice| alerts.log(notice));
-    alerts.with(|state, _, batch| {
+    alerts.with(|state, now, batch| {
+        cluster.orders.inform(&mut state.summaries, &view);
+        outcome.raised.iter().for_each(|notice| state.summaries.told(notice, now));
+        state.summaries.save(now, batch);
         state.pending.synced(heard, |incident| cluster.has_report(view.daemon, incident));
         state.pending.queue_assigned(
             cluster.assigned_to(view.daemon),

@@ -12,10 +12,12 @@ use mamori_core::store::{Document, Index, Query};
 use serde::{Deserialize, Serialize};
 
 use super::incident::SharedIncident;
+use super::orders::SharedOrders;
 use super::view::View;
 use crate::documents::StoredIncident;
 use crate::lifecycle::News;
 use crate::local::LocalIncident;
+use crate::summaries::Summaries;
 
 /// The key that the latest version holds. A new version must take it from the last.
 const LATEST: &str = "latest";
@@ -36,6 +38,8 @@ pub(crate) struct ClusterAlerts {
     silences: BTreeMap<String, Silence>,
     #[serde(rename = "bags")]
     queues: BTreeMap<Kind, NoticeQueue>,
+    #[serde(default, skip_serializing_if = "SharedOrders::is_empty")]
+    pub orders: SharedOrders,
 }
 
 /// A silence that has been told.
@@ -80,16 +84,23 @@ impl ClusterAlerts {
     }
 
     /// Brings it up to date with what one daemon sees. The same view twice changes nothing more.
-    pub fn update(&mut self, view: &View) -> Outcome {
+    pub fn update(&mut self, view: &View, mut summaries: Summaries) -> Outcome {
+        self.orders.inform(&mut summaries, view);
         self.incidents.retain(|shared| !shared.is_expired(view));
         let mut topics = self.check_peers(view);
         let mut ended = Vec::new();
-        topics.extend(view.local_incidents.iter().filter_map(|local| self.apply(local, view)));
+        for local in &view.local_incidents {
+            let room_at = summaries.room_at(&local.incident.brokers);
+            let room_in = room_at.saturating_duration_since(view.moment.steady);
+            topics.extend(self.apply(local, room_in, view));
+        }
         topics
             .extend(self.incidents.iter_mut().filter_map(|shared| shared.close(view, &mut ended)));
 
         let raise = |topic| Notice::new(topic, view.context).cleaned();
-        let raised: Vec<_> = topics.into_iter().map(raise).collect();
+        let mut raised: Vec<_> = topics.into_iter().map(raise).collect();
+        let messages = self.orders.take_due(summaries, &raised, view);
+        raised.extend(messages.into_iter().map(|message| message.into_notice(view.context)));
         for notice in &raised {
             let empty = NoticeQueue { notices: Vec::new(), sender: None, moved_at: view.now };
             self.queues.entry(notice.topic.kind()).or_insert(empty).notices.push(notice.clone());
@@ -108,13 +119,13 @@ impl ClusterAlerts {
         own.flat_map(|queue| &queue.notices).collect()
     }
 
-    fn apply(&mut self, local: &LocalIncident, view: &View) -> Option<Topic> {
+    fn apply(&mut self, local: &LocalIncident, room_in: Duration, view: &View) -> Option<Topic> {
         let incidents = &mut self.incidents;
         let incident = &local.incident;
         let own = incidents.iter().position(|shared| shared.has_report(view.daemon, &incident.id));
         let same = || incidents.iter().rposition(|shared| shared.explains(local, view));
         if let Some(at) = own.or_else(same) {
-            return incidents[at].apply(local, view);
+            return incidents[at].apply(local, room_in, view);
         }
         let mut finished = incidents.iter().filter(|shared| shared.is_relapse(local));
         let is_news = SharedIncident::default().would_announce(local, view)

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use mamori_core::clock::between;
+use mamori_core::clock::{after, between};
 use mamori_core::notice::{Incident, Topic};
 use serde::{Deserialize, Serialize};
 
@@ -63,8 +63,9 @@ impl SharedIncident {
     /// began, this is one machine's own trouble, and must not hide the other.
     pub fn explains(&self, local: &LocalIncident, view: &View) -> bool {
         let leeway = view.settings.window.max(NOTICED_WITHIN);
-        let together =
-            |age: Duration| between(self.opened_at, view.now) <= age.saturating_add(leeway);
+        // A daemon that was asleep has not seen the broker work.
+        let watched = between(self.opened_at, view.now).min(view.in_touch_for);
+        let together = |age: Duration| watched <= age.saturating_add(leeway);
         self.is_open()
             && self.covers(&local.incident)
             && (local.incident.endpoint.is_some() || local.age.is_none_or(together))
@@ -77,7 +78,8 @@ impl SharedIncident {
 
     /// Whether `local` would get an alert now, after what has been told of this.
     pub fn would_announce(&self, local: &LocalIncident, view: &View) -> bool {
-        self.lifecycle.due(&condition_of(local), view.settings, view.now) == Some(News::Detected)
+        let condition = condition_of(local, Timestamp::MIN);
+        self.lifecycle.due(&condition, view.settings, view.now) == Some(News::Detected)
     }
 
     fn covers(&self, incident: &Incident) -> bool {
@@ -86,8 +88,14 @@ impl SharedIncident {
         incident.brokers.iter().all(|broker| brokers.contains(broker))
     }
 
-    /// Takes a daemon's report, and returns any escalation or reminder.
-    pub fn apply(&mut self, local: &LocalIncident, view: &View) -> Option<Topic> {
+    /// Takes a daemon's report, and returns any escalation or reminder. There is room for an
+    /// escalation `room_in` from now.
+    pub fn apply(
+        &mut self,
+        local: &LocalIncident,
+        room_in: Duration,
+        view: &View,
+    ) -> Option<Topic> {
         let known = self.reports.iter().find(|one| one.is(view.daemon, &local.incident.id));
         if known.is_none_or(|known| {
             known.status != Status::of(local)
@@ -96,7 +104,8 @@ impl SharedIncident {
         }) {
             self.note(local, view);
         }
-        let news = self.lifecycle.advance(&condition_of(local), view.settings, view.now)?;
+        let condition = condition_of(local, after(view.now, room_in));
+        let news = self.lifecycle.advance(&condition, view.settings, view.now)?;
         self.note(local, view);
         (!local.told_alone).then(|| news.about(self.summary(&local.incident, Status::Down, view)))
     }
@@ -211,10 +220,10 @@ impl Status {
 }
 
 /// One daemon has already waited out `wait`, and cannot end a shared outage by itself.
-fn condition_of(local: &LocalIncident) -> Condition {
+fn condition_of(local: &LocalIncident, room_at: Timestamp) -> Condition {
     match local.status {
         LocalStatus::Failing => {
-            Condition::Failing { alarms: local.alarms.clone(), due: Timestamp::MIN }
+            Condition::Failing { alarms: local.alarms.clone(), due: Timestamp::MIN, room_at }
         }
         LocalStatus::Waiting | LocalStatus::Over | LocalStatus::OverAndTold => Condition::Waiting,
     }

@@ -1,9 +1,12 @@
 //! What one daemon holds between syncs: its own news, and the shared notices that it is sending.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use mamori_core::Notice;
+use jiff::Timestamp;
+use mamori_core::clock::between;
 use mamori_core::notice::{Kind, Topic};
+use mamori_core::{Notice, lease};
 
 use crate::local::{LocalIncident, LocalStatus};
 use crate::outbox::Outbox;
@@ -20,9 +23,19 @@ pub(crate) struct PendingSync {
     told_alone: BTreeMap<String, Topic>,
     /// The shared notices that are in its outboxes, by id.
     queued: BTreeMap<String, Kind>,
+    /// The first and the last sync since it last slept or lost the store, by the database's clock.
+    in_touch: Option<(Timestamp, Timestamp)>,
 }
 
 impl PendingSync {
+    /// Takes note of a sync, and says for how long this daemon has synced without a break.
+    pub fn in_touch_for(&mut self, now: Timestamp) -> Duration {
+        let unbroken = self.in_touch.filter(|&(_, last)| between(last, now) <= lease::TERM);
+        let since = unbroken.map_or(now, |(since, _)| since);
+        self.in_touch = Some((since, now));
+        between(since, now)
+    }
+
     pub fn hold(&mut self, topic: Topic) {
         self.held.push(topic);
     }

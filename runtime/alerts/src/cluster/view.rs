@@ -1,13 +1,16 @@
 //! What one daemon knows at the start of a sync.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use mamori_core::Context;
 use mamori_core::lease::{self, Lease};
 use mamori_core::notice::{Incident, Kind};
 
+use crate::fold::StoredFold;
 use crate::local::LocalIncident;
+use crate::moment::Moment;
 use crate::settings::AlertSettings;
 
 pub(crate) struct View<'a> {
@@ -16,10 +19,16 @@ pub(crate) struct View<'a> {
     pub settings: &'a AlertSettings,
     /// By the database's clock.
     pub now: Timestamp,
+    /// By its own clocks.
+    pub moment: Moment,
+    /// The news of orders that each daemon has stored as waiting.
+    pub folds: Vec<StoredFold>,
     /// Every daemon with a lease, this one too.
     pub peers: BTreeMap<String, Peer>,
     /// Whether the store has worked for long enough that a silence is the other's.
     pub judges_others: bool,
+    /// How long it has been awake and in touch with the store.
+    pub in_touch_for: Duration,
     pub local_incidents: Vec<LocalIncident>,
     /// The brokers that it has heard from.
     pub brokers: BTreeSet<String>,
@@ -38,6 +47,10 @@ pub(crate) struct Peer {
 }
 
 impl View<'_> {
+    pub fn others_folds(&self) -> impl Iterator<Item = &StoredFold> {
+        self.folds.iter().filter(|stored| stored.daemon != self.daemon)
+    }
+
     /// Whether another daemon has said nothing for `wait`, and for longer than its lease.
     pub fn is_silent(&self, daemon: &str) -> bool {
         let limit = self.settings.wait.max(lease::TERM);

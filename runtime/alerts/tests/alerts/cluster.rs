@@ -115,6 +115,21 @@ async fn one_machines_own_trouble_is_heard_and_hides_no_later_outage() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_sleep_of_every_machine_makes_no_second_outage_and_no_silence() {
+    let (home, cloud) = pair().await;
+    home.fail("us", transient());
+    pass(41).await;
+    let database = home.store.shared_clock.as_ref().unwrap();
+    for clock in [database, &home.context.clock, &cloud.context.clock] {
+        clock.step(SignedDuration::from_mins(10));
+    }
+    cloud.outage(100, 0).await;
+    home.heal("us");
+    pass(10 * MINUTE).await;
+    assert_eq!(home.chat.topics(), ["detected", "recovered"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_daemon_that_starts_in_an_outage_joins_it() {
     let home = Rig::shared("home", "").await;
     home.fail("us", transient());

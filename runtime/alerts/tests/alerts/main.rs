@@ -3,6 +3,7 @@
 
 mod at_risk;
 mod catalogue;
+mod ceiling;
 mod cluster;
 mod delivery;
 mod fake;

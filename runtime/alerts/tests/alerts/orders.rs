@@ -72,7 +72,7 @@ async fn the_first_failure_goes_at_once_and_the_rest_at_growing_intervals() {
     let summaries = [30, 150, 390, 690].map(|at| format!("order-summary@{at}"));
     assert_eq!(rig.chat.timeline()[..2], ["exit-failed@0", "detected@30"]);
     assert_eq!(rig.chat.timeline()[2..6], summaries);
-    assert_eq!(rig.chat.timeline()[6..], ["recovered@730", "order-summary@990"]);
+    assert_eq!(rig.chat.timeline()[6..], ["recovered@730", "order-summary@730"]);
     let notices = rig.chat.notices();
     let orders = notices.iter().flat_map(|it| it.topic.unfolded()).filter_map(Topic::order);
     assert_eq!(Vec::from_iter(orders.filter_map(|it| it.symbol.clone())), symbols(700));

@@ -83,38 +83,35 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// Counts an outage's own notices up to its recovery, and one machine's messages about orders.
+    /// Counts an outage's own notices, and every machine's messages about its brokers' orders.
     fn few_messages(&mut self, alert: &Announcement) {
         let history = self.history;
         let Incident { id, started_at, announced_at, .. } = alert.incident;
         let is_its = |notice: &Notice| notice.topic.incident().is_some_and(|it| it.id == *id);
         let chat = self.chat_once();
-        let mut own = chat.iter().filter(|(_, notice)| is_its(notice));
-        // A relapse is announced under the same id, but is another outage.
-        if own.clone().next().is_none_or(|&&(at, _)| at != alert.at) {
-            return;
-        }
+        let own = chat.iter().filter(|(_, notice)| is_its(notice));
+        // A failure after the recovery notice has the same id, but is another outage. Its ten
+        // minutes run from its alert, which waits for `window`.
+        let is_relapse = own.clone().any(|&&(at, _)| at < alert.at);
+        let lasted = between(*started_at, announced_at.unwrap_or_default());
+        let from = if is_relapse { alert.at } else { alert.at.saturating_sub(lasted) };
+        let span = Span::new(from, from + PERIOD);
         let is_recovery = |notice: &Notice| matches!(notice.topic, Topic::Recovered { .. });
-        let recovered = own.find(|(_, it)| is_recovery(it)).map_or(history.end, |&&(at, _)| at);
-        let from = alert.at.saturating_sub(between(*started_at, announced_at.unwrap_or_default()));
-        let span = Span::new(from, (from + PERIOD - QUEUED).min(recovered + WINDOW));
+        let recovery = own.clone().find(|(at, it)| *at >= alert.at && is_recovery(it));
+        let announced = Span::new(alert.at, recovery.map_or(history.end, |&&(at, _)| at));
 
-        let mut outage_notices = 0;
-        let mut by_machine = BTreeMap::<_, usize>::new();
-        for (at, notice) in chat.into_iter().filter(|(at, _)| span.holds(*at)) {
-            if is_its(notice) && *at <= recovered {
-                outage_notices += 1;
-            } else if self.is_about_orders(notice) && notice.at >= *started_at {
-                *by_machine.entry(&notice.machine).or_default() += 1;
+        let brokers = BTreeSet::from_iter(
+            own.flat_map(|(_, it)| it.topic.incident()).flat_map(|it| &it.brokers),
+        );
+        let is_counted = |(at, notice): &&&(At, Notice)| match is_its(notice) {
+            true => announced.holds(*at),
+            false => {
+                notice.at >= *started_at && brokers.iter().any(|it| is_about_orders(notice, it))
             }
-        }
-        let messages = outage_notices + by_machine.into_values().max().unwrap_or_default();
+        };
+        let messages = chat.iter().filter(|(at, _)| span.holds(*at)).filter(is_counted).count();
         if messages > MOST_MESSAGES {
-            // A daemon that stops first sends what waits, since it may not be started again.
-            let stops = history.restarts(span).count();
-            let limit = (messages <= MOST_MESSAGES + stops).then_some(DaemonDown);
-            let limit = limit.or_else(|| self.lost_track(span));
-            self.found(6, span.to, "over six messages", limit.ok_or(messages));
+            self.found(6, span.to, "over six messages", self.lost_track(span).ok_or(messages));
         }
     }
 
@@ -134,7 +131,7 @@ impl<'a> Checker<'a> {
             let raised_by = after(raised.at, seconds(u64::from(self.scenario.daemons > 1)));
             lately.holds(*at)
                 && *at < alert.at
-                && self.is_about_orders(notice)
+                && is_about_orders(notice, &market::name(self.broker))
                 && is_same_machine
                 && notice.at > raised_by
         };
@@ -187,12 +184,6 @@ impl<'a> Checker<'a> {
     fn chat_once(&self) -> Vec<&'a (At, Notice)> {
         let mut seen = BTreeSet::new();
         self.history.chat.iter().filter(|(_, notice)| seen.insert(&notice.id)).collect()
-    }
-
-    fn is_about_orders(&self, notice: &Notice) -> bool {
-        let mut orders = notice.topic.unfolded().iter().filter_map(Topic::order);
-        notice.topic.kind() == Kind::Urgent
-            && orders.next().is_some_and(|order| order.broker == market::name(self.broker))
     }
 
     /// An alert, a recovery, a quiet `window`, and so on, to end on a recovery.
@@ -272,4 +263,9 @@ impl<'a> Checker<'a> {
             self.scenario.daemons > 1 && history.store_faltered(span.reaching_back(QUEUED));
         (at_restart || between_daemons).then_some(CouldNotKnow)
     }
+}
+
+fn is_about_orders(notice: &Notice, broker: &str) -> bool {
+    let mut orders = notice.topic.unfolded().iter().filter_map(Topic::order);
+    notice.topic.kind() == Kind::Urgent && orders.any(|order| order.broker == broker)
 }

@@ -1,0 +1,143 @@
+//! The news of one broker's orders that waits for its next message.
+
+use std::collections::BTreeSet;
+use std::mem::discriminant;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use mamori_core::clock::after;
+use mamori_core::notice::{Notice, OrderNote, Resolution, Topic};
+use mamori_core::store::{Document, Index};
+use serde::{Deserialize, Serialize};
+
+use crate::backlog::outdates;
+use crate::pace::Pace;
+
+/// How long news waits for more of its kind, or for the bot's retry.
+const GATHER: Duration = Duration::from_secs(10);
+/// Past this many waiting notices, a new one replaces its like on the same symbol.
+const MANY: usize = 300;
+/// Past this many, new ones are only counted.
+const MOST_WAITING: usize = 1000;
+
+/// One broker's messages so far, and the news that waits for the next.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Fold {
+    pub pace: Pace,
+    /// When the broker was last known to be in trouble, to within a minute.
+    pub troubled_at: Timestamp,
+    /// The brokers that share its outage, and so its messages.
+    pub with: BTreeSet<String>,
+    pub waiting: Vec<Notice>,
+    pub waiting_since: Timestamp,
+    pub omitted: u32,
+    /// The outage is over or the daemon is stopping, so what waits should go as soon as it may.
+    #[serde(skip)]
+    pub hurried: bool,
+    #[serde(skip)]
+    pub unsaved: bool,
+}
+
+/// A [`Fold`] in the store, so that a restart neither loses its news nor starts its count again.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StoredFold {
+    pub id: String,
+    pub broker: String,
+    #[serde(default)]
+    pub daemon: String,
+    #[serde(default)]
+    pub saved_at: Timestamp,
+    pub open: bool,
+    pub fold: Fold,
+}
+
+impl Document for StoredFold {
+    const KIND: &'static str = "order-summary";
+
+    fn index(&self) -> Index {
+        Index { id: self.id.clone(), at: self.saved_at, open: self.open, ..Index::default() }
+    }
+}
+
+impl Fold {
+    /// The same, with its times on another clock.
+    pub fn retimed(self, convert: impl Fn(Timestamp) -> Timestamp) -> Self {
+        Self {
+            pace: self.pace.retimed(&convert),
+            troubled_at: convert(self.troubled_at),
+            waiting_since: convert(self.waiting_since),
+            ..self
+        }
+    }
+
+    pub fn add(&mut self, notice: Notice, now: Timestamp) {
+        if self.waiting.is_empty() {
+            self.waiting_since = now;
+            self.hurried = false;
+        }
+        self.unsaved = true;
+        self.waiting.retain(|earlier| !outdates(&notice.topic, &earlier.topic));
+        if self.waiting.len() >= MANY
+            && let Some(at) = self.waiting.iter().position(|it| is_alike(&it.topic, &notice.topic))
+        {
+            self.waiting.remove(at);
+            self.omitted = self.omitted.saturating_add(1);
+        }
+        if self.waiting.len() < MOST_WAITING {
+            self.waiting.push(notice);
+        } else {
+            self.omitted = self.omitted.saturating_add(1);
+        }
+    }
+
+    /// The broker has accepted `order`, which may be the retry of an exit whose failure waits.
+    pub fn accepted(&mut self, order: &OrderNote) {
+        for Notice { topic, .. } in &mut self.waiting {
+            // One that may yet fill is not settled by another.
+            let failed = match topic {
+                Topic::ExitFailed { .. } | Topic::ExitNotFound { .. } => true,
+                Topic::OrderResolved { .. } => topic.leaves_position_open(),
+                _ => false,
+            };
+            if let Some(first) = topic.order().filter(|first| failed && retries(order, first)) {
+                let (order, resolution) = (first.clone(), Resolution::SentAgain);
+                *topic = Topic::OrderResolved { order, resolution };
+                self.unsaved = true;
+            }
+        }
+    }
+
+    /// When the next message may go after those of `pace`, if there is anything to say.
+    pub fn due(&self, pace: &Pace, wait: Duration) -> Option<Timestamp> {
+        let latest = self.waiting.last()?;
+        let gathered = after(self.waiting_since, GATHER.min(wait));
+        let wanted = match pace.gap_ends(wait) {
+            _ if self.hurried => self.waiting_since,
+            Some(gap_ends) => gap_ends.max(gathered),
+            // The bot may only just have been told "unknown", and be about to try again.
+            None if matches!(latest.topic, Topic::ExitNotFound { .. }) => gathered,
+            None => self.waiting_since,
+        };
+        Some(wanted.max(pace.room_at()))
+    }
+}
+
+/// Whether `later` does what the exit `first` was to do.
+pub(crate) fn retries(later: &OrderNote, first: &OrderNote) -> bool {
+    later.closes()
+        && first.closes()
+        && later.id != first.id
+        && later.is_stop() == first.is_stop()
+        && (&later.symbol, &later.service, later.side)
+            == (&first.symbol, &first.service, first.side)
+        && (later.quantity, &later.other_size) == (first.quantity, &first.other_size)
+}
+
+/// Whether two topics say the same of one symbol.
+fn is_alike(one: &Topic, other: &Topic) -> bool {
+    let symbol = |topic: &Topic| topic.order().map(|order| order.symbol.clone());
+    discriminant(one) == discriminant(other)
+        && one.leaves_position_open() == other.leaves_position_open()
+        && symbol(one) == symbol(other)
+}

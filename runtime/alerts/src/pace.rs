@@ -1,0 +1,96 @@
+//! How many messages about one broker may go, and how soon.
+//!
+//! Four may go in any ten minutes: news of its orders, and word that its outage now needs a person.
+//! An outage's alert and its recovery notice are never held back, and make that six.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use mamori_core::clock::after;
+use serde::{Deserialize, Serialize};
+
+/// The time in which messages are counted: ten minutes, and a margin for one that is slow to leave.
+pub(crate) const PERIOD: Duration = Duration::from_secs(615);
+const MOST_IN_PERIOD: usize = 4;
+/// The least time after the first message, the second, the third, and each later one.
+const GAPS: [Duration; MOST_IN_PERIOD] = [
+    Duration::from_secs(30),
+    Duration::from_mins(2),
+    Duration::from_mins(4),
+    Duration::from_mins(5),
+];
+
+/// When the latest messages went. Each has an id, so that one known from two sources counts once.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Pace(BTreeMap<String, Timestamp>);
+
+impl Pace {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn record(&mut self, id: &str, at: Timestamp) {
+        self.0.entry(id.to_owned()).or_insert(at);
+    }
+
+    /// Adds the messages of `other`, and says whether any was new.
+    pub fn merge(&mut self, other: &Self) -> bool {
+        let known = self.len();
+        other.0.iter().for_each(|(id, &at)| self.record(id, at));
+        self.len() > known
+    }
+
+    /// The same, with its times on another clock.
+    pub fn retimed(&self, convert: impl Fn(Timestamp) -> Timestamp) -> Self {
+        Self(self.0.iter().map(|(id, &at)| (id.clone(), convert(at))).collect())
+    }
+
+    /// Those that went less than `time` before `now`.
+    pub fn within(&self, time: Duration, now: Timestamp) -> Self {
+        let mut recent = self.clone();
+        recent.0.retain(|_, at| now < after(*at, time));
+        recent
+    }
+
+    /// When the next message would be within the limit.
+    pub fn room_at(&self) -> Timestamp {
+        self.latest().get(MOST_IN_PERIOD - 1).map_or(Timestamp::MIN, |&at| after(at, PERIOD))
+    }
+
+    /// When the gap after the last message ends. A short `wait` shortens the first gap.
+    pub fn gap_ends(&self, wait: Duration) -> Option<Timestamp> {
+        let latest = self.latest();
+        let gap = match latest.len() {
+            0 => return None,
+            1 => GAPS[0].min(wait),
+            sent => GAPS[sent.min(GAPS.len()) - 1],
+        };
+        Some(after(latest[0], gap))
+    }
+
+    /// When the last message no longer counts.
+    pub fn ends(&self) -> Timestamp {
+        self.latest().first().map_or(Timestamp::MIN, |&at| after(at, PERIOD))
+    }
+
+    /// Forgets what bears on no later message. After a whole period without one, that is all.
+    pub fn forget_old(&mut self, now: Timestamp) {
+        if self.ends() <= now {
+            self.0.clear();
+        } else if let Some(&oldest) = self.latest().get(MOST_IN_PERIOD - 1) {
+            self.0.retain(|_, at| oldest <= *at || now < after(*at, PERIOD));
+        }
+    }
+
+    /// The newest first.
+    fn latest(&self) -> Vec<Timestamp> {
+        let mut times: Vec<_> = self.0.values().copied().collect();
+        times.sort_unstable_by(|one, other| other.cmp(one));
+        times
+    }
+}
