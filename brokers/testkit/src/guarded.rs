@@ -1,6 +1,6 @@
 //! The two ways in to a guarded broker, with no socket, so that one [`Bot`] can be sent through both.
 
-use mamori_core::transport::{Reply, Request, Stream, Transport};
+use mamori_core::transport::{Reply, Request, Stream, Transport, Upgrade};
 use mamori_core::{
     Broker, CallError, Caller, Cause, Delivery, DropIn, Fault, Order, OrderRequest, Position,
     async_trait,
@@ -9,7 +9,7 @@ use mamori_core::{
 use crate::transport::{PIPE_CAPACITY, as_received};
 use crate::{Abilities, Bot};
 
-/// A broker's drop-in port, for the [`Line`](crate::Line) of a native bot. It does not upgrade.
+/// A broker's drop-in port, for the [`Line`](crate::Line) of a native bot.
 #[derive(Clone, Debug)]
 pub struct DropInPort(pub Broker);
 
@@ -17,6 +17,16 @@ pub struct DropInPort(pub Broker);
 impl Transport for DropInPort {
     async fn send(&self, request: Request) -> Result<Reply, Fault> {
         Ok(self.0.answer(as_received(request)).await.reply)
+    }
+
+    async fn upgrade(&self, request: Request) -> Result<Upgrade, Fault> {
+        let answer = self.0.answer(as_received(request)).await;
+        let Some((server, caller)) = answer.upgrade else {
+            return answer.reply.whole().await.map(Upgrade::Refused);
+        };
+        let (broker, (ours, theirs)) = (self.0.clone(), tokio::io::duplex(PIPE_CAPACITY));
+        tokio::spawn(async move { server.serve(Box::new(ours), broker, caller).await });
+        Ok(Upgrade::Switched(answer.reply.start, Box::new(theirs)))
     }
 
     async fn connect(&self, _: &str) -> Result<Box<dyn Stream>, Fault> {

@@ -8,7 +8,8 @@
 //! # Writing a simulator
 //!
 //! Implement [`Simulator`] with an [`HttpFace`], a [`StreamFace`] or both, and register a
-//! [`SimulatorPlugin`] under the adapter's kind.
+//! [`SimulatorPlugin`] under the adapter's kind. A broker that streams adds a [`WebSocketFace`],
+//! which a [`StreamScript`] breaks and a [`Listener`] hears.
 //!
 //! ```
 //! use http::StatusCode;
@@ -75,6 +76,7 @@ mod plugin;
 mod script;
 mod simulation;
 mod simulator;
+mod streams;
 mod transport;
 mod venue;
 mod webhook;
@@ -90,8 +92,13 @@ pub use self::simulation::Simulation;
 pub use self::simulator::{
     Call, Connection, HttpFace, Output, Simulator, Split, StreamFace, Trouble,
 };
+pub use self::streams::{
+    Command, Heard, Interest, Link, LinkContext, LinkState, Listen, Listener, Pings, StreamFault,
+    StreamScript, Streams, WebSocketFace,
+};
 pub use self::transport::{InProcessNetwork, Listening, Simulate};
 pub use self::venue::{
-    Booking, Candle, Denial, Fill, Holding, Interval, Listing, PartialFill, Placed, Ticket, Venue,
+    Booking, Candle, Change, Denial, Fill, Holding, Interval, Listing, OrderEvent, PartialFill,
+    Placed, Ticket, Venue,
 };
 pub use self::webhook::{Post, Webhook};

@@ -11,7 +11,7 @@ use mamori_core::{
     async_trait,
 };
 
-use crate::{Simulation, Simulator, Venue};
+use crate::{Interest, Listen, Simulation, Simulator, Venue};
 
 /// A broker's simulator. Register one with [`inventory::submit!`].
 pub struct SimulatorPlugin {
@@ -147,6 +147,12 @@ pub trait Bot: Send {
     /// Closes every position with one call.
     async fn close_all(&mut self) -> Result<(), Fault> {
         Err(unable("close all positions"))
+    }
+
+    /// Does what must come before a stream is opened, such as fetching a token, and says how to
+    /// open it. The fault is `Unsupported` if the broker has no such WebSocket.
+    async fn listen(&mut self, _interest: Interest) -> Result<Listen, Fault> {
+        Err(unable("listen to that stream"))
     }
 }
 

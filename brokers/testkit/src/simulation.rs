@@ -15,9 +15,10 @@ use tokio::time::sleep;
 
 use crate::log::Log;
 use crate::script::Scripts;
+use crate::streams::Links;
 use crate::{
     Call, Connection, Counts, Fate, Interceptor, Mishap, Output, Received, Script, Simulator,
-    Trouble, Venue,
+    StreamScript, Streams, Trouble, Venue,
 };
 
 const GARBAGE: &[u8] =
@@ -36,6 +37,7 @@ pub(crate) struct State {
     pub venue: Venue,
     pub scripts: Scripts,
     pub log: Log,
+    pub links: Links,
     pub connections: u64,
     interceptor: Option<Arc<dyn Interceptor>>,
 }
@@ -73,8 +75,9 @@ impl Simulation {
     pub fn new(clock: Clock, build: impl FnOnce(&mut Venue) -> Box<dyn Simulator>) -> Self {
         let mut venue = Venue::default();
         let simulator = build(&mut venue);
-        let (scripts, log) = Default::default();
-        let state = State { simulator, venue, scripts, log, connections: 0, interceptor: None };
+        let (scripts, log, links) = Default::default();
+        let state =
+            State { simulator, venue, scripts, log, links, connections: 0, interceptor: None };
         Self { clock, state: Arc::new(Mutex::new(state)), changes: watch::Sender::default() }
     }
 
@@ -88,14 +91,32 @@ impl Simulation {
         self.change(|_, state| state.scripts.add(script));
     }
 
+    /// Puts a fault of the streams in force.
+    pub fn inject_stream(&self, script: StreamScript) {
+        self.change(|now, state| state.links.inject(now, script));
+    }
+
+    /// Sets how many times a second the streams publish prices: once at first, and 100,000 at most.
+    pub fn set_tick_rate(&self, per_second: u32) {
+        self.change(|now, state| state.links.set_tick_rate(now, per_second));
+    }
+
+    /// The links to its streams, now and so far.
+    pub fn streams(&self) -> Streams {
+        self.state.lock().links.report()
+    }
+
     /// Shows every further call to `interceptor`.
     pub fn intercept(&self, interceptor: Arc<dyn Interceptor>) {
         self.state.lock().interceptor = Some(interceptor);
     }
 
-    /// Ends every script.
+    /// Ends every script, of calls and of streams.
     pub fn clear(&self) {
-        self.change(|_, state| state.scripts.clear());
+        self.change(|now, state| {
+            state.scripts.clear();
+            state.links.clear(now);
+        });
     }
 
     /// Works one of the simulator's own controls.
@@ -127,7 +148,7 @@ impl Simulation {
     }
 
     /// Visits the state, then wakes whatever [`watch`](Self::watch)es it.
-    fn change<T>(&self, visit: impl FnOnce(Timestamp, &mut State) -> T) -> T {
+    pub(crate) fn change<T>(&self, visit: impl FnOnce(Timestamp, &mut State) -> T) -> T {
         let result = self.with(visit);
         self.changes.send_replace(());
         result
@@ -232,6 +253,13 @@ impl Simulation {
     }
 }
 
+impl State {
+    /// Whether a request is for one of the WebSocket streams.
+    pub fn is_for_a_feed(&mut self, request: &Request) -> bool {
+        self.simulator.websocket().is_some_and(|face| face.feed(request).is_some())
+    }
+}
+
 impl Message for Request {
     type Answer = Verbatim;
 
@@ -241,11 +269,16 @@ impl Message for Request {
     }
 
     fn describe(&self, state: &mut State) -> Option<Call> {
+        if state.is_for_a_feed(self) {
+            return Some(Call::session("websocket"));
+        }
         Some(state.simulator.http()?.describe(self))
     }
 
     fn act(&self, now: Timestamp, state: &mut State) -> Option<Verbatim> {
-        Some(state.simulator.http()?.handle(now, &mut state.venue, self))
+        let face = state.simulator.websocket();
+        let upgrade = face.and_then(|face| state.links.upgrade(now, face, self));
+        upgrade.or_else(|| Some(state.simulator.http()?.handle(now, &mut state.venue, self)))
     }
 
     fn word(&self, now: Timestamp, state: &mut State, trouble: Trouble) -> Option<Verbatim> {

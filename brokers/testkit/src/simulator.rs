@@ -7,7 +7,7 @@ use mamori_core::Lane;
 use mamori_core::transport::{Request, Verbatim};
 use serde::Serialize;
 
-use crate::Venue;
+use crate::{Venue, WebSocketFace};
 
 /// A simulated broker. It must not panic or grow without bound, whatever it is sent.
 pub trait Simulator: Send {
@@ -18,6 +18,11 @@ pub trait Simulator: Send {
 
     /// Its face for raw TCP, or for connections that the HTTP face upgraded with a `101`.
     fn stream(&mut self) -> Option<&mut dyn StreamFace> {
+        None
+    }
+
+    /// Its WebSocket streams.
+    fn websocket(&mut self) -> Option<&mut dyn WebSocketFace> {
         None
     }
 

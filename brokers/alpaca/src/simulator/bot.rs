@@ -4,7 +4,7 @@ use http::{HeaderValue, Method};
 use mamori_core::kit::{escaped, request};
 use mamori_core::transport::Verbatim;
 use mamori_core::{Cause, Delivery, Fault, Order, OrderRequest, Position, async_trait};
-use mamori_testkit::{Abilities, Line};
+use mamori_testkit::{Abilities, Interest, Line, Listen};
 use serde_json::{Value, json};
 
 use super::{KEY, SECRET};
@@ -70,6 +70,10 @@ impl mamori_testkit::Bot for Bot {
             reply => reply?,
         };
         Ok(reply.parse::<wire::Order>()?.id)
+    }
+
+    async fn listen(&mut self, interest: Interest) -> Result<Listen, Fault> {
+        super::streams::listen(&self.0.address, interest)
     }
 
     async fn held(&mut self) -> Result<Vec<Position>, Fault> {

@@ -1,4 +1,4 @@
-//! A simulated Alpaca, with both hosts at one address.
+//! A simulated Alpaca, with both hosts and every stream at one address.
 //!
 //! | Control | Value | Does |
 //! |---|---|---|
@@ -25,6 +25,7 @@ mod market;
 mod query;
 mod records;
 mod render;
+mod streams;
 mod tickets;
 mod trading;
 mod watchlists;
@@ -37,7 +38,7 @@ use mamori_core::adapter::exact_json;
 use mamori_core::config::Secret;
 use mamori_core::transport::{Request, Verbatim};
 use mamori_core::{Decimal, Lane, inventory};
-use mamori_testkit::{Call, HttpFace, Simulator, SimulatorPlugin, Trouble, Venue};
+use mamori_testkit::{Call, HttpFace, Simulator, SimulatorPlugin, Trouble, Venue, WebSocketFace};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -208,6 +209,10 @@ impl Simulated {
 
 impl Simulator for Simulated {
     fn http(&mut self) -> Option<&mut dyn HttpFace> {
+        Some(self)
+    }
+
+    fn websocket(&mut self) -> Option<&mut dyn WebSocketFace> {
         Some(self)
     }
 

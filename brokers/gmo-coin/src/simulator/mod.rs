@@ -4,9 +4,10 @@
 //! Saturday. The controls are:
 //!
 //! - `status`: `"OPEN"`, `"MAINTENANCE"`, `"PREOPEN"` (crypto) or `"CLOSE"` (FX)
-//! - `forbid`: the endpoints that the key has no permission for, such as `["account/assets"]`
+//! - `forbid`: the endpoints and channels that the key may not use, such as `["account/assets"]`
 //! - `timestamp-window`: by how many seconds a request's timestamp may differ from GMO's clock
 //! - `fail-next-order`: the number of the code that the next write gets, such as 626
+//! - `expire-tokens`: ends every stream token, and closes the links that they opened
 //! - `margin-call` (crypto), `restrict`, `revoke-key`, `rate-limits`: `true` or `false`
 
 mod account;
@@ -17,6 +18,7 @@ mod fields;
 mod orders;
 mod reads;
 mod rows;
+mod streams;
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -27,12 +29,13 @@ use mamori_core::clock::between;
 use mamori_core::config::Secret;
 use mamori_core::transport::{Request, Verbatim};
 use mamori_core::{Decimal, inventory};
-use mamori_testkit::{Call, HttpFace, Simulator, SimulatorPlugin, Trouble, Venue};
+use mamori_testkit::{Call, HttpFace, Simulator, SimulatorPlugin, Trouble, Venue, WebSocketFace};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::error::Error;
 use self::fields::Fields;
+use self::streams::Tokens;
 use crate::endpoints::{self, PRIVATE_READS, PUBLIC_READS, STREAM_TOKEN, WRITES};
 use crate::signing::{Credentials, Signature, TOLERANCE};
 use crate::{Product, envelope};
@@ -40,7 +43,7 @@ use crate::{Product, envelope};
 const KEY: &str = "simulated-gmo-key";
 const SECRET: &str = "simulated-gmo-secret";
 const CONTROLS: &str = "status, forbid, timestamp-window, fail-next-order, margin-call (crypto), \
-                        restrict, revoke-key or rate-limits";
+                        restrict, revoke-key, expire-tokens or rate-limits";
 /// A Wednesday at 10:00 in Tokyo.
 const TRADING_TIME: Timestamp = Timestamp::constant(1_799_802_000, 0);
 
@@ -99,6 +102,9 @@ struct Exchange {
     rate_limits: bool,
     gets: VecDeque<Timestamp>,
     posts: VecDeque<Timestamp>,
+    tokens: Tokens,
+    /// When a stream last took a command.
+    last_command: Option<Timestamp>,
 }
 
 /// One admitted request's view of the market and the account.
@@ -138,6 +144,8 @@ impl Exchange {
             rate_limits: true,
             gets: VecDeque::new(),
             posts: VecDeque::new(),
+            tokens: Tokens::default(),
+            last_command: None,
         })
     }
 
@@ -161,9 +169,14 @@ impl Exchange {
         self.admit(now, name, request)?;
         match (method, name) {
             (&Method::GET, _) => handler.private(name, &Fields::of_query(request)),
-            (&Method::POST, "ws-auth") => Ok(json!(format!("token{}", now.as_millisecond()))),
-            (&Method::PUT | &Method::DELETE, "ws-auth") => {
-                Fields::of_body(request)?.text("token").map(|_| Value::Null)
+            (&Method::POST, "ws-auth") => Ok(json!(self.tokens.issue(now))),
+            (&Method::PUT, "ws-auth") => {
+                let live = self.tokens.extend(now, Fields::of_body(request)?.text("token")?);
+                live.then_some(Value::Null).ok_or_else(|| Error::parameter("token"))
+            }
+            (&Method::DELETE, "ws-auth") => {
+                self.tokens.revoke(Fields::of_body(request)?.text("token")?);
+                Ok(Value::Null)
             }
             (&Method::POST, _) => match self.next_write_fails.take() {
                 Some(code) => Err(Error::new(code, "The request failed.")),
@@ -210,6 +223,10 @@ impl Simulator for Exchange {
         Some(self)
     }
 
+    fn websocket(&mut self) -> Option<&mut dyn WebSocketFace> {
+        Some(self)
+    }
+
     fn control(
         &mut self,
         _: Timestamp,
@@ -230,6 +247,10 @@ impl Simulator for Exchange {
                 .map(|seconds| self.timestamp_window = Duration::from_secs(seconds)),
             "fail-next-order" => {
                 u16::deserialize(value).map(|code| self.next_write_fails = Some(code))
+            }
+            "expire-tokens" => {
+                self.tokens.revoke_all();
+                Ok(())
             }
             "restrict" => bool::deserialize(value).map(|restricted| self.restricted = restricted),
             "revoke-key" => bool::deserialize(value).map(|revoked| self.revoked = revoked),

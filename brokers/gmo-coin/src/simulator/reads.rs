@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use mamori_core::Side;
 use mamori_core::clock::between;
-use mamori_testkit::Placed;
+use mamori_testkit::{Fill, Holding, Placed};
 use serde_json::{Value, json};
 
 use super::fields::{size_step, tick};
@@ -51,12 +51,16 @@ impl Handler<'_> {
                 )?;
                 Ok(self.list(orders.into_iter().map(|order| self.order_row(order))))
             }
+            (_, "executions") if query.has("executionId") && !query.has("orderId") => {
+                let wanted = query.list("executionId")?;
+                let named = |fill: &Fill| wanted.contains(&json!(fill.id.to_string()));
+                Ok(self.list(self.executions(named)))
+            }
             (_, "executions") => {
                 let by_client_id = self.product == Crypto && query.has("clientOrderId");
                 let orders = self
                     .look_up(query, if by_client_id { "clientOrderId" } else { "executionId" })?;
-                let filled = orders.into_iter().filter(|order| order.fill_price.is_some());
-                Ok(self.list(filled.map(|order| self.execution_row(order))))
+                Ok(self.list(self.executions(|fill| orders.iter().any(|it| it.id == fill.order))))
             }
             (_, "activeOrders") => {
                 let only = self.symbol_filter(query, self.product == Crypto)?;
@@ -64,18 +68,12 @@ impl Handler<'_> {
                 self.page(query, active.map(|order| (order.id, self.order_row(order))))
             }
             (_, "latestExecutions") => {
-                let recent = |order: &&Placed| between(order.updated_at, self.now) < DAY;
-                let orders = self.newest_first(Some(self.symbol(query)?));
-                let mut fills = Vec::from_iter(
-                    orders.filter(|order| order.fill_price.is_some()).filter(recent),
-                );
-                fills.sort_by_key(|order| std::cmp::Reverse(order.revision));
+                let symbol = self.symbol(query)?;
+                let recent =
+                    |fill: &Fill| fill.symbol == symbol && between(fill.at, self.now) < DAY;
                 // FX shows the newest hundred, and has no cursor for the rest.
                 let reach = if self.product == Fx { PAGE } else { usize::MAX };
-                self.page(
-                    query,
-                    fills.into_iter().take(reach).map(|order| (0, self.execution_row(order))),
-                )
+                self.page(query, self.executions(recent).take(reach).map(|row| (0, row)))
             }
             (_, "openPositions") => {
                 let only = self.symbol_filter(query, self.product == Crypto)?;
@@ -84,20 +82,30 @@ impl Handler<'_> {
             }
             (_, "positionSummary") => {
                 let only = self.symbol_filter(query, false)?;
-                let mut groups = BTreeMap::<_, Vec<_>>::new();
-                for lot in self.positions().filter(|lot| fits(only, &lot.symbol)) {
-                    groups
-                        .entry((&lot.symbol, lot.quantity.is_sign_negative()))
-                        .or_default()
-                        .push(lot);
-                }
-                let summary = |lots: Vec<&mamori_testkit::Holding>| {
-                    lots.first().map(|first| self.summary_row(&first.symbol, side_of(first), &lots))
-                };
-                Ok(self.list(groups.into_values().filter_map(summary)))
+                Ok(self.list(self.summaries(only).into_iter()))
             }
             _ => Err(Error::NO_SUCH_PATH),
         }
+    }
+
+    /// The positions, summed by symbol and side.
+    pub fn summaries(&self, only: Option<&str>) -> Vec<Value> {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for lot in self.positions().filter(|lot| fits(only, &lot.symbol)) {
+            groups.entry((&lot.symbol, lot.quantity.is_sign_negative())).or_default().push(lot);
+        }
+        let summary = |lots: Vec<&Holding>| {
+            lots.first().map(|first| self.summary_row(&first.symbol, side_of(first), &lots))
+        };
+        groups.into_values().filter_map(summary).collect()
+    }
+
+    /// The listed fills that are `wanted`, newest first.
+    fn executions(&self, wanted: impl Fn(&Fill) -> bool) -> impl Iterator<Item = Value> {
+        let fills = self.venue.fills().rev();
+        fills
+            .filter(move |fill| fill.visible_at <= self.now && wanted(fill))
+            .filter_map(|fill| Some(self.execution_row(self.venue.order(fill.order)?, fill)))
     }
 
     /// The listed symbol that a request must name.
@@ -122,7 +130,7 @@ impl Handler<'_> {
         }
     }
 
-    fn ticker(&self, symbol: &str) -> Value {
+    pub fn ticker(&self, symbol: &str) -> Value {
         let quote = self.venue.quote(self.now, symbol).unwrap_or_default();
         let at = quote.time.unwrap_or(self.now);
         match self.product {

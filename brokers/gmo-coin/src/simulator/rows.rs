@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mamori_core::clock::after;
 use mamori_core::{Decimal, OrderStatus, Side};
-use mamori_testkit::{Booking, Holding, Placed, Ticket};
+use mamori_testkit::{Booking, Fill, Holding, Placed, Ticket};
 use serde_json::{Value, json};
 
 use super::Handler;
@@ -71,26 +71,25 @@ impl Handler<'_> {
         }))
     }
 
-    /// All that an order has filled is one execution, which takes its id.
-    pub fn execution_row(&self, order: &Placed) -> Value {
+    pub fn execution_row(&self, order: &Placed, fill: &Fill) -> Value {
         let ticket = &order.ticket;
         let position = order.holding.or(ticket.details["position"].as_u64()).unwrap_or_default();
         let zero_on_fx = (self.product == Fx).then_some("0");
         without_nulls(json!({
-            "executionId": order.id,
+            "executionId": fill.id,
             "orderId": order.id,
             "clientOrderId": ticket.client_id,
             "positionId": (!self.product.is_spot(&ticket.symbol)).then_some(position),
             "symbol": ticket.symbol,
             "side": side_name(ticket.side),
             "settleType": self.listed_settle_type(ticket),
-            "size": order.filled(),
-            "price": order.fill_price,
+            "size": fill.quantity,
+            "price": fill.price,
             "lossGain": "0",
             "fee": "0",
             "amount": zero_on_fx,
             "settledSwap": zero_on_fx,
-            "timestamp": time(order.updated_at),
+            "timestamp": time(fill.at),
         }))
     }
 

@@ -4,7 +4,7 @@ use http::Method;
 use http::header::{CONTENT_TYPE, HOST};
 use jiff::tz::Offset;
 use mamori_core::{Cause, Delivery, Fault, Order, OrderRequest, Position, async_trait};
-use mamori_testkit::{Abilities, Bot, Line};
+use mamori_testkit::{Abilities, Bot, Interest, Line, Listen};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -87,6 +87,16 @@ impl Bot for SampleBot {
 
     fn abilities(&self) -> Abilities {
         Abilities { other_symbols: &["6758", "520A"], lists: true, ..Abilities::default() }
+    }
+
+    async fn listen(&mut self, interest: Interest) -> Result<Listen, Fault> {
+        let Interest::Prices(symbols) = interest else {
+            return Err(Fault::not_sent(Cause::Unsupported, "PUSH tells nothing of orders"));
+        };
+        let slots = symbols.iter().map(|symbol| json!({ "Symbol": symbol, "Exchange": 1 }));
+        let body = json!({ "Symbols": Vec::from_iter(slots) });
+        self.call(Method::PUT, "/kabusapi/register", &body).await?;
+        super::websocket::listen(&self.line.address)
     }
 
     async fn held(&mut self) -> Result<Vec<Position>, Fault> {

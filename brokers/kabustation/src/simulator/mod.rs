@@ -26,11 +26,10 @@ use mamori_core::clock::between;
 use mamori_core::kit::decoded_path;
 use mamori_core::transport::{Request, Verbatim};
 use mamori_core::{Decimal, Lane, inventory};
-use mamori_testkit::{Call, HttpFace, Simulator, SimulatorPlugin, StreamFace, Trouble, Venue};
+use mamori_testkit::{Call, HttpFace, Simulator, SimulatorPlugin, Trouble, Venue, WebSocketFace};
 use serde_json::{Value, json};
 
 use self::limiter::Limiter;
-use self::websocket::Socket;
 use crate::codes::SOME_NOT_REGISTERED;
 use crate::drop_in::error;
 use crate::fields::{Fields, without_bom};
@@ -103,7 +102,8 @@ struct App {
     issued: u64,
     list: Vec<Slot>,
     limiter: Limiter,
-    socket: Socket,
+    /// The one link that PUSH goes to.
+    link: Option<u64>,
     next_order_fails: Option<i64>,
     blank_wallets: bool,
     orders_stick: bool,
@@ -113,6 +113,15 @@ struct App {
 fn path(request: &Request) -> String {
     let path = decoded_path(request).to_lowercase();
     path.strip_prefix("/kabusapi/").unwrap_or_default().trim_end_matches('/').to_owned()
+}
+
+/// The page that Windows answers with, for any host but `localhost`.
+fn refusal_of_host(request: &Request) -> Option<Verbatim> {
+    let host = request.headers().get(HOST).and_then(|host| host.to_str().ok());
+    let name = host.and_then(|host| host.split(':').next());
+    let page = "<HTML><BODY><h2>Bad Request - Invalid Hostname</h2></BODY></HTML>";
+    let refusal = || Verbatim::new(StatusCode::BAD_REQUEST, "text/html; charset=us-ascii", page);
+    name.is_none_or(|name| !name.eq_ignore_ascii_case("localhost")).then(refusal)
 }
 
 /// What a request is, and the rate limit that it counts against.
@@ -240,7 +249,7 @@ impl Simulator for App {
         Some(self)
     }
 
-    fn stream(&mut self) -> Option<&mut dyn StreamFace> {
+    fn websocket(&mut self) -> Option<&mut dyn WebSocketFace> {
         Some(self)
     }
 
@@ -260,9 +269,9 @@ impl Simulator for App {
             "restart" => {
                 self.token = None;
                 self.list.clear();
-                self.socket = Socket::default();
+                self.link = None;
             }
-            "drop-push" => self.socket = Socket::default(),
+            "drop-push" => self.link = None,
             "fail-next-order" => {
                 self.next_order_fails = Some(value.as_i64().ok_or("give a code, such as 21")?);
             }
@@ -286,14 +295,11 @@ impl HttpFace for App {
     }
 
     fn handle(&mut self, now: Timestamp, venue: &mut Venue, request: &Request) -> Verbatim {
-        let host = request.headers().get(HOST).and_then(|host| host.to_str().ok());
-        let name = host.and_then(|host| host.split(':').next());
-        if !name.is_some_and(|name| name.eq_ignore_ascii_case("localhost")) {
-            let page = "<HTML><BODY><h2>Bad Request - Invalid Hostname</h2></BODY></HTML>";
-            return Verbatim::new(StatusCode::BAD_REQUEST, "text/html; charset=us-ascii", page);
+        if let Some(refusal) = refusal_of_host(request) {
+            return refusal;
         }
         if path(request) == "websocket" {
-            return crate::push::accept(request).unwrap_or_else(|| BAD_FIELDS.into());
+            return BAD_FIELDS.into();
         }
         let answer = self.answer(now, venue, request);
         answer.map_or_else(Verbatim::from, |body| Verbatim::json(StatusCode::OK, &body))

@@ -1,75 +1,66 @@
-//! The PUSH WebSocket: one connection, which a new one displaces, and no answer to a ping.
+//! PUSH: one WebSocket, which a new one displaces, and no answer to a ping.
 
-use std::io::Cursor;
-
+use http::HeaderValue;
+use http::header::HOST;
 use jiff::Timestamp;
-use mamori_testkit::{Call, Connection, Output, Split, StreamFace, Trouble, Venue};
-use tokio_tungstenite::tungstenite::protocol::frame::coding::{Control, Data, OpCode};
-use tokio_tungstenite::tungstenite::protocol::frame::{Frame, FrameHeader};
+use mamori_core::Fault;
+use mamori_core::transport::{Request, Verbatim};
+use mamori_testkit::{Heard, LinkContext, Listen, Pings, WebSocketFace};
+use serde_json::Value;
 
-use super::App;
 use super::board::board;
+use super::{App, path, refusal_of_host};
 
-#[derive(Default)]
-pub struct Socket {
-    connection: Option<Connection>,
-    /// The second of the prices that were last pushed.
-    pushed: Option<i64>,
+const PUSH: &str = "push";
+
+impl WebSocketFace for App {
+    fn feed(&self, request: &Request) -> Option<&'static str> {
+        (path(request) == "websocket").then_some(PUSH)
+    }
+
+    fn admit(&mut self, _: Timestamp, request: &Request) -> Result<(), Box<Verbatim>> {
+        refusal_of_host(request).map_or(Ok(()), |refusal| Err(Box::new(refusal)))
+    }
+
+    fn pings(&self) -> Pings {
+        Pings::Ignores
+    }
+
+    fn opened(&mut self, context: &mut LinkContext, _: &Request) {
+        self.link = Some(context.link.id);
+    }
+
+    fn receive(&mut self, _: &mut LinkContext, _: &[u8]) {}
+
+    fn poll(&mut self, context: &mut LinkContext) {
+        if self.link != Some(context.link.id) {
+            return context.link.close();
+        }
+        // The symbol list says what is sent. This copy is for a test to read.
+        let listed = self.list.iter().map(|slot| ("board".to_owned(), slot.symbol.clone()));
+        context.link.subscriptions = listed.collect();
+    }
+
+    fn tick(&mut self, context: &mut LinkContext, _: u64) {
+        let LinkContext { now, venue, link, .. } = context;
+        let moving = self.list.iter().filter(|slot| venue.live_quote(*now, &slot.symbol).is_some());
+        for board in moving.filter_map(|slot| board(*now, venue, slot).ok()) {
+            link.publish(board.to_string());
+        }
+    }
 }
 
-fn wire(frames: impl IntoIterator<Item = Frame>) -> Output {
-    let mut bytes = Vec::new();
-    for frame in frames {
-        frame.format(&mut bytes).ok();
-    }
-    Output::send(bytes)
+/// How the sample bot listens, once it has registered its symbols.
+pub fn listen(address: &str) -> Result<Listen, Fault> {
+    let mut listen = Listen::new(PUSH, &format!("http://{address}/kabusapi/websocket"), read)?;
+    listen.request.headers_mut().insert(HOST, HeaderValue::from_static("localhost"));
+    Ok(listen)
 }
 
-impl StreamFace for App {
-    fn opened(&mut self, _: Timestamp, connection: Connection) {
-        self.socket = Socket { connection: Some(connection), pushed: None };
-    }
-
-    fn closed(&mut self, connection: Connection) {
-        self.socket.connection.take_if(|open| *open == connection);
-    }
-
-    fn split(&self, buffer: &[u8]) -> Split {
-        let mut cursor = Cursor::new(buffer);
-        match FrameHeader::parse(&mut cursor) {
-            Ok(Some((_, length))) => usize::try_from(cursor.position().saturating_add(length))
-                .map_or(Split::Invalid, Split::Frame),
-            Ok(None) => Split::Incomplete,
-            Err(_) => Split::Invalid,
-        }
-    }
-
-    fn describe(&self, _: Connection, _: &[u8]) -> Call {
-        Call::session("websocket frame")
-    }
-
-    fn receive(&mut self, _: Timestamp, _: &mut Venue, _: Connection, frame: &[u8]) -> Output {
-        match FrameHeader::parse(&mut Cursor::new(frame)) {
-            Ok(Some((FrameHeader { opcode: OpCode::Control(Control::Close), .. }, _))) => {
-                Output { close: true, ..wire([Frame::close(None)]) }
-            }
-            _ => Output::default(),
-        }
-    }
-
-    fn word(&mut self, _: Timestamp, _: Trouble, _: Connection, _: &[u8]) -> Output {
-        Output::close()
-    }
-
-    fn pushes(&mut self, now: Timestamp, venue: &Venue, connection: Connection) -> Output {
-        if self.socket.connection != Some(connection) {
-            return Output::close();
-        }
-        let second = venue.frozen_at.unwrap_or(now).as_second();
-        if venue.closed || self.socket.pushed.replace(second) == Some(second) {
-            return Output::default();
-        }
-        let boards = self.list.iter().filter_map(|slot| board(now, venue, slot).ok());
-        wire(boards.map(|board| Frame::message(board.to_string(), OpCode::Data(Data::Text), true)))
-    }
+fn read(board: &Value) -> Vec<Heard> {
+    let price = || {
+        let symbol = board["Symbol"].as_str()?.to_owned();
+        Some(Heard::Price { symbol, at: board["CurrentPriceTime"].as_str()?.parse().ok()? })
+    };
+    vec![price().unwrap_or_else(|| Heard::Error(board.to_string()))]
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, to_bytes};
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use http::{Response, StatusCode};
@@ -63,17 +63,23 @@ impl Simulation {
             .with_upgrades()
             .await
             .map_err(io::Error::other)?;
-        let Some(upgrade) = upgrade.lock().take() else { return Ok(()) };
-        self.serve_frames(TokioIo::new(upgrade.await.map_err(io::Error::other)?)).await
+        let Some((upgrade, request)) = upgrade.lock().take() else { return Ok(()) };
+        let stream = TokioIo::new(upgrade.await.map_err(io::Error::other)?);
+        if self.with(|_, state| state.is_for_a_feed(&request)) {
+            self.serve_link(stream, &request).await
+        } else {
+            self.serve_frames(stream).await
+        }
     }
 
     async fn answer(
         &self,
         request: http::Request<Incoming>,
-        upgrade: Arc<Mutex<Option<OnUpgrade>>>,
+        upgrade: Arc<Mutex<Option<(OnUpgrade, Request)>>>,
     ) -> io::Result<Response<Body>> {
         let (mut head, body) = request.into_parts();
         let offered = head.extensions.remove::<OnUpgrade>();
+        let offered = offered.map(|offer| (offer, Request::from_parts(head.clone(), Bytes::new())));
         let reply = match to_bytes(Body::new(body), MESSAGE_LIMIT).await {
             Err(_) => Verbatim::new(StatusCode::PAYLOAD_TOO_LARGE, "text/plain", "over 1 MiB"),
             Ok(body) => match self.exchange(Request::from_parts(head, body)).await {

@@ -10,7 +10,7 @@ use mamori_core::Decimal;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{Script, Simulation};
+use crate::{Script, Simulation, StreamScript};
 
 /// Parts of a body are remembered, so it is kept small.
 const BODY_LIMIT: usize = 16 << 10;
@@ -28,6 +28,8 @@ pub(super) fn router(simulation: Simulation) -> Router {
         .route("/orders", get(orders))
         .route("/counts", get(async |State(s): Shared| Json(s.counts())))
         .route("/calls", get(async |State(s): Shared| Json(s.received())))
+        .route("/streams", get(async |State(s): Shared| Json(s.streams())).post(set_ticks))
+        .route("/streams/faults", post(inject_stream))
         .route("/market", post(market))
         .route("/controls/{name}", post(control))
         .layer(DefaultBodyLimit::max(BODY_LIMIT))
@@ -36,6 +38,22 @@ pub(super) fn router(simulation: Simulation) -> Router {
 
 async fn inject(State(simulation): Shared, Json(script): Json<Script>) -> StatusCode {
     simulation.inject(script);
+    StatusCode::NO_CONTENT
+}
+
+async fn inject_stream(State(simulation): Shared, Json(script): Json<StreamScript>) -> StatusCode {
+    simulation.inject_stream(script);
+    StatusCode::NO_CONTENT
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Ticks {
+    ticks_per_second: u32,
+}
+
+async fn set_ticks(State(simulation): Shared, Json(ticks): Json<Ticks>) -> StatusCode {
+    simulation.set_tick_rate(ticks.ticks_per_second);
     StatusCode::NO_CONTENT
 }
 
@@ -64,6 +82,8 @@ struct Market {
     frozen: Option<bool>,
     #[serde(default)]
     prices: BTreeMap<String, Decimal>,
+    #[serde(default)]
+    quiet: BTreeMap<String, bool>,
 }
 
 async fn market(State(simulation): Shared, Json(market): Json<Market>) -> Done {
@@ -71,6 +91,7 @@ async fn market(State(simulation): Shared, Json(market): Json<Market>) -> Done {
     done(simulation.venue(|venue| {
         venue.closed = market.closed.unwrap_or(venue.closed);
         venue.frozen_at = market.frozen.map_or(venue.frozen_at, |frozen| frozen.then_some(now));
+        market.quiet.iter().for_each(|(symbol, quiet)| venue.quiet(symbol, quiet.then_some(now)));
         market.prices.iter().try_for_each(|(symbol, &price)| venue.set_price(symbol, price))
     }))
 }

@@ -4,6 +4,7 @@ mod connection;
 mod control;
 mod in_process;
 mod socket;
+mod websocket;
 
 pub use self::in_process::InProcessNetwork;
 pub(crate) use self::in_process::{PIPE_CAPACITY, as_received};

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use mamori_core::clock::{after, before};
 use mamori_core::{Decimal, OrderStatus};
 
-use super::{Booking, Denial, Fill, Placed, Ticket, Venue};
+use super::{Booking, Change, Denial, Fill, Placed, Ticket, Venue};
 
 /// The most orders that are remembered. The oldest finished one makes way.
 const ORDER_LIMIT: usize = 10_000;
@@ -41,6 +41,7 @@ impl Venue {
         };
         self.orders.insert(id, order);
         self.working.insert(id);
+        self.record_event(id, Change::Placed);
         if let Some(partial) = self.partial_fill.take().filter(|_| !self.fills_whole) {
             self.partial_fills.insert(id, partial);
         }
@@ -166,7 +167,8 @@ impl Venue {
         if self.fills.len() == FILL_LIMIT {
             self.fills.pop_front();
         }
-        self.fills.push_back(fill);
+        self.fills.push_back(fill.clone());
+        self.record_event(id, Change::Filled(fill));
         Some(())
     }
 
@@ -179,6 +181,7 @@ impl Venue {
             self.triggered.remove(&id);
             self.partial_fills.remove(&id);
             self.update(now, id, |order| order.status = status);
+            self.record_event(id, Change::Ended);
             let rival = self.order(id).and_then(|order| order.ticket.rival);
             let tied = self.working().filter(|other| {
                 let orphaned = other.ticket.after == Some(id) && status != OrderStatus::Filled;

@@ -1,5 +1,6 @@
 //! The market and the account behind every simulator.
 
+mod events;
 mod fills;
 mod holdings;
 mod interval;
@@ -15,6 +16,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use mamori_core::{Decimal, OrderStatus, Quote, Side};
 
+pub use self::events::{Change, OrderEvent};
 pub use self::fills::Fill;
 pub use self::holdings::Holding;
 use self::holdings::Holdings;
@@ -61,6 +63,9 @@ pub struct Venue {
     /// What the lists show while any symbol is stale.
     shown: Vec<Holding>,
     fills: VecDeque<Fill>,
+    events: VecDeque<OrderEvent>,
+    /// When each quiet symbol last traded.
+    quiet: BTreeMap<String, Timestamp>,
     /// The time up to which orders have been matched.
     matched_to: Timestamp,
     placed: u64,
@@ -99,7 +104,21 @@ impl Venue {
 
     /// A symbol's prices, with every field set.
     pub fn quote(&self, now: Timestamp, symbol: &str) -> Option<Quote> {
-        Some(self.listing(symbol)?.quote(self.frozen_at.unwrap_or(now)))
+        let stopped_at = self.quiet.get(symbol).copied().or(self.frozen_at);
+        Some(self.listing(symbol)?.quote(stopped_at.unwrap_or(now)))
+    }
+
+    /// The same, unless the symbol is [quiet](Self::quiet), and so has nothing for a stream.
+    pub fn live_quote(&self, now: Timestamp, symbol: &str) -> Option<Quote> {
+        self.quote(now, symbol).filter(|_| !self.quiet.contains_key(symbol))
+    }
+
+    /// Stops one symbol's prices at a time, or with `None` lets them move again.
+    pub fn quiet(&mut self, symbol: &str, since: Option<Timestamp>) {
+        self.quiet.remove(symbol);
+        if self.quiet.len() < LISTING_LIMIT {
+            self.quiet.extend(since.map(|since| (symbol.to_owned(), since)));
+        }
     }
 
     /// A symbol's prices at an earlier time.
@@ -167,6 +186,7 @@ impl Venue {
         change(&mut ticket);
         self.judge(&ticket, Some(id))?;
         self.update(now, id, |order| order.ticket = ticket);
+        self.record_event(id, Change::Amended);
         self.settled(now, id)
     }
 
