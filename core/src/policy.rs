@@ -73,6 +73,8 @@ pub struct Case {
 impl Case {
     /// The `endpoint` of the guard's own checks of a lane.
     pub const PROBE: &str = "probe";
+    /// The `endpoint` of a feed that is down. Only the class of its verdict is used.
+    pub const FEED: &str = "feed";
 }
 
 /// Policies in order. The first to answer wins, and one that panics is skipped.

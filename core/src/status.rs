@@ -7,6 +7,6 @@ pub use mamori_machine::services::{MOST_SERVICES, ServiceConcern, ServiceCounts,
 pub use mamori_model::{ExitState, Holding, Holdings, OpenExit, StopCover};
 
 pub use crate::guarded::{
-    BrokenEndpoint, BrokerStatus, Concern, ConcernKind, Entries, HistoryQuery, LATENCY_BUCKETS,
-    LaneMetrics, LaneStatus, Metrics, ServiceMonitor,
+    BrokenEndpoint, BrokerStatus, Concern, ConcernKind, Entries, FeedCondition, FeedSummary,
+    HistoryQuery, LATENCY_BUCKETS, LaneMetrics, LaneStatus, Metrics, RelayedFeed, ServiceMonitor,
 };

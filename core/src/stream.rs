@@ -14,7 +14,7 @@ use http::Uri;
 use jiff::Timestamp;
 pub use mamori_model::stream::{
     Carries, Change, Codec, FeedCounts, FeedRules, FeedState, FeedStatus, Incoming, Item, ItemKind,
-    OrderEvent, Topic, Topics,
+    OrderEvent, OrderTerms, Topic, Topics,
 };
 
 use crate::Fault;

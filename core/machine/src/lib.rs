@@ -6,8 +6,10 @@
 pub mod breaker;
 pub mod canary;
 pub mod exits;
+pub mod feed_health;
 pub mod health;
 pub mod holdings;
+pub mod order_events;
 pub mod orders;
 pub mod queue;
 pub mod quota;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::stream::Carries;
 use crate::{Fault, Lane, Receipt};
 
 /// The most characters in a service's name.
@@ -176,6 +177,13 @@ pub enum Hazard {
         /// In how long.
         per: Duration,
     },
+    /// A feed that this service listens to is down.
+    FeedDown {
+        /// Its name.
+        feed: String,
+        /// What it is for.
+        carries: Carries,
+    },
 }
 
 impl fmt::Display for Hazard {
@@ -185,6 +193,9 @@ impl fmt::Display for Hazard {
             Self::Journal => write!(f, "the journal cannot be written"),
             Self::LaneDown(lane, fault) => write!(f, "the {lane} lane is down after {fault}"),
             Self::Frozen(canary) => write!(f, "market data is frozen: {canary} has stopped moving"),
+            Self::FeedDown { feed, .. } => {
+                write!(f, "the {feed} feed, which this service listens to, is down")
+            }
             Self::ExitsInDoubt => write!(f, "exits keep going unanswered"),
             Self::ServiceHalted { service, reason } => {
                 write!(

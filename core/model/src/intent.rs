@@ -237,6 +237,12 @@ impl Receipt {
     pub fn is_working(&self) -> bool {
         matches!(self.status, OrderStatus::Open | OrderStatus::PartlyFilled) && !self.rest_ended
     }
+
+    /// Whether it shows its order at a later point than `other` does. An order never goes back.
+    pub fn is_further_than(&self, other: &Self) -> bool {
+        let has_filled_more = self.filled.zip(other.filled).is_some_and(|(own, its)| own > its);
+        has_filled_more || (other.is_working() && !self.is_working())
+    }
 }
 
 /// A write whose reply was lost.

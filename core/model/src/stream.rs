@@ -9,7 +9,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Decimal, Endpoint, Fault, Receipt};
+use crate::{Decimal, Endpoint, Fault, Receipt, Side};
 
 /// One thing that can be subscribed to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -108,6 +108,19 @@ pub struct OrderEvent {
     pub receipt: Option<Receipt>,
     /// The whole position in the symbol after a fill, negative if short, if the event says.
     pub position: Option<Decimal>,
+    /// What was ordered, if the event says. It tells a lost order from an older one with its id.
+    pub terms: Option<OrderTerms>,
+}
+
+/// What an order asked for, and when.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OrderTerms {
+    /// Buying or selling.
+    pub side: Side,
+    /// How much, in all.
+    pub quantity: Decimal,
+    /// When the broker received it.
+    pub created: Timestamp,
 }
 
 /// Something that the broker said on a link.

@@ -2,25 +2,57 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-use mamori_machine::orders::Event;
+use mamori_machine::feed_health::{FeedChange, FeedOutage};
+use mamori_machine::health::Failure;
+use tokio::time::Instant;
 
 use super::Inner;
-use crate::Caller;
-use crate::stream::{FeedStatus, OrderEvent};
+use crate::event::{Event, Harm};
+use crate::policy::Class;
+use crate::stream::{Carries, FeedState, FeedStatus};
+use crate::{Case, Verdict};
 
 impl Inner {
     /// A feed's state or its listeners have changed.
     pub(super) fn feed_changed(self: &Arc<Self>, status: &FeedStatus) {
         tracing::debug!(broker = %self.name, feed = status.name, state = %status.state, "a feed has changed");
+        if self.stopped.is_cancelled() {
+            return;
+        }
+        if status.carries == Carries::Orders && status.state != FeedState::Live {
+            self.follow_exits_by_reads();
+        }
+        let change = self.feed_health.lock().on_status(status.clone(), Instant::now().into());
+        if change == FeedChange::NewOutage {
+            // A check shows in time for the alert whether the whole broker is down.
+            self.monitor_outdated.notify_one();
+        }
+        if change != FeedChange::None {
+            self.report(None);
+            self.report_listeners();
+        }
     }
 
-    /// An order event has come, live or read back. Each comes once.
-    pub(super) fn order_event_came(self: &Arc<Self>, _event: &OrderEvent) {}
+    /// Counts the services that get no data among those that the present outage has reached.
+    pub(super) fn report_listeners(&self) {
+        let outages = self.feed_health.lock().outages();
+        for service in outages.iter().flat_map(|outage| &outage.listeners) {
+            let (broker, service) = (&*self.name, service.as_ref());
+            self.observer.observe(Event::Affected { broker, service, harm: Harm::Call });
+        }
+    }
 
-    /// An order event has been written to a caller's socket.
-    pub(super) fn order_event_given(self: &Arc<Self>, caller: &Caller, event: &OrderEvent) {
-        let ids = format!("{} {}", event.order_id, event.client_id.as_deref().unwrap_or_default());
-        self.feed([Event::Shown(caller.service.clone(), Bytes::from(ids))]);
+    /// The policies say only what class it is of. It is never told at once, since the check that it
+    /// has set off may yet show it to be part of a wider outage.
+    pub(super) fn judge_feeds(&self, outage: &FeedOutage) -> Failure {
+        let case = Case {
+            broker: self.name.clone(),
+            endpoint: Case::FEED,
+            lasted: Instant::from(outage.since).elapsed(),
+            open_for: self.settings().breaker.open_for,
+        };
+        let class = self.policies().judge(&outage.fault, &case).class.max(Class::Transient);
+        let verdict = Verdict { alert_at_once: false, ..class.into() };
+        Failure { fault: outage.fault.clone(), verdict }
     }
 }

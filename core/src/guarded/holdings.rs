@@ -107,6 +107,13 @@ impl Inner {
         }
     }
 
+    /// Has the positions and their stops read soon, since some order has traded.
+    pub(super) fn note_fill(&self) {
+        let now = self.orders.tick(Instant::now());
+        self.holdings.machine.lock().on_fill(now);
+        self.holdings.changed.notify_one();
+    }
+
     /// Has the positions read soon, to show whether a rejected exit had anything to close.
     pub(super) fn note_rejected_exit(&self) {
         let now = self.orders.tick(Instant::now());

@@ -22,6 +22,7 @@ mod quotes;
 mod read;
 mod read_gate;
 mod reconfigure;
+mod relayed_feed;
 mod report;
 mod services;
 mod settings;
@@ -35,6 +36,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
+use mamori_machine::feed_health::FeedHealth;
 use mamori_machine::health::Health;
 use mamori_machine::orders::Event as OrderEvent;
 use mamori_machine::queue::Queue;
@@ -59,11 +61,15 @@ use self::queue::CallQueue;
 use self::quotes::Fallback;
 pub use self::quotes::SourcedQuote;
 pub use self::reconfigure::NewAdapter;
+pub use self::relayed_feed::RelayedFeed;
+use self::relayed_feed::RelayedFeeds;
 use self::report::Reports;
 pub use self::services::{ServiceMonitor, read_services};
 pub use self::settings::{BrokerSettings, Defaults, LAST_KNOWN, Mode, Rate, RateLimit};
 use self::setup::Setup;
-pub use self::status::{BrokenEndpoint, BrokerStatus, Entries, LaneStatus};
+pub use self::status::{
+    BrokenEndpoint, BrokerStatus, Entries, FeedCondition, FeedSummary, LaneStatus,
+};
 use crate::clock::Random;
 use crate::event::{Event, Observer, Unobserved};
 use crate::journal::Journal;
@@ -97,6 +103,8 @@ struct Inner {
     reports: Reports,
     metrics: Mutex<Metrics>,
     fallback: Fallback,
+    feed_health: Mutex<FeedHealth>,
+    relayed: RelayedFeeds,
 
     journal: Journal,
     orders: OrderDriver,
@@ -194,6 +202,8 @@ impl BrokerBuilder<Journal> {
             metrics: Mutex::default(),
             failures: Mutex::default(),
             fallback: Fallback::default(),
+            feed_health: Mutex::default(),
+            relayed: RelayedFeeds::default(),
             stopped: CancellationToken::new(),
             sends: TaskTracker::new(),
         });

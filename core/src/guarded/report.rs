@@ -1,5 +1,6 @@
 //! Tells the observer of changes in the broker's health.
 
+use mamori_machine::feed_health::FeedOutage;
 use mamori_machine::health::Failure;
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -37,6 +38,7 @@ impl Inner {
                     tracing::warn!(broker, fault = %trouble.fault, doing = ?trouble.doing, "broker is failing");
                 }
                 self.observer.observe(Event::Troubled { broker, trouble });
+                self.report_listeners();
             }
             None => {
                 tracing::info!(broker, "broker is healthy");
@@ -58,11 +60,19 @@ impl Inner {
 
     /// What is wrong now and, if nothing is, whether only probes say so.
     fn present_trouble(&self, retrying: Option<Doing>) -> (Option<Trouble>, bool) {
+        let outages = self.feed_health.lock().outages();
+        let feeds_untested = std::mem::take(&mut self.feed_health.lock().untested);
+        let mut feeds: Vec<_> = outages.iter().map(|outage| self.describe_feeds(outage)).collect();
         let mut health = self.health.lock();
         let Some((failure, doing)) = health.worst_failure(Instant::now().into()) else {
-            return (None, std::mem::take(&mut health.untested));
+            return match feeds.pop() {
+                Some(last) => (Some(Trouble { others: feeds, ..last }), false),
+                None => (None, std::mem::take(&mut health.untested) || feeds_untested),
+            };
         };
         let doing = match doing {
+            // The feeds' trouble is told as part of the broker's, which must not hide the pause.
+            Doing::Watching if !feeds.is_empty() => Doing::EntriesPaused,
             Doing::Watching => retrying.unwrap_or(Doing::Watching),
             doing => doing,
         };
@@ -72,7 +82,13 @@ impl Inner {
             .broken_endpoints()
             .map(|(name, failure)| self.describe(failure, Doing::EndpointPaused(name.to_owned())))
             .filter(|other| other.endpoint != worst.endpoint);
-        (Some(Trouble { others: others.collect(), ..worst }), false)
+        (Some(Trouble { others: others.chain(feeds).collect(), ..worst }), false)
+    }
+
+    fn describe_feeds(&self, outage: &FeedOutage) -> Trouble {
+        let doing = Doing::FeedsDown { feeds: outage.feeds.clone(), observing: self.observes() };
+        let trouble = self.describe(&self.judge_feeds(outage), doing.clone());
+        Trouble { endpoint: Some(outage.name.clone()), doing, fallback: None, ..trouble }
     }
 
     fn describe(&self, failure: &Failure, doing: Doing) -> Trouble {

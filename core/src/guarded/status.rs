@@ -1,13 +1,17 @@
 //! A summary of a broker's state.
 
+use std::fmt;
+
+use jiff::Timestamp;
 use mamori_model::Class;
 use mamori_model::{Environment, Holdings, OpenExit};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::{Broker, Metrics, Mode, unpanicked};
-use crate::Lane;
+use super::{Broker, Inner, Metrics, Mode, unpanicked};
 use crate::guard::Circuit;
+use crate::stream::{Carries, FeedCounts, FeedState, FeedStatus};
+use crate::{Fault, Lane};
 
 /// How a broker is now.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,6 +34,9 @@ pub struct BrokerStatus {
     pub lanes: Vec<LaneStatus>,
     /// The endpoints that fail while their lanes work.
     pub broken_endpoints: Vec<BrokenEndpoint>,
+    /// The feeds that its bots have asked for since the start.
+    #[serde(default)]
+    pub feeds: Vec<FeedSummary>,
     /// The source that is serving quotes in its place.
     pub fallback: Option<String>,
     /// How many of its orders are unknown.
@@ -81,6 +88,86 @@ pub struct BrokenEndpoint {
     pub error: String,
 }
 
+/// How a feed is now.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct FeedSummary {
+    /// The adapter's name for it.
+    pub name: String,
+    /// What it is for.
+    pub carries: Carries,
+    /// How it stands.
+    pub state: FeedCondition,
+    /// When its gap began, while it is down.
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<String>, format = DateTime))]
+    pub down_since: Option<Timestamp>,
+    /// Its last fault, while it is down.
+    pub error: Option<String>,
+    /// The services that listen to it, with `null` for the unnamed callers. While it is down, their
+    /// entries are paused.
+    pub listeners: Vec<Option<String>>,
+    /// How many bots' sockets it serves.
+    pub bots: usize,
+    /// What has happened on it since the start.
+    pub counts: FeedCounts,
+}
+
+/// How a feed stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum FeedCondition {
+    /// No bot wants it.
+    Idle,
+    /// Its first link is being opened.
+    Connecting,
+    /// It works.
+    Live,
+    /// Its link is being replaced, and the bots are still connected.
+    Bridging,
+    /// It has failed or is frozen.
+    Down,
+}
+
+impl FeedCondition {
+    /// Each of them.
+    pub const ALL: [Self; 5] =
+        [Self::Idle, Self::Connecting, Self::Live, Self::Bridging, Self::Down];
+}
+
+impl fmt::Display for FeedCondition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl Inner {
+    /// The engine's feeds and the relayed ones, with their faults in these words.
+    pub(super) fn feed_summaries(&self, word: impl Fn(&Fault) -> String) -> Vec<FeedSummary> {
+        let summary = |feed: FeedStatus| {
+            let (state, down) = match &feed.state {
+                FeedState::Idle => (FeedCondition::Idle, None),
+                FeedState::Connecting => (FeedCondition::Connecting, None),
+                FeedState::Live => (FeedCondition::Live, None),
+                FeedState::Bridging => (FeedCondition::Bridging, None),
+                FeedState::Down { since, fault } => (FeedCondition::Down, Some((*since, fault))),
+            };
+            FeedSummary {
+                state,
+                down_since: down.map(|(since, _)| since),
+                error: down.map(|(_, fault)| word(fault)),
+                listeners: feed.listeners.iter().map(|it| it.as_deref().map(Into::into)).collect(),
+                name: feed.name,
+                carries: feed.carries,
+                bots: feed.bots,
+                counts: feed.counts,
+            }
+        };
+        self.feeds().into_iter().chain(self.relayed.statuses()).map(summary).collect()
+    }
+}
+
 impl Broker {
     /// How it is now.
     pub fn status(&self) -> BrokerStatus {
@@ -91,6 +178,7 @@ impl Broker {
         let unknown_orders = inner.orders.ask(|orders| orders.unknown_orders());
         let open_exits = self.open_exits();
         let environment = unpanicked(|| inner.api().environment()).ok().flatten();
+        let feeds = inner.feed_summaries(Fault::to_string);
         let health = inner.health.lock();
         let lane = |lane| LaneStatus {
             lane,
@@ -116,6 +204,7 @@ impl Broker {
             class,
             lanes: if plain_api { vec![lane(Lane::Account)] } else { Lane::ALL.map(lane).into() },
             broken_endpoints: broken_endpoints.collect(),
+            feeds,
             fallback: inner.fallback.serving().filter(|_| class.is_some()),
             unknown_orders,
             holdings: self.holdings(),

@@ -12,7 +12,7 @@ use super::{Answer, Question};
 use crate::orders::{Moment, Tick};
 
 /// The first read comes this long after the broker's answer, and each wait is as long as the last.
-const FIRST_READ: Duration = Duration::from_secs(2);
+pub const FIRST_READ: Duration = Duration::from_secs(2);
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 /// The longest wait after a read that failed, while nothing is known yet.
 const LONGEST_RETRY: Duration = Duration::from_secs(30);

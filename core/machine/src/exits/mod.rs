@@ -4,6 +4,7 @@
 //! order, sit on it, or keep it for the next session. This only reads and tells. No order is judged
 //! by it, and none is sent.
 
+mod events;
 mod followed;
 mod stored;
 #[cfg(test)]

@@ -123,6 +123,11 @@ impl LastKnown {
     /// Takes note of a write that the broker has, or may have.
     pub fn on_write(&mut self, now: Tick, intent: &Intent, order_id: Option<&str>) {
         self.writes.note(now, intent, order_id);
+        self.on_fill(now);
+    }
+
+    /// Takes note that some order may have traded, such as a stop that rested at the broker.
+    pub fn on_fill(&mut self, now: Tick) {
         self.last_write = Some(now);
         self.soon.get_or_insert(now + AFTER_ORDER);
         self.after_lag = Some(now + self.listing_lag);

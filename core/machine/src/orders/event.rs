@@ -77,6 +77,10 @@ pub enum Event {
     Working(Vec<Order>, Tick),
     /// A service was given this reply or stream event.
     Shown(Option<Arc<str>>, Bytes),
+    /// A feed says that an order stands so.
+    Reported(Box<Receipt>),
+    /// A feed has told of an order with this client id.
+    Named(String),
     /// A person has looked at the broker for the order with this id.
     Resolved(String, Manual),
     /// A person says that nothing is owed for the order with this id.

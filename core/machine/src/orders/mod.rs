@@ -21,6 +21,7 @@ mod observe;
 mod outcome;
 mod positions;
 mod record;
+mod reported;
 mod request;
 mod retries;
 mod rules;
@@ -133,6 +134,8 @@ impl Orders {
             Event::PositionsEnded { fresh } => self.on_positions_ended(fresh),
             Event::Working(orders, asked) => self.book.read_working(&orders, asked),
             Event::Shown(service, body) => self.on_shown(&service, &body),
+            Event::Reported(receipt) => self.on_reported(&receipt),
+            Event::Named(client_id) => self.on_named(&client_id),
             Event::Resolved(id, word) => self.on_resolved(&id, word),
             Event::Released(id) => self.on_released(&id),
             Event::OwnerDied(daemon) => self.on_owner_died(&daemon),

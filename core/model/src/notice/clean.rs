@@ -113,6 +113,9 @@ impl Incident {
         if let Doing::EndpointPaused(endpoint) = &mut failure.doing {
             clean(endpoint);
         }
+        if let Doing::FeedsDown { feeds, .. } = &mut failure.doing {
+            *feeds = take(feeds).into_iter().map(|(name, sort)| (inert(&name), sort)).collect();
+        }
         for names in [&mut self.brokers, &mut self.machines, &mut self.services.named] {
             *names = take(names).iter().map(|name| inert(name)).collect::<BTreeSet<_>>();
         }

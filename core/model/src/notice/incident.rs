@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::positions::PositionsNote;
+use crate::stream::Carries;
 use crate::{Cause, Class};
 
 /// One outage, with its relapses.
@@ -128,6 +129,20 @@ pub enum Doing {
     EndpointPaused(String),
     /// Nothing, because the mode is `observe`.
     Observing,
+    /// Reconnecting to feeds that are down. The broker's calls work.
+    FeedsDown {
+        /// Their names, and what each is for.
+        feeds: BTreeMap<String, Carries>,
+        /// Whether the mode is `observe`. If not, their listeners' entries are paused.
+        observing: bool,
+    },
+}
+
+impl Doing {
+    /// Whether it is feeds that have failed, and not calls.
+    pub fn is_about_feeds(&self) -> bool {
+        matches!(self, Self::FeedsDown { .. })
+    }
 }
 
 /// The services that an outage reached.

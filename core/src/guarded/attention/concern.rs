@@ -1,6 +1,7 @@
 //! One thing that needs a person.
 
 use mamori_machine::services::ServiceConcern;
+use mamori_model::stream::Carries;
 
 /// One thing that needs a person.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,6 +44,13 @@ pub enum ConcernKind {
     JournalDown,
     /// The broker's trouble has paused entries.
     EntriesPaused,
+    /// Feeds that bots listen to have failed or are frozen.
+    FeedsDown {
+        /// What each is for.
+        carries: Vec<Carries>,
+        /// Whether those bots' entries are paused, as they are unless the mode is `observe`.
+        pauses: bool,
+    },
     /// None of a service's latest orders was placed.
     OrdersFailing {
         /// Its name, if it has one.
@@ -84,6 +92,7 @@ impl ConcernKind {
             Self::LapsedOrders { .. } => "lapsed-orders",
             Self::JournalDown => "journal-down",
             Self::EntriesPaused => "entries-paused",
+            Self::FeedsDown { .. } => "feeds-down",
             Self::OrdersFailing { .. } => "orders-failing",
             Self::Service(_) => "service",
             Self::OwedOrders { .. } => "owed-orders",
@@ -102,7 +111,7 @@ impl ConcernKind {
             | Self::ExitsNotFilled { .. }
             | Self::LapsedOrders { has_exit: true, .. } => 0,
             Self::UnknownOrders { .. } => 1,
-            Self::JournalDown | Self::EntriesPaused => 2,
+            Self::JournalDown | Self::EntriesPaused | Self::FeedsDown { .. } => 2,
             Self::Service(_) | Self::OrdersFailing { .. } => 3,
             Self::LapsedOrders { .. } | Self::OwedOrders { .. } => 4,
             Self::CallsFailing | Self::Halted | Self::ServiceHalted => 5,

@@ -32,6 +32,7 @@ impl Broker {
             kinds.push(ConcernKind::ExitsNotFilled { symbols });
         }
         kinds.extend(self.health_concerns(&status));
+        kinds.extend(self.feed_concern());
         let mut concerns: Vec<_> = kinds.into_iter().map(|kind| kind.about(self.name())).collect();
         if inner.journal.trouble().is_some() || !inner.orders.is_restored() {
             concerns.push(ConcernKind::JournalDown.about(""));
@@ -44,6 +45,7 @@ impl Broker {
         let mut status = self.status();
         let hazard = self.inner.hazard().filter(|_| status.reason.is_some());
         status.reason = hazard.map(|hazard| wording.hazard(&hazard));
+        status.feeds = self.inner.feed_summaries(|fault| wording.fault(fault));
         let health = self.inner.health.lock();
         for lane in &mut status.lanes {
             lane.error = health.lane_fault(lane.lane).map(|fault| wording.fault(fault));
@@ -54,6 +56,13 @@ impl Broker {
             broken.error = wording.fault(&failure.fault);
         }
         status
+    }
+
+    fn feed_concern(&self) -> Option<ConcernKind> {
+        let outages = self.inner.feed_health.lock().outages();
+        let carries = outages.iter().flat_map(|outage| outage.feeds.values().copied()).collect();
+        let pauses = !self.observes();
+        (!outages.is_empty()).then_some(ConcernKind::FeedsDown { carries, pauses })
     }
 
     fn health_concerns(&self, status: &BrokerStatus) -> Vec<ConcernKind> {

@@ -1,7 +1,8 @@
 //! The words for each concern, with English and Japanese side by side so that neither drifts.
 
+use jiff::tz::TimeZone;
 use mamori_machine::services::ServiceConcern;
-use mamori_model::notice::Language;
+use mamori_model::notice::{Language, Wording};
 
 use super::concern::{Concern, ConcernKind};
 
@@ -77,6 +78,21 @@ impl Concern {
             ),
             ConcernKind::EntriesPaused => {
                 say!(language, "Entries are paused at {name}", "{name}の新規注文を停止中")
+            }
+            ConcernKind::FeedsDown { carries, pauses } => {
+                let contents = Wording::new(language, TimeZone::UTC).feed_contents(carries);
+                match pauses {
+                    true => say!(
+                        language,
+                        "Bots get no {contents} from {name}, so their entries are paused",
+                        "{name}の{contents}が止まり、受信するボットの新規注文を停止中"
+                    ),
+                    false => say!(
+                        language,
+                        "Bots get no {contents} from {name}",
+                        "{name}の{contents}が止まっています"
+                    ),
+                }
             }
             ConcernKind::OrdersFailing { service } => {
                 let service = quoted(service.as_deref().unwrap_or_default(), language);
@@ -155,6 +171,11 @@ impl Concern {
                 language,
                 "Positions and stops stay as they are. Exits are tried, but may fail too.",
                 "ポジションと逆指値はそのまま残ります。決済注文は送信を試みますが、失敗する場合があります。"
+            ),
+            ConcernKind::FeedsDown { .. } => say!(
+                language,
+                "A stop that is kept only in a bot may not work now. Exits are still sent, and mamori keeps reconnecting.",
+                "ボット側だけの損切りは作動しないおそれがあります。決済注文は引き続き送信し、mamori が再接続を続けます。"
             ),
             ConcernKind::OrdersFailing { .. }
             | ConcernKind::Service(ServiceConcern::Refused { .. }) => say!(

@@ -78,6 +78,19 @@ impl Inner {
         self.exits.changed.notify_one();
     }
 
+    pub(super) fn follow_exit_by_event(&self, receipt: &Receipt) {
+        if !self.exits.machine.lock().is_empty() {
+            let is_live = self.hears_of_all_orders();
+            self.change_exits(|exits| exits.on_event(self.now(), receipt, is_live));
+            self.exits.changed.notify_one();
+        }
+    }
+
+    pub(in crate::guarded) fn follow_exits_by_reads(&self) {
+        self.change_exits(|exits| exits.on_feed_lost(self.now()));
+        self.exits.changed.notify_one();
+    }
+
     /// Says whether the exit with this id needed a person, which it no longer does.
     pub(super) fn dismiss_exit(&self, id: &str) -> bool {
         self.change_exits(|exits| exits.on_dismissed(id))
@@ -150,6 +163,10 @@ impl Inner {
     }
 
     async fn read_exits(&self) {
+        let due = self.exits.machine.lock().due_orders(self.now());
+        for receipt in due.iter().filter_map(|id| self.last_event_of(id)) {
+            self.follow_exit_by_event(&receipt);
+        }
         let endpoints = &self.capabilities().endpoints;
         let rest = self.background_gap(&[endpoints.find], LEAST_REST);
         let questions = self.change_exits(|exits| exits.begin_read(self.now(), rest));

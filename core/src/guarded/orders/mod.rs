@@ -3,6 +3,7 @@
 
 mod aliases;
 mod claim;
+mod events;
 mod exits;
 mod halt;
 mod history;
@@ -25,6 +26,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, timeout_at};
 
+use self::events::EventDriver;
 pub(super) use self::exits::ExitDriver;
 use self::halt::Halts;
 pub use self::history::HistoryQuery;
@@ -62,6 +64,7 @@ pub(super) struct OrderDriver {
 
     searches: Searches,
     cached_positions: CachedPositions,
+    events: EventDriver,
 }
 
 struct State {
@@ -98,6 +101,7 @@ impl OrderDriver {
             store_failed: Notify::new(),
             searches: Searches::default(),
             cached_positions: CachedPositions::default(),
+            events: EventDriver::default(),
         }
     }
 
@@ -108,6 +112,10 @@ impl OrderDriver {
 
     pub fn is_restored(&self) -> bool {
         self.restored.load(Ordering::Acquire)
+    }
+
+    pub fn is_owed_anything(&self) -> bool {
+        self.owes.load(Ordering::Relaxed)
     }
 
     pub fn halt_reason(&self) -> Option<String> {

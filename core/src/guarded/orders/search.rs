@@ -52,7 +52,7 @@ impl Default for Searches {
 
 impl Inner {
     pub(super) async fn search(self: Arc<Self>, mut search: Search) {
-        if search.needs_clock() {
+        if search.needs_clock() && self.proof_of(&search.lost).is_none() {
             search.correct(self.clock_skew(search.priority).await);
         }
         let name = (search.order, search.priority);
@@ -61,11 +61,17 @@ impl Inner {
             _ => self.timeout(&self.capabilities().endpoints.find),
         };
         let served = CancellationToken::new();
-        self.orders.searches.waiting.lock().insert(name, (search, served.clone()));
-        let Some((searches, began, listed)) =
-            served.run_until_cancelled(self.list(name, limit)).await
-        else {
-            return;
+        self.orders.searches.waiting.lock().insert(name, (search.clone(), served.clone()));
+        // A call that serves several searches must not be dropped for the sake of one.
+        let asks_alone = !self.capabilities().finds_together;
+        let (searches, began, listed) = tokio::select! {
+            biased;
+            () = served.cancelled() => return,
+            order = self.event_proving(&search.lost), if asks_alone => {
+                self.take_waiting(name, false);
+                (vec![search.clone()], Instant::now(), vec![Ok(vec![order])])
+            }
+            listed = self.list(name, limit) => listed,
         };
         let mut listed = listed.into_iter();
         for search in searches {

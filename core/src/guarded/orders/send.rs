@@ -47,7 +47,12 @@ impl Inner {
             None => Sent::Refused(Refusal::HungUp),
         };
         write.iter().for_each(|write| self.watch_try(&write.watch, &sent));
+        let order_id = match &sent {
+            Sent::Accepted(receipt) => receipt.order_id.clone(),
+            Sent::Failed(_) | Sent::Refused(_) => None,
+        };
         self.feed([Event::SendEnded(order.attempt, Box::new(sent))]);
+        order_id.into_iter().for_each(|id| self.expect_event(id));
     }
 
     /// A first try is repeated while it provably has not arrived. The machine decides on the rest.

@@ -1,7 +1,6 @@
 //! What the machine learns from reads: what is held, and which orders each service has seen.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -27,7 +26,7 @@ pub(super) struct CachedPositions(Mutex<Option<(Arc<Request>, Verbatim, Instant)
 impl Broker {
     /// Whether some outcome is owed. Only then need [`Self::showed`] be called.
     pub fn is_owed_anything(&self) -> bool {
-        self.inner.orders.owes.load(Ordering::Relaxed)
+        self.inner.orders.is_owed_anything()
     }
 
     /// Says that a caller was given this reply or stream event, which may hold its order's id.

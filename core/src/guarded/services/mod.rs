@@ -241,7 +241,8 @@ impl Inner {
 
     /// Why no entry of this caller's may be sent, not even a copy of one that has been counted.
     pub(super) fn hazard_for(&self, caller: &Caller) -> Option<Hazard> {
-        self.halt_of(caller).or_else(|| self.hazard())
+        let feed = || self.feed_health.lock().hazard(caller.service.as_deref());
+        self.halt_of(caller).or_else(|| self.hazard()).or_else(feed)
     }
 
     fn entry_limit_of(&self, caller: &Caller) -> Option<Hazard> {

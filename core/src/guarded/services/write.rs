@@ -1,5 +1,7 @@
 //! What each write says about its service, and about the broker's exits.
 
+use std::sync::Arc;
+
 use mamori_machine::health::Failure;
 use mamori_machine::orders::{Send as Order, Sent};
 use mamori_machine::queue::Priority;
@@ -110,7 +112,7 @@ impl Inner {
 
     /// Takes note of the answer that a caller is given.
     pub(in crate::guarded) fn watch_answer(
-        &self,
+        self: &Arc<Self>,
         write: &WriteWatch,
         answer: &Result<Accepted, CallError>,
     ) {
@@ -131,7 +133,8 @@ impl Inner {
     }
 
     /// Takes note that a caller has gone without the outcome.
-    pub(in crate::guarded) fn watch_hang_up(&self, write: &WriteWatch) {
+    pub(in crate::guarded) fn watch_hang_up(self: &Arc<Self>, write: &WriteWatch) {
+        self.recall_events_given(&write.caller, write.arrived);
         write.progress.lock().caller_left = true;
         self.count_doubtful_exit(write);
     }

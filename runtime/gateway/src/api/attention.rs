@@ -64,8 +64,16 @@ fn daemon_concerns(status: &Status) -> Vec<Concern> {
 
 /// The incident that a concern is about. One of the whole broker outranks one of an endpoint.
 fn outage<'a>(concern: &Concern, incidents: &'a [Incident]) -> Option<&'a Incident> {
-    let is_outage = matches!(concern.kind, ConcernKind::EntriesPaused | ConcernKind::CallsFailing);
-    let own = incidents.iter().filter(|it| is_outage && it.brokers.contains(&concern.subject));
+    let is_of_its_sort = |incident: &Incident| {
+        let is_about_feeds = incident.failure.doing.is_about_feeds();
+        match concern.kind {
+            ConcernKind::EntriesPaused | ConcernKind::CallsFailing => !is_about_feeds,
+            ConcernKind::FeedsDown { .. } => is_about_feeds || incident.endpoint.is_none(),
+            _ => false,
+        }
+    };
+    let own =
+        incidents.iter().filter(|it| is_of_its_sort(it) && it.brokers.contains(&concern.subject));
     own.min_by_key(|incident| incident.endpoint.is_some())
 }
 
@@ -85,7 +93,7 @@ fn section(kind: &ConcernKind) -> &'static str {
         ExitsFailed { .. } | ExitsNotFilled { .. } => "positions",
         UnknownOrders { .. } | LapsedOrders { .. } | OwedOrders { .. } => "unresolved",
         JournalDown => "journal",
-        EntriesPaused | CallsFailing | Halted => "brokers",
+        EntriesPaused | FeedsDown { .. } | CallsFailing | Halted => "brokers",
         OrdersFailing { .. } => "orders",
         Service(_) | ServiceHalted => "services",
         NotifierFailing => "notifiers",

@@ -9,7 +9,8 @@ impl Wording {
     pub fn advice(&self, incident: &Incident) -> String {
         let resumes =
             say!(self, "Trading resumes by itself.", "復旧すると取引は自動で再開します。");
-        match (self.remedy(incident), self.position_advice(incident)) {
+        let remedy = self.feed_remedy(incident).or_else(|| self.remedy(incident));
+        match (remedy, self.position_advice(incident)) {
             (Some(remedy), Some(watch)) => {
                 say!(self, "{remedy} Meanwhile, {watch}", "{remedy}それまで、{watch}")
             }

@@ -12,6 +12,7 @@ macro_rules! say {
 
 mod advice;
 mod exit;
+mod feed;
 mod fit;
 mod followed;
 mod limit;

@@ -21,6 +21,8 @@ impl Wording {
                 "❌ [API-RECOVERY] This machine seems to be offline: cannot reach {brokers}",
                 "❌ [API-RECOVERY] このマシンがオフラインの可能性: {brokers} に接続できません",
             )
+        } else if let Some(title) = self.feed_detected(incident) {
+            title
         } else {
             say!(
                 self,
@@ -60,6 +62,8 @@ impl Wording {
                 "✅ Recovered: this machine can reach {brokers} again",
                 "✅ 復旧: {brokers} への接続が回復しました",
             )
+        } else if let Some(title) = self.feed_recovered(incident) {
+            title
         } else {
             say!(self, "✅ API recovered: {brokers}", "✅ API障害から復旧: {brokers}")
         };
@@ -75,6 +79,10 @@ impl Wording {
         lines.push(self.services(&incident.services));
         if !incident.failure.plain_api || incident.trades != Trades::default() {
             lines.push(self.trades(incident.trades));
+        }
+        if let Some(last) = self.after_feed_outage(incident) {
+            lines.extend(last.into_iter().chain([self.incident_id(incident)]));
+            return Text { title, lines };
         }
         if incident.untested {
             lines.push(say!(
@@ -145,6 +153,9 @@ impl Wording {
 
     /// The brokers, and the endpoint if it is one alone.
     fn subject(&self, incident: &Incident) -> String {
+        if let Some(feeds) = self.feed_subject(incident) {
+            return feeds;
+        }
         let brokers = brief(&self.list(&incident.brokers)).into_owned();
         match incident.endpoint.as_deref().map(brief) {
             Some(endpoint) => say!(self, "{brokers} ({endpoint})", "{brokers}（{endpoint}）"),
@@ -256,6 +267,7 @@ impl Wording {
                 "calls to {endpoint} are paused; the rest still pass",
                 "{endpoint} の呼び出しを停止中（ほかの呼び出しは継続）",
             ),
+            Doing::FeedsDown { observing, .. } => self.feeds_down(*observing),
             Doing::Observing => say!(
                 self,
                 "observing only; nothing is retried or paused",

@@ -155,6 +155,7 @@ impl Wording {
                     "このボットは新規注文の上限（{span}あたり {entries}件）に達しました"
                 )
             }
+            Hazard::FeedDown { feed, carries } => self.feed_hazard(feed, *carries),
             Hazard::ExitsInDoubt => {
                 say!(self, "exits keep going unanswered", "決済注文の結果不明が続いています",)
             }
