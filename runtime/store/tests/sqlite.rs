@@ -115,6 +115,56 @@ async fn a_claim_overtakes_a_long_listing_and_a_long_prune() {
     assert_eq!(pruning.await, Ok(3001));
 }
 
+/// How many commits the write-ahead log holds. The header of a commit's last frame has a size.
+fn commits(path: &Path) -> usize {
+    let log = std::fs::read(path.with_extension("db-wal")).unwrap();
+    let page = u32::from_be_bytes(log[8..12].try_into().unwrap()) as usize;
+    log[32..].chunks(24 + page).filter(|frame| frame[4..8] != [0; 4]).count()
+}
+
+#[tokio::test]
+async fn claims_that_wait_together_share_one_commit_whatever_is_between_them() {
+    let (_folder, path) = place();
+    let store = SqliteStore::open(&path);
+    store.kinds().await.unwrap();
+    let before = commits(&path);
+    // A lock holds the store at the first claim while the others line up.
+    let other = locked(&path);
+    let mut claims = Vec::new();
+    for number in 0..60 {
+        let row = keyed(&number.to_string(), &(number / 2).to_string());
+        let mut claim = store.claim(row.into());
+        assert!((&mut claim).now_or_never().is_none());
+        claims.push(claim);
+        store.put(vec![order("between", number)]).now_or_never();
+        store.kinds().now_or_never();
+    }
+    drop(other);
+
+    for (number, claimed) in join_all(claims).await.into_iter().enumerate() {
+        let holder = claimed.unwrap().holder.map(|row| row.index.id);
+        assert_eq!(holder, (number % 2 == 1).then(|| (number - 1).to_string()));
+    }
+    assert_eq!(commits(&path) - before, 1);
+    assert_eq!(orders(&store).await.len(), 31);
+}
+
+#[tokio::test]
+async fn no_claim_of_a_group_that_fails_is_won_or_kept() {
+    let (_folder, path) = place();
+    let store = SqliteStore::open(&path);
+    store.kinds().await.unwrap();
+    let other = locked(&path);
+    let refuse = "CREATE TRIGGER refuse BEFORE INSERT ON mamori_rows WHEN new.id = 'bad'
+        BEGIN SELECT raise(ABORT, 'no'); END; COMMIT";
+    let mut group = Box::pin(join_all(["a", "b", "bad"].map(|id| claim(&store, order(id, 0)))));
+    assert!((&mut group).now_or_never().is_none());
+    other.execute_batch(refuse).unwrap();
+
+    assert!(group.await.iter().all(Result::is_err));
+    assert_eq!(orders(&store).await, []);
+}
+
 #[tokio::test]
 async fn with_pruning_the_files_stop_growing() {
     let (_folder, path) = place();

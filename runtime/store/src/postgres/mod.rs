@@ -1,9 +1,10 @@
 //! PostgreSQL, shared by several daemons.
 //!
-//! Every call is one statement, and so one round trip. A write calls a procedure of `2.sql`, which
+//! Every call is one statement, and so one round trip. A write calls a procedure, which
 //! takes the writers' lock and commits without waiting for the network.
 
 mod address;
+mod claims;
 mod pipeline;
 mod session;
 mod tls;
@@ -51,19 +52,8 @@ impl Database for Postgres {
         self.0.run(sql, parameters).await
     }
 
-    async fn claim(&self, Claim { row, yielding, feed }: Claim) -> Result<Claimed> {
-        let parameters = vec![
-            write_to_json((row, None)).to_string().into(),
-            yielding.into(),
-            feed.map(feed_to_json).into(),
-        ];
-        let call = "CALL mamori_claim($1::jsonb, $2, $3::jsonb, NULL)";
-        let (holder, changes): (Option<JsonRow>, Option<JsonChanges>) =
-            parse(self.0.run_if_awaited(call, parameters).await?)?;
-        Ok(Claimed {
-            holder: holder.map(columns).map(sql::decode_obstacle),
-            changes: changes.map(changes_from_json).unwrap_or_default(),
-        })
+    async fn claim(&self, claim: Claim) -> Result<Claimed> {
+        self.0.claim(claim).await
     }
 
     async fn write(&self, writes: Vec<Write>) -> Result<Vec<Row>> {
@@ -82,7 +72,8 @@ impl Database for Postgres {
 
     async fn changes(&self, feed: Feed) -> Result<Changes> {
         let select = "SELECT mamori_changes($1::jsonb)::text";
-        parse(self.0.run(select, vec![feed_to_json(feed).into()]).await?).map(changes_from_json)
+        parse(self.0.run(select, vec![feed_to_json(feed).to_string().into()]).await?)
+            .map(changes_from_json)
     }
 
     async fn cursor(&self) -> Result<i64> {
@@ -109,9 +100,9 @@ fn write_to_json((row, expected): Write) -> Json {
     sql::encode(row).into_iter().map(column).chain(expected.map(Json::from)).collect()
 }
 
-fn feed_to_json(Feed { kinds, owner, after }: Feed) -> String {
+fn feed_to_json(Feed { kinds, owner, after }: Feed) -> Json {
     let kinds: Vec<_> = kinds.iter().map(|kind| escape(kind)).collect();
-    json!([kinds, escape(&owner), after]).to_string()
+    json!([kinds, escape(&owner), after])
 }
 
 fn columns(row: JsonRow) -> Columns {
@@ -130,7 +121,9 @@ fn changes_from_json((rows, cursor): JsonChanges) -> Changes {
 /// The JSON that a procedure answered with.
 fn parse<T: DeserializeOwned>(answer: Vec<Columns>) -> Result<T> {
     let text = answer.into_iter().flatten().next().and_then(Value::text).unwrap_or_default();
-    serde_json::from_str(&text).map_err(|_| {
-        StoreError("mamori's procedures in PostgreSQL were changed; restore a backup".into())
-    })
+    serde_json::from_str(&text).map_err(|_| altered())
+}
+
+fn altered() -> StoreError {
+    StoreError("mamori's procedures in PostgreSQL were changed; restore a backup".into())
 }

@@ -1,35 +1,56 @@
 //! Sends each call as it comes, without waiting for the answers to earlier ones.
 //!
 //! The server runs them in order. So an order's claim never waits out the round trips of the
-//! lease, the alerts and the scheduler, which share the connection.
+//! lease, the alerts and the scheduler, which share the connection. Claims that come one after
+//! another in a burst are gathered, and go as one statement with one commit.
 
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use futures_util::StreamExt;
+use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesOrdered;
-use mamori_core::store::StoreError;
+use futures_util::{FutureExt, StreamExt};
+use mamori_core::store::{Claim, Claimed, StoreError};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::sleep;
 
 use super::Address;
+use super::claims::claim_all;
 use super::session::{Session, TIMEOUT, no_answer, unique_name};
 use crate::Result;
 use crate::database::{Queue, SHARE_FAILURE_AFTER, still_awaited};
 use crate::sql::{Columns, Value};
 
-/// The most calls that are sent and not yet answered.
-const IN_FLIGHT: usize = 64;
+/// The most statements that are sent and not yet answered.
+const IN_FLIGHT: usize = 256;
+/// With this many groups of claims unanswered, further claims are gathered for the next.
+const GROUPS_IN_FLIGHT: usize = 2;
+/// The most claims in a group.
+const GROUP: usize = 64;
 
-type Answer = oneshot::Sender<Result<Vec<Columns>>>;
+type Answer<T> = oneshot::Sender<Result<T>>;
 
 struct Call {
-    sql: String,
-    parameters: Vec<Value>,
     queued: Instant,
-    /// Whether it is left unsent once its caller has been told that it failed.
-    expires: bool,
-    answer: Answer,
+    asks: Asks,
+}
+
+enum Asks {
+    Statement(String, Vec<Value>, Answer<Vec<Columns>>),
+    Claim(Box<Claim>, Answer<Claimed>),
+}
+
+impl Call {
+    fn new(asks: Asks) -> Self {
+        Self { queued: Instant::now(), asks }
+    }
+
+    fn fail(self, error: StoreError) {
+        match self.asks {
+            Asks::Statement(.., answer) => drop(answer.send(Err(error))),
+            Asks::Claim(_, answer) => drop(answer.send(Err(error))),
+        }
+    }
 }
 
 pub struct Pipeline(Queue<Call>);
@@ -45,21 +66,12 @@ impl Pipeline {
     }
 
     pub async fn run(&self, sql: impl Into<String>, values: Vec<Value>) -> Result<Vec<Columns>> {
-        self.queue(sql.into(), values, false).await
+        self.0.run(|answer| Call::new(Asks::Statement(sql.into(), values, answer))).await
     }
 
-    /// As [`Self::run`], unless its turn comes after its caller has been told that it failed.
-    pub async fn run_if_awaited(&self, sql: &str, values: Vec<Value>) -> Result<Vec<Columns>> {
-        self.queue(sql.into(), values, true).await
-    }
-
-    async fn queue(
-        &self,
-        sql: String,
-        parameters: Vec<Value>,
-        expires: bool,
-    ) -> Result<Vec<Columns>> {
-        self.0.run(|answer| Call { sql, parameters, queued: Instant::now(), expires, answer }).await
+    /// It is left unsent if its turn comes after its caller has been told that it failed.
+    pub async fn claim(&self, claim: Claim) -> Result<Claimed> {
+        self.0.run(|answer| Call::new(Asks::Claim(Box::new(claim), answer))).await
     }
 }
 
@@ -83,7 +95,7 @@ async fn serve(mut queue: mpsc::Receiver<Call>, address: Result<Address>) {
         if let Some(failure) = &failure
             && call.queued.elapsed() > SHARE_FAILURE_AFTER
         {
-            let _ = call.answer.send(Err(failure.clone()));
+            call.fail(failure.clone());
             continue;
         }
         let connect = async { Session::open(address.as_ref().map_err(Clone::clone)?, &name).await };
@@ -97,7 +109,7 @@ async fn serve(mut queue: mpsc::Receiver<Call>, address: Result<Address>) {
                 Ended::Failed(error) => failure = Some(error),
             },
             Err(error) => {
-                let _ = call.answer.send(Err(error.clone()));
+                call.fail(error.clone());
                 failure = Some(error);
             }
         }
@@ -106,47 +118,135 @@ async fn serve(mut queue: mpsc::Receiver<Call>, address: Result<Address>) {
 
 /// Sends calls and hands out their answers for as long as the connection lasts.
 async fn exchange(session: &Session, first: Call, queue: &mut mpsc::Receiver<Call>) -> Ended {
-    let mut sent = FuturesOrdered::new();
-    let mut waiting: VecDeque<Answer> = VecDeque::new();
+    let mut calls = Calls::new(session);
     // It runs from the last answer, or from the first call after an idle time.
     let mut silence = Box::pin(sleep(TIMEOUT));
-    let mut next = Some(first);
     let mut is_open = true;
+    calls.add(first);
     let error = loop {
-        if let Some(Call { sql, parameters, queued, expires, answer }) = next.take()
-            && (!expires || still_awaited(queued).is_ok())
-        {
-            if waiting.is_empty() {
-                silence.set(sleep(TIMEOUT));
-            }
-            // Polling it sends it, and `biased` does that before the next call is taken.
-            sent.push_back(async move { session.query(&sql, &parameters).await });
-            waiting.push_back(answer);
+        if queue.is_empty() && calls.groups_in_flight() < GROUPS_IN_FLIGHT {
+            calls.send_gathered();
         }
         tokio::select! {
             biased;
-            Some(result) = sent.next() => {
-                if let Err(error) = result {
-                    break error;
-                }
-                if let Some(answer) = waiting.pop_front() {
-                    let _ = answer.send(result);
+            // Polling a statement sends it, and `biased` does that before the next call is taken.
+            Some(result) = calls.sent.next() => {
+                match result {
+                    Ok(answered) => calls.answer(answered),
+                    Err(error) => break error,
                 }
                 silence.set(sleep(TIMEOUT));
             }
-            () = &mut silence, if !waiting.is_empty() => break no_answer(),
-            call = queue.recv(), if is_open && waiting.len() < IN_FLIGHT => match call {
-                Some(call) if waiting.is_empty() && session.is_closed() => {
-                    return Ended::Closed(call);
+            () = &mut silence, if !calls.waiting.is_empty() => break no_answer(),
+            call = queue.recv(), if is_open && calls.waiting.len() < IN_FLIGHT => match call {
+                Some(call) if calls.is_idle() && session.is_closed() => return Ended::Closed(call),
+                Some(call) => {
+                    if calls.waiting.is_empty() {
+                        silence.set(sleep(TIMEOUT));
+                    }
+                    calls.add(call);
                 }
-                Some(call) => next = Some(call),
                 None => is_open = false,
             },
             else => return Ended::Finished,
         }
     };
-    for answer in waiting {
-        let _ = answer.send(Err(error.clone()));
-    }
+    calls.fail(&error);
     Ended::Failed(error)
+}
+
+/// The calls on one connection that have no answer yet.
+struct Calls<'a> {
+    session: &'a Session,
+    sent: FuturesOrdered<LocalBoxFuture<'a, Result<Answered>>>,
+    /// The callers of each of `sent`.
+    waiting: VecDeque<Waiting>,
+    /// The claims of the next group, and when each was queued.
+    gathered: Vec<(Instant, Claim, Answer<Claimed>)>,
+}
+
+enum Waiting {
+    Statement(Answer<Vec<Columns>>),
+    Group(Vec<Answer<Claimed>>),
+}
+
+enum Answered {
+    Statement(Vec<Columns>),
+    Group(Vec<Claimed>),
+}
+
+impl<'a> Calls<'a> {
+    fn new(session: &'a Session) -> Self {
+        Self {
+            session,
+            sent: FuturesOrdered::new(),
+            waiting: VecDeque::new(),
+            gathered: Vec::new(),
+        }
+    }
+
+    fn is_idle(&self) -> bool {
+        self.waiting.is_empty() && self.gathered.is_empty()
+    }
+
+    fn groups_in_flight(&self) -> usize {
+        self.waiting.iter().filter(|waiting| matches!(waiting, Waiting::Group(_))).count()
+    }
+
+    fn add(&mut self, Call { queued, asks }: Call) {
+        match asks {
+            Asks::Claim(claim, answer) => {
+                self.gathered.push((queued, *claim, answer));
+                if self.gathered.len() == GROUP {
+                    self.send_gathered();
+                }
+            }
+            Asks::Statement(sql, parameters, answer) => {
+                // Calls take effect in order, so none passes a claim.
+                self.send_gathered();
+                let session = self.session;
+                let query =
+                    async move { session.query(&sql, &parameters).await.map(Answered::Statement) };
+                self.sent.push_back(query.boxed_local());
+                self.waiting.push_back(Waiting::Statement(answer));
+            }
+        }
+    }
+
+    fn send_gathered(&mut self) {
+        let awaited = self.gathered.drain(..).filter(|(queued, ..)| still_awaited(*queued).is_ok());
+        let (claims, answers): (Vec<_>, Vec<_>) =
+            awaited.map(|(_, claim, answer)| (claim, answer)).unzip();
+        if !claims.is_empty() {
+            let group = claim_all(self.session, claims).map(|all| all.map(Answered::Group));
+            self.sent.push_back(group.boxed_local());
+            self.waiting.push_back(Waiting::Group(answers));
+        }
+    }
+
+    /// Answers the callers of the oldest statement.
+    fn answer(&mut self, answered: Answered) {
+        match (self.waiting.pop_front(), answered) {
+            (Some(Waiting::Statement(answer)), Answered::Statement(rows)) => {
+                let _ = answer.send(Ok(rows));
+            }
+            (Some(Waiting::Group(answers)), Answered::Group(all)) => {
+                for (answer, claimed) in answers.into_iter().zip(all) {
+                    let _ = answer.send(Ok(claimed));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn fail(self, error: &StoreError) {
+        let mut claims: Vec<_> = self.gathered.into_iter().map(|(.., answer)| answer).collect();
+        for waiting in self.waiting {
+            match waiting {
+                Waiting::Statement(answer) => drop(answer.send(Err(error.clone()))),
+                Waiting::Group(answers) => claims.extend(answers),
+            }
+        }
+        claims.into_iter().for_each(|answer| drop(answer.send(Err(error.clone()))));
+    }
 }

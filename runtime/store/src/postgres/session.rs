@@ -18,7 +18,7 @@ use crate::database::missing;
 use crate::sql::{self, Columns, Value};
 
 /// Each takes the format one version up. One that has been released never changes.
-const MIGRATIONS: &[&str] = &[include_str!("1.sql"), include_str!("2.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("1.sql"), include_str!("2.sql"), include_str!("3.sql")];
 /// How long connecting, or one exchange, may take.
 pub const TIMEOUT: Duration = Duration::from_millis(2500);
 /// How long a pooler has to serve a second client.

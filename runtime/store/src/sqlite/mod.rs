@@ -1,7 +1,8 @@
 //! SQLite, with a write-ahead log.
 //!
-//! A claim syncs the log once, and a put or a swap not at all. The log is checkpointed between
-//! calls, so that no call pays for that. One daemon has the file, so there is no feed.
+//! The claims that wait together sync the log once, and a put or a swap not at all. The log is
+//! checkpointed between calls, so that no call pays for that. One daemon has the file, so there is
+//! no feed.
 
 mod file;
 mod session;
@@ -82,11 +83,12 @@ impl Database for Sqlite {
 
     async fn claim(&self, Claim { row, yielding, .. }: Claim) -> Result<Claimed> {
         let asked = Instant::now();
-        let work = move |db: &mut Session| {
-            still_awaited(asked)?;
-            db.transaction(Durability::PowerCut, |db| claim(db, row, yielding))
+        // One that comes too late fails alone, and not with its group.
+        let work = move |db: &mut Session| match still_awaited(asked) {
+            Ok(()) => claim(db, row, yielding).map(Ok),
+            Err(late) => Ok(Err(late)),
         };
-        Ok(Claimed { holder: self.0.run(work).await?, ..Claimed::default() })
+        Ok(Claimed { holder: self.0.run_synced(work).await??, ..Claimed::default() })
     }
 
     async fn write(&self, writes: Vec<Write>) -> Result<Vec<Row>> {

@@ -154,12 +154,16 @@ impl Session {
         self.with(|sqlite| sqlite.execute_batch(sql))
     }
 
-    /// Does all of `work` or none of it, and keeps every other writer out meanwhile.
+    /// Does all of `work` or none of it, and keeps every other writer out meanwhile. Inside
+    /// another transaction it is part of that one, which its failure must end.
     pub fn transaction<T>(
         &mut self,
         durability: Durability,
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
+        if !self.sqlite.is_autocommit() {
+            return work(self);
+        }
         let result = self.begin(durability).and_then(|()| {
             let value = work(self)?;
             self.batch("COMMIT").map(|()| value)

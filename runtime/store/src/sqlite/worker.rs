@@ -3,18 +3,37 @@
 use std::time::Instant;
 
 use mamori_core::store::StoreError;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
-use super::session::Session;
+use super::session::{Durability, Session};
 use crate::Result;
 use crate::database::{Queue, SHARE_FAILURE_AFTER};
 
-/// Answers its caller, and tells the worker how it went.
-type Work = Box<dyn FnOnce(Result<&mut Session>) -> Result<()> + Send>;
+/// The most jobs that share one sync, and so the most that the first of them waits for.
+const GROUP: usize = 256;
+
+type Work = Box<dyn FnOnce(Result<&mut Session>) -> Done + Send>;
 
 struct Job {
     queued: Instant,
+    /// Whether its writes must be on the disk before it is answered.
+    syncs: bool,
     work: Work,
+}
+
+/// A job whose caller has not been answered yet.
+struct Done {
+    outcome: Result<()>,
+    /// Takes the outcome of the commit.
+    answer: Box<dyn FnOnce(Result<()>)>,
+}
+
+impl Done {
+    /// Answers a job that was in no group.
+    fn finish(self) -> Result<()> {
+        (self.answer)(Ok(()));
+        self.outcome
+    }
 }
 
 pub struct Worker(Queue<Job>);
@@ -30,32 +49,50 @@ impl Worker {
         &self,
         work: impl FnOnce(&mut Session) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let job = |answer: tokio::sync::oneshot::Sender<_>| {
-            let work: Work = Box::new(|session| {
-                let result = session.and_then(work);
-                let outcome = result.as_ref().map(drop).map_err(StoreError::clone);
-                let _ = answer.send(result);
-                outcome
-            });
-            Job { queued: Instant::now(), work }
-        };
-        self.0.run(job).await
+        self.0.run(|answer| job(false, work, answer)).await
     }
+
+    /// As [`Self::run`], in a transaction that is synced. The jobs that wait behind it join that
+    /// transaction, so a burst costs few syncs.
+    pub async fn run_synced<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Session) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.0.run(|answer| job(true, work, answer)).await
+    }
+}
+
+fn job<T: Send + 'static>(
+    syncs: bool,
+    work: impl FnOnce(&mut Session) -> Result<T> + Send + 'static,
+    answer: oneshot::Sender<Result<T>>,
+) -> Job {
+    let work: Work = Box::new(|session| {
+        let result = session.and_then(work);
+        Done {
+            outcome: result.as_ref().map(drop).map_err(StoreError::clone),
+            answer: Box::new(|committed| drop(answer.send(committed.and(result)))),
+        }
+    });
+    Job { queued: Instant::now(), syncs, work }
 }
 
 fn serve(mut queue: mpsc::Receiver<Job>, mut connect: impl FnMut() -> Result<Session>) {
     let mut kept: Option<Session> = None;
     let mut last: Result<()> = Ok(());
-    while let Some(Job { queued, work }) = queue.blocking_recv() {
+    while let Some(Job { queued, syncs, work }) = queue.blocking_recv() {
         if let Err(failure) = &last
             && queued.elapsed() > SHARE_FAILURE_AFTER
         {
-            let _ = work(Err(failure.clone()));
+            let _ = work(Err(failure.clone())).finish();
             continue;
         }
         last = match kept.take().filter(Session::is_usable).map_or_else(&mut connect, Ok) {
             Ok(mut connection) => {
-                let outcome = work(connection.check_in_place().map(|()| &mut connection));
+                let outcome = match connection.check_in_place() {
+                    Ok(()) if syncs => run_group(&mut connection, work, &mut queue),
+                    in_place => work(in_place.map(|()| &mut connection)).finish(),
+                };
                 if outcome.is_ok() {
                     connection.maintain();
                 }
@@ -63,7 +100,28 @@ fn serve(mut queue: mpsc::Receiver<Job>, mut connect: impl FnMut() -> Result<Ses
                 kept = Some(connection).filter(Session::is_usable);
                 outcome
             }
-            Err(failure) => work(Err(failure)),
+            Err(failure) => work(Err(failure)).finish(),
         };
     }
+}
+
+/// Does `first` and the jobs behind it, in order, in one synced transaction. None is answered
+/// before the commit, since a read may have seen a claim that is then rolled back.
+fn run_group(session: &mut Session, first: Work, queue: &mut mpsc::Receiver<Job>) -> Result<()> {
+    let (mut first, mut answers) = (Some(first), Vec::new());
+    let committed = session.transaction(Durability::PowerCut, |session| {
+        while answers.len() < GROUP
+            && let Some(work) = first.take().or_else(|| Some(queue.try_recv().ok()?.work))
+        {
+            let Done { outcome, answer } = work(Ok(session));
+            answers.push(answer);
+            outcome?;
+        }
+        Ok(())
+    });
+    if let (Some(never_begun), Err(failure)) = (first, &committed) {
+        return never_begun(Err(failure.clone())).finish();
+    }
+    answers.into_iter().for_each(|answer| answer(committed.clone()));
+    committed
 }

@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 use futures_util::future::join_all;
 use libtest_mimic::Trial;
 use mamori_core::config::Secret;
-use mamori_core::store::{Query, Store, Swap};
+use mamori_core::store::{Claimed, Query, Store, Swap};
 use mamori_store::{Location, PostgresStore};
 use tokio::io::{AsyncRead, AsyncWrite, copy};
 use tokio::net::{TcpListener, TcpStream};
@@ -27,6 +27,7 @@ const TESTS: &[Test<Schema>] = tests![
     it_tells_the_servers_time,
     a_damaged_row_is_left_out_and_keeps_its_key,
     calls_are_sent_together_and_commit_with_no_answer_read,
+    a_burst_of_claims_shares_its_commits,
     a_write_that_was_given_up_never_lands_on_a_later_one,
     a_restored_database_still_feeds_an_old_cursor,
     it_rides_out_a_dead_server_and_a_silent_one,
@@ -280,6 +281,32 @@ async fn calls_are_sent_together_and_commit_with_no_answer_read(schema: &Schema)
     };
     assert_eq!(changes.rows, [order("a", 1)]);
     assert_eq!(claimed.changes.rows, [order("a", 1), order("b", 2)]);
+}
+
+async fn a_burst_of_claims_shares_its_commits(schema: &Schema) {
+    let store = store(&schema.url);
+    let start = store.cursor().await.unwrap();
+    store.put(vec![order("before", 0)]).await.unwrap();
+    // A lock holds the first claims while the others line up.
+    schema.run("BEGIN; LOCK mamori_rows").await;
+    let mut claims = Vec::new();
+    for number in 0..100 {
+        let row = keyed(&number.to_string(), &(number / 2).to_string());
+        let mut claim = store.claim(fed_claim(row, start));
+        assert!((&mut claim).now_or_never().is_none());
+        claims.push(claim);
+    }
+    schema.run("COMMIT").await;
+
+    for (number, claimed) in join_all(claims).await.into_iter().enumerate() {
+        let Claimed { holder, changes } = claimed.unwrap();
+        let holder = holder.map(|row| row.index.id);
+        assert_eq!(holder, (number % 2 == 1).then(|| (number - 1).to_string()));
+        assert_eq!(changes.rows[0], order("before", 0));
+    }
+    let commits = "SELECT count(DISTINCT xmin::text) FROM mamori_rows WHERE id <> 'before'";
+    assert!(schema.number(commits).await <= 5);
+    assert_eq!(store.changes(feed(start)).await.unwrap().rows.len(), 51);
 }
 
 async fn a_write_that_was_given_up_never_lands_on_a_later_one(schema: &Schema) {
