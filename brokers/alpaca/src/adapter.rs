@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use mamori_core::adapter::{Coverage, Environment, Market, Stop};
 use mamori_core::calendar::Exchange;
 use mamori_core::config::Section;
+use mamori_core::keys::{Login, StandIn};
 use mamori_core::kit::{self, Access, HttpAdapter, Upstream, escaped};
 use mamori_core::transport::{Reply, Request, Verbatim};
 use mamori_core::{
@@ -18,9 +19,10 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::client::Alpaca;
-use crate::credentials::{KEY_HEADER, SECRET_HEADER, holds};
+use crate::credentials::{KEY_HEADER, SECRET_HEADER, holds, login};
 use crate::endpoints::{self, CRYPTO, CRYPTO_HISTORY};
 use crate::intent::Clue;
+use crate::redirect::redirect;
 use crate::{classify, order, reduce_only, symbol, wire};
 
 impl HttpAdapter for Alpaca {
@@ -38,6 +40,7 @@ impl HttpAdapter for Alpaca {
             order_timeout: Duration::from_secs(60),
             listing_lag: Duration::from_secs(5),
             sample_order: Some(OrderRequest::market(Effect::Open, Side::Buy, "AAPL", 10)),
+            redirect: redirect(&self.trading, &self.data),
             ..Capabilities::default()
         }
     }
@@ -77,16 +80,21 @@ impl HttpAdapter for Alpaca {
 
     fn access(&self, request: &Request) -> Access {
         let headers = request.headers();
-        if holds(headers, &self.key, &self.secret) {
-            return Access::Granted;
+        let denied = |why| Access::Denied(own_error(StatusCode::UNAUTHORIZED, why));
+        match login(headers, &self.keys) {
+            Some(Login::StandIn(_)) => Access::Granted,
+            Some(Login::Refused(why)) => denied(why),
+            Some(Login::Other) if holds(headers, &self.key, &self.secret) => Access::Granted,
+            Some(Login::Other) => Access::Foreign,
+            None if [CRYPTO, CRYPTO_HISTORY].contains(&endpoints::of(request)) => Access::Foreign,
+            None => {
+                denied("no credentials; send APCA-API-KEY-ID and APCA-API-SECRET-KEY, as to Alpaca")
+            }
         }
-        let offers_a_key =
-            [KEY_HEADER, header::AUTHORIZATION].iter().any(|h| headers.contains_key(h));
-        if offers_a_key || [CRYPTO, CRYPTO_HISTORY].contains(&endpoints::of(request)) {
-            return Access::Foreign;
-        }
-        let fix = "no credentials; send APCA-API-KEY-ID and APCA-API-SECRET-KEY, as to Alpaca";
-        Access::Denied(own_error(StatusCode::UNAUTHORIZED, fix))
+    }
+
+    fn stand_in(&self, request: &Request) -> Option<StandIn> {
+        login(request.headers(), &self.keys)?.stand_in()
     }
 
     fn error(&self, error: &CallError, status: StatusCode) -> Verbatim {

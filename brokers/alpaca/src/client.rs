@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicUsize;
 
 use http::{HeaderName, HeaderValue, header};
 use mamori_core::config::{ConfigError, Secret, Section};
+use mamori_core::keys::Keys;
 use mamori_core::kit::{self, Matcher, Upstream};
 use mamori_core::transport::{Reply, Request, Verbatim};
 use mamori_core::{Context, Endpoint, Fault, Lost};
@@ -27,9 +28,10 @@ struct Settings {
 pub struct Alpaca {
     pub context: Context,
     pub trading: Upstream,
-    data: Upstream,
+    pub data: Upstream,
     pub key: Secret,
     pub secret: Secret,
+    pub keys: Keys,
     credentials: [(HeaderName, HeaderValue); 2],
     /// The symbols last seen among the positions, by asset id: an order may name either.
     pub held_assets: Mutex<HashMap<String, String>>,
@@ -58,6 +60,7 @@ impl Alpaca {
             ],
             key,
             secret,
+            keys: context.keys(section),
             held_assets: Mutex::default(),
             failed_probes: AtomicUsize::default(),
             stated_limits: StatedLimits::default(),

@@ -3,22 +3,34 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, HeaderName, header};
 use mamori_core::config::Secret;
+use mamori_core::keys::{Keys, Login};
 
 pub const KEY_HEADER: HeaderName = HeaderName::from_static("apca-api-key-id");
 pub const SECRET_HEADER: HeaderName = HeaderName::from_static("apca-api-secret-key");
 
-/// Whether a caller proves that it holds this key and secret, in either way that Alpaca takes.
+/// Whether a caller proves that it holds this key and secret.
 pub fn holds(headers: &HeaderMap, key: &Secret, secret: &Secret) -> bool {
-    let proves = |id: &[u8], proof: &[u8]| key.matches(id) & secret.matches(proof);
+    with_offered(headers, |id, proof| key.matches(id) & secret.matches(proof)).unwrap_or(false)
+}
+
+/// What a caller's credentials are, if it has any.
+pub fn login(headers: &HeaderMap, keys: &Keys) -> Option<Login> {
+    with_offered(headers, |id, proof| keys.check(id, proof))
+}
+
+/// Reads a key and a secret in either way that Alpaca takes. An OAuth token is a key alone.
+fn with_offered<T>(headers: &HeaderMap, check: impl FnOnce(&[u8], &[u8]) -> T) -> Option<T> {
     let Some(authorization) = headers.get(header::AUTHORIZATION) else {
-        let pair = headers.get(KEY_HEADER).zip(headers.get(SECRET_HEADER));
-        return pair.is_some_and(|(id, proof)| proves(id.as_bytes(), proof.as_bytes()));
+        let proof = headers.get(SECRET_HEADER).map_or(&[][..], |proof| proof.as_bytes());
+        return Some(check(headers.get(KEY_HEADER)?.as_bytes(), proof));
     };
-    let basic = || {
-        let (scheme, login) = authorization.to_str().ok()?.split_once(' ')?;
-        let login = String::from_utf8(BASE64_STANDARD.decode(login.trim()).ok()?).ok()?;
-        let (id, proof) = login.split_once(':')?;
-        Some(scheme.eq_ignore_ascii_case("basic") && proves(id.as_bytes(), proof.as_bytes()))
-    };
-    basic().unwrap_or(false)
+    let authorization = authorization.to_str().unwrap_or_default();
+    let (scheme, login) = authorization.split_once(' ').unwrap_or_default();
+    if !scheme.eq_ignore_ascii_case("basic") {
+        return Some(check(login.as_bytes(), b""));
+    }
+    let login = BASE64_STANDARD.decode(login.trim()).unwrap_or_default();
+    let (id, proof) =
+        str::from_utf8(&login).unwrap_or_default().split_once(':').unwrap_or_default();
+    Some(check(id.as_bytes(), proof.as_bytes()))
 }

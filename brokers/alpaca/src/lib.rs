@@ -15,6 +15,7 @@ mod lists;
 mod order;
 mod positions;
 mod probe;
+mod redirect;
 mod reduce_only;
 mod replace;
 #[cfg(feature = "simulator")]

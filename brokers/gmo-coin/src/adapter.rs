@@ -4,6 +4,7 @@ use http::{Method, StatusCode};
 use jiff::Timestamp;
 use mamori_core::adapter::{Coverage, Environment, Stop};
 use mamori_core::config::Section;
+use mamori_core::keys::StandIn;
 use mamori_core::kit::{self, Access, HttpAdapter, Upstream};
 use mamori_core::transport::{Reply, Request, Verbatim};
 use mamori_core::{
@@ -24,7 +25,8 @@ impl HttpAdapter for Gmo {
     const ALLOWS_NAME_IN_PATH: bool = false;
 
     fn capabilities(&self) -> Capabilities {
-        endpoints::capabilities(self.product, self.upstream.host())
+        let redirect = config::redirect(self.product, &self.upstream);
+        Capabilities { redirect, ..endpoints::capabilities(self.product, self.upstream.host()) }
     }
 
     /// GMO Coin has no paper accounts.
@@ -52,6 +54,10 @@ impl HttpAdapter for Gmo {
 
     fn access(&self, request: &Request) -> Access {
         self.access_of(request)
+    }
+
+    fn stand_in(&self, request: &Request) -> Option<StandIn> {
+        self.login(request).stand_in()
     }
 
     fn error(&self, error: &CallError, status: StatusCode) -> Verbatim {

@@ -3,6 +3,7 @@
 use http::HeaderValue;
 use http::header::ACCEPT;
 use jiff::{SignedDuration, Timestamp};
+use mamori_core::keys::Keys;
 use mamori_core::kit::{self, Upstream};
 use mamori_core::transport::{Reply, Request, Verbatim};
 use mamori_core::{Cause, Fault};
@@ -21,6 +22,7 @@ pub(crate) struct Gmo {
     pub product: Product,
     pub upstream: Upstream,
     pub credentials: Credentials,
+    pub keys: Keys,
     pub clock: BrokerClock,
 }
 

@@ -2,6 +2,7 @@
 
 use mamori_core::Context;
 use mamori_core::config::{BaseUrl, ConfigError, Secret, Section};
+use mamori_core::keys::{Credential, Redirect};
 use mamori_core::kit::Upstream;
 use serde::Deserialize;
 
@@ -29,6 +30,7 @@ pub(crate) fn build(
         product,
         upstream: Upstream::new(url, context),
         credentials: Credentials::new(key, secret),
+        keys: context.keys(section),
         clock: BrokerClock::new(context.clock.clone()),
     })
 }
@@ -37,6 +39,21 @@ pub(crate) fn host(product: Product) -> &'static str {
     match product {
         Product::Crypto => "api.coin.z.com",
         Product::Fx => "forex-api.coin.z.com",
+    }
+}
+
+pub(crate) fn redirect(product: Product, upstream: &Upstream) -> Redirect {
+    const CRYPTO: [Credential; 2] = [
+        Credential::key("key", "GMO_CRYPTO_KEY"),
+        Credential::secret("secret", "GMO_CRYPTO_SECRET"),
+    ];
+    const FX: [Credential; 2] =
+        [Credential::key("key", "GMO_FX_KEY"), Credential::secret("secret", "GMO_FX_SECRET")];
+    Redirect {
+        addresses: upstream.dialled_as(&[host(product)]),
+        other_addresses: vec![format!("{}:443", host(product))],
+        credentials: if product == Product::Crypto { &CRYPTO } else { &FX },
+        may_leave_loopback: true,
     }
 }
 

@@ -1,6 +1,7 @@
 //! The drop-in port: what a bot's request is, who sent it, and our errors in GMO's shape.
 
 use http::{Method, StatusCode};
+use mamori_core::keys::Login;
 use mamori_core::kit::Access;
 use mamori_core::trading::Refusal;
 use mamori_core::transport::{Request, Verbatim};
@@ -8,7 +9,7 @@ use mamori_core::{CallError, Delivery, Route};
 
 use crate::client::Gmo;
 use crate::endpoints::{self, PRIVATE_READS, PUBLIC_READS, STREAM_TOKEN, WRITES};
-use crate::signing::{Signature, TOLERANCE};
+use crate::signing::{Credentials, KEY, Signature, TOLERANCE};
 use crate::{envelope, write};
 
 impl Gmo {
@@ -28,17 +29,30 @@ impl Gmo {
         }
     }
 
+    pub fn login(&self, request: &Request) -> Login {
+        self.keys.check_key(request.headers().get(KEY).map_or(&[][..], |key| key.as_bytes()))
+    }
+
     pub fn access_of(&self, request: &Request) -> Access {
+        if request.method() == Method::GET && request.uri().path().starts_with("/public/") {
+            return Access::Granted;
+        }
+        let denied = |code, why| Access::Denied(self.failure(code, why));
+        let stand_in = match self.login(request) {
+            Login::StandIn(stand_in) => Some(Credentials::new(stand_in.key, stand_in.secret)),
+            Login::Refused(why) => return denied(5012, why),
+            Login::Other => None,
+        };
         if !endpoints::is_private(request) {
-            let is_public = request.uri().path().starts_with("/public/");
-            let is_read = request.method() == Method::GET;
-            return if is_public && is_read { Access::Granted } else { Access::Foreign };
+            return Access::Foreign;
         }
         // A bot on this machine shares its clock, however wrong, and one elsewhere keeps GMO's.
         let clocks = [self.clock.now(), self.clock.local.now()];
-        let denied = |code, why| Access::Denied(self.failure(code, why));
-        match self.credentials.check(request, &clocks, TOLERANCE) {
+        match stand_in.as_ref().unwrap_or(&self.credentials).check(request, &clocks, TOLERANCE) {
             Signature::Valid => Access::Granted,
+            Signature::OtherSecret if stand_in.is_some() => {
+                denied(5010, "API-SIGN was not made with this stand-in key's secret")
+            }
             // With our key and another secret, ours may be the wrong one: GMO is the judge.
             Signature::OtherKey | Signature::OtherSecret => Access::Foreign,
             Signature::Missing => denied(5011, "the request is not signed"),

@@ -10,7 +10,7 @@ use mamori_core::config::Secret;
 use mamori_core::transport::Request;
 use sha2::Sha256;
 
-const KEY: HeaderName = HeaderName::from_static("api-key");
+pub(crate) const KEY: HeaderName = HeaderName::from_static("api-key");
 const TIMESTAMP: HeaderName = HeaderName::from_static("api-timestamp");
 const SIGN: HeaderName = HeaderName::from_static("api-sign");
 

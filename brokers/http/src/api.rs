@@ -1,6 +1,7 @@
 //! What the guard asks of every adapter. Here there is only the probe.
 
 use http::Method;
+use mamori_core::keys::Redirect;
 use mamori_core::{
     Balance, BrokerApi, Capabilities, Cause, Endpoint, Endpoints, Fault, Intent, Lane, Lost, Order,
     OrderRequest, Position, Quote, Receipt, Stamp, async_trait, kit,
@@ -24,6 +25,7 @@ impl BrokerApi for Client {
                 ..Endpoints::default()
             },
             plain_api: true,
+            redirect: Redirect { addresses: self.upstream.dialled_as(&[]), ..Redirect::default() },
             has_probe: self.probe.is_some(),
             ..Capabilities::default()
         }

@@ -4,6 +4,7 @@ use http::{Method, StatusCode};
 use jiff::Timestamp;
 use mamori_core::adapter::{Coverage, Environment, Stop};
 use mamori_core::config::Section;
+use mamori_core::keys::StandIn;
 use mamori_core::kit::{self, Access, HttpAdapter, Upstream};
 use mamori_core::transport::{Reply, Request, Verbatim};
 use mamori_core::{
@@ -19,6 +20,7 @@ use crate::config::Config;
 use crate::drop_in::{self, Operation};
 use crate::positions::Filters;
 use crate::rows::{Board, OrderRow, PositionRow, Wallet};
+use crate::session::TOKEN_HEADER;
 use crate::symbols::Slot;
 use crate::ticket::{AccountSettings, Ticket};
 use crate::{Kabustation, codes, find};
@@ -38,7 +40,8 @@ impl HttpAdapter for Kabustation {
     const CLIENT_ID_FIELD: Option<&'static str> = None;
 
     fn capabilities(&self) -> Capabilities {
-        capabilities(self.config.url.address(), self.calendar.clone())
+        let redirect = self.config.url.redirect();
+        Capabilities { redirect, ..capabilities(self.config.url.address(), self.calendar.clone()) }
     }
 
     fn environment(&self) -> Option<Environment> {
@@ -63,6 +66,10 @@ impl HttpAdapter for Kabustation {
 
     fn access(&self, request: &Request) -> Access {
         self.access_of(request)
+    }
+
+    fn stand_in(&self, request: &Request) -> Option<StandIn> {
+        self.keys.check_secret(request.headers().get(TOKEN_HEADER)?).stand_in()
     }
 
     fn error(&self, error: &CallError, status: StatusCode) -> Verbatim {

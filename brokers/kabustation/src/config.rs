@@ -2,11 +2,13 @@
 
 use mamori_core::adapter::Environment;
 use mamori_core::config::{BaseUrl, Secret};
+use mamori_core::keys::{Credential, Redirect};
 use serde::Deserialize;
 
 const DEFAULT_URL: &str = "http://localhost:18080";
 const LIVE_PORT: u16 = 18080;
 const TEST_PORT: u16 = 18081;
+const CREDENTIALS: [Credential; 1] = [Credential::secret("password", "KABU_API_PASSWORD")];
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -44,6 +46,19 @@ impl AppUrl {
             ("localhost" | "127.0.0.1", LIVE_PORT) => Some(Environment::Live),
             ("localhost" | "127.0.0.1", TEST_PORT) => Some(Environment::Paper),
             _ => None,
+        }
+    }
+
+    /// A tunnel may lead to the live account, so it never stands for the test port.
+    pub fn redirect(&self) -> Redirect {
+        let local = |port| format!("localhost:{port}");
+        let is_test = self.environment() == Some(Environment::Paper);
+        let (ours, other) = if is_test { (TEST_PORT, LIVE_PORT) } else { (LIVE_PORT, TEST_PORT) };
+        Redirect {
+            addresses: vec![local(ours), self.address()],
+            other_addresses: vec![local(other)],
+            credentials: &CREDENTIALS,
+            may_leave_loopback: false,
         }
     }
 

@@ -5,6 +5,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use http::StatusCode;
 use mamori_core::adapter::exact_json;
 use mamori_core::config::Secret;
+use mamori_core::keys::Login;
 use mamori_core::kit::{self, Access};
 use mamori_core::transport::{Reply, Request, Verbatim};
 use mamori_core::{Action, CallError, Caller, Fault, Intent, Route, fingerprint};
@@ -50,6 +51,10 @@ pub fn own_error(failure: &CallError, status: StatusCode) -> Verbatim {
 
 fn bad_request(fix: &str) -> Verbatim {
     error(StatusCode::BAD_REQUEST, BAD_REQUEST, &format!("mamori: {fix}"))
+}
+
+fn unauthorised(code: i64, why: &str) -> Verbatim {
+    error(StatusCode::UNAUTHORIZED, code, &format!("mamori: {why}"))
 }
 
 /// What a request asks for.
@@ -99,17 +104,20 @@ fn body(request: &Request) -> Value {
 impl Kabustation {
     /// It asks nothing of the app, so a bot that starts while the app is logged out needs no restart.
     fn log_in(&self, request: &Request) -> Verbatim {
-        match Fields::of(&body(request)).text("APIPassword") {
-            Some(password) if self.config.password.matches(&password) => {
-                let issued = json!({ "ResultCode": 0, "Token": self.local_token.expose() });
-                Verbatim::json(StatusCode::OK, &issued)
+        let Some(password) = Fields::of(&body(request)).text("APIPassword") else {
+            return bad_request(r#"send {"APIPassword": "..."} as JSON"#);
+        };
+        let token = match self.keys.check_secret(&password) {
+            // It serves as its own token, which then names the service and ends with it.
+            Login::StandIn(stand_in) => stand_in.secret,
+            Login::Other if self.config.password.matches(&password) => self.local_token.clone(),
+            Login::Other => {
+                let why = "`APIPassword` is not the `password` in mamori's config";
+                return unauthorised(codes::WRONG_PASSWORD, why);
             }
-            Some(_) => {
-                let why = "mamori: `APIPassword` is not the `password` in mamori's config";
-                error(StatusCode::UNAUTHORIZED, codes::WRONG_PASSWORD, why)
-            }
-            None => bad_request(r#"send {"APIPassword": "..."} as JSON"#),
-        }
+            Login::Refused(why) => return unauthorised(codes::WRONG_PASSWORD, why),
+        };
+        Verbatim::json(StatusCode::OK, &json!({ "ResultCode": 0, "Token": token.expose() }))
     }
 
     /// A write that cannot be read. It may hold a password, so its digest is keyed.
@@ -159,13 +167,15 @@ impl Kabustation {
     }
 
     pub fn access_of(&self, request: &Request) -> Access {
-        match request.headers().get(TOKEN_HEADER) {
-            Some(token) if self.accepts(token.as_bytes()) => Access::Granted,
-            Some(_) => Access::Foreign,
-            None => {
-                let why = "mamori: send the token from /kabusapi/token as X-API-KEY";
-                Access::Denied(error(StatusCode::UNAUTHORIZED, codes::TOKEN_MISMATCH, why))
-            }
+        let denied = |why| Access::Denied(unauthorised(codes::TOKEN_MISMATCH, why));
+        let Some(token) = request.headers().get(TOKEN_HEADER) else {
+            return denied("send the token from /kabusapi/token as X-API-KEY");
+        };
+        match self.keys.check_secret(token) {
+            Login::StandIn(_) => Access::Granted,
+            Login::Refused(why) => denied(why),
+            Login::Other if self.accepts(token.as_bytes()) => Access::Granted,
+            Login::Other => Access::Foreign,
         }
     }
 

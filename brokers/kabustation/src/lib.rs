@@ -29,6 +29,7 @@ use std::sync::Arc;
 
 use mamori_core::calendar::{Calendar, Exchange};
 use mamori_core::config::{ConfigError, Secret, Section};
+use mamori_core::keys::Keys;
 use mamori_core::kit::{self, Upstream};
 use mamori_core::{BrokerPlugin, Clock, Context, inventory};
 
@@ -54,6 +55,7 @@ struct Kabustation {
     local_token: Secret,
     /// What bots were given under earlier passwords, and the session's generation at the change.
     former_tokens: Vec<(Secret, u64)>,
+    keys: Keys,
     session: Arc<Session>,
     symbols: Arc<Symbols>,
     push: Arc<Push>,
@@ -75,6 +77,7 @@ impl Kabustation {
             config,
             local_token,
             former_tokens: Vec::new(),
+            keys: context.keys(section),
             session,
             push,
             last_accepted: Arc::default(),

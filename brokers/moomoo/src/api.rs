@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use mamori_core::adapter::{Environment, Market, Stop};
+use mamori_core::keys::Redirect;
 use mamori_core::{
     Balance, BrokerApi, Capabilities, Cause, Effect, Fault, Intent, Lane, Lost, Order,
     OrderRequest, Position, Quote, Receipt, Side, Stamp, async_trait,
 };
 
 use crate::client::{Client, Trading};
+use crate::config::DEFAULT_ADDRESS;
 use crate::connection::broker_time;
 use crate::order::{self, rejected};
 use crate::wire::account::{self, Funds, FundsReply, GetFunds, Header, USD};
@@ -47,6 +49,10 @@ impl BrokerApi for Client {
             listing_lag: Duration::from_secs(15),
             finds_together: true,
             sample_order: Some(OrderRequest::market(Effect::Open, Side::Buy, "AAPL", 10)),
+            redirect: Redirect {
+                addresses: vec![DEFAULT_ADDRESS.to_owned(), self.config.address.clone()],
+                ..Redirect::default()
+            },
             ..Capabilities::default()
         }
     }

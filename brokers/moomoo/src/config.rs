@@ -10,6 +10,7 @@ use serde::Deserialize;
 use crate::cipher::RsaKey;
 use crate::sub_account::SubAccount;
 
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:11111";
 pub const EXAMPLE: &str = r#"address = "127.0.0.1:11111"  # where OpenD listens
 account = "1234567"          # an acc_id of get_acc_list(), paper or real
 # password = { env = "MOOMOO_TRADE_PASSWORD" }  # unlocks a real account
@@ -56,7 +57,7 @@ impl Id {
 impl Config {
     pub fn read(section: &Section) -> Result<Self, ConfigError> {
         let written: Written = section.extract()?;
-        let address = written.address.as_deref().map_or("127.0.0.1:11111", str::trim);
+        let address = written.address.as_deref().map_or(DEFAULT_ADDRESS, str::trim);
         if !is_host_and_port(address) {
             let fix = "write OpenD's host and port, like \"127.0.0.1:11111\"";
             return Err(section.error("address", fix));

@@ -16,7 +16,6 @@ pub use self::env_file::read_env_file;
 pub use self::secret::Secret;
 pub use self::section::Section;
 pub use self::source::{Snapshot, Variables};
-#[cfg(feature = "network")]
 pub(crate) use self::values::is_loopback;
 pub use self::values::{BaseUrl, SecretUrl, parse_timezone};
 

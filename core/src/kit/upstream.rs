@@ -5,7 +5,7 @@ use std::sync::Arc;
 use http::StatusCode;
 
 use super::request::target;
-use crate::config::BaseUrl;
+use crate::config::{BaseUrl, is_loopback};
 use crate::transport::{Reply, Request, Transport, Verbatim};
 use crate::{Cause, Context, Fault};
 
@@ -25,6 +25,18 @@ impl Upstream {
     /// The host's name.
     pub fn host(&self) -> &str {
         self.url.host()
+    }
+
+    /// What a bot dials in order to reach it, for [`Redirect`](crate::keys::Redirect). A host on
+    /// loopback, such as a simulator, stands for the broker's `usual` hosts.
+    pub fn dialled_as(&self, usual: &[&str]) -> Vec<String> {
+        let url = self.url.url();
+        let hosts = match (is_loopback(url), url.port(), url.path()) {
+            (true, ..) => usual,
+            (false, None, "/") => &[self.host()],
+            _ => &[],
+        };
+        hosts.iter().map(|host| format!("{host}:443")).collect()
     }
 
     /// Sends a request's path and query to this host, once. A reply with any status is `Ok`.

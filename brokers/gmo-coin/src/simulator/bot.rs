@@ -7,9 +7,10 @@ use mamori_core::kit::{self, HttpAdapter, Upstream};
 use mamori_core::{
     BrokerApi, Cause, Context, Delivery, Fault, Order, OrderRequest, Position, Stamp, async_trait,
 };
-use mamori_testkit::{Abilities, Bot, Line};
+use mamori_testkit::{Abilities, Bot, Interest, Line, Listen};
 use serde_json::{Value, json};
 
+use super::streams::{listen_to_orders, listen_to_prices};
 use crate::Product;
 use crate::client::Gmo;
 use crate::clock::BrokerClock;
@@ -29,9 +30,11 @@ impl SampleBot {
         let Line { transport, address, clock } = self.line.clone();
         let url = format!("http://{address}").parse();
         let url = url.map_err(|problem| Fault::not_sent(Cause::Misconfigured, problem))?;
+        let context = Context::simulated(transport, clock.clone(), 0);
         Ok(Gmo {
             product: self.product,
-            upstream: Upstream::new(url, &Context::simulated(transport, clock.clone(), 0)),
+            upstream: Upstream::new(url, &context),
+            keys: context.keys(&Default::default()),
             credentials: super::credentials(),
             clock: BrokerClock::new(clock),
         })
@@ -95,6 +98,15 @@ impl Bot for SampleBot {
             }
             outcome => outcome,
         }
+    }
+
+    async fn listen(&mut self, interest: Interest) -> Result<Listen, Fault> {
+        if let Interest::Prices(symbols) = interest {
+            return listen_to_prices(&self.line.address, &symbols);
+        }
+        let request = kit::request(Method::POST, "/private/v1/ws-auth", "{}".to_owned())?;
+        let reply = self.client()?.send(request).await?.whole().await?;
+        listen_to_orders(&self.line.address, &crate::envelope::data::<String>(&reply)?)
     }
 
     async fn held(&mut self) -> Result<Vec<Position>, Fault> {
