@@ -14,6 +14,7 @@ mod fixture;
 mod positions;
 mod promises;
 pub mod recorded;
+mod streams;
 mod unlisted;
 
 use std::fmt::Debug;
@@ -47,6 +48,12 @@ pub use self::promises::{
     an_unknown_order_blocks_its_retry_at_another_price,
     exits_pass_and_entries_stop_while_a_lane_is_down, no_order_outlives_an_outage,
     no_order_outlives_its_caller_a_sleep_or_a_restart,
+};
+pub use self::streams::{
+    a_bot_that_stops_reading_delays_nobody, a_cut_or_silent_link_is_replaced,
+    a_dead_link_is_replaced, a_failed_feed_closes_its_sockets_and_pauses_entries,
+    a_quiet_symbol_and_a_closed_market_raise_nothing, a_stream_fails_as_it_is_scripted,
+    each_bot_gets_its_own_symbols_over_one_link, fills_in_a_gap_arrive_once_and_in_order,
 };
 pub use self::unlisted::{
     a_broker_that_gives_only_unlisted_errors_is_not_healthy,
@@ -93,6 +100,14 @@ macro_rules! conformance {
             an_outage_leaves_the_positions_as_last_known
             a_healthy_exit_is_followed_in_silence
             an_exit_that_is_turned_down_after_its_answer_is_told
+            a_bot_that_stops_reading_delays_nobody
+            a_cut_or_silent_link_is_replaced
+            a_dead_link_is_replaced
+            a_failed_feed_closes_its_sockets_and_pauses_entries
+            a_quiet_symbol_and_a_closed_market_raise_nothing
+            a_stream_fails_as_it_is_scripted
+            each_bot_gets_its_own_symbols_over_one_link
+            fills_in_a_gap_arrive_once_and_in_order
         );
     };
     ($kind:expr => $($check:ident)*) => {
