@@ -1,5 +1,7 @@
 //! All live incidents: which one an event belongs to, and when several are really one.
 
+mod feeds;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -67,9 +69,13 @@ impl Incidents {
         let is_isolated = |name| worst.others.iter().any(|one| one.endpoint.as_ref() == Some(name));
         // A lane that has only a broken endpoint's failure against it is no outage of its own.
         let lane = Some(worst).filter(|worst| !worst.suspect.as_ref().is_some_and(is_isolated));
-        let troubles: Vec<_> = lane.into_iter().chain(&worst.others).collect();
+        let (feeds, mut troubles): (Vec<_>, Vec<_>) =
+            lane.into_iter().chain(&worst.others).partition(|one| one.doing.is_about_feeds());
+        let broker_fails = troubles.iter().any(|one| one.endpoint.is_none());
+        let feeds = self.note_feeds(broker, feeds, broker_fails, now);
         self.narrow_to_endpoint(broker, &troubles, now);
         troubles.iter().for_each(|trouble| self.note(broker, trouble, now));
+        troubles.extend(feeds);
         let is_over =
             |outage: &Outage| troubles.iter().all(|one| one.endpoint != outage.record.endpoint);
         self.heal(broker, false, is_over, now);

@@ -1,8 +1,8 @@
 // How each broker is now, and how it has been over 30 days.
 
-/** @import { Broker, Uptime } from "./types.js" */
+/** @import { Broker, Feed, Uptime } from "./types.js" */
 import { button, detail, h, pill } from "./dom.js";
-import { duration, say, term } from "./words.js";
+import { duration, list, say, serviceName, term } from "./words.js";
 
 /**
  * Whether a halt would stop anything there. Offering one that does not is a false comfort.
@@ -35,7 +35,40 @@ export function brokerRow(name, broker, uptime) {
       ? button(say("Resume", "再開"), "resume", { name }, ".primary")
       : canBeHalted(broker) && button(say("Halt", "停止"), "halt", { name }),
     notes.map((note) => note && h("div.reason", {}, detail(note))),
+    broker.feeds.map((it) => it.state !== "idle" && feed(it, broker.mode === "guard")),
     uptime && detail(record(uptime)),
+  );
+}
+
+/**
+ * @param {Feed} feed
+ * @param {boolean} pauses Whether its listeners' entries are paused while it is down.
+ */
+function feed({ name, carries, state, error, listeners }, pauses) {
+  const contents = {
+    prices: say("Live prices", "リアルタイム価格"),
+    orders: say("Order updates", "注文・約定の通知"),
+    news: say("News", "ニュース"),
+  }[carries];
+  const [tone, word] = {
+    idle: ["idle", say("not in use", "未使用")],
+    connecting: ["warn", say("connecting", "接続中")],
+    live: ["good", say("working", "正常")],
+    bridging: ["warn", say("reconnecting", "再接続中")],
+    down: ["bad", say("down", "停止中")],
+  }[state];
+  const names = list(listeners.map(serviceName));
+  const audience =
+    state === "down" && pauses
+      ? say(`Entries are paused for ${names}.`, `${names} の新規注文を停止中。`)
+      : say(`Listening: ${names}`, `受信：${names}`);
+  const title = say(`${contents} (${name}): ${word}`, `${contents}（${name}）：${word}`);
+  return h(
+    state === "down" ? "div.feed.reason" : "div.feed",
+    {},
+    h(`div.dot.${tone}`, {}, title),
+    detail(error),
+    detail(names && audience),
   );
 }
 
@@ -58,6 +91,9 @@ function verdict(broker) {
   }
   if (broker.halted) return pill("warn", say("Halted", "手動停止中"));
   if (broker.entries === "blocked") return pill("bad", say("Entries paused", "新規注文を停止中"));
+  if (broker.feeds.some(({ state }) => state === "down")) {
+    return pill("bad", say("Some entries paused", "一部の新規注文を停止中"));
+  }
   return pill(broker.class ? "warn" : "good", say("Can trade", "取引可能"));
 }
 

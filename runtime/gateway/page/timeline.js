@@ -137,7 +137,7 @@ function row(incident, now) {
   const reach = `${say("Services", "サービス")} ${names.length}/${services.known}: ${list(names)}`;
   const title = facts([
     list(incident.brokers),
-    incident.endpoint && term(incident.endpoint),
+    incident.endpoint && term(incident.endpoint).replace(/ feed$/, say(" feed", " の配信")),
     term(failure.cause),
   ]);
   return h(

@@ -30,9 +30,17 @@
  * @property {boolean} plain_api
  * @property {{lane: string, circuit: string, error: ?string, untested: boolean}[]} lanes
  * @property {{endpoint: string, error: string}[]} broken_endpoints
+ * @property {Feed[]} feeds
  * @property {?string} fallback
  * @property {?Holdings} holdings
  * @property {OpenExit[]} open_exits
+ *
+ * @typedef {object} Feed
+ * @property {string} name
+ * @property {"prices" | "news" | "orders"} carries
+ * @property {"idle" | "connecting" | "live" | "bridging" | "down"} state
+ * @property {?string} error
+ * @property {(string | null)[]} listeners
  *
  * @typedef {object} OpenExit
  * @property {string} id

@@ -6,6 +6,7 @@ use jiff::tz::TimeZone;
 use mamori_core::notice::*;
 use mamori_core::policy::Class;
 use mamori_core::status::ExitState;
+use mamori_core::stream::Carries;
 use mamori_core::trading::Refusal;
 use mamori_core::{Action, Capabilities, Cause, Context, Fault, OrderType};
 
@@ -77,6 +78,13 @@ fn outages(mut incident: Incident, outside: &str) -> Vec<Topic> {
             it.machines = [text()].into();
             it.failure.fallback = Some(text());
             it.overran = true;
+        }),
+        with(&|it| {
+            let sorts = [Carries::Prices, Carries::Orders, Carries::News];
+            let feeds = sorts.map(|sort| (format!("{sort:?}{}", text()), sort)).into();
+            it.endpoint = Some(text());
+            it.failure.cause = Cause::RateLimited;
+            it.failure.doing = Doing::FeedsDown { feeds, observing: false };
         }),
         with(&plain_api),
         with(&|it| {

@@ -75,7 +75,7 @@ fn no_permission() -> Fault {
 }
 
 /// Each notice as its topic, and the endpoint or else the brokers.
-fn told(rig: &Rig) -> Vec<String> {
+pub fn told(rig: &Rig) -> Vec<String> {
     let line = |notice: Notice| {
         let incident = notice.topic.incident().unwrap().clone();
         let about = incident.endpoint.unwrap_or(Vec::from_iter(incident.brokers).join("+"));

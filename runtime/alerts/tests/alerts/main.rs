@@ -7,6 +7,7 @@ mod ceiling;
 mod cluster;
 mod delivery;
 mod fake;
+mod feeds;
 mod flapping;
 mod guarded;
 mod history;

@@ -6,7 +6,8 @@ use axum::response::IntoResponse;
 use http::header::CONTENT_TYPE;
 use mamori_alerts::DestinationState;
 use mamori_core::guard::Circuit;
-use mamori_core::status::{BrokerStatus, Entries, LATENCY_BUCKETS, LaneMetrics};
+use mamori_core::status::{BrokerStatus, Entries, FeedCondition, LATENCY_BUCKETS, LaneMetrics};
+use mamori_core::stream::FeedCounts;
 use mamori_core::{Broker, Lane};
 
 use super::daemon::{Api, State};
@@ -28,6 +29,17 @@ const BROKER_GAUGES: [Reading<BrokerStatus>; 3] = [
     ("entries_blocked", "1 in safe state.", |broker| (broker.entries == Entries::Blocked).into()),
     ("halted", "1 while halted by a person.", |broker| broker.halted.into()),
     ("unknown_orders", "Orders that may be live.", |broker| broker.unknown_orders as u64),
+];
+
+const FEED_COUNTERS: [Reading<FeedCounts>; 8] = [
+    ("feed_received_total", "Prices, stories and events from the broker.", |feed| feed.received),
+    ("feed_delivered_total", "Those written to bots.", |feed| feed.delivered),
+    ("feed_skipped_total", "Prices replaced before a bot took them.", |feed| feed.skipped),
+    ("feed_recovered_total", "Order events missed and read back.", |feed| feed.recovered),
+    ("feed_bridged_total", "Gaps through which bots stayed connected.", |feed| feed.bridged),
+    ("feed_outages_total", "Times that a feed went down.", |feed| feed.outages),
+    ("feed_silent_links_total", "Links replaced for being silent.", |feed| feed.silent_links),
+    ("feed_slow_bots_total", "Bots cut off for reading too slowly.", |feed| feed.slow_bots),
 ];
 
 /// Counts and states, in Prometheus's text format.
@@ -94,6 +106,31 @@ impl Exposition {
                         [("broker", broker), ("lane", &lane.lane), ("state", &state)];
                     self.sample("", &labels, u8::from(lane.circuit == circuit));
                 }
+            }
+        }
+        self.feeds(&brokers);
+    }
+
+    fn feeds(&mut self, brokers: &[(&str, BrokerStatus)]) {
+        let feeds = || {
+            brokers.iter().flat_map(|(name, status)| status.feeds.iter().map(move |it| (name, it)))
+        };
+        self.family("feed_state", "gauge", "1 for the state that a feed is in.");
+        for (broker, feed) in feeds() {
+            for state in FeedCondition::ALL {
+                let labels: [Label; 3] =
+                    [("broker", broker), ("feed", &feed.name), ("state", &state)];
+                self.sample("", &labels, u8::from(feed.state == state));
+            }
+        }
+        self.family("feed_bots", "gauge", "Bots' sockets that a feed serves.");
+        for (broker, feed) in feeds() {
+            self.sample("", &[("broker", broker), ("feed", &feed.name)], feed.bots);
+        }
+        for (name, help, read) in FEED_COUNTERS {
+            self.family(name, "counter", help);
+            for (broker, feed) in feeds() {
+                self.sample("", &[("broker", broker), ("feed", &feed.name)], read(&feed.counts));
             }
         }
     }

@@ -55,6 +55,9 @@ pub fn statuses(brokers: &[Broker], wording: Option<&Wording>) -> BTreeMap<Strin
         let mut status =
             wording.map_or_else(|| broker.status(), |wording| broker.status_in(wording));
         status.reason = status.reason.map(redacted);
+        for name in status.feeds.iter_mut().flat_map(|feed| &mut feed.listeners) {
+            *name = name.take().map(redacted);
+        }
         (broker.name().to_owned(), status)
     };
     brokers.iter().map(named).collect()

@@ -7,7 +7,7 @@ use anyhow::Result;
 use jiff::tz::TimeZone;
 use mamori_core::guard::Circuit;
 use mamori_core::settings::Mode;
-use mamori_core::status::{BrokerStatus, Entries};
+use mamori_core::status::{BrokerStatus, Entries, FeedCondition, FeedSummary};
 use mamori_gateway::wire::{Attention, ConfigStatus, Status};
 use serde::Serialize;
 
@@ -61,6 +61,7 @@ async fn show(client: &Client, times: &Times, out: Output) -> Result<()> {
         if !status.brokers.is_empty() {
             parts.push(brokers(&status.brokers));
         }
+        parts.extend(feeds(&status.brokers, times));
         if !status.services.is_empty() {
             parts.push(services::summary(&status.services, times));
         }
@@ -103,6 +104,9 @@ pub fn brokers(brokers: &BTreeMap<String, BrokerStatus>) -> String {
             _ if broker.plain_api => "none (takes no orders)",
             (Mode::Observe, _) if broker.halted => "ALLOWED: a halt stops nothing in observe mode",
             (Mode::Observe, _) => "allowed (only observing)",
+            (_, Entries::Allowed) if broker.feeds.iter().any(is_down) => {
+                "PAUSED for the listeners of a feed"
+            }
             (_, Entries::Allowed) => "allowed",
             (_, Entries::Blocked) => "BLOCKED",
         };
@@ -134,4 +138,25 @@ pub fn brokers(brokers: &BTreeMap<String, BrokerStatus>) -> String {
         [name, entries.to_owned(), lanes.collect::<Vec<_>>().join(", "), why.join("\n")]
     };
     table(Some(["BROKER", "ENTRIES", "LANES", ""]), brokers.iter().map(row))
+}
+
+/// The feeds that some bot wants, if there are any.
+fn feeds(brokers: &BTreeMap<String, BrokerStatus>, times: &Times) -> Option<String> {
+    let row = |broker: &String, feed: &FeedSummary| {
+        let state = match feed.down_since {
+            Some(since) => format!("DOWN since {}", times.show(since)),
+            None => feed.state.to_string(),
+        };
+        let names = feed.listeners.iter().map(|name| name.as_deref().unwrap_or("(unnamed)"));
+        let error = feed.error.clone().unwrap_or_default();
+        [feed.name.clone(), broker.clone(), state, Vec::from_iter(names).join(", "), error]
+    };
+    let all = brokers.iter().flat_map(|(name, it)| it.feeds.iter().map(move |feed| (name, feed)));
+    let wanted = all.filter(|(_, feed)| feed.state != FeedCondition::Idle);
+    let rows: Vec<_> = wanted.map(|(broker, feed)| row(broker, feed)).collect();
+    (!rows.is_empty()).then(|| table(Some(["FEED", "BROKER", "STATE", "LISTENERS", ""]), rows))
+}
+
+fn is_down(feed: &FeedSummary) -> bool {
+    feed.state == FeedCondition::Down
 }
