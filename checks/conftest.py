@@ -17,7 +17,7 @@ import time
 import tomllib
 import urllib.request
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -26,8 +26,12 @@ from typing import Any, TypeVar
 
 import pytest
 
+from namespace import loopback_only
+
 ROOT = Path(__file__).resolve().parent.parent
 MAMORI = Path(os.environ.get("MAMORI_BIN", ROOT / "target/debug/mamori")).resolve()
+# The `PYTHONPATH` of a program that uses alpaca-trade-api.
+LEGACY_PACKAGES = ROOT / "target/python-legacy"
 
 T = TypeVar("T")
 
@@ -84,6 +88,18 @@ class Simulator:
         """Adds a fault: `inject({"server-error": 502}, on="writes", times=1, accepted=True)`."""
         call("POST", f"{self._control}/faults", {"fault": fault, **script})
 
+    def break_stream(self, fault: Any, feed: str | None = None, lasting: str = "off") -> None:
+        """Adds a fault of a stream: `break_stream("cut", "trade_updates", "3s")`."""
+        script = {"fault": fault, "feed": feed, "for": lasting}
+        call("POST", f"{self._control}/streams/faults", script)
+
+    def set_tick_rate(self, per_second: int) -> None:
+        call("POST", f"{self._control}/streams", {"ticks_per_second": per_second})
+
+    def streams(self) -> Any:
+        """The open `links`, how many each feed has `opened`, and the latest `commands`."""
+        return call("GET", f"{self._control}/streams")
+
     def clear(self) -> None:
         call("DELETE", f"{self._control}/faults")
 
@@ -91,7 +107,7 @@ class Simulator:
         call("POST", f"{self._control}/controls/{name}", value)
 
     def market(self, **changes: Any) -> None:
-        """Sets any of `closed`, `frozen` and `prices`."""
+        """Sets any of `closed`, `frozen`, `quiet` and `prices`."""
         call("POST", f"{self._control}/market", changes)
 
     def seed(self, symbol: str, quantity: int | str, account: str | None = None) -> None:
@@ -221,6 +237,13 @@ def _own_environment(monkeypatch: pytest.MonkeyPatch) -> None:
     for name in list(os.environ):
         if name.startswith("MAMORI_") or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def _own_network(request: pytest.FixtureRequest) -> Iterator[None]:
+    """Leaves a check that is marked `loopback_only` no way to reach another machine."""
+    with loopback_only() if request.node.get_closest_marker("loopback_only") else nullcontext():
+        yield
 
 
 @pytest.fixture
