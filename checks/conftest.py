@@ -26,11 +26,15 @@ from typing import Any, TypeVar
 
 import pytest
 
+from namespaces import new_namespace
+
 from namespace import loopback_only
 
 ROOT = Path(__file__).resolve().parent.parent
 MAMORI = Path(os.environ.get("MAMORI_BIN", ROOT / "target/debug/mamori")).resolve()
 # The `PYTHONPATH` of a program that uses alpaca-trade-api.
+LEGACY_PACKAGES = ROOT / "target/python-legacy"
+# For PYTHONPATH: the packages of requirements-legacy.txt.
 LEGACY_PACKAGES = ROOT / "target/python-legacy"
 
 T = TypeVar("T")
@@ -243,6 +247,13 @@ def _own_environment(monkeypatch: pytest.MonkeyPatch) -> None:
 def _own_network(request: pytest.FixtureRequest) -> Iterator[None]:
     """Leaves a check that is marked `loopback_only` no way to reach another machine."""
     with loopback_only() if request.node.get_closest_marker("loopback_only") else nullcontext():
+        yield
+
+
+@pytest.fixture
+def loopback_alone() -> Iterator[None]:
+    """Cuts the check off from the network. Name it in `usefixtures`, so that it comes first."""
+    with new_namespace():
         yield
 
 

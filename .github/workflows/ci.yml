@@ -14,7 +14,8 @@ jobs:
     # `.ci/run` installs Debian's packages.
     container:
       image: rust:1.95-trixie
-      options: --init
+      # Some checks make network namespaces.
+      options: --init --cap-add SYS_ADMIN --cap-add NET_ADMIN
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
