@@ -13,7 +13,7 @@ use crate::notice::Topic;
 use crate::store::{MemoryStore, Query, Store, StoreError};
 
 /// How many entries use a shared store at once. The rest wait here, where an exit can pass them.
-const STORE_PERMITS: usize = 8;
+const STORE_PERMITS: usize = 64;
 /// Stands among the brokers in a journal's troubles. No broker's name has a space.
 const STATE_FOLDER: &str = "state folder";
 

@@ -127,6 +127,7 @@ async fn a_request_arrives_as_written_and_any_status_is_a_reply() {
 
     assert!(request.starts_with(&format!("POST {PATH} HTTP/1.1\r\n")), "{request}");
     assert!(request.contains("\r\nx-key: k\r\n"), "{request}");
+    assert!(request.contains(&format!("\r\nhost: {}\r\n", server.address)), "{request}");
     let Reply { start, rest } = reply.unwrap();
     assert_eq!((start.status.as_u16(), &start.body[..]), (503, &b"down"[..]));
     assert_eq!(start.headers.keys().collect::<Vec<_>>(), ["retry-after"]);
@@ -384,6 +385,30 @@ async fn a_socks_proxy_resolves_the_name_and_carries_the_tls_handshake() {
     }
     let tls_handshake = 0x16;
     assert_eq!(carried, Some((("broker.test".to_owned(), 443), tls_handshake)));
+}
+
+#[tokio::test]
+async fn an_http_proxy_is_asked_for_a_tunnel_with_its_own_login() {
+    if std::env::var_os("UNDER_A_PROXY").is_some() {
+        let network = Network::with_resolver(NameServer::answering(0));
+        let fault = send(&network, "https", "broker.test").await.unwrap_err();
+        assert_eq!(fault.delivery, Delivery::NotSent);
+        return;
+    }
+    let proxy = Server::start().await;
+    let url = format!("http://me:pw@{}", proxy.address);
+    let test = "an_http_proxy_is_asked_for_a_tunnel_with_its_own_login";
+    let serve = async {
+        let (mut socket, _) = proxy.listener.accept().await.unwrap();
+        let head = read_head(&mut socket).await;
+        socket.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
+        (head, socket.read_u8().await.unwrap())
+    };
+    let ((), (head, first)) = tokio::join!(run_under_proxy(test, &["HTTPS_PROXY"], &url), serve);
+    assert!(head.starts_with("CONNECT broker.test:443 HTTP/1.1\r\n"), "{head}");
+    assert!(head.contains("Basic bWU6cHc=") && !head.contains("sesame"), "{head}");
+    let tls_handshake = 0x16;
+    assert_eq!(first, tls_handshake);
 }
 
 #[tokio::test]

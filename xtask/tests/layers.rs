@@ -11,8 +11,9 @@ const CARGO: &str = env!("CARGO");
 const RUNTIMES: [&str; 3] = ["tokio", "futures-util", "async-trait"];
 const LOCKS: [&str; 5] = ["parking_lot", "lock_api", "spin", "arc-swap", "dashmap"];
 /// The HTTP and TLS crates that mamori uses. The `http` crate is not one: it has only data types.
-const NETWORK: [&str; 3] = ["reqwest", "hyper", "rustls"];
-const OTHER_NETWORK: [&str; 6] = ["axum", "h2", "ureq", "native-tls", "openssl", "aws-lc-rs"];
+const NETWORK: [&str; 2] = ["hyper", "rustls"];
+const OTHER_NETWORK: [&str; 7] =
+    ["axum", "h2", "reqwest", "ureq", "native-tls", "openssl", "aws-lc-rs"];
 const PLUGINS: [&str; 3] = ["brokers/", "notifiers/", "policies/"];
 const TESTKIT: &str = "brokers/testkit";
 

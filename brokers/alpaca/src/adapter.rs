@@ -64,6 +64,10 @@ impl HttpAdapter for Alpaca {
         self.upstream_of(endpoints::of(request))
     }
 
+    fn probed_upstream(&self, lane: Lane) -> Option<&Upstream> {
+        Some(if lane == Lane::Quotes { &self.data } else { &self.trading })
+    }
+
     async fn send(&self, request: Request) -> Result<Reply, Fault> {
         self.send_signed(request).await
     }

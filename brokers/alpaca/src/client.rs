@@ -81,9 +81,11 @@ impl Alpaca {
             headers.insert(name, value.clone());
         }
         let upstream = self.upstream_of(endpoint);
-        let reply = upstream.send(request).await?;
-        self.stated_limits.note(endpoint.allowance, &reply.start);
-        let judged = classify::judge(reply, endpoint, &self.context.clock).await;
+        let judge = |reply: Reply| {
+            self.stated_limits.note(endpoint.allowance, &reply.start);
+            classify::judge(reply, endpoint, &self.context.clock)
+        };
+        let judged = upstream.send_judged(request, judge).await;
         judged.map_err(|fault| fault.with_host(upstream.host()))
     }
 

@@ -44,6 +44,11 @@ impl HttpAdapter for Gmo {
         &self.upstream
     }
 
+    /// One host serves all. Its public read is the one that spends nothing of the account's limit.
+    fn probed_upstream(&self, lane: Lane) -> Option<&Upstream> {
+        (lane == Lane::Quotes).then_some(&self.upstream)
+    }
+
     async fn send(&self, request: Request) -> Result<Reply, Fault> {
         self.sign_and_send(request).await
     }

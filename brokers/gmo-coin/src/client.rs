@@ -27,7 +27,7 @@ pub(crate) struct Gmo {
 }
 
 impl Gmo {
-    /// None of a bot's headers go along: its `Accept-Encoding` would hide the envelope from us.
+    /// None of a bot's headers go along.
     pub async fn sign_and_send(&self, request: Request) -> Result<Reply, Fault> {
         let mut request = kit::without_headers(&request)?;
         // FX has been seen to refuse a good signature that came without `Accept`.
@@ -38,12 +38,15 @@ impl Gmo {
             self.credentials.sign(&mut request, self.clock.now()).ok_or_else(unfit)?;
         }
         let sent = self.clock.local.now();
-        let outcome = kit::judge(self.upstream.send(request).await?, envelope::fault_in).await;
-        // A public reply may come from a cache, and so be of any age.
-        if is_private {
-            self.learn_the_time(&outcome, sent);
-        }
-        outcome
+        let judge = |reply| async move {
+            let outcome = kit::judge(reply, envelope::fault_in).await;
+            // A public reply may come from a cache, and so be of any age.
+            if is_private {
+                self.learn_the_time(&outcome, sent);
+            }
+            outcome
+        };
+        self.upstream.send_judged(request, judge).await
     }
 
     fn learn_the_time(&self, outcome: &Result<Reply, Fault>, sent: Timestamp) {

@@ -143,6 +143,12 @@ pub trait HttpDropIn: Send + Sync {
         &[]
     }
 
+    /// [`Transport::until_keep_alive`](crate::transport::Transport::until_keep_alive) for the host
+    /// that the probe of `lane` reads from. The guard then makes that probe.
+    async fn until_keep_alive(&self, _lane: crate::Lane) -> bool {
+        false
+    }
+
     /// Whether a service can name itself with a leading `/~name`, which breaks some signatures.
     fn allows_name_in_path(&self) -> bool {
         true

@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout};
 
 use super::{Broker, unpanicked};
 use crate::keys::{DIALLED_HEADER, is_stand_in};
-use crate::transport::{Reply, Request, Verbatim, strip_hop_by_hop};
+use crate::transport::{Reply, Request, Verbatim, gzip, strip_hop_by_hop};
 use crate::{
     Action, CallError, Caller, Cause, Delivery, DropIn, Effect, Endpoint, Fault, HttpDropIn,
     Intent, Lane, Route, StreamDropIn,
@@ -194,11 +194,13 @@ impl Broker {
             Err(error) => error_reply(&**port, error, false).into(),
         };
         if endpoint.lane == Lane::Account && !reply.start.headers.contains_key(OUTCOME_HEADER) {
-            if reply.rest.is_none() {
-                self.showed_reply(caller, &request, &reply.start, asked);
+            let decoded = gzip::decoded(&reply).ok().flatten();
+            let shown = decoded.as_ref().unwrap_or(&reply);
+            if shown.rest.is_none() {
+                self.showed_reply(caller, &request, &shown.start, asked);
             }
-            if reply.start.status.is_success() {
-                self.showed(caller, reply.start.body.clone());
+            if shown.start.status.is_success() {
+                self.showed(caller, shown.start.body.clone());
             }
         }
         reply
@@ -296,9 +298,8 @@ fn take_caller(request: &mut Request, plain_api: bool) -> Caller {
     strip_hop_by_hop(headers);
     headers.remove(header::HOST);
     headers.remove(SERVICE_HEADER);
-    // A broker's replies are judged by their bodies, so they must not come compressed.
     if !plain_api {
-        headers.remove(header::ACCEPT_ENCODING);
+        gzip::take_accepted(request);
     }
     let uri = request.uri();
     if uri.path().starts_with("/~") || uri.path().contains("//") || uri.authority().is_some() {

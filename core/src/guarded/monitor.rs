@@ -1,9 +1,12 @@
 //! Probes of a failing broker, checks of a healthy one, and the canary: one read at a time.
 
+mod keep_alive;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use mamori_machine::canary::Canary;
+use mamori_machine::health::Failure;
 use mamori_machine::queue::Priority;
 use tokio::time::{Instant, timeout_at};
 
@@ -23,6 +26,9 @@ const JUST_AFTER_WINDOW: Duration = Duration::from_secs(60);
 impl Inner {
     /// Begins its round again whenever a new setup calls for it. It never ends.
     pub(super) async fn monitor(self: Arc<Self>) {
+        for lane in [Lane::Account, Lane::Quotes] {
+            self.spawn(self.clone().keep_alive(lane));
+        }
         let mut canary = Canary::default();
         loop {
             let settings = self.settings();
@@ -113,6 +119,18 @@ impl Inner {
             Err(_) => health.probe_skipped(lane, Instant::now().into()),
         }
         health.lane_fault(lane).is_none()
+    }
+
+    /// A search that gets no answer is as good as a failed check. It counts only as the first sign of
+    /// trouble, and the probes say the rest.
+    pub(super) fn search_timed_out(&self, lane: Lane, failure: &Failure) {
+        let is_probed = self.settings().breaker.probe_every.is_some();
+        let mut health = self.health.lock();
+        if is_probed && failure.counts() && health.lane_fault(lane).is_none() {
+            health.probe_failed(lane, failure.without_reply(), Instant::now().into());
+            drop(health);
+            self.report(None);
+        }
     }
 
     /// Checks the lanes that seem healthy, so that a failure is found before a bot's call fails.

@@ -52,7 +52,7 @@ impl Default for BrokerSettings {
             retry: RetrySettings::default(),
             breaker: BreakerSettings::default(),
             orders: OrderSettings::default(),
-            concurrency: 64,
+            concurrency: 256,
             rate_limit: RateLimit::default(),
             maintenance: None,
             fallback: Vec::new(),

@@ -96,6 +96,11 @@ pub trait HttpAdapter: Send + Sync + 'static {
     /// Reads the orders that could show a lost write, and asks a [`Matcher`](super::Matcher).
     fn find(&self, lost: &Lost) -> impl Future<Output = Result<Vec<Receipt>, Fault>> + Send;
 
+    /// The host that the probe of `lane` reads from, if a connection to it should be kept warm.
+    fn probed_upstream(&self, _lane: Lane) -> Option<&Upstream> {
+        None
+    }
+
     /// See [`HttpDropIn::lists_positions`](crate::HttpDropIn::lists_positions).
     fn lists_positions(&self, _request: &Request, _path: &[&str]) -> Option<Coverage> {
         None

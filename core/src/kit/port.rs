@@ -14,7 +14,7 @@ use super::request::request_fingerprint;
 use crate::config::Section;
 use crate::keys::StandIn;
 use crate::stream::Feed;
-use crate::transport::{Reply, Request, Verbatim};
+use crate::transport::{Reply, Request, Verbatim, gzip};
 use crate::{
     Action, Adapter, Balance, BrokerApi, CallError, Caller, Capabilities, Cause, Context, DropIn,
     Fault, HttpDropIn, Intent, Lane, Limit, Lost, Order, OrderRequest, Position, Quote, Receipt,
@@ -200,7 +200,9 @@ impl<A: HttpAdapter> HttpDropIn for Port<A> {
     }
 
     async fn pass(&self, request: &Request) -> Result<Reply, Fault> {
-        self.0.pass(request.clone()).await
+        let mut request = request.clone();
+        gzip::ask(&mut request);
+        self.0.pass(request).await
     }
 
     async fn foreign_positions(&self, request: &Request) -> Option<Vec<Position>> {
@@ -233,6 +235,13 @@ impl<A: HttpAdapter> HttpDropIn for Port<A> {
 
     fn stream_origins(&self) -> &'static [&'static str] {
         A::STREAM_ORIGINS
+    }
+
+    async fn until_keep_alive(&self, lane: Lane) -> bool {
+        match self.0.probed_upstream(lane) {
+            Some(upstream) => upstream.until_keep_alive().await,
+            None => false,
+        }
     }
 
     fn allows_name_in_path(&self) -> bool {

@@ -32,7 +32,9 @@ pub fn get(target: &str) -> Result<Request, Fault> {
 
 /// A bot's request as a new [`request`], for a broker that must see none of the bot's headers.
 pub fn without_headers(original: &Request) -> Result<Request, Fault> {
-    request(original.method().clone(), target(original), original.body().clone())
+    let mut bare = request(original.method().clone(), target(original), original.body().clone())?;
+    bare.extensions_mut().clone_from(original.extensions());
+    Ok(bare)
 }
 
 /// The path and query of a request, as they were written.

@@ -6,7 +6,7 @@ use http::StatusCode;
 
 use super::request::target;
 use crate::config::{BaseUrl, is_loopback};
-use crate::transport::{Reply, Request, Transport, Verbatim};
+use crate::transport::{Reply, Request, Transport, Verbatim, gzip};
 use crate::{Cause, Context, Fault};
 
 /// One of a broker's hosts.
@@ -43,6 +43,36 @@ impl Upstream {
     pub async fn send(&self, mut request: Request) -> Result<Reply, Fault> {
         *request.uri_mut() = self.url.join(target(&request))?;
         self.transport.send(request).await
+    }
+
+    /// [Sends](Self::send) a request, and passes the reply unless `judge` finds a fault in it.
+    ///
+    /// A bot that accepts gzip gets the reply as it came. `judge` then sees a decoded copy of its
+    /// start, so it must give a reply back unchanged.
+    pub async fn send_judged<F: Future<Output = Result<Reply, Fault>>>(
+        &self,
+        mut request: Request,
+        judge: impl FnOnce(Reply) -> F,
+    ) -> Result<Reply, Fault> {
+        gzip::ask(&mut request);
+        let reply = self.send(request).await?;
+        let Some(copy) = gzip::decoded(&reply)? else { return judge(reply).await };
+        let is_partial = copy.rest.is_some();
+        match judge(copy).await {
+            Ok(_) => Ok(reply),
+            Err(fault) if is_partial && fault.reply.is_some() => {
+                Err(fault.with_reply(reply.whole().await?))
+            }
+            Err(fault) => Err(fault),
+        }
+    }
+
+    /// See [`Transport::until_keep_alive`].
+    pub(super) async fn until_keep_alive(&self) -> bool {
+        match self.url.join("/") {
+            Ok(uri) => self.transport.until_keep_alive(&uri).await,
+            Err(_) => false,
+        }
     }
 }
 

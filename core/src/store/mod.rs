@@ -98,8 +98,9 @@ impl From<Row> for Claim {
 pub struct Claimed {
     /// The row that has its id or key. With none, the claim is won.
     pub holder: Option<Row>,
-    /// What was committed before the claim, won or lost. Of two claims that race, the later sees
-    /// the earlier. The claim itself comes with the next read of the feed.
+    /// What was committed before the claim, won or lost. Of two daemons' claims that race, the
+    /// later sees the earlier. The claim itself comes with the next read of the feed, and so do any
+    /// that shared its commit.
     pub changes: Changes,
 }
 

@@ -7,15 +7,17 @@ use std::collections::HashMap;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
+use hyper_util::client::legacy::connect::dns::Name;
 use parking_lot::Mutex;
-use reqwest::dns;
 use tokio::net::lookup_host;
 use tokio::time::{Instant, timeout_at};
+use tower_service::Service;
 
 /// How long a lookup may take before the last good answer is used instead.
 const LOOKUP_WAIT: Duration = Duration::from_millis(500);
@@ -111,12 +113,18 @@ impl Dns {
     }
 }
 
-impl dns::Resolve for Dns {
-    fn resolve(&self, name: dns::Name) -> dns::Resolving {
+impl Service<Name> for Dns {
+    type Response = std::vec::IntoIter<SocketAddr>;
+    type Error = io::Error;
+    type Future = BoxFuture<'static, io::Result<Self::Response>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, name: Name) -> Self::Future {
         let dns = self.clone();
-        Box::pin(async move {
-            let found = dns.addresses(name.as_str()).await?;
-            Ok(Box::new(found.into_iter().map(|ip| SocketAddr::new(ip, 0))) as _)
-        })
+        // The connector puts its own port in place of 0.
+        Box::pin(async move { Ok(dns.socket_addresses(&format!("{name}:0")).await?.into_iter()) })
     }
 }

@@ -1,10 +1,19 @@
 //! The one way out to the network, and so the one place that tells "not sent" from "maybe accepted".
 
 #[cfg(feature = "network")]
+mod dial;
+#[cfg(feature = "network")]
 mod dns;
+pub(crate) mod gzip;
+#[cfg(feature = "network")]
+mod idle_limit;
 mod message;
 #[cfg(feature = "network")]
 mod network;
+#[cfg(feature = "network")]
+mod pool;
+#[cfg(feature = "network")]
+mod probes;
 mod upgrade;
 
 use async_trait::async_trait;
@@ -45,5 +54,11 @@ pub trait Transport: Send + Sync {
         };
         let stream = self.connect(&format!("{host}:{}", uri.port_u16().unwrap_or(80))).await?;
         upgrade_over(stream, request).await
+    }
+
+    /// Waits until the connection to this URI's host needs a read to stay fit for orders. It gives
+    /// `false` at once if such connections are not kept warm.
+    async fn until_keep_alive(&self, _uri: &http::Uri) -> bool {
+        false
     }
 }

@@ -4,6 +4,7 @@
 
 mod credentials;
 mod exits;
+mod link;
 mod reads;
 mod rig;
 
