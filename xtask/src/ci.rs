@@ -7,6 +7,8 @@ use xshell::{Shell, cmd};
 
 /// The checks mostly wait on real clocks, so more run at once than there are cores.
 const CHECKS_AT_ONCE: &str = "4";
+/// The folders that hold Python, from `checks`.
+const PYTHON_SOURCE: [&str; 3] = [".", "../xtask", "../runtime/gateway/hooks"];
 
 pub fn run(shell: &Shell) -> Result<()> {
     cmd!(shell, "cargo test --workspace").run()?;
@@ -23,11 +25,23 @@ pub fn run(shell: &Shell) -> Result<()> {
 
     let python = python(shell)?;
     let _in_checks = shell.push_dir("checks");
-    cmd!(shell, "{python} -m ruff check --config pyproject.toml . ../xtask").run()?;
-    cmd!(shell, "{python} -m ruff format --check --config pyproject.toml . ../xtask").run()?;
+    cmd!(shell, "{python} -m ruff check --config pyproject.toml {PYTHON_SOURCE...}").run()?;
+    cmd!(shell, "{python} -m ruff format --check --config pyproject.toml {PYTHON_SOURCE...}")
+        .run()?;
     cmd!(shell, "{python} -m mypy").run()?;
     cmd!(shell, "{python} -m pytest --numprocesses {CHECKS_AT_ONCE} --durations 10").run()?;
     Ok(())
+}
+
+/// Runs a lumibot strategy under `mamori exec`. It has too many packages to install at each change.
+pub fn lumibot(shell: &Shell) -> Result<()> {
+    cmd!(shell, "cargo build --package mamori").run()?;
+    let python = python(shell)?;
+    cmd!(shell, "python3 -m venv target/python-lumibot").run()?;
+    let install = ["install", "--quiet", "--requirement", "checks/requirements-lumibot.txt"];
+    cmd!(shell, "target/python-lumibot/bin/python -m pip {install...}").run()?;
+    let _in_checks = shell.push_dir("checks");
+    Ok(cmd!(shell, "{python} -m pytest lumibot_check.py").run()?)
 }
 
 /// A Python with the brokers' real clients, and the other packages that the checks use.
@@ -44,5 +58,7 @@ fn python(shell: &Shell) -> Result<PathBuf> {
         "{python} -m pip install --quiet {legacy...} --requirement checks/requirements-legacy.txt"
     )
     .run()?;
+    let legacy = ["--target", "target/python-legacy", "-r", "checks/requirements-legacy.txt"];
+    cmd!(shell, "{python} -m pip install --quiet --no-deps --upgrade {legacy...}").run()?;
     Ok(python)
 }

@@ -15,6 +15,8 @@ use xshell::{Shell, cmd};
 enum Task {
     /// Run the tests, the linters, and the checks that need other programs
     Ci,
+    /// Run a lumibot strategy, unedited, under `mamori exec`
+    Lumibot,
     /// Time mamori beside its peers
     #[command(disable_help_flag = true)]
     Bench(Rest),
@@ -46,6 +48,7 @@ fn main() -> Result<()> {
     };
     match Task::parse() {
         Task::Ci => ci::run(&shell)?,
+        Task::Lumibot => ci::lumibot(&shell)?,
         Task::Bench(rest) => run("mamori-bench", "release", rest)?,
         Task::Sim(rest) => run("mamori-sim", "sim", rest)?,
         Task::Model(rest) => run("mamori-model-check", "sim", rest)?,

@@ -8,10 +8,12 @@ mod api;
 mod drop_in;
 mod page;
 mod port;
+mod relay;
 pub mod wire;
 
-pub use self::api::{Api, ConfigRequest, serve_api};
+pub use self::api::{Api, ConfigRequest, KeyIssuer, serve_api};
 pub use self::drop_in::serve_drop_in;
 pub use self::port::{
     BindError, Connection, Listener, SocketKeeper, Sockets, bind, listening_sockets,
 };
+pub use self::relay::{NODE_HOOK, PYTHON_HOOK, Relay, RelayPlan, RelayPorts};

@@ -1,6 +1,8 @@
 //! The JSON of the unified API. Quotes, orders, incidents and jobs are the types of `mamori-core`
 //! and `mamori-scheduler`.
 
+mod keys;
+
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
@@ -12,6 +14,8 @@ use mamori_core::{Action, Decimal, OrderStatus, OrderType, Quote, Side};
 use mamori_scheduler::JobStatus;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
+
+pub use self::keys::{BrokerAccess, IssuedCredential, RevokedKeys};
 
 /// An error, as RFC 9457 has it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema, thiserror::Error)]
@@ -186,7 +190,7 @@ pub struct JournalEntry {
 pub struct Positions {
     /// What is held and whether it has a stop. It is null until the positions have been read.
     pub holdings: Option<mamori_core::status::Holdings>,
-    /// The exits that were accepted and have left their position open.
+    /// The exits that failed, or were accepted and have left their position open.
     pub open_exits: Vec<mamori_core::status::OpenExit>,
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Nothing here compiles C, so the code for every system can be type-checked on any of them.
 
+mod exec;
 mod held_program;
 mod limits;
 mod link;
@@ -10,6 +11,7 @@ mod signal;
 mod supervisor;
 mod tree;
 
+pub use self::exec::{become_program, in_own_group, own_program};
 pub use self::held_program::HeldProgram;
 pub use self::limits::raise_limits;
 pub use self::link::{Inbox, Link, OwnedSocket, Packet};

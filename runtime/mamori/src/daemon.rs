@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mamori_gateway::{Api, Sockets, serve_api};
+use mamori_gateway::{Api, KeyIssuer, Sockets, serve_api};
 use mamori_scheduler::InheritedRun;
 use mamori_store::{ClosableStore, StateDir};
 use tokio::sync::watch;
@@ -53,8 +53,12 @@ impl Daemon {
         sockets: Sockets,
         runs: Vec<InheritedRun>,
     ) -> Result<Self, StartError> {
+        let key_rules = plan.context.key_rules.clone();
+        let mut keys = KeyIssuer::load(state.path().join("revoked-keys.json"), &key_rules)?;
+        keys.sections = plan.sections();
+        sockets.allow_hosts(plan.config.allowed_hosts.clone());
         let api_listener = sockets.open(plan.listen).await?;
-        let mut drop_ins = DropInPorts::new(sockets.clone());
+        let mut drop_ins = DropInPorts::new(sockets.clone(), key_rules);
         let opened = drop_ins.open(&plan.brokers).await?;
         let config = plan.config.clone();
         let token = state.token().clone();
@@ -65,6 +69,7 @@ impl Daemon {
         let mamori = Mamori::inheriting(runs, plan, store.clone(), Some(state)).await;
 
         let ports = drop_ins.serve(opened, &mamori.brokers);
+        keys.ports.clone_from(&ports);
         let (closing, mut servers) = (CancellationToken::new(), JoinSet::new());
         let api = watch::Sender::new(Api {
             brokers: mamori.brokers.clone(),
@@ -75,6 +80,7 @@ impl Daemon {
             context: mamori.context.clone(),
             token,
             logins_file,
+            keys,
             config: None,
         });
         servers.spawn(serve_api(api_listener, api.subscribe(), closing.clone()));

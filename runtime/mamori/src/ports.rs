@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use mamori_core::Broker;
+use mamori_core::keys::KeyRules;
 use mamori_gateway::{BindError, Listener, Sockets, serve_drop_in};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -12,6 +13,7 @@ use crate::BrokerPlan;
 
 pub(crate) struct DropInPorts {
     sockets: Sockets,
+    key_rules: KeyRules,
     /// By the broker's name.
     served: BTreeMap<String, Port>,
     /// It includes the ports that are closing, and still have requests under way.
@@ -33,8 +35,8 @@ pub(crate) struct Opened {
 }
 
 impl DropInPorts {
-    pub fn new(sockets: Sockets) -> Self {
-        Self { sockets, served: BTreeMap::new(), servers: JoinSet::new() }
+    pub fn new(sockets: Sockets, key_rules: KeyRules) -> Self {
+        Self { sockets, key_rules, served: BTreeMap::new(), servers: JoinSet::new() }
     }
 
     /// Opens those of these brokers' ports that are not open already.
@@ -61,6 +63,9 @@ impl DropInPorts {
             tracing::info!(broker = name, address = %port.bound, "drop-in port is closed");
             port.stop.cancel();
         }
+        let new = opened.new.iter().map(|(name, port, _)| (name, port));
+        let exposed = self.served.iter().chain(new).filter(|(_, it)| !it.bound.ip().is_loopback());
+        self.key_rules.expose(exposed.map(|(name, _)| name.clone()).collect());
         for (name, port, listener) in opened.new {
             let Some(broker) = brokers.iter().find(|broker| broker.name() == name) else {
                 continue;

@@ -70,6 +70,7 @@ fn jobs_get_a_url_that_names_them_where_signing_allows() {
 
 #[test]
 fn each_mistake_is_named_with_its_file_its_key_and_the_fix() {
+    let on_the_lan = |keys: &str| format!("[brokers.b]\nlisten = '0.0.0.0:7801'\n{keys}");
     let in_us = |line: &str| format!("{US}{line}");
     let above_us = |line: &str| format!("{line}\n{US}");
     let mistakes = [
@@ -97,7 +98,14 @@ fn each_mistake_is_named_with_its_file_its_key_and_the_fix() {
         (US.replace(".us]", ".'u s']"), "brokers.u s", "A-Z"),
         (in_us("canery = 'SPY'"), "brokers.us.canery", "did you mean `canary`"),
         (in_us("url = 'http://broker.example'"), "brokers.us.url", "use https"),
-        (in_us("listen = '0.0.0.0:7801'"), "brokers.us.listen", "127.0.0.1"),
+        (
+            on_the_lan("kind = 'kabustation'\npassword = 'config-password'"),
+            "brokers.b.listen",
+            "127.0.0.1",
+        ),
+        (on_the_lan("kind = 'moomoo'\naccount = 1"), "brokers.b.listen", "127.0.0.1"),
+        (on_the_lan("kind = 'http'\nurl = 'http://127.0.0.1:9'"), "brokers.b.listen", "127.0.0.1"),
+        ("allowed_hosts = ['http://pc:7801']".to_owned(), "allowed_hosts", "no scheme"),
         (in_us("listen = '127.0.0.1:7800'"), "brokers.us.listen", "twice"),
         (in_us("fallback = ['last_known']"), "brokers.us.fallback", "did you mean `last-known`"),
         (in_us("rate_limit = 'fast'"), "brokers.us.rate_limit", "\"200/1m\""),

@@ -102,6 +102,7 @@ impl Job {
         let program = Program {
             program: program.trim().into(),
             arguments: command.collect(),
+            launcher: Vec::new(),
             cwd: section.path(settings.cwd.unwrap_or_else(|| ".".into())),
             env_file: settings.env_file.map(|file| section.path(file)),
             variables,

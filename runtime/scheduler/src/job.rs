@@ -1,5 +1,6 @@
 //! What to run, and on what terms.
 
+use std::ffi::OsString;
 use std::fmt;
 use std::io;
 use std::panic::AssertUnwindSafe;
@@ -85,6 +86,14 @@ impl Job {
         E: fmt::Display,
     {
         Self { task: Task::closure(task), ..self }
+    }
+
+    /// Has another command start its program, if it has one: see [`Program::launcher`].
+    pub fn launched_by(mut self, launcher: Vec<OsString>) -> Self {
+        if let Task::Program(program) = &mut self.task {
+            Arc::make_mut(program).launcher = launcher;
+        }
+        self
     }
 
     /// Stops a run after this long, instead of 30 minutes.

@@ -14,6 +14,7 @@ use mamori_scheduler::Scheduler;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
+use super::key_issuer::KeyIssuer;
 use super::login_links::LoginLinks;
 use super::sessions::Sessions;
 use crate::wire::{ConfigStatus, Problem, Reloaded};
@@ -37,6 +38,8 @@ pub struct Api {
     pub context: Context,
     /// The file that keeps the status page's logins. With none, they end when the daemon stops.
     pub logins_file: Option<PathBuf>,
+    /// What stand-in keys are issued from.
+    pub keys: KeyIssuer,
     /// Who answers for the config file. With none, there is no file to reload.
     pub config: Option<mpsc::Sender<ConfigRequest>>,
 }

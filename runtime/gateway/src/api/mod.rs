@@ -11,11 +11,14 @@ mod halts;
 mod incidents;
 mod jobs;
 mod journal;
+mod key_issuer;
+mod keys;
 mod language;
 mod login_links;
 mod metrics;
 mod openapi;
 mod positions;
+mod private_file;
 mod problem;
 mod sessions;
 mod status;
@@ -39,6 +42,7 @@ use tower_service::Service;
 
 use self::daemon::Daemon;
 pub use self::daemon::{Api, ConfigRequest};
+pub use self::key_issuer::KeyIssuer;
 use crate::page;
 use crate::port::exchange::{Handler, serve_connection};
 use crate::port::{self, Hosts, Listener};
@@ -71,6 +75,7 @@ fn routes(daemon: Arc<Daemon>) -> Router {
         .route("/v1/brokers/{broker}/orders", get(trading::orders).post(trading::place))
         .route("/v1/brokers/{broker}/orders/{*id}", delete(trading::cancel))
         .route("/v1/jobs/{name}/run", post(jobs::run))
+        .route("/v1/keys/{service}", get(keys::issue).delete(keys::revoke))
         .route("/v1/config", get(config::compare))
         .route("/v1/reload", post(config::reload))
         .route("/v1/login-links", post(access::login_link))

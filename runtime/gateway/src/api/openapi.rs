@@ -5,7 +5,9 @@ use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, RefOr, Response};
 
-use super::{access, config, halts, incidents, jobs, journal, metrics, positions, status, trading};
+use super::{
+    access, config, halts, incidents, jobs, journal, keys, metrics, positions, status, trading,
+};
 use crate::wire::Problem;
 
 #[derive(OpenApi)]
@@ -24,6 +26,7 @@ use crate::wire::Problem;
         jobs::log, access::login_link, access::log_in, status::health, metrics::metrics,
         positions::list, incidents::list, incidents::uptime, jobs::runs, access::sessions, access::revoke_session,
         access::revoke_sessions, access::log_out, config::compare, config::reload,
+        keys::issue, keys::revoke,
     ),
 )]
 struct Document;

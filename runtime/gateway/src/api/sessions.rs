@@ -16,8 +16,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 use tokio::fs;
-use tokio::io::AsyncWriteExt;
 
+use super::private_file;
 use crate::wire::SessionInfo;
 
 /// The most at once. One more ends the one that has gone unused for longest.
@@ -156,15 +156,6 @@ impl Sessions {
         let Some(file) = &self.file else { return Ok(()) };
         let _saving = self.saving.lock().await;
         let json = serde_json::to_vec_pretty(&*self.sessions.lock())?;
-        let draft = file.with_extension("new");
-        let mut options = fs::OpenOptions::new();
-        #[cfg(unix)]
-        options.mode(0o600);
-        let mut output = options.write(true).create(true).truncate(true).open(&draft).await?;
-        output.write_all(&json).await?;
-        output.flush().await?;
-        output.sync_all().await?;
-        drop(output);
-        fs::rename(&draft, file).await
+        private_file::save(file, &json).await
     }
 }

@@ -122,7 +122,8 @@ async fn exchange<H: Handler>(
     // Its head may have been read along with the request before it.
     activity.lock().received(Instant::now());
     let (head, body) = request.into_parts();
-    let body = if let Some(reason) = hosts.refusal_reason(&head, handler.public_url().as_deref()) {
+    let wrong_host = hosts.refusal_reason(&head, handler.public_url().as_deref(), sockets);
+    let body = if let Some(reason) = wrong_host {
         Err((StatusCode::FORBIDDEN, reason.to_owned()))
     } else if is_cross_origin(&head.headers, handler.public_url().as_deref())
         && !handler.may_be_linked_to(&head)

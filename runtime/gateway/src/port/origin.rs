@@ -8,6 +8,7 @@ use http::header::{HOST, HeaderName, ORIGIN};
 use http::request::Parts;
 
 use super::listener::Listener;
+use super::sockets::Sockets;
 
 static FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 
@@ -36,12 +37,15 @@ impl Hosts {
         self,
         request: &Parts,
         public_url: Option<&str>,
+        sockets: &Sockets,
     ) -> Option<&'static str> {
         let is_public = |host: &str| {
             public_url
                 .is_some_and(|url| name_of(authority_of(url)).eq_ignore_ascii_case(name_of(host)))
         };
-        let is_ours = |host: &str| self.include(host) || is_public(host);
+        let is_ours = |host: &str| {
+            self.include(host) || is_public(host) || sockets.allows_host(name_of(host))
+        };
         let in_headers = request.headers.get_all(HOST).into_iter().map(|host| host.to_str().ok());
         let in_target = request.uri.authority().map(|authority| Some(authority.as_str()));
         if in_headers.chain(in_target).all(|host| host.is_some_and(is_ours)) {
@@ -49,15 +53,15 @@ impl Hosts {
         }
         Some(match self {
             _ if public_url.is_some() => {
-                "the Host is neither this machine nor the name in `public_url`"
+                "the Host is neither this machine nor a name in `public_url` or `allowed_hosts`"
             }
             Self::Loopback => {
-                "the Host is not this machine; call 127.0.0.1 or localhost, or for the status \
-                 page behind a proxy set `public_url`"
+                "the Host is not this machine; call 127.0.0.1 or localhost, add the name to \
+                 `allowed_hosts`, or for the status page behind a proxy set `public_url`"
             }
             Self::Private => {
                 "the Host is a public name; call this machine by its IP address, its short name, \
-                 or a name in .local, .internal or .home.arpa"
+                 or a name in .local, .internal or .home.arpa, or add the name to `allowed_hosts`"
             }
         })
     }

@@ -80,6 +80,7 @@ struct Shared {
     /// It has a token for each HTTP request that is being answered.
     requests: TaskTracker,
     memory: MemoryBudget,
+    allowed_hosts: Mutex<Vec<String>>,
     handed_over: CancellationToken,
     handed_over_at: OnceLock<Instant>,
 }
@@ -88,6 +89,15 @@ impl Sockets {
     /// Sockets that outlive the daemon.
     pub fn kept_by(keeper: Arc<dyn SocketKeeper>) -> Self {
         Self(Arc::new(Shared { keeper: Some(keeper), ..Shared::default() }))
+    }
+
+    /// Has every port answer to these names too, in place of those that were given before.
+    pub fn allow_hosts(&self, names: Vec<String>) {
+        *self.0.allowed_hosts.lock() = names;
+    }
+
+    pub(super) fn allows_host(&self, name: &str) -> bool {
+        self.0.allowed_hosts.lock().iter().any(|allowed| allowed.eq_ignore_ascii_case(name))
     }
 
     pub(super) fn memory_share(&self) -> MemoryShare {

@@ -91,6 +91,7 @@ impl Rig {
             token,
             context,
             logins_file: None,
+            keys: Default::default(),
             config: None,
         };
         let stop = CancellationToken::new();

@@ -1,6 +1,6 @@
 //! The client that commands use to call the running daemon.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
@@ -18,6 +18,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
 use crate::Config;
+use crate::setup::reachable;
 
 const USUAL_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -35,16 +36,6 @@ pub struct Client {
     network: Network,
     /// How long to wait for an answer.
     pub timeout: Duration,
-}
-
-/// Where a daemon that listens on `listen` is reached from this machine.
-pub fn reachable(mut address: SocketAddr) -> SocketAddr {
-    match address {
-        _ if !address.ip().is_unspecified() => {}
-        SocketAddr::V4(_) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
-        SocketAddr::V6(_) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
-    }
-    address
 }
 
 /// Whether a daemon answers at `listen`.

@@ -1,6 +1,7 @@
 //! Finding the running daemon from a config that may have been edited, or broken, since its start.
 
-use std::path::Path;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use mamori_core::config::{Section, Variables, read_env_file};
@@ -9,8 +10,14 @@ use mamori_store::StateDir;
 use super::client::Client;
 use crate::setup::{api_address, state_dir};
 
-/// The daemon's own note of its address beats `listen`, which may have been edited since.
 pub fn find_daemon(config: &Path) -> Result<Client> {
+    let (address, folder) = locate_daemon(config)?;
+    Client::at(address, &folder)
+}
+
+/// The daemon's address and its state folder. Its own note of its address beats `listen`, which
+/// may have been edited since.
+pub fn locate_daemon(config: &Path) -> Result<(SocketAddr, PathBuf)> {
     let config = std::path::absolute(config)?;
     let mut root = Section::load(&config).or_else(|_| salvage(&config))?;
     let folder = state_dir(&mut root)?;
@@ -18,7 +25,7 @@ pub fn find_daemon(config: &Path) -> Result<Client> {
         Some(address) => address,
         None => api_address(&mut root)?,
     };
-    Client::at(address, &folder)
+    Ok((address, folder))
 }
 
 /// The lines at the top of a broken config that are valid by themselves.

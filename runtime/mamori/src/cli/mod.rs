@@ -4,11 +4,13 @@ mod check;
 mod client;
 #[cfg(feature = "drill")]
 mod demo;
+mod exec;
 mod find_daemon;
 mod halt;
 mod incidents;
 mod init;
 mod jobs;
+mod key;
 mod listing;
 mod log;
 mod logins;
@@ -39,6 +41,7 @@ use mamori_testkit::Simulate;
 use self::client::Client;
 use self::output::{Output, Times};
 use crate::Config;
+use crate::setup::OWN_COMMAND;
 
 /// Keeps unattended trading bots running through broker API failures.
 #[derive(Debug, Parser)]
@@ -71,6 +74,13 @@ enum Command {
     Check(check::Check),
     /// Run the daemon
     Run(run::Run),
+    /// Run an unedited Python or Node bot through the daemon
+    Exec(exec::Exec),
+    /// Print stand-in keys, which only this daemon accepts and which name a service
+    Key(key::Key),
+    /// Serve one bot of `mamori exec`
+    #[command(hide = true)]
+    Relay(exec::RunRelay),
     /// Make the daemon take up a changed config and .env, with no dropped connection
     Reload,
     /// Hand over to a new process or a new binary; no bot is refused, and running jobs finish
@@ -130,6 +140,9 @@ enum Command {
 /// Runs the command that this program was given.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
+    if let Ok(program) = mamori_host::own_program() {
+        OWN_COMMAND.get_or_init(|| program);
+    }
     // One thread serves every bot faster than several do, and in less memory.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let result = runtime.map_err(Into::into).and_then(|runtime| {
@@ -164,6 +177,9 @@ impl Cli {
             Command::Init(init) => init.run(&self.config, out)?,
             Command::Check(check) => return check.run(&config()?, out).await,
             Command::Run(run) => return run.run(config, self.json).await,
+            Command::Exec(exec) => exec.run(&self.config).await?,
+            Command::Key(key) => key.run(&self.config, out).await?,
+            Command::Relay(relay) => relay.run().await?,
             Command::Restart(restart) => {
                 let config = config().context("nothing was restarted")?;
                 restart.run(&config.state_dir, out).await?;

@@ -12,10 +12,10 @@ use mamori_host::{Os, Service};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
-use super::client::reachable;
 use super::output::Output;
 use super::restart::describe;
 use super::run::control::{Client, Program};
+use crate::setup::reachable;
 use crate::{Config, Plan};
 
 /// How long a daemon that was just stopped may go on answering.

@@ -6,10 +6,13 @@ use mamori_core::status::{ServiceConcern, ServiceStatus};
 
 use super::output::{Times, table};
 
+const COULD_BYPASS: &str = "has a real key of its own, so it could bypass mamori";
+
 pub fn summary(services: &[ServiceStatus], times: &Times) -> String {
     let row = |service: &ServiceStatus| {
         let counts = service.last_hour;
         let concerns = service.concerns.iter().map(|concern| describe(concern, times));
+        let bypass = service.could_bypass.then(|| COULD_BYPASS.to_owned());
         [
             service.name.clone().unwrap_or_else(|| "(unnamed)".to_owned()),
             service.last_seen.map_or_else(|| "never".to_owned(), |at| times.show(at)),
@@ -17,7 +20,7 @@ pub fn summary(services: &[ServiceStatus], times: &Times) -> String {
             counts.entries.to_string(),
             counts.exits.to_string(),
             counts.refusals.to_string(),
-            halts(service).chain(concerns).collect::<Vec<_>>().join("\n"),
+            halts(service).chain(concerns).chain(bypass).collect::<Vec<_>>().join("\n"),
         ]
     };
     let header = ["SERVICE", "LAST SEEN", "CALLS", "ENTRIES", "EXITS", "REFUSED", "(last hour)"];

@@ -67,15 +67,18 @@ impl Daemon {
         self.mamori.check_reload(&Outline::of(&plan))?;
         let opened = self.drop_ins.open(&plan.brokers).await?;
 
-        let config = plan.config.clone();
+        let (config, sections) = (plan.config.clone(), plan.sections());
         let changes = self.config.fingerprints.changes_to(&config.fingerprints);
         self.mamori.reload(plan).await?;
         (self.on_reload)(&config);
+        self.sockets.allow_hosts(config.allowed_hosts.clone());
         self.config = config;
         self.ports = self.drop_ins.serve(opened, &self.mamori.brokers);
         self.api.send_modify(|api| {
             api.brokers.clone_from(&self.mamori.brokers);
             api.context = self.mamori.context.clone();
+            api.keys.sections = sections;
+            api.keys.ports.clone_from(&self.ports);
         });
         let parts: Vec<_> = changes.iter().map(|change| change.part.as_str()).collect();
         tracing::info!(changed = parts.join(", "), "the config was reloaded");

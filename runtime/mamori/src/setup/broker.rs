@@ -62,8 +62,10 @@ impl BrokerPlan {
         if let Some(flaw) = settings.rate_limit.flaw(&adapter.api.capabilities().limits) {
             return Err(section.error("rate_limit", flaw));
         }
-        if listen.is_some_and(|address| !address.ip().is_loopback()) {
-            let fix = "credentials cross this port in the clear, so it must be on 127.0.0.1";
+        if listen.is_some_and(|address| !address.ip().is_loopback())
+            && !adapter.api.capabilities().redirect.may_leave_loopback
+        {
+            let fix = "this kind serves its own machine alone, so it must be on 127.0.0.1";
             return Err(section.error("listen", fix));
         }
         if listen.is_some() && adapter.drop_in.is_none() {
@@ -88,7 +90,7 @@ impl BrokerPlan {
 
     /// The URL that `service` should call, which names it where the broker's signing allows.
     pub fn url_for(&self, service: Option<&str>) -> Option<String> {
-        let address = self.listen?;
+        let address = super::reachable(self.listen?);
         Some(match (self.adapter.drop_in.as_ref()?, service) {
             (DropIn::Http(port), Some(name)) if port.allows_name_in_path() => {
                 format!("http://{address}/~{name}")

@@ -2,11 +2,12 @@
 
 mod broker;
 mod fingerprints;
+mod jobs;
 mod outline;
 mod plan;
 mod policies;
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use jiff::tz::TimeZone;
@@ -17,6 +18,8 @@ use mamori_core::notice::Language;
 
 pub use self::broker::BrokerPlan;
 pub(crate) use self::fingerprints::Fingerprints;
+#[cfg(feature = "cli")]
+pub(crate) use self::jobs::OWN_COMMAND;
 pub(crate) use self::outline::Outline;
 pub use self::plan::Plan;
 
@@ -37,6 +40,8 @@ pub struct Config {
     pub machine: Option<String>,
     /// Where a phone finds the status page, with no path.
     pub public_url: Option<String>,
+    /// Further names that the ports answer to.
+    pub allowed_hosts: Vec<String>,
     /// The file that it was loaded from.
     pub(crate) file: Option<PathBuf>,
     pub(crate) fingerprints: Fingerprints,
@@ -88,6 +93,7 @@ impl Config {
             language: rest.take("language")?.unwrap_or_default(),
             machine: machine(&mut rest)?,
             public_url: public_url(&mut rest)?,
+            allowed_hosts: allowed_hosts(&mut rest)?,
             closures: rest.take_section("closures")?.extract()?,
             file: None,
             fingerprints,
@@ -134,6 +140,29 @@ fn public_url(root: &mut Section) -> Result<Option<String>, ConfigError> {
         return Err(root.error("public_url", problem));
     }
     Ok(Some(origin))
+}
+
+fn allowed_hosts(root: &mut Section) -> Result<Vec<String>, ConfigError> {
+    let names = root.take::<Vec<String>>("allowed_hosts")?.unwrap_or_default();
+    let in_a_name = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    let read = |name: &String| match name.trim() {
+        name if !name.is_empty() && name.bytes().all(in_a_name) => Ok(name.to_owned()),
+        _ => {
+            let fix = "write each name with no scheme, port or *, like \"host.docker.internal\"";
+            Err(root.error("allowed_hosts", format!("{name:?} is not a host's name; {fix}")))
+        }
+    };
+    names.iter().map(read).collect()
+}
+
+/// Where a port that listens on `address` is reached from this machine.
+pub(crate) fn reachable(mut address: SocketAddr) -> SocketAddr {
+    match address {
+        _ if !address.ip().is_unspecified() => {}
+        SocketAddr::V4(_) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        SocketAddr::V6(_) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+    }
+    address
 }
 
 /// Takes a section's `listen`.

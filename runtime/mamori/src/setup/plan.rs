@@ -11,6 +11,7 @@ use mamori_core::settings::{Defaults, LAST_KNOWN, ServiceSettings, read_services
 use mamori_scheduler::Job;
 use mamori_store::{Location, StateDir};
 
+use super::jobs::read_job;
 use super::policies::Catalogue;
 use super::{BrokerPlan, Config};
 
@@ -82,19 +83,16 @@ impl Plan {
             plan.destinations.push(Destination::build(name, section, &plan.context)?);
         }
         for (name, section) in &jobs {
-            let url = |broker: &BrokerPlan| Some((broker.variable(), broker.url_for(Some(name))?));
-            let variables = plan.brokers.iter().filter_map(url).collect();
-            let job = Job::from_section(
-                name,
-                section,
-                &plan.context,
-                &config.state_dir.join("logs"),
-                variables,
-            )?;
+            let job = read_job(name, section.clone(), &plan.brokers, config, &plan.context)?;
             among(job.needs(), &names, section, "needs")?;
             plan.jobs.push(job);
         }
         Ok(plan)
+    }
+
+    /// Each broker's own settings, by its name.
+    pub(crate) fn sections(&self) -> BTreeMap<String, Section> {
+        self.brokers.iter().map(|it| (it.name.clone(), it.section.clone())).collect()
     }
 
     fn add_broker(&mut self, broker: BrokerPlan, section: &Section) -> Result<(), ConfigError> {

@@ -2,6 +2,7 @@
 
 mod find;
 
+use std::ffi::OsString;
 use std::io::{self, PipeReader};
 use std::path::{Path, PathBuf};
 use std::pin::pin;
@@ -32,6 +33,8 @@ pub struct Program {
     pub program: PathBuf,
     /// Its arguments.
     pub arguments: Vec<String>,
+    /// A command to put before it, which then starts it. It is empty if there is none.
+    pub launcher: Vec<OsString>,
     /// The folder that it runs in.
     pub cwd: PathBuf,
     /// Variables to add to the scheduler's own, read afresh for each run.
@@ -157,7 +160,14 @@ impl Program {
         cwd: &Path,
         from_file: Variables,
     ) -> io::Result<(ProcessTree, PipeReader)> {
-        let mut command = Command::new(file);
+        let mut command = match self.launcher.split_first() {
+            None => Command::new(file),
+            Some((launcher, arguments)) => {
+                let mut command = Command::new(launcher);
+                command.args(arguments).arg(file);
+                command
+            }
+        };
         let unset =
             DEFAULT_VARIABLES.into_iter().filter(|(name, _)| std::env::var_os(name).is_none());
         command.args(&self.arguments).current_dir(cwd);

@@ -1,0 +1,55 @@
+//! The JSON of stand-in keys. It holds credentials, so it has no `Debug`.
+
+use std::net::SocketAddr;
+
+use mamori_core::config::Secret;
+use mamori_core::fingerprint;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// How one service reaches one broker.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct BrokerAccess {
+    /// The broker's name.
+    pub broker: String,
+    /// Its drop-in port, if it has one.
+    #[schema(value_type = Option<String>)]
+    pub port: Option<SocketAddr>,
+    /// Whether that port speaks HTTP, and not a protocol of the broker's own.
+    pub is_http: bool,
+    /// What a bot dials to reach this account directly, each as `host:port`.
+    pub addresses: Vec<String>,
+    /// The broker's other addresses, which must not lead to this account.
+    pub other_addresses: Vec<String>,
+    /// The service's stand-in credentials. Some brokers have none.
+    pub credentials: Vec<IssuedCredential>,
+}
+
+/// What takes the place of one real credential.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct IssuedCredential {
+    /// The setting that holds the real one.
+    pub setting: String,
+    /// The variable that a bot reads it from.
+    pub variable: String,
+    /// The stand-in.
+    pub value: String,
+    /// A salted digest of the real one, by which `mamori exec` finds it among a bot's variables.
+    pub real_digest: Option<String>,
+}
+
+impl IssuedCredential {
+    /// The digest of `text`, for the daemon that has this token.
+    pub fn digest(token: &Secret, text: &str) -> String {
+        fingerprint(&[b"credential", token.expose().as_bytes(), text.trim().as_bytes()])
+    }
+}
+
+/// A service whose stand-in keys have ended.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct RevokedKeys {
+    /// Its name.
+    pub service: String,
+    /// Whether the status lists a service of that name. If not, the name may be mistyped.
+    pub is_known: bool,
+}
