@@ -17,7 +17,7 @@ import time
 import tomllib
 import urllib.request
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -28,13 +28,9 @@ import pytest
 
 from namespaces import new_namespace
 
-from namespace import loopback_only
-
 ROOT = Path(__file__).resolve().parent.parent
 MAMORI = Path(os.environ.get("MAMORI_BIN", ROOT / "target/debug/mamori")).resolve()
 # The `PYTHONPATH` of a program that uses alpaca-trade-api.
-LEGACY_PACKAGES = ROOT / "target/python-legacy"
-# For PYTHONPATH: the packages of requirements-legacy.txt.
 LEGACY_PACKAGES = ROOT / "target/python-legacy"
 
 T = TypeVar("T")
@@ -241,13 +237,6 @@ def _own_environment(monkeypatch: pytest.MonkeyPatch) -> None:
     for name in list(os.environ):
         if name.startswith("MAMORI_") or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
-
-
-@pytest.fixture(autouse=True)
-def _own_network(request: pytest.FixtureRequest) -> Iterator[None]:
-    """Leaves a check that is marked `loopback_only` no way to reach another machine."""
-    with loopback_only() if request.node.get_closest_marker("loopback_only") else nullcontext():
-        yield
 
 
 @pytest.fixture

@@ -52,12 +52,6 @@ fn python(shell: &Shell) -> Result<PathBuf> {
         cmd!(shell, "python3 -m venv {environment}").run()?;
     }
     cmd!(shell, "{python} -m pip install --quiet --requirement checks/requirements.txt").run()?;
-    let legacy = "--no-deps --upgrade --target target/python-legacy".split(' ');
-    cmd!(
-        shell,
-        "{python} -m pip install --quiet {legacy...} --requirement checks/requirements-legacy.txt"
-    )
-    .run()?;
     let legacy = ["--target", "target/python-legacy", "-r", "checks/requirements-legacy.txt"];
     cmd!(shell, "{python} -m pip install --quiet --no-deps --upgrade {legacy...}").run()?;
     Ok(python)
