@@ -33,6 +33,8 @@ pub enum ExitState {
     NotMoved,
     /// An amendment did not take effect, and the order that it was to change has ended.
     Gone,
+    /// It was never placed: the broker or mamori refused it, or it did not arrive.
+    Failed,
 }
 
 impl ExitState {

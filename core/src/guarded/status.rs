@@ -43,7 +43,7 @@ pub struct BrokerStatus {
     pub unknown_orders: usize,
     /// What is held and whether it has a stop, as last known, once it has been read.
     pub holdings: Option<Holdings>,
-    /// The exits that were accepted and have left their position open. Each needs a person.
+    /// The exits that failed, or were accepted and have left their position open. Each needs a person.
     pub open_exits: Vec<OpenExit>,
     /// Whether it is an API that takes no orders. It has one lane, and `entries` means nothing.
     #[serde(default)]

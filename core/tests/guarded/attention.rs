@@ -32,6 +32,40 @@ async fn a_failed_close_counts_across_a_restart_until_the_position_is_gone() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_failed_close_that_is_dismissed_stays_so_until_another_fails() {
+    let mut rig = Rig::holding_ten(Sort::Explicit, "").await;
+    reject(&rig, "trend", sell(10)).await;
+    let [failed] = &rig.open_exits()[..] else { panic!("{:?}", rig.open_exits()) };
+    rig.release(&failed.id).await.unwrap();
+    wait(1).await;
+    assert!(concerns(&rig).is_empty());
+    rig.crash_and_restart().await;
+    assert!(concerns(&rig).is_empty());
+
+    reject(&rig, "trend", sell(10)).await;
+    assert_eq!(concerns(&rig), ["exits-failed"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_close_that_comes_during_a_stop_is_told() {
+    let rig = Rig::holding_ten(Sort::Explicit, "").await;
+    rig.shut_down().await;
+    for order in [buy(1), sell(10)] {
+        rig.place(ANYONE, order).await.unwrap_err();
+    }
+    assert_eq!(rig.notices(), ["ExitFailed"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_search_that_hangs_is_trouble_before_the_next_check() {
+    let rig = Rig::holding_ten(Sort::Explicit, "").await;
+    rig.fail(&["place", "find", "probe account", "probe orders", "probe quotes"], hang());
+    hang_up_after(10, rig.send(sell(10))).await;
+    wait(15).await;
+    assert_eq!(rig.trouble().map(|it| it.fault.cause), Some(Cause::Timeout));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_rejected_close_has_the_positions_read_at_once() {
     let rig = Rig::holding_ten(Sort::Explicit, "").await;
     wait(15).await;

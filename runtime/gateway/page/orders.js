@@ -155,6 +155,7 @@ export function exitPill(state) {
     unlisted: ["bad", say("not in the broker's list", "注文一覧で確認できず")],
     "not-moved": ["bad", say("not changed; the old order stands", "訂正されず、元の注文のまま")],
     gone: ["bad", say("not changed; the old order has ended", "訂正されず、元の注文も終了")],
+    failed: ["bad", say("not placed", "発注失敗")],
   };
   return pill(...(states[state] ?? ["calm", state]));
 }

@@ -75,6 +75,17 @@ async fn a_close_after_the_bell_is_told_as_queued_and_then_as_filled() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_close_of_everything_whose_orders_are_rejected_is_not_said_to_wait() {
+    let desk = desk_holding(&[("AAPL", 10)]).await;
+    desk.simulation.venue(|venue| venue.closed = true);
+    assert!(through(&desk, "DELETE /v2/positions", "").await.status.is_success());
+    let (now, number) = (desk.simulation.now(), desk.placed());
+    desk.simulation.venue(|venue| venue.reject(now, number)).unwrap();
+    sleep(SETTLED).await;
+    assert_eq!(desk.exits_told(), [ExitState::Unfilled]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn forty_queued_exits_share_their_reads_and_one_can_be_dismissed() {
     let desk = desk_holding(&[("AAPL", 1000)]).await;
     desk.simulation.venue(|venue| venue.closed = true);

@@ -101,6 +101,9 @@ impl Followed {
             (Subject::Positions { reentered }, Answer::Held(held)) => {
                 self.judge_positions(&held, &reentered, late)
             }
+            (Subject::Positions { reentered }, Answer::HeldWithoutOrder(held)) => {
+                self.judge_positions(&held, &reentered, late.and(Some(ExitState::Unfilled)))
+            }
             (Subject::Positions { .. }, _) => None,
         }
     }
@@ -112,8 +115,8 @@ impl Followed {
             return match (receipt.stage, late) {
                 (Stage::AwaitingAuction, _) => self.end(ExitState::Resting),
                 (Stage::Live, _) if rests => self.end(ExitState::Resting),
-                // No stop works while the market is closed, so this is what its bot meant.
-                (_, Some(ExitState::Queued)) if stop => self.end(ExitState::Resting),
+                // No stop or limit works while the market is closed, so this is what its bot meant.
+                (_, Some(ExitState::Queued)) if stop || rests => self.end(ExitState::Resting),
                 _ => late,
             };
         }
@@ -122,9 +125,9 @@ impl Followed {
             OrderStatus::Rejected if action == Action::Amend => self.read_old_order(),
             OrderStatus::Rejected => self.end(ExitState::Rejected),
             OrderStatus::Expired => self.end(ExitState::Unfilled),
-            _ if stop || (rests && self.maybe_withdrawn) => self.end(ExitState::Withdrawn),
+            _ if (stop || rests) && self.maybe_withdrawn => self.end(ExitState::Withdrawn),
             // The list can show a bot's cancel before the reply to it has come.
-            _ if rests && !std::mem::replace(&mut self.seen_cancelled, true) => None,
+            _ if (stop || rests) && !std::mem::replace(&mut self.seen_cancelled, true) => None,
             _ => self.end(ExitState::Unfilled),
         }
     }

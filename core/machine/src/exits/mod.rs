@@ -73,6 +73,8 @@ pub enum Answer {
     NotListed,
     /// This is held.
     Held(Vec<Position>),
+    /// This is held, and no order is on its way to close any of it.
+    HeldWithoutOrder(Vec<Position>),
     /// It could not be read.
     Failed,
     /// There is no way to read it.

@@ -135,12 +135,12 @@ fn each_fate_is_recorded_and_only_trouble_is_told() {
         (&market, Answer::Failed, true, Following),
         (&limit, working(Stage::Live), true, Resting),
         (&limit, working(Stage::Submitting), true, Stuck),
-        (&limit, working(Stage::Submitting), false, Queued),
+        (&limit, working(Stage::Submitting), false, Resting),
         (&limit, listed(OrderStatus::Cancelled), true, Unfilled),
         (&stop, working(Stage::Submitting), false, Resting),
         (&stop, working(Stage::Submitting), true, Stuck),
         (&stop, listed(OrderStatus::Rejected), true, Rejected),
-        (&stop, listed(OrderStatus::Cancelled), true, Withdrawn),
+        (&stop, listed(OrderStatus::Cancelled), true, Unfilled),
     ] {
         let mut rig = Rig { market_open, ..Rig::following(order) };
         rig.run(600, |_| answer.clone());
@@ -148,6 +148,14 @@ fn each_fate_is_recorded_and_only_trouble_is_told() {
         assert_eq!(rig.saved["a"].state, state, "{order:?} {answer:?}");
         assert_eq!((rig.open(), rig.told), (trouble.clone(), trouble), "{order:?} {answer:?}");
     }
+}
+
+#[test]
+fn a_stop_that_goes_with_its_bots_cancel_of_everything_is_not_told() {
+    let mut rig = Rig::following(&sale().stop(90));
+    rig.accept("b", Intent { targets: Vec::new(), ..Intent::cancel("1") }, None);
+    rig.run(60, |_| listed(OrderStatus::Cancelled));
+    assert_eq!((rig.saved["a"].state, rig.told), (ExitState::Withdrawn, vec![]));
 }
 
 #[test]

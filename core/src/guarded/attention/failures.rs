@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use mamori_machine::orders::{OrderState, StoredOrder};
+use mamori_model::notice::OrderNote;
 use mamori_model::time::between;
-use mamori_model::{Action, Holdings, Intent, Refusal, StopCover};
+use mamori_model::{Action, ExitState, Holdings, Intent, OpenExit, Refusal, StopCover};
 
 /// How long a failure counts if nothing shows that it is over. It covers a night's sleep.
 const COUNTS_FOR: Duration = Duration::from_hours(12);
@@ -27,10 +28,17 @@ struct Exit {
     is_stop: bool,
 }
 
+#[derive(Debug)]
+struct Failure {
+    shown: OpenExit,
+    /// A person has seen to it.
+    dismissed: bool,
+}
+
 #[derive(Debug, Default)]
 pub(in crate::guarded) struct RecentFailures {
-    /// The time of the latest failure of each.
-    exits: BTreeMap<Exit, Timestamp>,
+    /// The latest failure of each.
+    exits: BTreeMap<Exit, Failure>,
     /// For each service, the times and ids of its latest failures since it last had an order placed.
     streaks: BTreeMap<Option<String>, BTreeSet<(Timestamp, String)>>,
 }
@@ -50,8 +58,9 @@ impl RecentFailures {
             }
             if order.is_exit() && !self.exits.is_empty() {
                 let placed = Exit::all_of(intent);
-                self.exits.retain(|failed, &mut failed_at| {
-                    failed_at > at || !placed.iter().any(|it| it.makes_up_for(failed, intent))
+                self.exits.retain(|failed, failure| {
+                    failure.shown.since > at
+                        || !placed.iter().any(|it| it.makes_up_for(failed, intent))
                 });
             }
             return;
@@ -62,8 +71,21 @@ impl RecentFailures {
         self.make_room(at);
         if order.is_exit() {
             for exit in Exit::all_of(intent) {
-                let latest = self.exits.entry(exit).or_insert(at);
-                *latest = at.max(*latest);
+                let shown = OpenExit {
+                    id: columns.id.to_owned(),
+                    service: service(),
+                    symbol: exit.symbol.clone(),
+                    side: OrderNote::of(intent).side.filter(|_| intent.legs.is_empty()),
+                    quantity: intent.quantity,
+                    stop: exit.is_stop,
+                    state: ExitState::Failed,
+                    since: at,
+                };
+                let is_later =
+                    |known: &Failure| known.shown.id != shown.id && known.shown.since <= at;
+                if self.exits.get(&exit).is_none_or(is_later) {
+                    self.exits.insert(exit, Failure { shown, dismissed: false });
+                }
             }
         }
         if !is_refused_on_purpose(order.state()) {
@@ -75,17 +97,27 @@ impl RecentFailures {
         }
     }
 
-    /// The symbols whose exit failed, unless `holdings` show that it is not needed any more.
-    pub fn failed_exits(&self, holdings: Option<&Holdings>, now: Timestamp) -> Vec<Option<String>> {
-        let matters = |&(exit, &at): &(&Exit, &Timestamp)| {
+    /// A person has seen to this exit. It says whether that one had failed, and was not dismissed yet.
+    pub fn dismiss(&mut self, id: &str) -> bool {
+        let own = self.exits.values_mut().filter(|it| it.shown.id == id && !it.dismissed);
+        own.map(|failure| failure.dismissed = true).count() > 0
+    }
+
+    /// The exits that failed, the oldest first, unless `holdings` show that they are not needed.
+    pub fn failed_exits(&self, holdings: Option<&Holdings>, now: Timestamp) -> Vec<OpenExit> {
+        let matters = |&(exit, failure): &(&Exit, &Failure)| {
+            let at = failure.shown.since;
             let was_fresh =
                 |held: &Holdings| !held.orders_since && between(held.at, at) < FRESH_FOR;
             let current = holdings.filter(|held| held.at >= at || was_fresh(held));
-            between(at, now) < COUNTS_FOR && current.is_none_or(|held| exit.is_needed(held))
+            !failure.dismissed
+                && between(at, now) < COUNTS_FOR
+                && current.is_none_or(|held| exit.is_needed(held))
         };
-        let symbols: BTreeSet<_> =
-            self.exits.iter().filter(matters).map(|(exit, _)| exit.symbol.clone()).collect();
-        symbols.into_iter().collect()
+        let mut exits: Vec<_> =
+            self.exits.iter().filter(matters).map(|(_, failure)| failure.shown.clone()).collect();
+        exits.sort_by_key(|exit| exit.since);
+        exits
     }
 
     /// The services whose latest orders all failed.
@@ -99,7 +131,7 @@ impl RecentFailures {
 
     fn make_room(&mut self, now: Timestamp) {
         if self.exits.len() >= MOST_KEPT {
-            self.exits.retain(|_, at| between(*at, now) < COUNTS_FOR);
+            self.exits.retain(|_, failure| between(failure.shown.since, now) < COUNTS_FOR);
         }
         if self.exits.len() >= MOST_KEPT {
             self.exits.pop_last();

@@ -1,12 +1,15 @@
 //! What needs a person. The status page is green only when nothing does.
 
 mod concern;
+mod failed_exits;
 mod failures;
 mod text;
 
+use std::collections::BTreeSet;
+
 use mamori_machine::orders::{OrderRecord, OrderState};
-use mamori_model::Hazard;
 use mamori_model::notice::Wording;
+use mamori_model::{ExitState, Hazard};
 use tokio::time::Instant;
 
 pub use self::concern::{Concern, ConcernKind};
@@ -18,17 +21,19 @@ impl Broker {
     pub fn attention(&self) -> Vec<Concern> {
         let (inner, status) = (&*self.inner, self.status());
         let mut kinds = unresolved_orders(&self.unresolved());
+        let (failed, unfilled): (Vec<_>, Vec<_>) =
+            status.open_exits.iter().partition(|exit| exit.state == ExitState::Failed);
+        if !failed.is_empty() {
+            let symbols: BTreeSet<_> = failed.iter().map(|exit| exit.symbol.clone()).collect();
+            kinds.push(ConcernKind::ExitsFailed { symbols: symbols.into_iter().collect() });
+        }
         {
             let (failures, now) = (inner.failures.lock(), inner.clock.now());
-            let symbols = failures.failed_exits(status.holdings.as_ref(), now);
-            if !symbols.is_empty() {
-                kinds.push(ConcernKind::ExitsFailed { symbols });
-            }
             let services = failures.failing_services(now);
             kinds.extend(services.map(|service| ConcernKind::OrdersFailing { service }));
         }
-        if !status.open_exits.is_empty() {
-            let symbols = status.open_exits.iter().map(|exit| exit.symbol.clone()).collect();
+        if !unfilled.is_empty() {
+            let symbols = unfilled.iter().map(|exit| exit.symbol.clone()).collect();
             kinds.push(ConcernKind::ExitsNotFilled { symbols });
         }
         kinds.extend(self.health_concerns(&status));

@@ -7,7 +7,7 @@ use mamori_machine::exits::{Answer, Effect, Exits, Question, StoredExit, may_be_
 use mamori_machine::orders::{OrderRecord, Orders, StoredOrder};
 use mamori_machine::queue::Priority;
 use mamori_model::notice::Topic;
-use mamori_model::{Holdings, OpenExit};
+use mamori_model::{Holdings, OpenExit, Order, OrderStatus};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
@@ -53,10 +53,12 @@ impl Document for StoredExit {
 }
 
 impl Broker {
-    /// The exits that were accepted and have left their position open, so that they need a person.
+    /// The exits that failed, or were accepted and have left their position open. Each needs a person.
     /// [`Self::release`] says that one has been seen to.
     pub fn open_exits(&self) -> Vec<OpenExit> {
-        self.inner.exits.machine.lock().open()
+        let mut exits = self.inner.failed_exits();
+        exits.extend(self.inner.exits.machine.lock().open());
+        exits
     }
 }
 
@@ -93,7 +95,7 @@ impl Inner {
 
     /// Says whether the exit with this id needed a person, which it no longer does.
     pub(super) fn dismiss_exit(&self, id: &str) -> bool {
-        self.change_exits(|exits| exits.on_dismissed(id))
+        self.change_exits(|exits| exits.on_dismissed(id)) | self.dismiss_failed_exit(id)
     }
 
     /// Adds what became of them to the exits among these records. If the store cannot be read, they
@@ -176,7 +178,7 @@ impl Inner {
             && self.health.lock().lane_fault(Lane::Account).is_some();
         let answers = match &first.lost {
             _ if is_failing => None,
-            None => self.read_held().await.map(|held| vec![(first, Answer::Held(held))]),
+            None => self.read_left(first.overdue).await.map(|left| vec![(first, left)]),
             Some(_) => self.read_orders(&questions).await,
         };
         let failed = || questions.iter().map(|question| (question, Answer::Failed)).collect();
@@ -196,6 +198,27 @@ impl Inner {
             let open = always_open || market_open != Some(false);
             self.change_exits(|exits| exits.on_answer(self.now(), question, answer, open));
         }
+    }
+
+    /// What a close of everything has left and, once it is overdue, whether any of its orders works.
+    async fn read_left(&self, overdue: bool) -> Option<Answer> {
+        // The orders are read first, or one that fills between the reads would seem to have failed.
+        let (endpoint, read) =
+            (self.capabilities().endpoints.orders, async { self.api().orders().await });
+        let orders = match overdue {
+            true => self.try_internal_read(endpoint, Priority::Internal, read).await,
+            false => None,
+        };
+        let held = self.read_held().await?;
+        let may_close = |order: &Order| {
+            matches!(order.status, OrderStatus::Open | OrderStatus::PartlyFilled)
+                && order.limit_price.or(order.stop_price).is_none()
+                && held.iter().any(|position| position.symbol == order.symbol)
+        };
+        Some(match orders {
+            Some(orders) if !orders.iter().any(may_close) => Answer::HeldWithoutOrder(held),
+            _ => Answer::Held(held),
+        })
     }
 
     /// Makes one call, which answers the first question and as many others as it can.

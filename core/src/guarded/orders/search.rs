@@ -115,7 +115,14 @@ impl Inner {
                     all => self.api().find_all(all).await,
                 }
             });
-            match read.await {
+            let read = read.await;
+            if let Ok(Err(failure)) = &read
+                && failure.fault.cause == Cause::Timeout
+                && limit > READ_BACK_TIMEOUT
+            {
+                self.search_timed_out(endpoint.lane, failure);
+            }
+            match read {
                 Ok(Ok(listed)) => break listed,
                 Ok(Err(failure)) if searches.len() == 1 => break vec![Err(failure.fault)],
                 Ok(Err(_)) => break Vec::new(),

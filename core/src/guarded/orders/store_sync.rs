@@ -145,6 +145,7 @@ impl Inner {
         halt.iter().for_each(|row| self.orders.halt.take_in(row));
         self.take_in(open);
         latest.iter().rev().for_each(|order| self.failures.lock().note(order));
+        self.restore_dismissals().await?;
         self.orders.cursor.store(cursor, Ordering::Release);
         self.orders.restored.store(true, Ordering::Release);
         Ok(())

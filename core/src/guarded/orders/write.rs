@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use mamori_machine::exits::may_be_exit;
 use mamori_machine::orders::{Event, Manual, OrderRecord, Orders, RequestId, ResolveError, Write};
 use mamori_model::{Accepted, Refusal};
 use tokio::sync::oneshot;
@@ -16,7 +17,10 @@ use super::send::Outgoing;
 use crate::guarded::handover::waited_before;
 use crate::guarded::services::WriteWatch;
 use crate::guarded::{Broker, Inner, unpanicked};
-use crate::{CallError, Caller, Endpoint, Fault, Intent, OrderRequest, Receipt, Stamp};
+use crate::notice::{OrderNote, Reason, Topic};
+use crate::{
+    Action, CallError, Caller, Effect, Endpoint, Fault, Intent, OrderRequest, Receipt, Stamp,
+};
 
 impl Broker {
     /// Places an order, at most once. Give the caller a key, so that it can safely ask again.
@@ -81,6 +85,7 @@ impl Broker {
         inner.called(caller);
         limits::check(caller, &intent)?;
         if inner.sends.is_closed() {
+            inner.tell_of_late_exit(caller, &intent);
             return Err(Refusal::Stopping.into());
         }
         // A clean stop waits for it from here on, or it would be left in the journal and never sent.
@@ -131,6 +136,21 @@ impl Broker {
 }
 
 impl Inner {
+    /// Tells of a write that came after the stop had begun, if it may be an exit. It is in no journal.
+    fn tell_of_late_exit(&self, caller: &Caller, intent: &Intent) {
+        let is_exit = intent.effect == Some(Effect::Close) || may_be_exit(intent);
+        if is_exit && intent.action == Action::Place {
+            let order = OrderNote {
+                id: self.random.id(self.clock.now()),
+                broker: self.name.to_string(),
+                service: caller.service.as_deref().map(str::to_owned),
+                exit: true,
+                ..OrderNote::of(intent)
+            };
+            self.tell(Topic::ExitFailed { order, error: Reason::of_refusal(&Refusal::Stopping) });
+        }
+    }
+
     async fn on_word(
         self: &Arc<Self>,
         id: &str,

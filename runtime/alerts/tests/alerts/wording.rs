@@ -38,6 +38,33 @@ fn bodies(rig: &Rig, language: Language) -> Vec<String> {
 }
 
 #[tokio::test(start_paused = true)]
+async fn our_own_errors_are_in_japanese_and_what_they_quote_is_kept() {
+    use mamori_core::notice::JobNews;
+    let rig = Rig::new("").await;
+    let journal = |error: &str| Topic::JournalDown { error: error.into() };
+    let job = |news| Topic::Job { job: "trade".into(), due: start_time(), news };
+    let dead =
+        |error: &str| Topic::DestinationDead { destination: "ops".into(), error: error.into() };
+    for (topic, words) in [
+        (
+            journal("PostgreSQL refused (out of memory); see the server's log"),
+            "PostgreSQL が拒否しました（out of memory）。サーバーのログを確認してください",
+        ),
+        (job(JobNews::Failed("exit status: 3".into())), "エラー: 終了コード 3"),
+        (job(JobNews::Failed("no signal today".into())), "エラー: no signal today"),
+        (
+            job(JobNews::Unclaimed("the store did not answer".into())),
+            "データベースから応答がありません",
+        ),
+        (dead("HTTP 302: redirects are not followed"), "HTTP 302（リダイレクトには従いません）"),
+        (dead("unreachable: connection refused"), "エラー: 接続できません"),
+    ] {
+        let text = render(&rig, Language::Ja, &Notice::new(topic, &rig.context)).to_string();
+        assert!(text.contains(words), "{text}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_outage_in_english() {
     let detected = "❌ [API-RECOVERY] API failure detected: us
 Services affected: 2/3 (trend, unnamed callers)

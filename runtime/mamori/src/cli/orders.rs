@@ -8,7 +8,7 @@ use mamori_gateway::wire::{JournalEntry, Owed, Resolve, Status, Terms};
 
 use super::client::{Client, escaped};
 use super::listing::{Listed, Listing};
-use super::output::{Output, Times, table};
+use super::output::{Output, Times, one_line, table};
 use super::spreadsheet::Cell;
 
 /// How many are listed for a look at the latest.
@@ -206,15 +206,15 @@ pub fn unresolved(entries: &[JournalEntry], times: &Times) -> String {
 fn rows(entries: &[JournalEntry], times: &Times) -> String {
     let row = |entry: &JournalEntry| {
         let repeat = entry.repeat_of.as_ref().map(|id| format!("a retry of {id}"));
-        let note = entry.reason.clone().or(repeat).or(entry.order_id.clone());
+        let note = entry.reason.clone().or(repeat).or(entry.order_id.clone()).map(one_line);
         let followed = entry.followed.map(super::positions::exit_state);
         let notes: Vec<_> = note.into_iter().chain(followed).chain(owed(entry, times)).collect();
         [
             entry.id.clone(),
             times.show(entry.at),
             entry.broker.clone(),
-            entry.service.clone().unwrap_or_default(),
-            describe(entry),
+            entry.service.as_ref().map(one_line).unwrap_or_default(),
+            one_line(describe(entry)),
             entry.state.clone(),
             notes.join("\n"),
         ]
@@ -226,6 +226,7 @@ fn rows(entries: &[JournalEntry], times: &Times) -> String {
 fn owed(entry: &JournalEntry, times: &Times) -> Option<String> {
     let Owed { until, blocks, whom, .. } = entry.owed.as_ref()?;
     let until = until.map_or("its outcome is known".to_owned(), |until| times.show(until));
+    let whom = one_line(whom.to_string());
     Some(if *blocks {
         format!("blocks other entries on this symbol and side from {whom}\nuntil {until}")
     } else {
@@ -317,5 +318,29 @@ fn details(entry: &JournalEntry, times: &Times) -> String {
         ("Client id", entry.client_id.clone()),
         ("Broker's id", entry.order_id.clone()),
     ];
-    table(None, fields.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?])))
+    table(
+        None,
+        fields.into_iter().filter_map(|(name, value)| Some([name.to_owned(), one_line(value?)])),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::tz::TimeZone;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_line_break_in_outside_text_splits_no_row() {
+        let at = "2027-01-13T15:00:00Z";
+        let entry = json!({
+            "id": "m1", "broker": "us", "action": "place", "exit": false, "state": "rejected",
+            "symbol": "A\nB", "reason": "no\r\nsuch symbol", "whole_position": false,
+            "targets": [], "symbols": [], "positions": [], "at": at, "since": at,
+            "unsettled": false,
+        });
+        let text = rows(&[serde_json::from_value(entry).unwrap()], &Times(TimeZone::UTC));
+        assert!(text.lines().count() == 2 && text.contains("A B"), "{text}");
+    }
 }

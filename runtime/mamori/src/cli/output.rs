@@ -52,6 +52,11 @@ impl Times {
     }
 }
 
+/// Outside text for a cell, where a line break would split the row.
+pub fn one_line(text: impl AsRef<str>) -> String {
+    text.as_ref().replace(|c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'), " ")
+}
+
 /// Rows in columns, under `header` if there is one.
 pub fn table<const N: usize>(
     header: Option<[&str; N]>,

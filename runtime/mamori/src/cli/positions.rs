@@ -9,7 +9,7 @@ use mamori_core::status::{ExitState, Holding, Holdings, OpenExit, StopCover};
 use mamori_gateway::wire::Positions;
 
 use super::client::Client;
-use super::output::{Output, Times, table};
+use super::output::{Output, Times, one_line, table};
 
 pub async fn show(client: &Client, times: &Times, out: Output) -> Result<()> {
     let brokers: BTreeMap<String, Positions> = client.get("/v1/positions").await?;
@@ -39,6 +39,7 @@ fn held(broker: &str, holdings: &Holdings, times: &Times) -> String {
         let side = if held.quantity.is_sign_negative() { "short" } else { "long" };
         let size = format!("{side} {}", held.quantity.abs());
         [held.symbol.clone(), size, stop(held), held.account.clone().unwrap_or_default()]
+            .map(one_line)
     };
     let header = ["SYMBOL", "POSITION", "STOP AT THE BROKER", ""];
     format!("{heading}\n{}", table(Some(header), holdings.positions.iter().map(row)))
@@ -75,6 +76,7 @@ pub fn open_exits<'a>(
             words.into_iter().flatten().collect::<Vec<_>>().join(" "),
             exit_state(exit.state),
         ]
+        .map(one_line)
     };
     let rows: Vec<_> =
         brokers.flat_map(|(name, exits)| exits.iter().map(move |exit| row(name, exit))).collect();

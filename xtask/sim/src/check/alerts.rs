@@ -170,12 +170,19 @@ impl<'a> Checker<'a> {
         if is_named {
             self.tally.count("Traffic through mamori", "open positions named", 1);
         } else {
-            let is_lost = history.may_be_forgotten(effort.span.to) || history.forgot(effort.span);
             let what = format!("{symbol} wish {}", effort.wish);
-            // A bot that cannot open its session never sends the exit, so mamori never sees it.
-            let had_no_session =
-                attempts().all(|it| matches!(&it.told, Told::No(why) if why.contains("handshake")));
-            let limit = (is_lost || had_no_session).then_some(CouldNotKnow);
+            let left_no_trace = |attempt: &Attempt| match &attempt.told {
+                // A bot that cannot open its session never sends the exit, so mamori never sees it.
+                Told::No(why) if why.contains("handshake") => true,
+                Told::Unreachable => true,
+                // What has reached the broker is in the journal, unless the store was failing.
+                _ => {
+                    let is_journalled = history.sends_for(attempt).next().is_some()
+                        && !history.store_faltered(attempt.span.extended(seconds(1)));
+                    !is_journalled && history.may_be_forgotten(attempt.span.to)
+                }
+            };
+            let limit = attempts().all(left_no_trace).then_some(CouldNotKnow);
             self.found(6, effort.span.to, "an open position was not named", limit.ok_or(what));
         }
     }

@@ -20,6 +20,7 @@ impl Wording {
             ExitState::NotMoved => {
                 say!(self, "not changed; the old order stands", "訂正されず、元の注文のまま")
             }
+            ExitState::Failed => say!(self, "not placed", "発注失敗"),
             ExitState::Gone => {
                 say!(self, "not changed; the old order has ended", "訂正されず、元の注文も終了")
             }
@@ -72,11 +73,13 @@ impl Wording {
                 "🚨 An exit is not confirmed at {broker}: treat the position as still open",
                 "🚨 {broker} で決済の完了を確認できません（ポジションが残っているおそれ）",
             ),
-            ExitState::Rejected | ExitState::Unfilled | ExitState::Gone => say!(
-                self,
-                "🚨 An exit did not go through at {broker}: the position is still open",
-                "🚨 {broker} で決済が成立しませんでした（ポジションが残っています）",
-            ),
+            ExitState::Rejected | ExitState::Unfilled | ExitState::Gone | ExitState::Failed => {
+                say!(
+                    self,
+                    "🚨 An exit did not go through at {broker}: the position is still open",
+                    "🚨 {broker} で決済が成立しませんでした（ポジションが残っています）",
+                )
+            }
         }
     }
 
@@ -89,8 +92,8 @@ impl Wording {
             ),
             ExitState::Unfilled => say!(
                 self,
-                "The order expired or was cancelled before all of it had filled. The bot may not know.",
-                "注文は全量が約定する前に失効または取消となりました。ボットは気づいていない可能性があります。",
+                "The order expired, or was cancelled or rejected, before all of it had filled. The bot may not know.",
+                "注文は全量が約定する前に失効、取消または拒否となりました。ボットは気づいていない可能性があります。",
             ),
             ExitState::Stuck => say!(
                 self,

@@ -284,7 +284,7 @@ impl Wording {
             "check the disk's free space and the database. Entries resume by themselves once saving works.",
             "ディスクの空き容量とデータベースを確認してください。保存できるようになると自動で再開します。",
         ));
-        Text { title, lines: vec![self.error(error), passing, action] }
+        Text { title, lines: vec![self.error(&self.own_error(error)), passing, action] }
     }
 
     pub(super) fn journal_back(&self) -> Text {

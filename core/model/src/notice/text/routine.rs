@@ -26,7 +26,7 @@ impl Wording {
         let (title, why, action) = match news {
             JobNews::Failed(reason) => (
                 say!(self, "ℹ️ Job failed: {job}", "ℹ️ ジョブが失敗しました: {job}"),
-                self.error(reason),
+                self.error(&self.own_error(reason)),
                 read_log(),
             ),
             JobNews::TimedOut(limit) => {
@@ -65,6 +65,7 @@ impl Wording {
                 (skipped(), why, run_by_hand())
             }
             JobNews::Unclaimed(reason) => {
+                let reason = self.own_error(reason);
                 let why = say!(
                     self,
                     "The shared database could not say which machine should run it: {reason}",
@@ -160,7 +161,7 @@ impl Wording {
             "check that its channel and webhook or bot still exist. If the URL or token has changed, correct it and run `mamori reload`. Trading is not affected.",
             "取引への影響はありません。チャンネルとWebhook（またはボット）を確認してください。URLやトークンが変わった場合は設定を修正し、`mamori reload` を実行してください。",
         ));
-        Text { title, lines: vec![self.error(error), action] }
+        Text { title, lines: vec![self.error(&self.own_error(error)), action] }
     }
 
     pub(super) fn back(&self, destination: &str) -> Text {
