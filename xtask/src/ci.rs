@@ -24,6 +24,7 @@ pub fn run(shell: &Shell) -> Result<()> {
         .run()?;
 
     let python = python(shell)?;
+    node_packages(shell)?;
     let _in_checks = shell.push_dir("checks");
     cmd!(shell, "{python} -m ruff check --config pyproject.toml {PYTHON_SOURCE...}").run()?;
     cmd!(shell, "{python} -m ruff format --check --config pyproject.toml {PYTHON_SOURCE...}")
@@ -44,6 +45,14 @@ pub fn lumibot(shell: &Shell) -> Result<()> {
     Ok(cmd!(shell, "{python} -m pytest lumibot_check.py").run()?)
 }
 
+/// Installs the client that the checks' Node bot uses.
+fn node_packages(shell: &Shell) -> Result<()> {
+    let folder = shell.create_dir("target/node-bots")?;
+    shell.copy_file("checks/bots/package.json", &folder)?;
+    let _there = shell.push_dir(folder);
+    Ok(cmd!(shell, "npm install --prefer-offline --ignore-scripts --no-audit --no-fund").run()?)
+}
+
 /// A Python with the brokers' real clients, and the other packages that the checks use.
 fn python(shell: &Shell) -> Result<PathBuf> {
     let environment = shell.current_dir().join("target/python");
@@ -52,7 +61,5 @@ fn python(shell: &Shell) -> Result<PathBuf> {
         cmd!(shell, "python3 -m venv {environment}").run()?;
     }
     cmd!(shell, "{python} -m pip install --quiet --requirement checks/requirements.txt").run()?;
-    let legacy = ["--target", "target/python-legacy", "-r", "checks/requirements-legacy.txt"];
-    cmd!(shell, "{python} -m pip install --quiet --no-deps --upgrade {legacy...}").run()?;
     Ok(python)
 }
