@@ -338,7 +338,7 @@ mod tests {
             "id": "m1", "broker": "us", "action": "place", "exit": false, "state": "rejected",
             "symbol": "A\nB", "reason": "no\r\nsuch symbol", "whole_position": false,
             "targets": [], "symbols": [], "positions": [], "at": at, "since": at,
-            "unsettled": false,
+            "unsettled": false, "open": false,
         });
         let text = rows(&[serde_json::from_value(entry).unwrap()], &Times(TimeZone::UTC));
         assert!(text.lines().count() == 2 && text.contains("A B"), "{text}");
