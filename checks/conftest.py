@@ -17,7 +17,7 @@ import time
 import tomllib
 import urllib.request
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -26,7 +26,7 @@ from typing import Any, TypeVar
 
 import pytest
 
-from namespace import loopback_only
+from namespaces import new_namespace
 
 ROOT = Path(__file__).resolve().parent.parent
 MAMORI = Path(os.environ.get("MAMORI_BIN", ROOT / "target/debug/mamori")).resolve()
@@ -239,10 +239,10 @@ def _own_environment(monkeypatch: pytest.MonkeyPatch) -> None:
             monkeypatch.delenv(name)
 
 
-@pytest.fixture(autouse=True)
-def _own_network(request: pytest.FixtureRequest) -> Iterator[None]:
-    """Leaves a check that is marked `loopback_only` no way to reach another machine."""
-    with loopback_only() if request.node.get_closest_marker("loopback_only") else nullcontext():
+@pytest.fixture
+def loopback_alone() -> Iterator[None]:
+    """Cuts the check off from the network. Name it in `usefixtures`, so that it comes first."""
+    with new_namespace():
         yield
 
 

@@ -61,5 +61,7 @@ fn python(shell: &Shell) -> Result<PathBuf> {
         cmd!(shell, "python3 -m venv {environment}").run()?;
     }
     cmd!(shell, "{python} -m pip install --quiet --requirement checks/requirements.txt").run()?;
+    let legacy = ["--target", "target/python-legacy", "-r", "checks/requirements-legacy.txt"];
+    cmd!(shell, "{python} -m pip install --quiet --no-deps --upgrade {legacy...}").run()?;
     Ok(python)
 }
