@@ -145,8 +145,9 @@ def assert_not_green(page, title):
 
 def test_the_scripts_pass_the_linter_and_the_type_checker():
     source, cache = ROOT / "runtime/gateway", ROOT / "target/page-tools"
-    shutil.rmtree(cache / "page", ignore_errors=True)
-    shutil.copytree(source / "page", cache / "page")
+    for folder in ["page", "hooks"]:
+        shutil.rmtree(cache / folder, ignore_errors=True)
+        shutil.copytree(source / folder, cache / folder)
     for name in ["package.json", "eslint.config.js", "tsconfig.json"]:
         shutil.copy(source / name, cache)
     install = ["npm", "install", "--prefer-offline", "--ignore-scripts", "--no-audit", "--no-fund"]

@@ -18,7 +18,8 @@ const CONCERNS = {
  * @param {boolean} canHalt Whether any broker would refuse its entries.
  * @param {number} now
  */
-export function serviceRow({ name, last_seen, last_hour, halted, concerns }, canHalt, now) {
+export function serviceRow(service, canHalt, now) {
+  const { name, last_seen, last_hour, halted, concerns, could_bypass } = service;
   const ago = last_seen && duration((now - Date.parse(last_seen)) / 1000);
   const seen = ago
     ? say(`Last call ${ago} ago`, `最終アクセス ${ago}前`)
@@ -42,6 +43,13 @@ export function serviceRow({ name, last_seen, last_hour, halted, concerns }, can
       haltedAt && pill("warn", say("Halted", "手動停止中")),
       [...kinds].map((kind) => pill("bad", CONCERNS[kind] ? say(...CONCERNS[kind]) : kind)),
       detail(facts([seen, counts])),
+      detail(
+        could_bypass &&
+          say(
+            "It has a real key of its own, so it could bypass mamori",
+            "本物のキーを自分で持っているため、mamori を通さずに発注できます",
+          ),
+      ),
       detail(
         haltedAt && say(`Halted at ${haltedAt}: ${reasons}`, `${haltedAt} で停止中：${reasons}`),
       ),

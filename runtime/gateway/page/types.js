@@ -71,6 +71,7 @@
  * @property {{calls: number, entries: number, exits: number, refusals: number}} last_hour
  * @property {Record<string, string>} halted
  * @property {{kind: string}[]} concerns
+ * @property {boolean} could_bypass
  *
  * @typedef {object} Notifier
  * @property {string} name
