@@ -135,6 +135,11 @@ impl Client {
         prepare(self.connect()).await
     }
 
+    /// Whether OpenD says that calls of `lane` would reach the broker.
+    pub async fn is_linked(&self, lane: Lane) -> bool {
+        prepare(self.linked(lane)).await.is_ok()
+    }
+
     /// A connection that is ready for quotes.
     pub async fn feed(&self) -> Result<Arc<Connection>, Fault> {
         self.quotes_wanted.store(true, Relaxed);

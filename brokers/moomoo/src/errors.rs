@@ -13,6 +13,8 @@ pub const LOCKED: &str = "locked";
 pub const UNLOCK_BY_HAND: &str = "unlock-by-hand";
 /// The code of the fault that says that OpenD does not have the call.
 pub const UNKNOWN_CALL: &str = "unknown-call";
+/// The code of the fault that says that OpenD does not know a security.
+pub const UNKNOWN_SYMBOL: &str = "symbol";
 
 struct Rule {
     /// The fault's code, by which a user's policy can pick it out.
@@ -58,7 +60,7 @@ const RULES: &[Rule] = &[
     refusal("buying-power", Cause::Rejected, &["insufficient buying power", "购买力不足"]),
     refusal("position", Cause::Rejected, &["insufficient positions", "持仓不足"]),
     refusal("price", Cause::Rejected, &["minimum tick size", "precision of price"]),
-    refusal("symbol", Cause::Rejected, &["unknown stock", "未知股票"]),
+    refusal(UNKNOWN_SYMBOL, Cause::Rejected, &["unknown stock", "未知股票"]),
     refusal("not-supported", Cause::Rejected, &["does not support", "模拟交易不支持"]),
 ];
 

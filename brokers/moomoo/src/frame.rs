@@ -73,6 +73,11 @@ pub fn decode(bytes: &mut BytesMut, limit: usize) -> Result<Option<Frame>, Frame
 }
 
 impl Frame {
+    /// A copy to keep. A clone would keep the whole buffer that the body was read into.
+    pub(crate) fn detached(&self) -> Self {
+        Self { body: Bytes::copy_from_slice(&self.body), ..self.clone() }
+    }
+
     /// Appends the frame to `bytes`.
     pub fn encode(&self, bytes: &mut BytesMut) {
         bytes.reserve(HEADER + self.body.len());

@@ -54,9 +54,9 @@ impl From<Option<Frame>> for Answer {
 
 /// One bot's connection.
 pub struct Session {
-    client: Arc<Client>,
-    broker: Broker,
-    caller: Caller,
+    pub client: Arc<Client>,
+    pub broker: Broker,
+    pub caller: Caller,
     pub upstream: Upstream,
     /// Cancelled when the connection is to go to the next process.
     pub handover: CancellationToken,

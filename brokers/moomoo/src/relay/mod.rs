@@ -10,7 +10,9 @@ mod handshake;
 mod recap;
 mod relayed;
 mod route;
+mod subscriptions;
 mod upstream;
+mod watch;
 
 use std::io;
 use std::sync::Arc;

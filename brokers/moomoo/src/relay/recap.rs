@@ -39,8 +39,7 @@ impl Recap {
             }
             _ => return,
         }
-        // The body shares the buffer that it was read into, which would then be kept too.
-        standing.push(Frame { body: Bytes::copy_from_slice(&request.body), ..request.clone() });
+        standing.push(request.detached());
         if standing.iter().map(|frame| size_of::<Frame>() + frame.body.len()).sum::<usize>()
             > MOST_KEPT
         {
@@ -87,7 +86,7 @@ mod tests {
     use super::*;
 
     fn subscription(serial: u32, adds: bool) -> Frame {
-        let content = Subscribe { adds, ends_all: None }.encode_to_vec();
+        let content = Subscribe { adds, ..Subscribe::default() }.encode_to_vec();
         Cipher::Plain.seal(id::SUBSCRIBE, serial, wire::request(content)).unwrap()
     }
 

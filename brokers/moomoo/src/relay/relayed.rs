@@ -10,14 +10,18 @@ use futures_util::{SinkExt, StreamExt};
 use mamori_core::adapter::Suspended;
 use mamori_core::trading::having_waited;
 use mamori_core::transport::Stream;
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::codec::Framed;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::calls::{Answer, Session};
 use super::recap::Recap;
 use super::route::{Call, Route, Router};
+use super::subscriptions::Subscriptions;
+use super::watch::Watch;
 use crate::frame::{Codec, Frame};
 
 /// How long a handshake may take, or either side may leave a frame unread.
@@ -33,6 +37,7 @@ pub struct Relayed {
     session: Arc<Session>,
     router: Router,
     recap: Recap,
+    subscriptions: Arc<Mutex<Subscriptions>>,
     /// Dropping these is how the guard learns that the bot has hung up.
     calls: JoinSet<Answer>,
     /// The requests that the next process is to answer.
@@ -48,7 +53,8 @@ impl Relayed {
         recap: Recap,
     ) -> Self {
         let (session, calls) = (Arc::new(session), JoinSet::new());
-        Self { bot, from_opend, session, router, recap, calls, passed_on: BytesMut::new() }
+        let (subscriptions, passed_on) = Default::default();
+        Self { bot, from_opend, session, router, recap, subscriptions, calls, passed_on }
     }
 
     /// Subscribes again to what the bot had before a restart. It has had the replies already.
@@ -58,6 +64,10 @@ impl Relayed {
             if let Route::Call(Call::Unlock(unlock), _) = self.router.route(&request) {
                 self.session.note_password(&unlock);
                 continue;
+            }
+            // The bot believes that it has this, even if OpenD refuses it now.
+            if let Some(cipher) = self.router.cipher() {
+                self.subscriptions.lock().granted(&request, cipher);
             }
             let session = self.session.clone();
             let mut reply = std::pin::pin!(session.upstream.exchange(request));
@@ -77,6 +87,7 @@ impl Relayed {
     /// Relays until either side closes, or the connection is ready for the next process.
     pub async fn run(mut self) -> io::Result<Option<Suspended>> {
         let session = self.session.clone();
+        let _watch = self.watch();
         let mut linked = true;
         // When OpenD hangs up, the bot still gets the outcome of the orders that it has sent.
         while linked || !self.calls.is_empty() {
@@ -101,7 +112,7 @@ impl Relayed {
                     Answer::Silence => {}
                 },
                 frame = self.from_opend.recv(), if linked => match frame {
-                    Some(frame) => self.send_to_bot(session.upstream.for_bot(frame)).await?,
+                    Some(frame) => self.pass_to_bot(session.upstream.for_bot(frame)).await?,
                     None => linked = false,
                 },
                 Some(()) = OptionFuture::from(awaited.map(sleep_until)) => {}
@@ -113,7 +124,9 @@ impl Relayed {
     /// Acts on a request that has `waited` outside this process.
     pub async fn take(&mut self, request: Frame, waited: Duration) -> io::Result<()> {
         let session = self.session.clone();
-        self.recap.note(&request, self.router.cipher());
+        if !self.subscriptions.lock().asked(&request) {
+            self.recap.note(&request, self.router.cipher());
+        }
         match self.router.route(&request) {
             Route::Pass { write } => timeout(STALL, session.pass(request, write)).await?,
             Route::Foreign(header, intent, cipher) => {
@@ -127,6 +140,23 @@ impl Relayed {
             }
         }
         Ok(())
+    }
+
+    /// Watches the bot's subscriptions until the handle is dropped, if its frames can be read.
+    fn watch(&self) -> Option<AbortOnDropHandle<()>> {
+        let (session, subscriptions) = (self.session.clone(), self.subscriptions.clone());
+        let watch = Watch { session, cipher: self.router.cipher()?.clone(), subscriptions };
+        Some(AbortOnDropHandle::new(tokio::spawn(watch.run())))
+    }
+
+    /// Passes on a frame from the bot's own connection to OpenD.
+    async fn pass_to_bot(&mut self, frame: Frame) -> io::Result<()> {
+        if let Some(cipher) = self.router.cipher()
+            && let Some(granted) = self.subscriptions.lock().heard(&frame, cipher)
+        {
+            self.recap.note(&granted, Some(cipher));
+        }
+        self.send_to_bot(frame).await
     }
 
     async fn send_to_bot(&mut self, frame: Frame) -> io::Result<()> {

@@ -20,9 +20,9 @@ use crate::wire::order::{self, PACKET_FIELD, PacketId};
 use crate::wire::{self, id};
 
 /// The SDK has given up on a reply by then.
-const REPLY_AWAITED: Duration = Duration::from_secs(12);
+pub const REPLY_AWAITED: Duration = Duration::from_secs(12);
 /// The most requests whose replies are looked out for.
-const MOST_AWAITED: usize = 256;
+pub const MOST_AWAITED: usize = 256;
 
 /// What the bot believes that it has agreed with OpenD, and what OpenD has agreed with us.
 pub struct Translation {

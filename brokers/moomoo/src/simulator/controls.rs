@@ -7,12 +7,14 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::OpenD;
+use super::gateway::Peer;
 use crate::cipher::RsaKey;
 
 const CONTROLS: &str = "`restart` (a duration), `rsa-key` (PEM text), `status` (a number), \
+    `drop-subscriptions` and `stall-subscriptions` (no value), \
     `order-status` and `paper-market` (a number or null), and `quotes-down`, `trading-down`, \
     `unlocked`, `gui`, `desktop`, `old-version`, `extended-hours`, `cash`, \
-    `no-quote-right`, `chinese` and `rate-limits` (true or false)";
+    `no-quote-right`, `no-pushes`, `chinese` and `rate-limits` (true or false)";
 
 impl OpenD {
     pub(super) fn work(&mut self, now: Timestamp, name: &str, value: &Value) -> Result<(), String> {
@@ -27,6 +29,9 @@ impl OpenD {
                 self.key = Some(RsaKey::from_pem(read(value)?)?);
                 self.peers.clear();
             }
+            "drop-subscriptions" => self.peers.values_mut().for_each(Peer::drop_subscriptions),
+            "stall-subscriptions" => self.peers.values_mut().for_each(|peer| peer.prices.stall()),
+            "no-pushes" => self.no_pushes = read(value)?,
             "status" => self.status = read(value)?,
             "quotes-down" => self.quotes_down = read(value)?,
             "trading-down" => self.trading_down = read(value)?,

@@ -10,6 +10,7 @@ use mamori_testkit::{Call, Connection, Output, Split, StreamFace, Trouble, Venue
 use prost::Message;
 
 use super::refusals::{self, Words};
+use super::subscriptions::Subscriptions;
 use super::{OpenD, listings};
 use crate::cipher::Cipher;
 use crate::frame::{self, Frame, REQUEST_LIMIT};
@@ -33,6 +34,14 @@ pub struct Peer {
     /// The accounts whose orders it follows, and the venue's revision that it has seen.
     accounts: Vec<u64>,
     revision: u64,
+    pub prices: Subscriptions,
+}
+
+impl Peer {
+    pub fn drop_subscriptions(&mut self) {
+        self.accounts.clear();
+        self.prices = Subscriptions::default();
+    }
 }
 
 /// The request of Trd_SubAccPush.
@@ -77,9 +86,9 @@ impl Request {
 
 impl StreamFace for OpenD {
     fn opened(&mut self, now: Timestamp, connection: Connection) {
-        let (cipher, notices, accounts) = Default::default();
+        let (cipher, last_write, notices, accounts, revision, prices) = Default::default();
         let peer =
-            Peer { cipher, kept_alive_at: now, last_write: 0, notices, accounts, revision: 0 };
+            Peer { cipher, kept_alive_at: now, last_write, notices, accounts, revision, prices };
         self.peers.insert(connection, peer);
     }
 
@@ -107,6 +116,8 @@ impl StreamFace for OpenD {
             id::ACCOUNTS => Call::session("accounts"),
             id::UNLOCK => Call::session("unlock"),
             id::ACCOUNT_PUSHES => Call::session("subscribe"),
+            id::SUBSCRIBE => Call::session("subscribe to prices"),
+            id::SUBSCRIBED => Call::session("subscriptions"),
             id::SNAPSHOTS => Call::read("snapshot", Lane::Quotes),
             id::FUNDS => Call::read("funds", Lane::Account),
             id::POSITIONS => Call::read("positions", Lane::Account),
@@ -187,6 +198,10 @@ impl StreamFace for OpenD {
             }
         }
         peer.revision = venue.revision();
+        let due = peer.prices.due(now, venue);
+        if !(due.quotes.is_empty() || self.no_pushes || self.quotes_down || venue.closed) {
+            append(&mut bytes, cipher, id::QUOTE_PUSH, 0, success(&due));
+        }
         Output::send(bytes)
     }
 }
@@ -259,6 +274,12 @@ impl OpenD {
                 peer.accounts = Subscribe::decode(content)?.accounts;
                 Ok(success(&()))
             }
+            id::SUBSCRIBE if self.quotes_down => Err(refusals::TIMEOUT),
+            id::SUBSCRIBE if self.no_quote_right => Err(refusals::NO_RIGHT),
+            id::SUBSCRIBE => {
+                peer.prices.change(now, venue, Message::decode(content)?).map(|()| success(&()))
+            }
+            id::SUBSCRIBED => Ok(success(&peer.prices.listed())),
             call => self.trade(now, venue, call, content),
         }
     }

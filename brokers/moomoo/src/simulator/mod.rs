@@ -6,6 +6,7 @@ mod controls;
 mod gateway;
 mod listings;
 mod refusals;
+mod subscriptions;
 mod ticket;
 mod trading;
 
@@ -13,7 +14,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use jiff::Timestamp;
 use mamori_core::Decimal;
-use mamori_testkit::{Connection, Simulator, SimulatorPlugin, StreamFace, Venue};
+use mamori_testkit::{Connection, Listing, Simulator, SimulatorPlugin, StreamFace, Venue};
 
 use self::gateway::Peer;
 use crate::cipher::RsaKey;
@@ -54,6 +55,8 @@ struct OpenD {
     /// Until when it is starting, and hangs up on every handshake.
     starting_until: Timestamp,
     no_quote_right: bool,
+    /// Whether it pushes no prices, even for new subscriptions.
+    no_pushes: bool,
     unlocked: bool,
     /// Whether it is the build with a window, which takes no password.
     gui: bool,
@@ -81,6 +84,7 @@ impl OpenD {
         for (symbol, price) in [("AAPL", 190), ("MSFT", 410), ("SPY", 580)] {
             venue.list(symbol, price.into(), Decimal::new(1, 2));
         }
+        venue.unlisted = Some(Listing::of_us_share);
         Box::new(Self { status: program::READY, unlocked: true, ..Self::default() })
     }
 }

@@ -13,6 +13,7 @@ mod relay_links;
 mod relay_orders;
 mod retries;
 mod sdk;
+mod subscriptions;
 mod tap;
 
 use std::sync::{Arc, LazyLock};

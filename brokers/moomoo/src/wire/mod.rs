@@ -38,7 +38,14 @@ pub mod id {
     pub const PLACE_COMBO: u32 = 2227;
     pub const SUBSCRIBE: u32 = 3001;
     pub const QUOTE_PUSHES: u32 = 3002;
+    pub const SUBSCRIBED: u32 = 3003;
+    pub const QUOTE_PUSH: u32 = 3005;
+    pub const BAR_PUSH: u32 = 3007;
     pub const SNAPSHOTS: u32 = 3203;
+    /// The requests that change what is pushed.
+    pub const SUBSCRIBING: [u32; 3] = [ACCOUNT_PUSHES, SUBSCRIBE, QUOTE_PUSHES];
+    /// The pushes of quotes, bars, minute prices, trades, books and brokers' queues.
+    pub const PRICE_PUSHES: [u32; 6] = [QUOTE_PUSH, BAR_PUSH, 3009, 3011, 3013, 3015];
     /// The replies and pushes that name orders.
     pub const NAMING_ORDERS: [u32; 6] =
         [ORDERS, ORDER_PUSH, FILLS, FILL_PUSH, HISTORY, FILL_HISTORY];
