@@ -31,6 +31,11 @@ pub trait Feed: Send + Sync {
     /// last link or try ended, so that a token that was refused can be replaced.
     async fn dial(&self, failed: Option<&Fault>) -> Result<Dial, Fault>;
 
+    /// Whether [`Self::dial`] would now call the broker about a token, and must wait its turn.
+    fn needs_token(&self, _failed: Option<&Fault>) -> bool {
+        false
+    }
+
     /// Keeps the token alive while a link is open. Unless a fault is a passing one, the link is
     /// replaced.
     async fn renew(&self) -> Result<(), Fault> {
@@ -75,6 +80,7 @@ pub trait Feed: Send + Sync {
     /// For a feed of orders: the events on these topics since a time, rebuilt from REST. Each is an
     /// [`ItemKind::Order`] that the stream must have sent, and the engine drops those that it did.
     /// `working` has the ids of the orders that were working when they were last heard of.
+    /// It is first asked on subscribing. Events from before then only tell which orders are working.
     async fn read_back(
         &self,
         _topics: &Topics,

@@ -1,11 +1,14 @@
 //! The typed calls, and what else the kit asks of an adapter.
 
+use std::sync::Arc;
+
 use http::{Method, StatusCode};
 use jiff::Timestamp;
 use mamori_core::adapter::{Coverage, Environment, Stop};
 use mamori_core::config::Section;
 use mamori_core::keys::StandIn;
 use mamori_core::kit::{self, Access, HttpAdapter, Upstream};
+use mamori_core::stream::Feed;
 use mamori_core::transport::{Reply, Request, Verbatim};
 use mamori_core::{
     Action, Balance, CallError, Capabilities, Cause, Context, Fault, Intent, Lane, Lost, Order,
@@ -23,6 +26,9 @@ impl HttpAdapter for Gmo {
     const CLIENT_ID_FIELD: Option<&'static str> = Some("clientOrderId");
     /// Clients sign what follows the path's first segment, whatever that is.
     const ALLOWS_NAME_IN_PATH: bool = false;
+    /// GMO's sample in Go sends these. No page but GMO's own can make a browser do so.
+    const STREAM_ORIGINS: &'static [&'static str] =
+        &["https://api.coin.z.com", "https://forex-api.coin.z.com"];
 
     fn capabilities(&self) -> Capabilities {
         let redirect = config::redirect(self.product, &self.upstream);
@@ -37,7 +43,12 @@ impl HttpAdapter for Gmo {
     /// With GMO's time forgotten, the first signature after a new key could be refused.
     fn successor(&self, section: &Section, context: &Context) -> Option<Self> {
         let new = config::build(self.product, section, context).ok()?;
-        Some(Self { clock: self.clock.copy(), ..new })
+        let streams = self.streams.carry_on_as(new.streams);
+        Some(Self { clock: self.clock.copy(), streams, ..new })
+    }
+
+    fn feed(self: Arc<Self>, name: &str) -> Option<Arc<dyn Feed>> {
+        self.feed_named(name)
     }
 
     fn upstream(&self, _: &Request) -> &Upstream {
@@ -62,7 +73,7 @@ impl HttpAdapter for Gmo {
     }
 
     fn stand_in(&self, request: &Request) -> Option<StandIn> {
-        self.login(request).stand_in()
+        self.stream_stand_in(request).or_else(|| self.login(request).stand_in())
     }
 
     fn error(&self, error: &CallError, status: StatusCode) -> Verbatim {
@@ -86,6 +97,7 @@ impl HttpAdapter for Gmo {
 
     fn receipt(&self, intent: &Intent, reply: Verbatim) -> Result<Receipt, Fault> {
         write::receipt(self.product, intent, reply)
+            .inspect(|receipt| self.note_activity(intent, receipt.order_id.as_deref()))
     }
 
     async fn quote(&self, symbol: &str) -> Result<Quote, Fault> {
@@ -137,6 +149,7 @@ impl HttpAdapter for Gmo {
     }
 
     async fn find(&self, lost: &Lost) -> Result<Vec<Receipt>, Fault> {
+        self.note_activity(&lost.intent, None);
         self.search(lost).await
     }
 
@@ -166,6 +179,19 @@ impl HttpAdapter for Gmo {
             Action::Amend | Action::Cancel => &["clientOrderId", "clientOrderIds"],
             _ if request.method() == Method::GET => &["clientOrderId"],
             _ => &[],
+        }
+    }
+}
+
+impl Gmo {
+    /// Notes where to look for a write's events, if a stream should miss them.
+    fn note_activity(&self, intent: &Intent, order_id: Option<&str>) {
+        let (activity, now) = (&self.streams.activity, self.clock.now());
+        if let Some(symbol) = &intent.symbol {
+            activity.note_symbol(symbol, now);
+        }
+        if let Some(id) = order_id.and_then(|id| id.parse().ok()) {
+            activity.note_placed(id, now);
         }
     }
 }

@@ -12,6 +12,7 @@ use url::form_urlencoded::Serializer;
 
 use crate::clock::{BrokerClock, SNAPSHOT_AGE};
 use crate::signing::Credentials;
+use crate::stream_state::StreamState;
 use crate::{Product, endpoints, envelope};
 
 /// The fields of a query string.
@@ -24,6 +25,7 @@ pub(crate) struct Gmo {
     pub credentials: Credentials,
     pub keys: Keys,
     pub clock: BrokerClock,
+    pub streams: StreamState,
 }
 
 impl Gmo {

@@ -10,11 +10,13 @@ use crate::Product;
 use crate::client::Gmo;
 use crate::clock::BrokerClock;
 use crate::signing::Credentials;
+use crate::stream_state::StreamState;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Settings {
     url: Option<BaseUrl>,
+    stream_url: Option<String>,
     key: Secret,
     secret: Secret,
 }
@@ -24,10 +26,17 @@ pub(crate) fn build(
     section: &Section,
     context: &Context,
 ) -> Result<Gmo, ConfigError> {
-    let Settings { url, key, secret } = section.extract()?;
+    let Settings { url, stream_url, key, secret } = section.extract()?;
     let url = base_url(product, url).map_err(|problem| section.error("url", problem))?;
+    let stream_url = match stream_url {
+        Some(text) => {
+            stream_base(product, &text).map_err(|problem| section.error("stream_url", problem))?
+        }
+        None => url.clone(),
+    };
     Ok(Gmo {
         product,
+        streams: StreamState::new(stream_url, key.clone(), context),
         upstream: Upstream::new(url, context),
         credentials: Credentials::new(key, secret),
         keys: context.keys(section),
@@ -65,12 +74,22 @@ fn base_url(product: Product, url: Option<BaseUrl>) -> Result<BaseUrl, String> {
     let owner = [Product::Crypto, Product::Fx].into_iter().find(|&each| host(each) == url.host());
     if let Some(other) = owner.filter(|&owner| owner != product) {
         let kind = other.kind();
-        return Err(format!("this is the host of {kind}; remove `url`, or set kind = \"{kind}\""));
+        return Err(format!(
+            "this is the host of {kind}; remove this line, or set kind = \"{kind}\""
+        ));
     }
     if url.url().path().split('/').any(|part| matches!(part, "public" | "private")) {
         return Err("mamori adds /public and /private itself; end the URL at the host".to_owned());
     }
     Ok(url)
+}
+
+fn stream_base(product: Product, text: &str) -> Result<BaseUrl, String> {
+    let url = BaseUrl::of_stream(text).map_err(|error| error.to_string())?;
+    if url.url().path().split('/').any(|part| part == "ws") {
+        return Err("mamori adds /ws/public/v1 and the like itself; end the URL at the host".into());
+    }
+    base_url(product, Some(url))
 }
 
 #[cfg(test)]
@@ -85,6 +104,15 @@ mod tests {
     fn each_product_has_its_own_host() {
         assert_eq!(base_url(Product::Crypto, None).unwrap().host(), "api.coin.z.com");
         assert_eq!(base_url(Product::Fx, None).unwrap().host(), "forex-api.coin.z.com");
+    }
+
+    #[test]
+    fn a_streams_url_ends_at_the_host() {
+        let read = |text| stream_base(Product::Fx, text);
+        assert_eq!(read("ws://127.0.0.1:9").unwrap().url().as_str(), "http://127.0.0.1:9/");
+        assert!(read("wss://forex-api.coin.z.com/ws/public/v1").unwrap_err().contains("the host"));
+        assert!(read("wss://api.coin.z.com").unwrap_err().contains("gmo-crypto"));
+        assert!(read("ws://forex-api.coin.z.com").is_err());
     }
 
     #[test]

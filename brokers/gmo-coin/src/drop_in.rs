@@ -16,13 +16,10 @@ impl Gmo {
     pub fn route_of(&self, request: &Request, path: &[&str]) -> Route {
         let name = endpoints::name_in(request);
         match (request.method(), path) {
-            (_, ["ws", ..]) => {
-                let why = "GMO Coin's streams connect directly, not through this port";
-                Route::Answer(Verbatim { status: StatusCode::NOT_FOUND, ..self.failure(5204, why) })
-            }
+            (_, ["ws", ..]) => self.stream_route(request, path),
             (&Method::GET, ["public", ..]) => Route::Read(PUBLIC_READS.get(&name)),
             (&Method::GET, _) => Route::Read(PRIVATE_READS.get(&name)),
-            _ if name == STREAM_TOKEN.name => Route::Once(STREAM_TOKEN),
+            _ if name == STREAM_TOKEN.name => self.token_route(request),
             _ => {
                 Route::write(WRITES.get(&name), write::intent(self.product, &name, request.body()))
             }
@@ -78,7 +75,7 @@ impl Gmo {
         Verbatim { status, ..self.failure(code, &error.to_string()) }
     }
 
-    fn failure(&self, code: u16, words: &str) -> Verbatim {
+    pub fn failure(&self, code: u16, words: &str) -> Verbatim {
         let body = envelope::failure(code, &format!("mamori: {words}"), self.clock.now());
         Verbatim::json(StatusCode::OK, &body)
     }

@@ -15,6 +15,9 @@ use crate::Product;
 /// GMO counts calls as they arrive, and two that leave a second apart can arrive closer.
 pub(crate) const SECOND: Duration = Duration::from_millis(1100);
 
+/// GMO takes one command a second on its streams, from each address.
+pub(crate) const COMMAND_SPACING: Duration = SECOND;
+
 /// How many symbols' orders one listing asks for in a second: half of crypto's allowance.
 pub(crate) const SYMBOLS_A_SECOND: u32 = 10;
 

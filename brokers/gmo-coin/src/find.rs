@@ -10,12 +10,11 @@ use mamori_core::{Action, Cause, Fault, Lost, OrderStatus, Receipt};
 use serde_json::{Value, json};
 
 use crate::client::Gmo;
-use crate::lists::{MOST_IDS, PAGE};
+use crate::lists::{FILLS, MOST_IDS, PAGE};
 use crate::wire::{self, Execution, OrderRow};
 use crate::write::Clues;
 use crate::{Product, envelope};
 
-const FILLS: &str = "/private/v1/latestExecutions";
 /// How far back the list of fills goes.
 const FILLS_KEPT: Duration = Duration::from_hours(24);
 
@@ -111,7 +110,8 @@ impl Gmo {
         Ok(rows)
     }
 
-    fn placement(&self, mut legs: Vec<OrderRow>) -> Receipt {
+    /// An order with these legs, and the reply that its placing would have had.
+    pub fn placement(&self, mut legs: Vec<OrderRow>) -> Receipt {
         legs.sort_by_key(|leg| leg.order_id);
         let order_id = legs.first().map(|leg| leg.cancel_id(self.product).to_string());
         let standing = wire::receipt_of(self.product, &legs);

@@ -4,6 +4,7 @@
 //! signature and the envelope, in which errors and maintenance arrive as HTTP 200.
 
 mod adapter;
+mod channels;
 mod client;
 mod clock;
 mod codes;
@@ -20,6 +21,8 @@ mod signing;
 #[cfg(feature = "simulator")]
 mod simulator;
 mod stops;
+mod stream_state;
+mod streams;
 mod wire;
 mod write;
 

@@ -12,6 +12,7 @@ use crate::client::{Gmo, Query};
 use crate::endpoints::{SECOND, SYMBOLS_A_SECOND};
 use crate::wire::{List, OrderRow, Row};
 
+pub(crate) const FILLS: &str = "/private/v1/latestExecutions";
 /// The rows of a full page, which is also GMO's default.
 pub(crate) const PAGE: usize = 100;
 const MOST_PAGES: usize = 20;

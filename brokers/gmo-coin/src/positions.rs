@@ -16,6 +16,14 @@ pub(crate) const YEN: &str = "JPY";
 impl Gmo {
     /// Everything held.
     pub async fn held(&self) -> Result<Vec<Position>, Fault> {
+        let held = self.read_held().await?;
+        for position in &held {
+            self.streams.activity.note_symbol(&position.symbol, self.clock.now());
+        }
+        Ok(held)
+    }
+
+    async fn read_held(&self) -> Result<Vec<Position>, Fault> {
         if self.product == Product::Fx {
             let rows = self.pages("/private/v1/openPositions", &[], |_| false).await?;
             return Ok(rows.into_iter().map(OpenPosition::typed).collect());

@@ -278,6 +278,8 @@ pub(crate) struct Ticker {
     pub ask: Option<Decimal>,
     pub last: Option<Decimal>,
     pub timestamp: Option<Timestamp>,
+    /// Only FX has it.
+    pub status: Option<String>,
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use http::Method;
+use mamori_core::config::{BaseUrl, Secret};
 use mamori_core::kit::{self, HttpAdapter, Upstream};
 use mamori_core::{
     BrokerApi, Cause, Context, Delivery, Fault, Order, OrderRequest, Position, Stamp, async_trait,
@@ -14,6 +15,7 @@ use super::streams::{listen_to_orders, listen_to_prices};
 use crate::Product;
 use crate::client::Gmo;
 use crate::clock::BrokerClock;
+use crate::stream_state::StreamState;
 
 struct SampleBot {
     product: Product,
@@ -28,11 +30,12 @@ impl SampleBot {
     /// A new one for each call, since an ordinary bot does not learn GMO's clock from its replies.
     fn client(&self) -> Result<Gmo, Fault> {
         let Line { transport, address, clock } = self.line.clone();
-        let url = format!("http://{address}").parse();
+        let url = format!("http://{address}").parse::<BaseUrl>();
         let url = url.map_err(|problem| Fault::not_sent(Cause::Misconfigured, problem))?;
         let context = Context::simulated(transport, clock.clone(), 0);
         Ok(Gmo {
             product: self.product,
+            streams: StreamState::new(url.clone(), Secret::new(super::KEY), &context),
             upstream: Upstream::new(url, &context),
             keys: context.keys(&Default::default()),
             credentials: super::credentials(),
