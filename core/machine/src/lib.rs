@@ -15,4 +15,5 @@ pub mod queue;
 pub mod quota;
 pub mod retry;
 pub mod services;
+pub mod streams;
 pub mod unguarded;

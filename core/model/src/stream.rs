@@ -94,7 +94,7 @@ pub struct OrderEvent {
     pub key: String,
     /// When it happened, by the broker's clock.
     pub at: Timestamp,
-    /// The broker's id for the order.
+    /// The broker's id for the order. It is empty in an event of a position.
     pub order_id: String,
     /// The order's client id, if the event has it.
     pub client_id: Option<String>,

@@ -11,6 +11,7 @@ use mamori_model::{Accepted, OUTCOME_HEADER, Outcome, Refusal, SERVICE_HEADER};
 use percent_encoding::percent_decode_str;
 use tokio::time::{Instant, timeout};
 
+use super::streams::Opened;
 use super::{Broker, unpanicked};
 use crate::keys::{DIALLED_HEADER, is_stand_in};
 use crate::transport::{Reply, Request, Verbatim, gzip, strip_hop_by_hop};
@@ -31,6 +32,12 @@ pub struct Answer {
     pub reply: Reply,
     /// Who takes the connection over after a `101`, and for which caller.
     pub upgrade: Option<(Arc<dyn StreamDropIn>, Caller)>,
+}
+
+impl Answer {
+    fn to_upgrade((reply, server): Opened, caller: Caller) -> Self {
+        Self { reply: reply.into(), upgrade: server.map(|server| (server, caller)) }
+    }
 }
 
 /// The key that a guarded write goes with.
@@ -87,8 +94,13 @@ impl Broker {
             Route::Upgrade(reply, server) => {
                 return Answer { reply: reply.into(), upgrade: Some((server, caller)) };
             }
-            Route::Stream(_) | Route::ForeignStream(_) => {
-                self.refusal_reply(StatusCode::NOT_IMPLEMENTED, "no stream is served").into()
+            Route::Stream(opening) => {
+                let opened = Box::pin(self.open_stream(&request, opening, &caller, stand_in));
+                return Answer::to_upgrade(opened.await, caller);
+            }
+            Route::ForeignStream(uri) => {
+                let opened = Box::pin(self.open_foreign_stream(&request, uri));
+                return Answer::to_upgrade(opened.await, caller);
             }
             Route::Read(endpoint) => self.forward(port, request, &caller, endpoint, true).await,
             Route::Once(endpoint) if plain_api => {

@@ -70,6 +70,7 @@ use self::setup::Setup;
 pub use self::status::{
     BrokenEndpoint, BrokerStatus, Entries, FeedCondition, FeedSummary, LaneStatus,
 };
+use self::streams::Streams;
 use crate::clock::Random;
 use crate::event::{Event, Observer, Unobserved};
 use crate::journal::Journal;
@@ -112,6 +113,7 @@ struct Inner {
     holdings: HoldingsDriver,
     exits: ExitDriver,
     services: ServiceMonitor,
+    streams: Streams,
 
     stopped: CancellationToken,
     sends: TaskTracker,
@@ -191,6 +193,7 @@ impl BrokerBuilder<Journal> {
             name,
             setup: RwLock::new(setup),
             observer,
+            streams: Streams::new(context.transport),
             clock: context.clock,
             random: context.random,
             journal,
@@ -271,7 +274,7 @@ impl Broker {
         self.inner.feed([OrderEvent::Stopping]);
         // Lets callers take their outcomes, so that they are saved as given.
         tokio::task::yield_now().await;
-        let _ = self.inner.flush().await;
+        let _ = tokio::join!(self.inner.flush(), self.inner.streams.close());
         self.stop();
     }
 

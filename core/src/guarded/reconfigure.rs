@@ -62,6 +62,9 @@ impl Broker {
             setup.retrier = former.retrier.clone();
         }
         *inner.setup.write() = setup.clone();
+        if is_new_adapter {
+            inner.replace_feeds(keeps_streams);
+        }
         inner.tell_machines(&setup, &former, is_new_adapter);
     }
 

@@ -1,0 +1,60 @@
+//! Streams with other credentials. Each has a link of its own, and nothing in it is read or changed.
+
+use std::time::Duration;
+
+use futures_util::{SinkExt, StreamExt, TryStreamExt};
+use http::{HeaderMap, Uri, header};
+use tokio::time::timeout;
+
+use super::socket::{self, Socket, Wire};
+use crate::Fault;
+use crate::stream::Message;
+use crate::transport::{Request, Transport, Upgrade};
+
+const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Sends a bot's upgrade to the broker as it is.
+pub(super) async fn upgrade(
+    transport: &dyn Transport,
+    mut request: Request,
+    uri: Uri,
+) -> Result<Upgrade, Fault> {
+    *request.uri_mut() = uri;
+    socket::ask_for_upgrade(request.headers_mut());
+    timeout(OPEN_TIMEOUT, transport.upgrade(request)).await.map_err(std::io::Error::from)?
+}
+
+/// Joins a bot whose socket is open already to a new one at the broker, until either closes.
+pub(super) async fn relay(
+    transport: &dyn Transport,
+    bot: Socket,
+    uri: Uri,
+    mut headers: HeaderMap,
+    login: Message,
+    is_greeted: bool,
+) {
+    // The bot was granted neither of these.
+    headers.remove(header::SEC_WEBSOCKET_EXTENSIONS);
+    headers.remove(header::SEC_WEBSOCKET_PROTOCOL);
+    let mut request = Request::default();
+    *request.uri_mut() = uri;
+    *request.headers_mut() = headers;
+    let open = async {
+        let mut broker = socket::dial(transport, request).await.ok()?;
+        // The bot has had its greeting.
+        while is_greeted && !is_data(&broker.next().await?.ok()?) {}
+        broker.send(socket::wire(login)).await.ok().map(|()| broker)
+    };
+    let Ok(Some(broker)) = timeout(OPEN_TIMEOUT, open).await else { return };
+    let ((to_bot, from_bot), (to_broker, from_broker)) = (bot.split(), broker.split());
+    // Each socket answers its own pings.
+    let passes = |frame: &Wire| std::future::ready(is_data(frame) || frame.is_close());
+    tokio::select! {
+        _ = from_bot.try_filter(passes).forward(to_broker) => {}
+        _ = from_broker.try_filter(passes).forward(to_bot) => {}
+    }
+}
+
+fn is_data(frame: &Wire) -> bool {
+    frame.is_text() || frame.is_binary()
+}
