@@ -106,6 +106,11 @@ fn each_mistake_is_named_with_its_file_its_key_and_the_fix() {
         (on_the_lan("kind = 'moomoo'\naccount = 1"), "brokers.b.listen", "127.0.0.1"),
         (on_the_lan("kind = 'http'\nurl = 'http://127.0.0.1:9'"), "brokers.b.listen", "127.0.0.1"),
         ("allowed_hosts = ['http://pc:7801']".to_owned(), "allowed_hosts", "no scheme"),
+        (
+            in_us("[jobs.j]\ncommand = ['x']\ncron = '0 9 * * *'\nexec = true"),
+            "jobs.j.exec",
+            "give it a `listen`",
+        ),
         (in_us("listen = '127.0.0.1:7800'"), "brokers.us.listen", "twice"),
         (in_us("fallback = ['last_known']"), "brokers.us.fallback", "did you mean `last-known`"),
         (in_us("rate_limit = 'fast'"), "brokers.us.rate_limit", "\"200/1m\""),

@@ -2,13 +2,12 @@
 
 use axum::Json;
 use http::StatusCode;
-use mamori_core::config::{Secret, check_name};
-use mamori_core::keys::{Credential, Redirect};
-use mamori_core::{Broker, DropIn};
+use mamori_core::Broker;
+use mamori_core::config::{ParseError, check_name};
 
 use super::daemon::{Api, State};
 use super::extract::Path;
-use crate::wire::{BrokerAccess, IssuedCredential, Problem, RevokedKeys};
+use crate::wire::{BrokerAccess, Problem, RevokedKeys};
 
 /// A service's stand-in keys, and where its calls go. They are the same until they are revoked.
 #[utoipa::path(
@@ -19,34 +18,20 @@ pub async fn issue(
     daemon: State,
     Path(service): Path<String>,
 ) -> Result<Json<Vec<BrokerAccess>>, Problem> {
-    check_name(&service).map_err(bad_name)?;
-    let brokers = daemon.api.brokers.iter().map(|broker| access(&daemon.api, broker, &service));
-    brokers.collect::<Result<_, _>>().map(Json)
-}
-
-fn access(api: &Api, broker: &Broker, service: &str) -> Result<BrokerAccess, Problem> {
-    let Redirect { addresses, other_addresses, credentials, .. } =
-        broker.capabilities().redirect.clone();
-    let section = api.keys.sections.get(broker.name()).cloned().unwrap_or_default();
-    let stand_in = api.context.keys(&section).issue(service).map_err(bad_name)?;
-    let issued = |&Credential { setting, variable, is_secret }: &Credential| {
-        let value = if is_secret { &stand_in.secret } else { &stand_in.key }.expose();
-        let real = section.clone().take::<Secret>(setting).ok().flatten();
-        IssuedCredential {
-            setting: setting.to_owned(),
-            variable: section.variable_of(setting).unwrap_or(variable).to_owned(),
-            value: value.to_owned(),
-            real_digest: real.map(|real| IssuedCredential::digest(&api.token, real.expose())),
-        }
+    let Api { brokers, keys, context, .. } = &daemon.api;
+    let access = |broker: &Broker| {
+        let (section, port) = (keys.sections.get(broker.name())?, keys.ports.get(broker.name()));
+        let (drop_in, redirect) = (broker.drop_in(), broker.capabilities().redirect.clone());
+        Some(BrokerAccess::new(
+            &service,
+            section,
+            port.copied(),
+            drop_in.as_ref(),
+            redirect,
+            context,
+        ))
     };
-    Ok(BrokerAccess {
-        broker: broker.name().to_owned(),
-        port: api.keys.ports.get(broker.name()).copied(),
-        is_http: !matches!(broker.drop_in(), Some(DropIn::Stream(_))),
-        addresses,
-        other_addresses,
-        credentials: credentials.iter().map(issued).collect(),
-    })
+    brokers.iter().filter_map(access).collect::<Result<_, _>>().map(Json).map_err(bad_name)
 }
 
 /// Ends a service's stand-in keys at every broker, and the streams that they opened.
@@ -74,6 +59,6 @@ pub async fn revoke(
     Ok(Json(RevokedKeys { service, is_known }))
 }
 
-fn bad_name(problem: impl std::fmt::Display) -> Problem {
+fn bad_name(problem: ParseError) -> Problem {
     Problem::bad_request(format!("the service's name: {problem}"))
 }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Once};
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, HOST, ORIGIN};
 use http::{HeaderValue, Request, Response, StatusCode};
-use http_body_util::{Either, Full};
+use http_body_util::{BodyExt, Either, Full};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper::server::conn::http1;
@@ -69,14 +69,15 @@ impl Forwarder {
     ) -> io::Result<Reply> {
         let target = match &self.target {
             Ok(target) => *target,
-            Err(reason) => return Ok(refusal(StatusCode::FORBIDDEN, reason)),
+            Err(reason) => return Ok(refuse(request, StatusCode::FORBIDDEN, reason).await),
         };
         let Ok(daemon) = connected(daemon, target).await else {
             // These are the statuses of the daemon's own refusals.
             let is_read = request.method().is_safe();
             let status =
                 if is_read { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::FORBIDDEN };
-            return Ok(refusal(status, &format!("not sent: mamori is not running at {target}")));
+            let reason = format!("not sent: mamori is not running at {target}");
+            return Ok(refuse(request, status, &reason).await);
         };
         let headers = request.headers_mut();
         headers.insert(DIALLED_HEADER, self.dialled.clone());
@@ -118,7 +119,9 @@ async fn join(bot: OnUpgrade, daemon: OnUpgrade) {
     }
 }
 
-fn refusal(status: StatusCode, reason: &str) -> Reply {
+async fn refuse(mut request: Request<Incoming>, status: StatusCode, reason: &str) -> Reply {
+    // With its body unread the connection would be reset, and the bot might miss the reply.
+    while let Some(Ok(_)) = request.body_mut().frame().await {}
     let code = status.as_u16();
     let body = json!({ "code": code, "message": format!("mamori: {reason}") }).to_string();
     let mut reply = Response::new(Either::Right(body.into()));

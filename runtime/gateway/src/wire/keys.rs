@@ -2,8 +2,9 @@
 
 use std::net::SocketAddr;
 
-use mamori_core::config::Secret;
-use mamori_core::fingerprint;
+use mamori_core::config::{ParseError, Secret, Section};
+use mamori_core::keys::{Credential, Redirect};
+use mamori_core::{Context, DropIn, fingerprint};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -23,6 +24,35 @@ pub struct BrokerAccess {
     pub other_addresses: Vec<String>,
     /// The service's stand-in credentials. Some brokers have none.
     pub credentials: Vec<IssuedCredential>,
+}
+
+impl BrokerAccess {
+    /// How `service` reaches the broker that has this section. It fails if that is no valid name.
+    pub fn new(
+        service: &str,
+        section: &Section,
+        port: Option<SocketAddr>,
+        drop_in: Option<&DropIn>,
+        redirect: Redirect,
+        context: &Context,
+    ) -> Result<Self, ParseError> {
+        let stand_in = context.keys(section).issue(service)?;
+        let digest = |real: Secret| IssuedCredential::digest(&context.local_secret, real.expose());
+        let issued = |&Credential { setting, variable, is_secret }: &Credential| IssuedCredential {
+            setting: setting.to_owned(),
+            variable: section.variable_of(setting).unwrap_or(variable).to_owned(),
+            value: if is_secret { &stand_in.secret } else { &stand_in.key }.expose().to_owned(),
+            real_digest: section.clone().take(setting).ok().flatten().map(digest),
+        };
+        Ok(Self {
+            broker: section.name().to_owned(),
+            port,
+            is_http: !matches!(drop_in, Some(DropIn::Stream(_))),
+            addresses: redirect.addresses,
+            other_addresses: redirect.other_addresses,
+            credentials: redirect.credentials.iter().map(issued).collect(),
+        })
+    }
 }
 
 /// What takes the place of one real credential.

@@ -6,8 +6,10 @@ use std::sync::OnceLock;
 
 use mamori_core::Context;
 use mamori_core::config::{ConfigError, Section};
+use mamori_gateway::wire::BrokerAccess;
 use mamori_scheduler::Job;
 
+use super::routes::Routes;
 use super::{BrokerPlan, Config};
 
 /// The `mamori` command, if this program is one. Otherwise it is looked for on `PATH`.
@@ -28,6 +30,16 @@ pub(super) fn read_job(
     if !is_redirected {
         return Ok(job);
     }
+    // What would stop each run is better found now.
+    let access = |broker: &BrokerPlan| {
+        let (redirect, drop_in) =
+            (broker.adapter.api.capabilities().redirect, &broker.adapter.drop_in);
+        BrokerAccess::new(name, &broker.section, broker.listen, drop_in.as_ref(), redirect, context)
+    };
+    let access = brokers.iter().map(access).collect::<Result<Vec<_>, _>>();
+    let access = access.map_err(|problem| section.error("", problem))?;
+    Routes::new(&access, job.needs()).map_err(|problem| section.error("exec", problem))?;
+
     let mamori = OWN_COMMAND.get().map_or_else(|| "mamori".into(), OsString::from);
     let mut launcher = vec![mamori, "exec".into(), format!("--name={name}").into()];
     launcher.extend(config.file.iter().flat_map(|file| ["--config".into(), file.into()]));

@@ -6,6 +6,7 @@ mod jobs;
 mod outline;
 mod plan;
 mod policies;
+mod routes;
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Path, PathBuf};
@@ -22,6 +23,8 @@ pub(crate) use self::fingerprints::Fingerprints;
 pub(crate) use self::jobs::OWN_COMMAND;
 pub(crate) use self::outline::Outline;
 pub use self::plan::Plan;
+#[cfg(feature = "cli")]
+pub(crate) use self::routes::Routes;
 
 const DEFAULT_LISTEN: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 7800);
 

@@ -8,7 +8,6 @@ mod bot;
 mod environment;
 mod hooks;
 mod relay;
-mod routes;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -24,9 +23,9 @@ use mamori_store::StateDir;
 use self::bot::Bot;
 use self::environment::Environment;
 pub use self::relay::RunRelay;
-use self::routes::Routes;
 use super::client::Client;
 use super::find_daemon::locate_daemon;
+use crate::setup::Routes;
 
 #[derive(Debug, clap::Args)]
 pub struct Exec {
@@ -54,7 +53,8 @@ impl Exec {
         let (address, state_dir) = locate_daemon(config)?;
         let client = Client::at(address, &state_dir)?;
         let brokers: Vec<BrokerAccess> = client.get(&format!("/v1/keys/{service}")).await?;
-        let Routes { chosen, relayed, mut direct } = Routes::new(&brokers, &self.brokers)?;
+        let Routes { chosen, relayed, mut direct } =
+            Routes::new(&brokers, &self.brokers).map_err(anyhow::Error::msg)?;
 
         let mut environment = Environment::inherited();
         environment.replace_keys(&brokers, &chosen, &StateDir::read_token(&state_dir)?);

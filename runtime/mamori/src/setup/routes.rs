@@ -1,13 +1,12 @@
-//! Which account each address that a bot may dial leads to.
+//! Which account each address that a bot under `mamori exec` may dial leads to.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
-use anyhow::{Result, bail};
 use mamori_core::config::suggest;
 use mamori_gateway::wire::BrokerAccess;
 
-use crate::setup::reachable;
+use super::reachable;
 
 pub struct Routes<'a> {
     /// The brokers that the bot can reach.
@@ -21,10 +20,10 @@ pub struct Routes<'a> {
 impl<'a> Routes<'a> {
     /// With brokers `wanted`, any other that could not be guarded is refused to the bot. With
     /// none, such a broker is an error, since it may be the one that the bot uses.
-    pub fn new(brokers: &'a [BrokerAccess], wanted: &[String]) -> Result<Self> {
+    pub fn new(brokers: &'a [BrokerAccess], wanted: &[String]) -> Result<Self, String> {
         let names: Vec<_> = brokers.iter().map(|it| it.broker.as_str()).collect();
         if let Some(name) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
-            bail!("there is no broker called \"{name}\"; {}", suggest(name, &names));
+            return Err(format!("there is no broker called \"{name}\"; {}", suggest(name, &names)));
         }
         let is_wanted = |broker: &BrokerAccess| wanted.contains(&broker.broker);
         let mut routes = Self { chosen: vec![], relayed: BTreeMap::new(), direct: BTreeMap::new() };
@@ -32,14 +31,14 @@ impl<'a> Routes<'a> {
             let rivals = brokers.iter().filter(|other| !is_wanted(broker) || is_wanted(other));
             match port_of(broker, rivals) {
                 Ok(port) => routes.add(broker, port),
-                // A bot is given the URL of such a broker, as it is without `exec`.
+                // A bot reaches such a broker by its drop-in port's URL, as it does without `exec`.
                 Err(_) if broker.addresses.is_empty() && !is_wanted(broker) => {}
                 Err(error) if wanted.is_empty() || is_wanted(broker) => return Err(error),
                 Err(_) => {}
             }
         }
         if routes.chosen.is_empty() {
-            bail!("the config has no broker that a bot can be redirected to");
+            return Err("the config has no broker that a bot can be redirected to".to_owned());
         }
         brokers.iter().for_each(|broker| routes.refuse_the_rest_of(broker));
         Ok(routes)
@@ -75,22 +74,26 @@ impl<'a> Routes<'a> {
 fn port_of<'a>(
     broker: &BrokerAccess,
     rivals: impl Iterator<Item = &'a BrokerAccess>,
-) -> Result<SocketAddr> {
+) -> Result<SocketAddr, String> {
     let name = &broker.broker;
     if broker.addresses.is_empty() {
-        bail!("the `url` of `brokers.{name}` has a path or a port, so it cannot be redirected");
+        return Err(format!(
+            "the `url` of `brokers.{name}` has a path or a port, so it cannot be redirected"
+        ));
     }
     let Some(port) = broker.port else {
-        bail!("`brokers.{name}` has no drop-in port; give it a `listen`, and run `mamori reload`");
+        return Err(format!(
+            "`brokers.{name}` has no drop-in port; give it a `listen`, and run `mamori reload`"
+        ));
     };
     let ours = claims(broker);
     for other in rivals.filter(|other| other.broker != *name) {
         if let Some(shared) = claims(other).iter().find(|claim| ours.contains(claim)) {
-            bail!(
+            return Err(format!(
                 "`brokers.{name}` and `brokers.{}` share {shared}; choose one with --broker, or \
                  in a job with `needs`",
                 other.broker
-            );
+            ));
         }
     }
     Ok(reachable(port))
@@ -126,7 +129,7 @@ mod tests {
         }
     }
 
-    fn ports(brokers: &[BrokerAccess], wanted: &[&str]) -> Result<String> {
+    fn ports(brokers: &[BrokerAccess], wanted: &[&str]) -> Result<String, String> {
         let wanted: Vec<_> = wanted.iter().map(|&name| name.to_owned()).collect();
         let shown = |(address, target): (String, Result<SocketAddr, String>)| {
             format!("{address} {}", target.map_or("refused".to_owned(), |it| it.to_string()))
@@ -151,15 +154,15 @@ mod tests {
             "api:443 refused, data:443 refused, fx:443 127.0.0.1:3, paper:443 refused"
         );
         for wanted in [&[][..], &["live", "test"]] {
-            assert!(ports(&brokers, wanted).unwrap_err().to_string().contains("--broker"));
+            assert!(ports(&brokers, wanted).unwrap_err().contains("--broker"));
         }
-        assert!(ports(&brokers, &["tset"]).unwrap_err().to_string().contains("`test`"));
+        assert!(ports(&brokers, &["tset"]).unwrap_err().contains("`test`"));
     }
 
     #[test]
     fn a_broker_with_no_port_stops_the_start_or_is_refused() {
         let brokers = [broker("typed", 0, &["api"], &[]), broker("fx", 3, &["fx"], &[])];
-        assert!(ports(&brokers, &[]).unwrap_err().to_string().contains("`listen`"));
+        assert!(ports(&brokers, &[]).unwrap_err().contains("`listen`"));
         assert_eq!(ports(&brokers, &["fx"]).unwrap(), "api:443 refused, fx:443 127.0.0.1:3");
     }
 }
