@@ -21,6 +21,8 @@ pub struct Daemon {
     pub api: Api,
     /// The drop-in ports, in the order of the brokers.
     pub ports: Vec<SocketAddr>,
+    /// The variables that it is started with, each of which names a file.
+    pub environment: Vec<(&'static str, PathBuf)>,
     binary: PathBuf,
     folder: TempDir,
 }
@@ -39,7 +41,14 @@ impl Daemon {
         }
         std::fs::write(folder.path().join("mamori.toml"), config + more)?;
         let token = StateDir::open(folder.path().join("state"))?.token().expose().to_owned();
-        Ok(Self { api: Api { address, token }, ports, binary: binary.to_owned(), folder })
+        let api = Api { address, token };
+        Ok(Self { api, ports, environment: Vec::new(), binary: binary.to_owned(), folder })
+    }
+
+    /// Puts a line at the top of its config.
+    pub fn add_setting(&self, line: &str) -> Result<()> {
+        let config = std::fs::read_to_string(self.config())?;
+        Ok(std::fs::write(self.config(), format!("{line}\n{config}"))?)
     }
 
     /// Starts it on any core.
@@ -70,6 +79,7 @@ impl Daemon {
     }
 
     async fn launch(&self, mut command: Command) -> Result<Process> {
+        command.envs(self.environment.iter().cloned());
         let process = Process::start(&mut command, self.folder.path().join("log"))?;
         process.serving(self.api.address).await
     }

@@ -36,12 +36,13 @@ const CONFIG: &str = "
 const MOMENT: Duration = Duration::from_millis(500);
 /// The key of the order that the others are copied from.
 const KEY: &str = "first-order";
-const COMMANDS: [&str; 15] = [
+const COMMANDS: [&str; 16] = [
     "status",
     "incidents",
     "incidents --since 365d --limit 1000",
     "orders",
     "orders --limit 1000",
+    "orders --since 3d --csv",
     "orders --unresolved",
     "orders --state refused",
     "orders --state lapsed",
@@ -53,6 +54,8 @@ const COMMANDS: [&str; 15] = [
     "jobs logs report",
     "check --offline",
 ];
+/// What the status page reads of the history.
+const PAGE_READS: [&str; 4] = ["/v1/uptime", "/v1/incidents", "/v1/journal", "/v1/jobs"];
 
 pub async fn run(binary: &Path) -> Result<()> {
     let (upstream, network) = (Upstream::start(0).await?, Network::default());
@@ -83,12 +86,18 @@ pub async fn run(binary: &Path) -> Result<()> {
     });
     let lookups = lookups.await?;
     row("100 lookups of a key", lookups.map(|time| time * 100.0));
+    for target in PAGE_READS {
+        let get = async |daemon: &Daemon| fetch(&network, daemon.api.get(target)?).await.map(drop);
+        row(&format!("GET {target}"), timed(&daemons, 5, 1, get).await?);
+    }
     for command in COMMANDS {
         let run = async |daemon: &Daemon| output(&mut daemon.command(command.split(' '))).map(drop);
         row(&format!("mamori {command}"), timed(&daemons, 5, 1, run).await?);
     }
     let memory: Vec<_> = running.iter().map(|it| it.peak_memory()).collect::<Result<_>>()?;
     row::<3>("the daemon's peak memory, MiB", memory.as_slice().try_into()?);
+    let restart = async |daemon: &Daemon| output(&mut daemon.command(["restart"])).map(drop);
+    row("mamori restart", timed(&daemons, 3, 1, restart).await?);
     for (what, [none, _, million]) in
         [("start-up", starts), ("an order under a new key", new_key), ("a lookup", lookups)]
     {

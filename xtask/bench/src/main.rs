@@ -1,9 +1,11 @@
 //! Times mamori beside its peers: `cargo xtask bench --help`. `docs/performance.md` has the method.
 
 mod daemon;
+mod features;
 mod guard;
 mod history;
 mod jobs;
+mod link;
 mod open_records;
 mod orders;
 mod peers;
@@ -39,7 +41,9 @@ struct Options {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Measure {
-    /// The generic guard and a guarded broker, in process
+    /// Orders and history against going direct, with TLS and 150 ms to the broker
+    Link,
+    /// The library's `Guard` and a guarded broker, in process
     Guard,
     /// Reads a second through a drop-in port, and the daemon's memory
     Throughput,
@@ -49,6 +53,8 @@ enum Measure {
     Ports,
     /// The time, syncs and calls that an order costs
     Orders,
+    /// Positions, services, a reload, a restart and a plain API, at two sizes
+    Features,
     /// How late jobs start
     Jobs,
     /// Start-up and every command, on a year of history and on ten times that
@@ -70,11 +76,13 @@ fn main() -> Result<()> {
     let mut unfinished = 0;
     for measure in measures {
         let result = match measure {
+            Measure::Link => runtime.block_on(link::run(binary)),
             Measure::Guard => guard::run(&runtime),
             Measure::Throughput => runtime.block_on(reads::throughput(binary)),
             Measure::Latency => runtime.block_on(reads::latency(binary)),
             Measure::Ports => runtime.block_on(reads::every_port(binary)),
             Measure::Orders => runtime.block_on(orders::run(binary)),
+            Measure::Features => runtime.block_on(features::run(binary)),
             Measure::Jobs => runtime.block_on(jobs::run()),
             Measure::History => runtime.block_on(history::run(binary)),
             Measure::OpenRecords => runtime.block_on(open_records::run()),

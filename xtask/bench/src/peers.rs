@@ -61,7 +61,7 @@ pub fn nginx(core: &str, folder: &Path, site: &str) -> Result<Process> {
         .map(|module| format!("{module}_temp_path {module};"))
         .concat();
     let config = format!(
-        "daemon off; master_process off; pid pid; events {{}}
+        "daemon off; master_process off; pid pid; events {{ worker_connections 1000; }}
         http {{ access_log off; keepalive_requests 100000000; {temporary} {site} }}"
     );
     fs::write(folder.join("nginx.conf"), config)?;

@@ -13,7 +13,7 @@ use crate::process::{free_address, output};
 
 /// Dropping it stops the server.
 pub struct Server {
-    address: SocketAddr,
+    pub address: SocketAddr,
     programs: PathBuf,
     is_root: bool,
     /// Not beside the benchmark, where the server's user may not be let in.
@@ -42,7 +42,7 @@ impl Server {
 
     /// Makes an empty database.
     pub fn database(&self, name: &str) -> Result<Location> {
-        let url = |name| format!("postgres://mamori@{}/{name}", self.address);
+        let url = |name| url(self.address, name);
         self.run("psql", &[&url("postgres"), "--command", &format!("CREATE DATABASE {name}")])?;
         Ok(Location::Postgres(Secret::new(&url(name))))
     }
@@ -57,6 +57,10 @@ impl Server {
         }
         output(command.args(arguments).current_dir(&self.folder)).map(drop)
     }
+}
+
+pub fn url(address: SocketAddr, database: &str) -> String {
+    format!("postgres://mamori@{address}/{database}")
 }
 
 impl Drop for Server {

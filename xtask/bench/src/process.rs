@@ -22,6 +22,7 @@ pub fn find(name: &str) -> Result<PathBuf> {
     folders.map(|folder| folder.join(name)).find(|file| file.is_file()).with_context(|| {
         let install = match name {
             "traefik" => "micromamba create -p DIR -c conda-forge traefik, and add DIR/bin to PATH",
+            "cc" => "apt install gcc",
             "taskset" => "apt install util-linux",
             _ => &format!("apt install {name}"),
         };

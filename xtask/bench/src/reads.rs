@@ -80,7 +80,7 @@ pub async fn throughput(binary: &Path) -> Result<()> {
         let [ours, traefik, fast, nginx] = all.map(|(rates, _)| rates.median());
         judge("times Traefik", ours / traefik, AtLeast(2.0));
         row("percent of Traefik with fastProxy", [100.0 * ours / fast]);
-        row("percent of nginx", [100.0 * ours / nginx]);
+        judge("times nginx", ours / nginx, AtLeast(0.7));
     }
     heading("Memory in MiB: idle, then the peak after", ["idle", "quotes", "positions", "bars"]);
     for (name, memory) in NAMES.into_iter().zip(&memory) {
