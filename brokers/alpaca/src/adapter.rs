@@ -1,6 +1,7 @@
 //! Alpaca as the kit sees it: both hosts, behind the typed API and one drop-in port.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::{Method, StatusCode, header};
@@ -10,6 +11,7 @@ use mamori_core::calendar::Exchange;
 use mamori_core::config::Section;
 use mamori_core::keys::{Login, StandIn};
 use mamori_core::kit::{self, Access, HttpAdapter, Upstream, escaped};
+use mamori_core::stream::Feed;
 use mamori_core::transport::{Reply, Request, Verbatim};
 use mamori_core::{
     Action, Balance, CallError, Capabilities, Cause, Context, Effect, Fault, Intent, Lane, Limit,
@@ -73,6 +75,9 @@ impl HttpAdapter for Alpaca {
     }
 
     fn route(&self, request: &Request, _: &[&str]) -> Route {
+        if request.method().is_safe() && request.headers().contains_key(header::SEC_WEBSOCKET_KEY) {
+            return self.stream_route(request);
+        }
         match endpoints::of(request) {
             endpoint if endpoint.lane == Lane::Orders => {
                 Route::write(endpoint, self.intent_of(request))
@@ -80,6 +85,10 @@ impl HttpAdapter for Alpaca {
             endpoint if request.method().is_safe() => Route::Read(endpoint),
             endpoint => Route::Once(endpoint),
         }
+    }
+
+    fn feed(self: Arc<Self>, name: &str) -> Option<Arc<dyn Feed>> {
+        self.feed_named(name)
     }
 
     fn access(&self, request: &Request) -> Access {

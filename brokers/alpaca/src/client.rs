@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::atomic::AtomicUsize;
 
 use http::{HeaderName, HeaderValue, header};
-use mamori_core::config::{ConfigError, Secret, Section};
+use mamori_core::config::{BaseUrl, ConfigError, Secret, Section};
 use mamori_core::keys::Keys;
 use mamori_core::kit::{self, Matcher, Upstream};
 use mamori_core::transport::{Reply, Request, Verbatim};
@@ -21,6 +21,7 @@ use crate::{classify, endpoints};
 struct Settings {
     url: Option<String>,
     data_url: Option<String>,
+    stream_url: Option<String>,
     key: Secret,
     secret: Secret,
 }
@@ -29,6 +30,8 @@ pub struct Alpaca {
     pub context: Context,
     pub trading: Upstream,
     pub data: Upstream,
+    /// Where the streams of market data are.
+    pub stream_url: BaseUrl,
     pub key: Secret,
     pub secret: Secret,
     pub keys: Keys,
@@ -42,7 +45,7 @@ pub struct Alpaca {
 
 impl Alpaca {
     pub fn new(section: &Section, context: &Context) -> Result<Self, ConfigError> {
-        let Settings { url, data_url, key, secret } = section.extract()?;
+        let Settings { url, data_url, stream_url, key, secret } = section.extract()?;
         let upstream = |name, url: Option<String>, default| {
             // Alpaca's dashboard shows the address with its version, which every path repeats.
             let url = url.as_deref().unwrap_or(default).trim().trim_end_matches('/');
@@ -50,10 +53,19 @@ impl Alpaca {
             url.map(|url| Upstream::new(url, context))
                 .map_err(|problem| section.error(name, problem))
         };
+        let data = upstream("data_url", data_url, "https://data.alpaca.markets")?;
+        let stream_url = match (stream_url, data.host()) {
+            (Some(url), _) => BaseUrl::of_stream(&url),
+            (None, host) if host.ends_with(".alpaca.markets") => {
+                format!("https://stream.{host}").parse()
+            }
+            (None, _) => Ok(data.url().clone()),
+        };
         Ok(Self {
             context: context.clone(),
             trading: upstream("url", url, "https://paper-api.alpaca.markets")?,
-            data: upstream("data_url", data_url, "https://data.alpaca.markets")?,
+            data,
+            stream_url: stream_url.map_err(|problem| section.error("stream_url", problem))?,
             credentials: [
                 (KEY_HEADER, kit::secret_header(section, "key", "", &key)?),
                 (SECRET_HEADER, kit::secret_header(section, "secret", "", &secret)?),

@@ -21,6 +21,7 @@ mod replace;
 #[cfg(feature = "simulator")]
 pub mod simulator;
 mod stops;
+mod streams;
 mod symbol;
 mod wire;
 

@@ -130,8 +130,8 @@ pub enum Incoming {
     LoggedIn,
     /// It has carried out the last change of subscription.
     Accepted,
-    /// It has turned that change down. One that is only [too soon](crate::Cause::RateLimited) is
-    /// sent again.
+    /// It has turned down that change, or the login. A change that is only
+    /// [too soon](crate::Cause::RateLimited) is sent again.
     Rejected(Fault),
     /// The link is of no more use. If the cause is [`Forbidden`](crate::Cause::Forbidden) or a
     /// rejection, and no bot had the feed, then the account lacks it, which is no outage.

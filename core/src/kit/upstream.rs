@@ -27,6 +27,11 @@ impl Upstream {
         self.url.host()
     }
 
+    /// Where its paths begin.
+    pub fn url(&self) -> &BaseUrl {
+        &self.url
+    }
+
     /// What a bot dials in order to reach it, for [`Redirect`](crate::keys::Redirect). A host on
     /// loopback, such as a simulator, stands for the broker's `usual` hosts.
     pub fn dialled_as(&self, usual: &[&str]) -> Vec<String> {

@@ -113,7 +113,12 @@ impl Bots {
             }
         }
         for Topic { channel, symbol } in topics.difference(&bot.topics) {
-            self.subscribers.entry(channel).or_default().entry(symbol.clone()).or_default().push(id);
+            self.subscribers
+                .entry(channel)
+                .or_default()
+                .entry(symbol.clone())
+                .or_default()
+                .push(id);
         }
         bot.topics = topics;
     }

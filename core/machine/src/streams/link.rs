@@ -26,7 +26,12 @@ enum Phase {
     Unwanted,
     Waiting(Instant),
     Opening(Instant),
-    Open { since: Instant, heard: Instant, pinged: Option<Instant>, has_data: bool },
+    Open {
+        since: Instant,
+        heard: Instant,
+        pinged: Option<Instant>,
+        has_data: bool,
+    },
 }
 
 /// What a link needs now.

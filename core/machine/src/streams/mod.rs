@@ -157,6 +157,9 @@ impl FeedMachine {
             Event::Heard => self.link.heard(at, false),
             Event::Said(Incoming::LoggedIn) if self.link.is_opening() => self.opened(now),
             Event::Said(Incoming::Failed(fault)) if self.has_link() => self.failed(now, fault),
+            Event::Said(Incoming::Rejected(fault)) if self.link.is_opening() => {
+                self.failed(now, fault);
+            }
             Event::Said(Incoming::Item(item)) if self.link.is_open() => self.received(now, item),
             Event::Said(Incoming::Accepted) => {
                 self.subscriptions.accepted(at, &mut self.bots, rules);
@@ -238,6 +241,7 @@ impl FeedMachine {
 
     fn opened(&mut self, now: Now) {
         self.link.opened(now.instant);
+        self.subscriptions.grant(now.instant, &mut self.bots, &self.rules);
         if let Some(end) = self.gap_ends.take() {
             self.gap_left = end - now.instant;
             self.bots.counts.bridged += u64::from(self.state == FeedState::Bridging);
@@ -270,7 +274,7 @@ impl FeedMachine {
             return self.go_idle(&End::Unavailable(fault.into()));
         }
         self.effects.push_back(Effect::HangUp);
-        self.subscriptions.link_closed(now.instant);
+        self.subscriptions.link_closed(now.instant, &mut self.bots, &fault);
         self.prices = PriceCheck::default();
         self.orders.link_closed();
         match &mut self.state {

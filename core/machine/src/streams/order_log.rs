@@ -176,7 +176,8 @@ impl OrderLog {
             (Phase::Unseen(at, reason, items), _) if *at <= now => {
                 let (reason, items) = (*reason, std::mem::take(items));
                 self.phase = Phase::Due(now + CHECK_AFTER, Reason::Quiet);
-                let is_silent = reason == Reason::Quiet && items.iter().any(|it| self.is_missed(it));
+                let is_silent =
+                    reason == Reason::Quiet && items.iter().any(|it| self.is_missed(it));
                 items.into_iter().for_each(|item| self.release(item, true));
                 self.steps.extend(is_silent.then_some(Step::Silent));
             }

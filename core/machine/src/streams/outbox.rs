@@ -96,7 +96,8 @@ impl Outbox {
     /// Takes up to `room` items, and the answers among and after them.
     pub fn take(&mut self, mut room: usize, taken: &mut Vec<Outgoing>) {
         let is_item = |outgoing: &Outgoing| matches!(outgoing, Outgoing::Item(_));
-        while let Some((_, next)) = self.queue.pop_front_if(|(_, next)| room > 0 || !is_item(next)) {
+        while let Some((_, next)) = self.queue.pop_front_if(|(_, next)| room > 0 || !is_item(next))
+        {
             room -= usize::from(is_item(&next));
             self.bytes -= next.size();
             taken.push(next);
@@ -115,7 +116,11 @@ impl Outbox {
         let skipped = self.skip_to_latest();
         let oldest_tick = self.queue.iter().find(|(_, outgoing)| outgoing.is_of(&ItemKind::Tick));
         let is_stale = oldest_tick.is_some_and(|(since, _)| now - *since > STALE);
-        if is_stale || (is_full && self.bytes > MOST_BYTES / 2) { Err(TooSlow) } else { Ok(skipped) }
+        if is_stale || (is_full && self.bytes > MOST_BYTES / 2) {
+            Err(TooSlow)
+        } else {
+            Ok(skipped)
+        }
     }
 
     /// The latest of a topic takes the place of its first, so that a busy symbol still gets a turn.

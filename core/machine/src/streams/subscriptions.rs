@@ -27,6 +27,8 @@ struct Request {
     change: Change,
     /// Whether the snapshots that it needs have been asked for.
     has_snapshots: bool,
+    /// Whether a link has ended while it was in flight.
+    has_lost_link: bool,
 }
 
 #[derive(Debug)]
@@ -79,7 +81,12 @@ impl Subscriptions {
             return bots.send(now, bot, Outgoing::Rejected(fault.into()));
         }
         self.requested_topics += named.len() + 1;
-        self.requests.push_back(Request { bot, change, has_snapshots: false });
+        self.requests.push_back(Request {
+            bot,
+            change,
+            has_snapshots: false,
+            has_lost_link: false,
+        });
         self.grant(now, bots, rules);
     }
 
@@ -119,10 +126,17 @@ impl Subscriptions {
         self.look_at = Some(now);
     }
 
-    pub fn link_closed(&mut self, now: Instant) {
+    pub fn link_closed(&mut self, now: Instant, bots: &mut Bots, fault: &Fault) {
+        // A request that ends two links must not go on to take the feed from the other bots.
+        let owner = self.last_sent.take().and_then(|sent| sent.bot);
+        if let Some(first) = self.requests.front_mut().filter(|first| Some(first.bot) == owner)
+            && std::mem::replace(&mut first.has_lost_link, true)
+        {
+            bots.send(now, first.bot, Outgoing::Rejected(fault.clone().into()));
+            self.drop_first_request();
+        }
         self.on_link.clear();
         self.to_restart.clear();
-        self.last_sent = None;
         self.has_all = false;
         self.look_again(now);
     }

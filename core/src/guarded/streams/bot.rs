@@ -183,7 +183,12 @@ impl Bot {
     }
 
     /// Writes these in as few messages as the feed allows, and with one flush.
-    async fn write(&mut self, socket: &mut Socket, now: Instant, taken: &[Outgoing]) -> Result<(), Stop> {
+    async fn write(
+        &mut self,
+        socket: &mut Socket,
+        now: Instant,
+        taken: &[Outgoing],
+    ) -> Result<(), Stop> {
         let codec = self.opening.codec;
         let (mut batch, mut bytes, mut items) = (Vec::<Bytes>::new(), 0, 0);
         for (place, outgoing) in taken.iter().enumerate() {
@@ -282,9 +287,10 @@ impl Bot {
 
     fn stop_for(&self, end: &End) -> Stop {
         match end {
-            End::Unavailable(fault) => {
-                Stop::Close(self.say(Tell::Unavailable(fault)), "the broker's stream is unavailable")
-            }
+            End::Unavailable(fault) => Stop::Close(
+                self.say(Tell::Unavailable(fault)),
+                "the broker's stream is unavailable",
+            ),
             End::TooSlow => Stop::Close(self.say(Tell::TooSlow), "this client reads too slowly"),
             End::Dropped => Stop::Close(None, "messages may have been missed; connect again"),
         }

@@ -94,7 +94,9 @@ impl Link {
                 if state.machine.is_idle() {
                     state.feed = None;
                 }
-                effect.map(|effect| (effect, state.feed.clone())).ok_or_else(|| state.machine.next_wake())
+                effect
+                    .map(|effect| (effect, state.feed.clone()))
+                    .ok_or_else(|| state.machine.next_wake())
             };
             match next {
                 Ok((Effect::Report, _)) => self.inner.feed_changed(&self.hub.status()),

@@ -78,7 +78,10 @@ impl Broker {
     ) -> Opened {
         let refused = |status, reason: &str| (self.refusal_reply(status, reason), None);
         let Some(acceptance) = socket::acceptance(request) else {
-            return refused(StatusCode::BAD_REQUEST, "connect to this path with a WebSocket client");
+            return refused(
+                StatusCode::BAD_REQUEST,
+                "connect to this path with a WebSocket client",
+            );
         };
         let Some(feed) = self.inner.feed_named(&opening.feed) else {
             return refused(StatusCode::NOT_FOUND, "the broker has no such stream");
@@ -99,10 +102,16 @@ impl Broker {
     pub(super) async fn open_foreign_stream(&self, request: &Request, uri: Uri) -> Opened {
         let refused = |status, reason: &str| (self.refusal_reply(status, reason), None);
         if request.headers().values().any(is_stand_in) {
-            return refused(StatusCode::FORBIDDEN, "a stand-in key cannot be used for this request");
+            return refused(
+                StatusCode::FORBIDDEN,
+                "a stand-in key cannot be used for this request",
+            );
         }
         if socket::acceptance(request).is_none() {
-            return refused(StatusCode::BAD_REQUEST, "connect to this path with a WebSocket client");
+            return refused(
+                StatusCode::BAD_REQUEST,
+                "connect to this path with a WebSocket client",
+            );
         }
         match foreign::upgrade(&*self.inner.streams.transport, request.clone(), uri).await {
             Ok(Upgrade::Switched(reply, link)) => (reply, Some(Accepted::of(Peer::Broker(link)))),

@@ -70,7 +70,9 @@ pub(super) async fn dial(transport: &dyn Transport, mut request: Request) -> Res
             let limits = limits(32 << 10, LARGEST_FROM_BROKER);
             Ok(Socket::from_raw_socket(stream, Role::Client, limits).await)
         }
-        Upgrade::Switched(reply, _) | Upgrade::Refused(reply) => Err(refusal(&reply).with_host(host)),
+        Upgrade::Switched(reply, _) | Upgrade::Refused(reply) => {
+            Err(refusal(&reply).with_host(host))
+        }
     }
 }
 
