@@ -97,7 +97,7 @@ impl Incidents {
         let Some(whole) = self.outage_of(broker, None, now) else { return };
         let is_untold = whole.is_down() && !whole.was_ever_announced();
         if whole.members.len() == 1 && (is_untold || whole.suspect.as_ref() == Some(endpoint)) {
-            whole.record.endpoint = Some(endpoint.clone());
+            whole.narrow_to(endpoint);
         }
     }
 
@@ -119,6 +119,10 @@ impl Incidents {
         outage.record.machines.extend(self.machine.clone());
         outage.broke = self.local.contains_key(broker).then_some(now);
         outage.suspect.clone_from(&trouble.suspect);
+        if endpoint.is_none() {
+            let own = self.outages.iter().filter(|it| it.members.contains_key(broker));
+            own.filter_map(|it| it.broker_quiet_until).for_each(|until| outage.hold_until(until));
+        }
         self.outages.push(outage);
         self.save_at.get_or_insert(now.plus(SAVE_WITHIN));
     }

@@ -46,6 +46,9 @@ pub(crate) struct Outage {
     pub broke: Option<Moment>,
     /// The only endpoint that has failed in it, if there is just one.
     pub suspect: Option<String>,
+    /// Until when the broker's next alert waits, if this was called over as the broker's outage and
+    /// only then turned out to be one endpoint's.
+    pub broker_quiet_until: Option<Instant>,
     /// Whether the store has it as open.
     pub stored_open: bool,
 }
@@ -107,6 +110,7 @@ impl Outage {
             longest: None,
             broke: None,
             suspect: None,
+            broker_quiet_until: None,
             stored_open: false,
         }
     }
@@ -222,6 +226,12 @@ impl Outage {
             Harm::Call => {}
             _ => {}
         }
+    }
+
+    pub fn narrow_to(&mut self, endpoint: &str) {
+        self.record.endpoint = Some(endpoint.to_owned());
+        let quiet_until = self.lifecycle.quiet_until(&self.settings);
+        self.broker_quiet_until = quiet_until.map(|until| self.clock.instant(until));
     }
 
     pub fn mark_offline(&mut self) {

@@ -1,5 +1,7 @@
 //! The state machines under one lock, so that an incident and its notices are stored together.
 
+mod orders;
+
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -24,7 +26,7 @@ use crate::repeats::RepeatSuppressor;
 use crate::services::KnownServices;
 use crate::settings::AlertSettings;
 use crate::store::{AlertStore, Batch};
-use crate::summaries::{Message, Summaries};
+use crate::summaries::Summaries;
 use crate::watch::StoredWatch;
 
 /// The most restarts that are told within one `window`.
@@ -183,24 +185,6 @@ impl AlertState {
         self.raise(state, notice, batch);
     }
 
-    /// Sends the messages about orders that are due, and stores what waits.
-    pub fn send_summaries(&self, state: &mut LockedState, now: Moment, batch: &mut Batch) {
-        let messages = self.take_summaries(state, now);
-        self.send(messages, state, batch);
-        state.summaries.save(now, batch);
-    }
-
-    /// The messages that are due, unless they are for a sync to take.
-    fn take_summaries(&self, state: &mut LockedState, now: Moment) -> Vec<Message> {
-        if state.alone {
-            return state.summaries.take_due(now);
-        }
-        if state.summaries.first_due(now).is_some() {
-            self.sync_wanted.notify_one();
-        }
-        Vec::new()
-    }
-
     /// Tells what has been held back, since there may be no later run. News that would pass the
     /// limit on messages is left in the store for the next run or another daemon, if it can be.
     pub fn flush_held(&self) {
@@ -268,41 +252,6 @@ impl AlertState {
     ) {
         if let Some(repeats) = state.suppressor.admit(&notice.topic, now) {
             self.raise_or_fold(Notice { repeats, ..notice }, state, now, batch);
-        }
-    }
-
-    /// Raises a notice, unless it is news of an order that has to wait for a summary.
-    fn raise_or_fold(
-        &self,
-        notice: Notice,
-        state: &mut LockedState,
-        now: Moment,
-        batch: &mut Batch,
-    ) {
-        let order = notice.topic.order().filter(|_| notice.topic.kind() == Kind::Urgent);
-        let Some(broker) = order.map(|order| order.broker.clone()) else {
-            return self.raise(state, notice, batch);
-        };
-        state.summaries.begin(&state.incidents.affecting(&broker), now);
-        let notice = notice.cleaned();
-        if let Some(notice) = state.summaries.add(&broker, notice.clone(), now) {
-            return self.raise(state, notice, batch);
-        }
-        let messages = self.take_summaries(state, now);
-        if messages.iter().all(|it| !matches!(&it.news[..], [sent] if sent.id == notice.id)) {
-            self.log(&notice);
-        }
-        if !messages.is_empty() {
-            self.send(messages, state, batch);
-            state.summaries.save(now, batch);
-        }
-        // The timer stores the rest, so that a burst of news is written once.
-        self.timer.notify_one();
-    }
-
-    fn send(&self, messages: Vec<Message>, state: &mut LockedState, batch: &mut Batch) {
-        for message in messages {
-            self.raise(state, message.into_notice(&self.setup().context), batch);
         }
     }
 

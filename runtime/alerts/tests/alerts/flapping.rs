@@ -90,3 +90,17 @@ proptest! {
 fn seconds() -> impl Strategy<Value = u64> {
     prop_oneof![1..60_u64, 1..700_u64]
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_recovery_holds_the_next_alert_back_though_it_turns_out_to_have_been_one_endpoints() {
+    use mamori_core::event::Trouble;
+    let (rig, place) = (Rig::new("").await, Some("place".to_owned()));
+    rig.fail("us", Trouble { suspect: place.clone(), ..transient() });
+    pass(40).await;
+    rig.heal("us");
+    pass(MINUTE).await;
+    rig.fail("us", Trouble { endpoint: place, ..transient() });
+    rig.heal("us");
+    rig.outage(10 * MINUTE, 0).await;
+    assert_eq!(rig.chat.timeline(), ["detected@30", "recovered@70", "detected@370"]);
+}

@@ -1,0 +1,63 @@
+//! The way from news of an order to a message: at once, in a summary, or through a sync.
+
+use mamori_core::notice::{Kind, Notice};
+
+use super::{AlertState, LockedState};
+use crate::moment::Moment;
+use crate::store::Batch;
+use crate::summaries::Message;
+
+impl AlertState {
+    /// Sends the messages about orders that are due, and stores what waits.
+    pub fn send_summaries(&self, state: &mut LockedState, now: Moment, batch: &mut Batch) {
+        let messages = self.take_summaries(state, now);
+        self.send(messages, state, batch);
+        state.summaries.save(now, batch);
+    }
+
+    /// The messages that are due, unless they are for a sync to take.
+    fn take_summaries(&self, state: &mut LockedState, now: Moment) -> Vec<Message> {
+        if state.alone {
+            return state.summaries.take_due(now);
+        }
+        if state.summaries.first_due(now).is_some() {
+            self.sync_wanted.notify_one();
+        }
+        Vec::new()
+    }
+
+    /// Raises a notice, unless it is news of an order that has to wait for a summary.
+    pub(super) fn raise_or_fold(
+        &self,
+        notice: Notice,
+        state: &mut LockedState,
+        now: Moment,
+        batch: &mut Batch,
+    ) {
+        let order = notice.topic.order().filter(|_| notice.topic.kind() == Kind::Urgent);
+        let Some(broker) = order.map(|order| order.broker.clone()) else {
+            return self.raise(state, notice, batch);
+        };
+        state.summaries.begin(&state.incidents.affecting(&broker), now);
+        let notice = notice.cleaned();
+        if let Some(notice) = state.summaries.add(&broker, notice.clone(), now) {
+            return self.raise(state, notice, batch);
+        }
+        let messages = self.take_summaries(state, now);
+        if messages.iter().all(|it| !matches!(&it.news[..], [sent] if sent.id == notice.id)) {
+            self.log(&notice);
+        }
+        if !messages.is_empty() {
+            self.send(messages, state, batch);
+            state.summaries.save(now, batch);
+        }
+        // The timer stores the rest, so that a burst of news is written once.
+        self.timer.notify_one();
+    }
+
+    pub(super) fn send(&self, messages: Vec<Message>, state: &mut LockedState, batch: &mut Batch) {
+        for message in messages {
+            self.raise(state, message.into_notice(&self.setup().context), batch);
+        }
+    }
+}
