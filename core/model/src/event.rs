@@ -57,6 +57,13 @@ pub enum Event<'a> {
     },
     /// Something to report that is not an outage. The observer suppresses repeats.
     Tell(Topic),
+    /// The journal of an earlier run has an exit that failed. A crash may have lost its notice.
+    FailedEarlier {
+        /// What was to be told of it.
+        topic: Topic,
+        /// When it failed.
+        at: jiff::Timestamp,
+    },
 }
 
 /// What is wrong with a broker now.

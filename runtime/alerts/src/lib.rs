@@ -216,6 +216,7 @@ impl Observer for Alerts {
                 }
             }
             Event::Tell(topic) => return alerts.tell(topic),
+            Event::FailedEarlier { topic, at } => return alerts.recall(topic, at),
             Event::Troubled { broker, trouble } => {
                 alerts.with(|state, now, _| {
                     state.incidents.troubled(broker, trouble, now);

@@ -78,6 +78,12 @@ pub(crate) struct LockedState {
     pub journal: JournalAlerts,
     /// Set once the last run's mark has been read, which must come before it is overwritten.
     marker: Option<RunMarker>,
+    /// Whether an exit has failed since the marker was renewed.
+    marker_is_due: bool,
+    /// If the last run crashed, up to when it had stored what it was told of failed exits.
+    stored_until: Option<Timestamp>,
+    /// The last run's failed exits, until its mark has been read.
+    recalled: Vec<(Topic, Timestamp)>,
 }
 
 impl LockedState {
@@ -108,6 +114,9 @@ impl AlertState {
             suppressor: RepeatSuppressor::new(settings),
             journal: JournalAlerts::new(settings, now),
             marker: None,
+            marker_is_due: false,
+            stored_until: None,
+            recalled: Vec::new(),
         };
         Self {
             clock: context.clock.clone(),
@@ -163,6 +172,13 @@ impl AlertState {
                 self.raise_unless_repeated(notice, state, now, batch);
             }
             self.send_summaries(state, now, batch);
+            // It is stored with the news, so that the next run knows which news a crash has lost.
+            if let Some(marker) = &mut state.marker
+                && std::mem::take(&mut state.marker_is_due)
+            {
+                marker.at = now.wall;
+                batch.add(marker);
+            }
             let times = [
                 state.incidents.wake_at(),
                 state.journal.wake_at(),
@@ -222,6 +238,10 @@ impl AlertState {
                 state.suppressor.accepted(order);
                 state.summaries.accepted(order);
                 state.rejections.accepted(order, batch);
+            }
+            if matches!(topic, Topic::ExitFailed { .. }) {
+                state.marker_is_due = true;
+                self.timer.notify_one();
             }
             let wanted = |outbox: &Outbox| outbox.destination.wants(Kind::Orders);
             if topic.kind() == Kind::Orders && !state.outboxes.iter().any(wanted) {
@@ -336,6 +356,7 @@ impl AlertState {
                 batch.add(&StoredRejection::ended(&notice));
                 self.raise_unless_repeated(notice, state, now, batch);
             }
+            state.stored_until = mark.as_ref().filter(|mark| mark.running).map(|mark| mark.at);
             let restarts_told = mark.map(|mark| self.tell_of_crash(mark, state, batch));
             let restarts_told = restarts_told.unwrap_or_default();
             let (daemon, machine) =
@@ -343,6 +364,8 @@ impl AlertState {
             let marker = RunMarker { daemon, machine, at: now.wall, running: true, restarts_told };
             batch.add(state.marker.insert(marker));
         });
+        let recalled = std::mem::take(&mut self.locked.lock().recalled);
+        recalled.into_iter().for_each(|(topic, at)| self.recall(topic, at));
         self.store.open();
         self.sync_wanted.notify_one();
         self.timer.notify_one();

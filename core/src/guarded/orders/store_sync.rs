@@ -9,10 +9,11 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::halt::{Halt, Halts, SERVICE_HALT};
 use crate::guarded::Inner;
-use crate::lease;
+use crate::notice::{Reason, Topic};
 use crate::store::{
     Changes, Conflict, Document, Feed, Query, Row, StoreError, Swap, bounded, readable,
 };
+use crate::{event, lease};
 
 /// An outcome is saved as given only after its reply has had time to leave. A crash before that
 /// costs a search; the other way round it could cost a second order.
@@ -146,9 +147,27 @@ impl Inner {
         self.take_in(open);
         latest.iter().rev().for_each(|order| self.failures.lock().note(order));
         self.restore_dismissals().await?;
+        self.recall_failed_exits(latest.into_iter().rev());
         self.orders.cursor.store(cursor, Ordering::Release);
         self.orders.restored.store(true, Ordering::Release);
         Ok(())
+    }
+
+    /// Shows the observer this daemon's stored exits that failed and have not been made up for.
+    fn recall_failed_exits(&self, stored: impl Iterator<Item = StoredOrder>) {
+        let (open, now) = (self.failed_exits(), self.now());
+        for stored in stored.filter(|it| open.iter().any(|exit| exit.id == it.columns().id)) {
+            let error = match stored.state() {
+                OrderState::Failed(fault) => Reason::of_fault(fault, &self.capabilities()),
+                OrderState::Refused(refusal) => Reason::of_refusal(refusal),
+                _ => continue,
+            };
+            let topic = Topic::ExitFailed { order: stored.note(now), error };
+            let record = self.orders.ask(|orders| orders.view_stored(stored, now));
+            if self.orders.rules.is_ours(&record.daemon) {
+                self.observer.observe(event::Event::FailedEarlier { topic, at: record.since });
+            }
+        }
     }
 
     /// Proves that the store can be written, and brings memory and the store level.

@@ -1,6 +1,7 @@
 //! The way from news of an order to a message: at once, in a summary, or through a sync.
 
-use mamori_core::notice::{Kind, Notice};
+use jiff::Timestamp;
+use mamori_core::notice::{Kind, Notice, Topic};
 
 use super::{AlertState, LockedState};
 use crate::moment::Moment;
@@ -8,6 +9,19 @@ use crate::store::Batch;
 use crate::summaries::Message;
 
 impl AlertState {
+    /// Tells of an exit that failed `at`, in an earlier run, if a crash has lost its notice.
+    pub fn recall(&self, topic: Topic, at: Timestamp) {
+        let mut state = self.locked.lock();
+        if state.marker.is_none() {
+            return state.recalled.push((topic, at));
+        }
+        let is_lost = state.stored_until.is_some_and(|until| until < at && at <= self.started_at);
+        drop(state);
+        if is_lost {
+            self.tell(topic);
+        }
+    }
+
     /// Sends the messages about orders that are due, and stores what waits.
     pub fn send_summaries(&self, state: &mut LockedState, now: Moment, batch: &mut Batch) {
         let messages = self.take_summaries(state, now);

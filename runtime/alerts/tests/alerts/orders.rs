@@ -221,3 +221,28 @@ async fn an_order_that_is_found_for_its_bots_retry_needs_nobody() {
         assert_eq!((found.topic.is_urgent(), us.fake.orders.lock().len()), (!retries, 1));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_exit_whose_notice_a_crash_loses_is_told_after_it_and_no_other() {
+    let mut rig = Rig::new("").await;
+    let us = Guarded::start("us", &rig, "").await;
+    // With the positions unknown, a failed exit counts.
+    us.fail("*", Fault::not_sent(Cause::Unreachable, "refused"));
+    pass(1).await;
+    flatten(&us, &["TOLD".to_owned()]).await;
+    pass(5).await;
+    rig.alerts.stop();
+    flatten(&us, &["LOST".to_owned()]).await;
+    pass(1).await;
+    us.broker.stop();
+
+    for _ in 0..2 {
+        rig.restart().await;
+        let us = Guarded::start("us", &rig, "").await;
+        pass(MINUTE).await;
+        us.broker.stop();
+    }
+    let notices = rig.chat.notices();
+    let orders = notices.iter().flat_map(|it| it.topic.unfolded()).filter_map(Topic::order);
+    assert_eq!(Vec::from_iter(orders.filter_map(|it| it.symbol.as_deref())), ["TOLD", "LOST"]);
+}
