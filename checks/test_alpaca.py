@@ -7,12 +7,15 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from types import SimpleNamespace
 
+import ccxt
 import pytest
 import requests
 from alpaca.common.exceptions import APIError
 from alpaca.data import (
     CryptoHistoricalDataClient,
     CryptoLatestQuoteRequest,
+    OptionChainRequest,
+    OptionHistoricalDataClient,
     StockBarsRequest,
     StockHistoricalDataClient,
     StockLatestQuoteRequest,
@@ -22,6 +25,9 @@ from alpaca.data import (
 from alpaca.trading import (
     ClosePositionRequest,
     CreateWatchlistRequest,
+    GetCalendarRequest,
+    GetOptionContractsRequest,
+    GetPortfolioHistoryRequest,
     LimitOrderRequest,
     MarketOrderRequest,
     OptionLegRequest,
@@ -108,6 +114,60 @@ def test_reads(bot, broker):
     assert bot.crypto.get_crypto_latest_quote(CryptoLatestQuoteRequest(symbol_or_symbols="BTC/USD"))
 
 
+def test_what_a_strategy_reads_of_any_symbol(bot):
+    bot.trading.submit_order(market("buy", 10, "NFLX"))
+    account, [held] = bot.trading.get_account(), bot.trading.get_all_positions()
+    assert float(account.last_equity) == 1_000_000
+    assert float(account.portfolio_value) == pytest.approx(1_000_000, abs=1)
+    assert abs(float(held.unrealized_plpc)) < 0.01
+    assert bot.trading.get_asset(held.asset_id).symbol == "NFLX"
+    assert not bot.trading.get_account_configurations().no_shorting
+    week = bot.trading.get_portfolio_history(GetPortfolioHistoryRequest(period="1W"))
+    assert week.equity[0] == 1_000_000
+
+    thanksgiving = GetCalendarRequest(start="2025-11-26", end="2025-11-30")
+    closes = [day.close for day in bot.trading.get_calendar(thanksgiving)]
+    assert closes == [datetime(2025, 11, 26, 16), datetime(2025, 11, 28, 13)]
+    year = {"start": datetime(2025, 1, 1), "end": datetime(2026, 1, 1)}
+    bars = StockBarsRequest(symbol_or_symbols=["NFLX", "BRK.B"], timeframe=TimeFrame.Day, **year)
+    frame = bot.stocks.get_stock_bars(bars).df
+    assert len(frame.loc["NFLX"]) == len(frame.loc["BRK.B"]) == 250
+    assert frame.loc["NFLX"].close.nunique() > 1
+
+
+def test_an_option_is_chosen_from_its_chain_and_bought(broker):
+    login = broker.settings["key"], broker.settings["secret"]
+    trading = TradingClient(*login, url_override=broker.url)
+    data = OptionHistoricalDataClient(*login, url_override=broker.url)
+    wanted = GetOptionContractsRequest(
+        underlying_symbols=["SPY"], type="put", strike_price_gte="600", strike_price_lte="600"
+    )
+    [put] = trading.get_option_contracts(wanted).option_contracts
+    assert trading.get_option_contract(put.id) == put
+    chain = data.get_option_chain(OptionChainRequest(underlying_symbol="SPY"))
+    assert len(chain) == 132
+    assert chain[put.symbol].latest_quote.ask_price > 0
+    trading.submit_order(market("buy", 1, put.symbol))
+    assert broker.position(put.symbol) == 1
+
+
+def test_ccxt_runs_on_the_simulator(broker):
+    exchange = ccxt.alpaca({"apiKey": broker.settings["key"], "secret": broker.settings["secret"]})
+    exchange.urls["api"] = dict.fromkeys(exchange.urls["api"], broker.url)
+    exchange.enableRateLimit = False
+    ticker = exchange.fetch_ticker("SOL/USD")
+    assert ticker["low"] <= ticker["last"] <= ticker["high"]
+    assert len(exchange.fetch_ohlcv("SOL/USD", "1h", exchange.milliseconds() - 86_400_000)) == 24
+    assert exchange.fetch_order_book("SOL/USD")["asks"]
+
+    order = exchange.create_market_buy_order("SOL/USD", 1.5)
+    [trade] = exchange.fetch_my_trades("SOL/USD")
+    assert (trade["order"], trade["amount"]) == (order["id"], 1.5)
+    balance = exchange.fetch_balance()
+    assert balance["SOL"]["total"] == broker.position("SOLUSD") == 1.5
+    assert balance["USD"]["total"] == pytest.approx(1_000_000 - trade["cost"])
+
+
 def test_an_order_is_placed_replaced_and_cancelled(bot, broker):
     limit = LimitOrderRequest(symbol="AAPL", qty=1, side="buy", time_in_force="day", limit_price=99)
     order = bot.trading.submit_order(limit)
@@ -146,6 +206,8 @@ def test_brackets_spreads_crypto_and_closing_everything(bot, broker):
 def test_a_watchlist(bot):
     made = bot.trading.create_watchlist(CreateWatchlistRequest(name="tech", symbols=["AAPL"]))
     assert [watchlist.id for watchlist in bot.trading.get_watchlists()] == [made.id]
+    grown = bot.trading.add_asset_to_watchlist_by_id(made.id, "NFLX")
+    assert [asset.symbol for asset in grown.assets] == ["AAPL", "NFLX"]
     bot.trading.delete_watchlist_by_id(made.id)
     assert bot.trading.get_watchlists() == []
 

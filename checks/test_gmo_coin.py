@@ -4,6 +4,7 @@ Each client is pointed at its port by the lines in docs/brokers/gmo-coin.md.
 """
 
 import asyncio
+from datetime import datetime
 from decimal import Decimal
 
 import pytest
@@ -18,6 +19,7 @@ from gmo_fx.api.close_order import CloseOrderApi
 from gmo_fx.api.executions import ExecutionsApi
 from gmo_fx.api.ifd_order import IFDOrderApi
 from gmo_fx.api.ifo_order import IfoOrderApi
+from gmo_fx.api.klines import KlinesApi
 from gmo_fx.api.latest_executions import LatestExecutionsApi
 from gmo_fx.api.open_positions import OpenPositionsApi
 from gmo_fx.api.order import OrderApi
@@ -134,14 +136,45 @@ def test_pybotters_trades_spot_and_leverage(simulate, address_of, pybotters_at):
     assert broker.position("BTC") == broker.position("BTC_JPY") == 0
 
 
+def test_pybotters_reads_candles_and_buys_a_cheap_coin(simulate, pybotters_at):
+    broker = simulate("gmo-crypto")
+    call = pybotters_at(broker.address, broker)
+
+    def candles(interval, date):
+        query = {"symbol": "XRP", "interval": interval, "date": date}
+        return call("GET", "/public/v1/klines", params=query)
+
+    assert len(data(candles("5min", "20250106"))) == 288
+    assert len(data(candles("1day", "2025"))) == 365
+    assert code(candles("1day", "20250106")) == code(candles("1day", "2999")) == "ERR-5207"
+    trades = call("GET", "/public/v1/trades", params={"symbol": "XRP", "count": 3})
+    assert len(data(trades)["list"]) == 3
+
+    limit = {"symbol": "XRP", "executionType": "LIMIT", "price": "350.125", "size": "10"}
+    data(call("POST", "/private/v1/order", data=SPOT_BUY | limit))
+    assert broker.position("XRP") == 10
+
+
+def test_gmo_fx_reads_every_pair_and_its_candles(simulate, gmo_fx_at):
+    broker = simulate("gmo-fx")
+    gmo_fx_at(broker.address, broker)
+    ticks = {rule.symbol: rule.tick_size for rule in SymbolsApi()().rules}
+    assert (ticks.keys(), ticks[Symbol.EUR_USD]) == (set(Symbol), 0.00001)
+    day = KlinesApi.KlineInterval.H1, datetime(2025, 1, 6)
+    bids, asks = (KlinesApi()(Symbol.EUR_USD, side, *day).klines for side in ["BID", "ASK"])
+    assert (len(bids), bids[0].open_time.isoformat()) == (24, "2025-01-05T21:00:00+00:00")
+    assert all(bid.low <= bid.close < ask.close for bid, ask in zip(bids, asks, strict=True))
+
+
 @pytest.mark.parametrize("kind", ["gmo-crypto", "gmo-fx"])
 def test_pybotters_keeps_a_stream_token(kind, simulate, address_of, pybotters_at):
     broker = simulate(kind)
-    call = pybotters_at(address_of(broker), broker)
+    address = address_of(broker)
+    call = pybotters_at(address, broker)
     token = data(call("POST", "/private/v1/ws-auth"))
     for method in ["PUT", "DELETE"]:
         assert data(call(method, "/private/v1/ws-auth", data={"token": token})) is None
-    assert broker.counts()["endpoints"]["ws-auth"] == 3
+    assert broker.counts()["endpoints"].get("ws-auth", 0) == (3 if address == broker.address else 0)
 
 
 @pytest.mark.parametrize("fault", LOST_REPLIES, ids=str)

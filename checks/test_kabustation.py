@@ -97,6 +97,20 @@ def test_a_trading_session(app, server, client):
     assert ok(api.unregister_all()).RegistList == []
 
 
+def test_what_a_strategy_reads_of_any_stock(app, client):
+    app.control("rate-limits", False)
+    api = client(app)
+    board, facts = ok(api.board_by_symbol("9984@1")), ok(api.symbol_by_symbol("9984@1"))
+    assert facts.LowerLimit < board.LowPrice <= board.VWAP <= board.HighPrice < facts.UpperLimit
+    assert ok(api.regulations_by_symbol("9984@1")).RegulationsInfo == []
+    assert ok(api.primaryexchange_by_symbol("9984")).PrimaryExchange == 1
+
+    ok(order(api, "buy", "9984"))
+    assert status(order(api, "buy", "1000")) == 400
+    [held] = ok(api.positions()).root
+    assert (held.LeavesQty, held.Valuation) == (facts.TradingUnit, held.CurrentPrice * 100)
+
+
 def test_push_reaches_both_clients(server, client, run_documented):
     api = client(server)
     ok(api.register(symbols("7203")))
@@ -226,3 +240,23 @@ def test_a_lost_order_unlisted_for_35_seconds_and_a_kill(app, run_mamori, client
     assert row["ID"].encode() in kept
     for secret in [app.settings["password"], order_password, api.x_api_key]:
         assert secret.encode() not in kept
+
+
+def test_py_kabusapi_learns_that_push_keeps_breaking(app, run_mamori, client, chat):
+    daemon = run_mamori(app, "maintenance = []", '[alerts]\nwait = "1s"\nsettle = "1s"')
+    api, heard, closes = client(daemon), queue.Queue(), queue.Queue()
+    ok(api.register(symbols("7203")))
+    api.start_websocket(on_message=heard.put, on_disconnect=lambda: closes.put(True))
+    try:
+        assert heard.get(timeout=30).Symbol == "7203"
+        app.break_stream("flapping")
+        assert closes.get(timeout=30)
+    finally:
+        api.stop_websocket()
+    assert status(order(api, "buy", "7203")) == 403
+    wait_until(lambda: chat.messages, "the alert")
+
+    app.clear()
+    wait_until(lambda: chat.holding("✅"), "the recovery")
+    ok(order(api, "buy", "7203"))
+    assert (app.counts()["writes"], len(chat.messages)) == (1, 2)

@@ -98,6 +98,8 @@ def test_a_days_work(sdk, opend, run_mamori, connect, key_file, relayed, encrypt
     ]
     snapshot = ok(quotes.get_market_snapshot(["US.AAPL"])).iloc[0]
     assert 190 <= snapshot.bid_price < snapshot.ask_price < 191
+    other = ok(quotes.get_market_snapshot(["US.NFLX"])).iloc[0]
+    assert 0 < other.low_price <= other.last_price <= other.high_price
     assert ok(trading.accinfo_query(currency="USD")).power[0] == 1_000_000
 
     order_id = ok(buy(trading)).order_id[0]
@@ -288,3 +290,23 @@ def test_a_quote_comes_from_moomoo_while_alpacas_data_is_down(simulate, opend, r
     # Polling for quotes would spend moomoo's rate limit.
     wait_until(lambda: daemon.status()["entries"] == "allowed", "Alpaca to recover")
     assert quote()["source"] == "sim"
+
+
+def test_the_sdk_gets_its_prices_again_when_opend_drops_them(sdk, opend, run_mamori, connect, chat):
+    quotes, _ = connect(run_mamori(opend).address)
+    prices = queue.Queue()
+
+    class Listener(sdk.StockQuoteHandlerBase):
+        def on_recv_rsp(self, message):
+            prices.put(ok(super().on_recv_rsp(message))["code"][0])
+
+    quotes.set_handler(Listener())
+    ok(quotes.subscribe(["US.AAPL"], [sdk.SubType.QUOTE]))
+    assert prices.get(timeout=30) == "US.AAPL"
+
+    opend.control("drop-subscriptions")
+    wait_until(lambda: ok(quotes.query_subscription())["sub_list"], "the renewal")
+    prices.queue.clear()
+    assert prices.get(timeout=30) == "US.AAPL"
+    assert opend.counts()["endpoints"]["subscribe to prices"] == 2
+    assert chat.messages == []

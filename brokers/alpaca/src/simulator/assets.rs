@@ -34,20 +34,13 @@ pub fn stock(venue: &mut Venue) {
 }
 
 fn invent(name: &str) -> Option<Listing> {
-    let is_ticker = |text: &str, longest| {
-        (1..=longest).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_uppercase())
+    let (longest, unit) = match render::asset_class(name) {
+        "crypto" => (10, Decimal::ONE),
+        "us_option" => (21, CENT),
+        _ => return Listing::of_us_share(name),
     };
-    let (fits, unit) = match render::asset_class(name) {
-        "crypto" => (is_ticker(name, 10), Decimal::ONE),
-        "us_option" => {
-            let fits = name.len() <= 21 && name.bytes().all(|byte| byte.is_ascii_alphanumeric());
-            (fits, CENT)
-        }
-        _ => {
-            let (root, class) = name.split_once('.').unwrap_or((name, "A"));
-            (is_ticker(root, 5) && is_ticker(class, 3), Decimal::ONE)
-        }
-    };
+    let is_plain = |byte: u8| byte.is_ascii_uppercase() || byte.is_ascii_digit();
+    let fits = name.len() <= longest && name.bytes().all(is_plain);
     fits.then(|| Listing::invented(name, unit, CENT))
 }
 

@@ -65,12 +65,55 @@ pub fn clock(now: Timestamp, venue: &Venue) -> Value {
     })
 }
 
-/// It reaches to the end of the third year from now.
+/// The clock in its later form, which can tell of several markets.
+pub fn market_clock(now: Timestamp, venue: &Venue) -> Value {
+    let clock = clock(now, venue);
+    let (phase, until) =
+        if venue.closed { ("closed", "next_open") } else { ("core", "next_close") };
+    json!({ "clocks": [{
+        "market": market(),
+        "timestamp": now,
+        "is_market_day": session(now, venue, date_of(now)).is_some(),
+        "next_market_open": clock["next_open"],
+        "next_market_close": clock["next_close"],
+        "phase": phase,
+        "phase_until": clock[until],
+    }] })
+}
+
+/// The calendar in its later form, which covers a week unless more is asked for.
+pub fn market_days(now: Timestamp, venue: &Venue, request: &Request) -> Answer {
+    let query = Query::trading(request);
+    let first = query.date("start")?.unwrap_or(date_of(now));
+    let last = query.date("end")?.unwrap_or(first.saturating_add(1.week()));
+    let row = |day: Date| {
+        let Range { start, end } = session(now, venue, day)?;
+        let at = |time| zone().to_timestamp(day.to_datetime(time)).ok();
+        Some(json!({
+            "date": day,
+            "core_start": at(start),
+            "core_end": at(end),
+            "settlement_date": nyse().next_trading_day(day),
+        }))
+    };
+    let rows = Vec::from_iter(known_days(now, first, last).filter_map(row));
+    ok(json!({ "market": market(), "calendar": rows }))
+}
+
+fn market() -> Value {
+    let (name, timezone) = ("New York Stock Exchange", "America/New_York");
+    json!({ "acronym": "NYSE", "mic": "XNYS", "name": name, "timezone": timezone })
+}
+
+/// The calendar reaches to the end of the third year from now.
+fn known_days(now: Timestamp, first: Date, last: Date) -> impl Iterator<Item = Date> {
+    let last_day = date_of(now).saturating_add(3.years()).last_of_year();
+    days(first.max(FIRST_DAY), last.min(last_day))
+}
+
 pub fn list(now: Timestamp, venue: &Venue, request: &Request) -> Answer {
     let query = Query::trading(request);
-    let last_day = date_of(now).saturating_add(3.years()).last_of_year();
-    let first = query.date("start")?.unwrap_or(FIRST_DAY).max(FIRST_DAY);
-    let last = query.date("end")?.unwrap_or(last_day).min(last_day);
+    let (first, last) = (query.date("start")?, query.date("end")?);
     let row = |day| {
         let Range { start, end } = session(now, venue, day)?;
         let extended = SignedDuration::from_hours(4);
@@ -83,5 +126,7 @@ pub fn list(now: Timestamp, venue: &Venue, request: &Request) -> Answer {
             "settlement_date": nyse().next_trading_day(day),
         }))
     };
-    ok(days(first, last).filter_map(row).collect())
+    ok(known_days(now, first.unwrap_or(Date::MIN), last.unwrap_or(Date::MAX))
+        .filter_map(row)
+        .collect())
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use http::StatusCode;
+use jiff::civil::Date;
 use jiff::{SignedDuration, Timestamp};
 use mamori_core::kit::parameter;
 use mamori_core::transport::Request;
@@ -12,7 +13,7 @@ use serde_json::{Map, Number, Value, json};
 
 use super::history::{self, History, Period};
 use super::query::Query;
-use super::{Answer, ApiError, Simulated, ok};
+use super::{Answer, ApiError, Simulated, ok, options};
 use crate::symbol;
 
 const MINUTE: Interval = Interval::Minutes(1);
@@ -31,11 +32,12 @@ impl Simulated {
             ["latest", kind] | [kind, "latest"] => (None, kind, true),
             [symbol, kind, "latest"] => (Some(symbol), kind, true),
             [symbol, "snapshot"] => (Some(symbol), "snapshots", true),
+            ["snapshots", share] => (Some(share), "chain", true),
             [symbol, kind] => (Some(symbol), kind, false),
             [kind] => (None, kind, kind == "snapshots"),
             _ => (None, "", false),
         };
-        if !matches!(kind, "quotes" | "trades" | "bars" | "snapshots" | "orderbooks") {
+        if !matches!(kind, "quotes" | "trades" | "bars" | "snapshots" | "orderbooks" | "chain") {
             return Err(ApiError::bare(StatusCode::NOT_FOUND, "Not Found"));
         }
         if !self.sip && parameter(request, "feed").as_deref() == Some("sip") {
@@ -55,6 +57,11 @@ impl Simulated {
         let symbols: BTreeSet<_> = symbols.split(',').collect();
         let crypto = request.uri().path().starts_with("/v1beta3/crypto");
         let market = Market { now, venue, crypto };
+        if let (Some(share), "chain") = (one, kind) {
+            let (names, token) = options::chain(now, venue, query, share, Date::MAX)?;
+            let snapshots = market.latest("snapshots", &names.iter().map(String::as_str).collect());
+            return ok(json!({ "snapshots": snapshots, "next_page_token": token }));
+        }
         if !latest {
             let (mut rows, token) = market.page(query, kind, &symbols)?;
             return ok(match one {
@@ -76,6 +83,7 @@ impl Simulated {
         ok(match kind {
             // Only the snapshots of shares come with no wrapper.
             "snapshots" if request.uri().path().starts_with("/v2/") => known.into(),
+            "snapshots" => json!({ kind: known, "next_page_token": null }),
             _ => json!({ kind: known }),
         })
     }

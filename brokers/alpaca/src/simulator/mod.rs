@@ -10,7 +10,8 @@
 //! | `replace-error` | `"refused"`, `"taken"` or `null` | answers replacements with "order isn't sent to exchange yet", and makes them all the same if `"taken"` |
 //! | `late-duplicate-check` | `true` | looks for a repeated client id after the money and the shares, and words it with Alpaca's other code |
 //!
-//! Any symbol of the right form can be traded. There is no news, and no option chain.
+//! Any symbol of the right form can be traded. There is no news, and an option's price has
+//! nothing to do with its strike.
 //! Cancels take effect at once, a trailing stop does not trail, a multi-leg order fills at the
 //! market whatever its limit, and there is no wash-trade check and no rate limit until one is set.
 
@@ -22,6 +23,7 @@ mod calendar;
 mod history;
 mod limit;
 mod market;
+mod options;
 mod query;
 mod records;
 mod render;
@@ -190,6 +192,8 @@ impl Simulated {
             (_, &Method::PATCH, ["v2", "account", "configurations"]) => {
                 self.configure(&body(request)?)
             }
+            (_, &Method::GET, ["v3", "clock"]) => ok(calendar::market_clock(now, venue)),
+            (_, &Method::GET, ["v3", "calendar", _]) => calendar::market_days(now, venue, request),
             (_, &Method::GET, ["v1beta1", "news"]) => {
                 ok(json!({ "news": [], "next_page_token": null }))
             }

@@ -7,7 +7,9 @@ use mamori_testkit::{Placed, Venue};
 
 use super::query::Query;
 use super::render::{self, Id};
-use super::{Answer, ApiError, Simulated, account, activities, assets, calendar, ok, trading};
+use super::{
+    Answer, ApiError, Simulated, account, activities, assets, calendar, ok, options, trading,
+};
 use crate::symbol;
 use crate::wire::flag;
 
@@ -31,6 +33,8 @@ impl Simulated {
             ["assets", ..] => {
                 ok(assets::find(venue, decoded_path(request).trim_start_matches("/v2/assets/"))?)
             }
+            ["options", "contracts"] => options::contracts(now, venue, request),
+            ["options", "contracts", name] => options::contract(venue, name),
             ["positions"] => {
                 ok(holdings.iter().map(|held| render::position(now, venue, held)).collect())
             }

@@ -34,8 +34,9 @@ impl Handler<'_> {
             }
             (Crypto, "changeOrder") => {
                 let losscut = fields.optional("losscutPrice", Fields::number)?;
-                let price = self.price(fields, "price")?;
-                self.venue.amend(self.now, fields.id("orderId")?, |ticket| {
+                let id = fields.id("orderId")?;
+                let price = self.price(self.symbol_of(id), fields, "price")?;
+                self.venue.amend(self.now, id, |ticket| {
                     reprice(ticket, price);
                     if losscut.is_some() {
                         ticket.details["losscutPrice"] = json!(losscut);
@@ -45,11 +46,8 @@ impl Handler<'_> {
             }
             (Crypto, "changeLosscutPrice") => {
                 let id = fields.id("positionId")?;
-                self.price(fields, "losscutPrice")?;
-                self.positions()
-                    .find(|lot| lot.id == id)
-                    .map(|_| Value::Null)
-                    .ok_or(Error::NO_POSITION)
+                let lot = self.positions().find(|lot| lot.id == id).ok_or(Error::NO_POSITION)?;
+                self.price(&lot.symbol, fields, "losscutPrice").map(|_| Value::Null)
             }
             (Fx, "changeOrder") => self.amend(fields, "NORMAL", 5219, &["price"]),
             (Fx, "changeOcoOrder") => self.amend(fields, "OCO", 542, &["limitPrice", "stopPrice"]),
@@ -64,6 +62,10 @@ impl Handler<'_> {
             ),
             _ => Err(Error::NO_SUCH_PATH),
         }
+    }
+
+    fn symbol_of(&self, order: u64) -> &str {
+        self.venue.order(order).map_or("", |order| &order.ticket.symbol)
     }
 
     /// Crypto answers an unknown id with a code that its manual does not list.
@@ -153,7 +155,7 @@ impl Handler<'_> {
             return Err(Error::parameter("price"));
         }
         for &(id, name) in legs.iter().filter(|(_, name)| fields.has(name)) {
-            let price = self.price(fields, name)?;
+            let price = self.price(self.symbol_of(id), fields, name)?;
             self.venue.amend(self.now, id, |ticket| reprice(ticket, price))?;
         }
         Ok(legs

@@ -10,11 +10,6 @@ use crate::wire::{self, WireSide};
 
 const MOST_IDS: usize = 10;
 
-/// The smallest change of a price.
-pub(super) fn tick(product: Product) -> Decimal {
-    Decimal::new(1, if product == Product::Fx { 3 } else { 0 })
-}
-
 /// The smallest change of a size.
 pub(super) fn size_step(product: Product) -> Decimal {
     Decimal::new(1, if product == Product::Fx { 0 } else { 4 })

@@ -115,7 +115,8 @@ impl Handler<'_> {
                 "close": candle.close + spread,
             });
             if self.product == Crypto {
-                row["volume"] = period.end.duration_since(period.start).as_mins().to_string().into();
+                row["volume"] =
+                    period.end.duration_since(period.start).as_mins().to_string().into();
             }
             Some(row)
         });

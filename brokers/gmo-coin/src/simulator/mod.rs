@@ -15,6 +15,7 @@ mod bot;
 mod changes;
 mod error;
 mod fields;
+mod market;
 mod orders;
 mod reads;
 mod rows;
@@ -117,18 +118,7 @@ struct Handler<'a> {
 
 impl Exchange {
     fn open(product: Product, venue: &mut Venue) -> Box<dyn Simulator> {
-        let symbols: &[(&str, i64)] = match product {
-            Product::Crypto => &[
-                ("BTC", 10_000_000),
-                ("BTC_JPY", 10_000_000),
-                ("ETH", 500_000),
-                ("ETH_JPY", 500_000),
-            ],
-            Product::Fx => &[("USD_JPY", 150), ("EUR_JPY", 165), ("GBP_JPY", 190)],
-        };
-        for &(symbol, price) in symbols {
-            venue.list(symbol, price.into(), fields::tick(product));
-        }
+        market::list(product, venue);
         venue.cash = 1_000_000_000.into();
         venue.fills_whole = product == Product::Fx;
         Box::new(Self {

@@ -4,7 +4,8 @@ use mamori_core::{Decimal, Side};
 use mamori_testkit::{Booking, Placed, Ticket};
 use serde_json::{Value, json};
 
-use super::fields::{size_step, tick};
+use super::fields::size_step;
+use super::market::tick;
 use super::rows::{side_of, sum};
 use super::{Error, Fields, Handler};
 use crate::Product::{Crypto, Fx};
@@ -174,7 +175,7 @@ impl Handler<'_> {
         fields: &Fields,
         name: &str,
     ) -> Result<Ticket, Error> {
-        let price = self.price(fields, name)?;
+        let price = self.price(&ticket.symbol, fields, name)?;
         match kind {
             "LIMIT" => Ok(Ticket { limit_price: Some(price), ..ticket }),
             "STOP" if ticket.after.is_none() && !self.is_beyond(&ticket, price) => {
@@ -274,8 +275,8 @@ impl Handler<'_> {
         going.is_some_and(|going| ticket.side.signed(stop) > ticket.side.signed(going))
     }
 
-    pub fn price(&self, fields: &Fields, name: &str) -> Result<Decimal, Error> {
-        let price = stepped(fields.number(name)?, tick(self.product))?;
+    pub fn price(&self, symbol: &str, fields: &Fields, name: &str) -> Result<Decimal, Error> {
+        let price = stepped(fields.number(name)?, tick(self.product, symbol))?;
         if price > Decimal::ZERO { Ok(price) } else { Err(Error::parameter(name)) }
     }
 

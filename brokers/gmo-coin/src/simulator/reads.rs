@@ -8,7 +8,8 @@ use mamori_core::clock::between;
 use mamori_testkit::{Fill, Holding, Placed};
 use serde_json::{Value, json};
 
-use super::fields::{size_step, tick};
+use super::fields::size_step;
+use super::market::tick;
 use super::rows::{root, side_of};
 use super::{Error, Fields, Handler};
 use crate::Product::{Crypto, Fx};
@@ -33,9 +34,8 @@ impl Handler<'_> {
                 let level = |side| json!([{ "price": best(side), "size": "10" }]);
                 Ok(json!({ "symbol": symbol, "asks": level(Side::Buy), "bids": level(Side::Sell) }))
             }
-            // The venue keeps no history.
-            (Crypto, "trades") => self.symbol(query).map(|_| json!({})),
-            (_, "klines") => Err(Error::new(5207, "Not found")),
+            (Crypto, "trades") => self.trades(query),
+            (_, "klines") => self.klines(query),
             _ => Err(Error::NO_SUCH_PATH),
         }
     }
@@ -149,9 +149,13 @@ impl Handler<'_> {
         let step = size_step(self.product);
         let mut rules = json!({
             "symbol": symbol, "maxOrderSize": "1000000000000",
-            "sizeStep": step, "tickSize": tick(self.product),
+            "sizeStep": step, "tickSize": tick(self.product, symbol),
         });
         rules[if self.product == Fx { "minOpenOrderSize" } else { "minOrderSize" }] = json!(step);
+        if self.product == Crypto {
+            rules["takerFee"] = "0".into();
+            rules["makerFee"] = "0".into();
+        }
         rules
     }
 

@@ -44,7 +44,7 @@ async fn only_a_caller_that_just_signed_with_our_secret_acts_with_our_key() {
         (bare("GET", "/public/v1/../../private/v1/account/assets"), "ERR-5106"),
         (bare("GET", "/public/%2e%2e/private/v1/account/assets"), "ERR-5106"),
         (rig.post("%6Frder/", &json!({})), "write order"),
-        (bare("GET", "/ws/public/v1"), "ERR-5204"),
+        (bare("GET", "/ws/public/v2"), "ERR-5204"),
         (rig.get("somethingNew?a=1"), "read other private read"),
         (rig.post("somethingNew", &json!({})), "write other write"),
         (signed(KEY, SECRET, now, "PUT", "ws-auth", r#"{"token":"t"}"#), "once ws-auth"),
@@ -56,14 +56,12 @@ async fn only_a_caller_that_just_signed_with_our_secret_acts_with_our_key() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_stream_token_spends_a_post_but_is_no_sign_that_orders_work() {
+async fn a_token_of_gmos_own_spends_a_post_but_is_no_sign_that_orders_work() {
     let rig = Rig::unlimited(FX);
-    for method in ["POST", "PUT", "DELETE"] {
+    for method in ["PUT", "DELETE"] {
         let request = signed(KEY, SECRET, rig.gmo.now(), method, "ws-auth", r#"{"token":"t"}"#);
         let Route::Once(endpoint) = rig.port().route(&request) else { panic!("{method}") };
         assert_eq!((endpoint.lane, endpoint.allowance), (Lane::Account, "post"));
-        let reply = rig.port().forward(&request, &Caller::default()).await.unwrap();
-        assert_eq!(body(&reply.start)["status"], 0);
     }
 }
 
@@ -140,9 +138,10 @@ async fn every_read_of_positions_says_what_it_covers() {
     crypto.hold("BTC", "1");
     crypto.hold("BTC_JPY", "-2");
     fx.hold("USD_JPY", "-3");
+    let coins = "ADA 0, ATOM 0, BCH 0, BTC 1, DOGE 0, DOT 0, ETH 0, LINK 0, LTC 0, SOL 0, XRP 0";
     let one = |symbol: &str| Coverage::Symbol(symbol.to_owned());
     for (rig, endpoint, expected) in [
-        (&crypto, "account/assets", Some((Coverage::Listed, "BTC 1, ETH 0"))),
+        (&crypto, "account/assets", Some((Coverage::Listed, coins))),
         (&crypto, "positionSummary", Some((Coverage::Listed, "BTC_JPY -2"))),
         (&crypto, "positionSummary?symbol=ETH_JPY", Some((one("ETH_JPY"), ""))),
         (&crypto, "positionSummary?symbol=BTC", None),

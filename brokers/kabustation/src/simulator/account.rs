@@ -5,7 +5,7 @@ use mamori_core::{Decimal, OrderStatus, Side};
 use mamori_testkit::{Booking, Holding, Placed, Ticket, Venue};
 use serde_json::{Value, json};
 
-use super::board::{day, float, jst};
+use super::board::{day, exchange_name, float, jst, name, percent, security_type};
 use super::orders::{FUTURES, MARGIN, hold_id, order_id};
 use super::{Code, NO_SUCH_PATH};
 use crate::fields::side_code;
@@ -58,6 +58,10 @@ fn order_row(order: &Placed, state: u8, with_details: bool) -> Value {
             "SeqNum": seq_num, "ID": format!("{}{seq_num}", order_id(order)),
             "RecType": rec_type, "State": state, "TransactTime": jst(time),
             "Price": float(price), "Qty": float(ticket.quantity),
+            "ExchangeID": order.id.to_string(), "OrdType": ticket.details["OrdType"],
+            "ExecutionID": (rec_type == 8).then(|| hold_id(order.holding.unwrap_or(order.id))),
+            "ExecutionDay": (rec_type == 8).then(|| jst(time)), "DelivDay": day(time),
+            "Commission": 0.0, "CommissionTax": 0.0,
         })
     };
     let held_back = order.is_working() && ticket.stop_price.is_some();
@@ -81,6 +85,7 @@ fn order_row(order: &Placed, state: u8, with_details: bool) -> Value {
         "Symbol": ticket.symbol, "Side": side_code(ticket.side), "Price": float(price),
         "OrderQty": float(if cancelled { order.filled() } else { ticket.quantity }),
         "CumQty": float(order.filled()),
+        "SymbolName": name(&ticket.symbol), "ExchangeName": exchange_name(&ticket.symbol),
         "Details": if with_details { details } else { Vec::new() },
     });
     for (name, value) in ticket.details.as_object().into_iter().flatten() {
@@ -91,7 +96,7 @@ fn order_row(order: &Placed, state: u8, with_details: bool) -> Value {
 
 pub fn positions(now: Timestamp, venue: &Venue, query: Query) -> Value {
     let row = |holding: &Holding| {
-        let Holding { id, symbol, account, quantity, price, .. } = holding;
+        let Holding { id, symbol, account, quantity, price, opened_at } = holding;
         let side = if quantity.is_sign_negative() { Side::Sell } else { Side::Buy };
         let close = Ticket {
             account: account.clone(),
@@ -104,6 +109,8 @@ pub fn positions(now: Timestamp, venue: &Venue, query: Query) -> Value {
             opened_by.and_then(|order| order.ticket.details[name].as_i64()).unwrap_or(usual)
         };
         let on_margin = account.as_deref() == Some(MARGIN);
+        let current = venue.quote(now, symbol).and_then(|quote| quote.last).unwrap_or(*price);
+        let gain = current.saturating_sub(*price).saturating_mul(*quantity);
         query.selects(account.as_deref(), symbol, side).then(|| {
             json!({
                 "ExecutionID": account.as_ref().map(|_| hold_id(*id)),
@@ -111,6 +118,14 @@ pub fn positions(now: Timestamp, venue: &Venue, query: Query) -> Value {
                 "AccountType": opened_with("AccountType", 4),
                 "MarginTradeType": on_margin.then(|| opened_with("MarginTradeType", 1)),
                 "LeavesQty": float(quantity.abs()), "HoldQty": float(venue.reserved(&close)),
+                "SymbolName": name(symbol), "SecurityType": security_type(symbol),
+                "Exchange": opened_with("Exchange", 1), "ExchangeName": exchange_name(symbol),
+                "ExecutionDay": account.as_ref().map(|_| day(*opened_at)),
+                "Expenses": 0.0, "Commission": 0.0, "CommissionTax": 0.0,
+                "CurrentPrice": float(current),
+                "Valuation": float(current.saturating_mul(quantity.abs())),
+                "ProfitLoss": float(gain),
+                "ProfitLossRate": percent(gain, price.saturating_mul(quantity.abs())),
             })
         })
     };

@@ -28,12 +28,42 @@ pub fn float(number: Decimal) -> Value {
 /// Prices come from the exchanges themselves, and not from SOR (9) or TSE+ (27).
 pub fn exists(venue: &Venue, slot: &Slot) -> bool {
     let venues: &[i64] = if is_derivative(&slot.symbol) { &[2, 23, 24] } else { &[1, 3, 5, 6] };
-    venues.contains(&slot.exchange) && venue.symbols().any(|symbol| symbol == slot.symbol)
+    venues.contains(&slot.exchange) && venue.knows(&slot.symbol)
 }
 
 pub fn listing(slot: &Slot) -> Value {
     let Slot { symbol, exchange } = slot;
-    json!({ "Symbol": symbol, "SymbolName": format!("銘柄{symbol}"), "Exchange": exchange })
+    json!({
+        "Symbol": symbol, "SymbolName": name(symbol),
+        "Exchange": exchange, "ExchangeName": exchange_name(symbol),
+    })
+}
+
+pub fn name(symbol: &str) -> String {
+    format!("銘柄{symbol}")
+}
+
+pub fn exchange_name(symbol: &str) -> &'static str {
+    if is_derivative(symbol) { "大阪日通" } else { "東証プ" }
+}
+
+pub fn security_type(symbol: &str) -> u8 {
+    if is_derivative(symbol) { 101 } else { 1 }
+}
+
+/// The simulated market trades at all hours, so its day ends at midnight in Japan.
+fn midnight(time: Timestamp) -> Timestamp {
+    let japan = Offset::constant(9);
+    japan.to_timestamp(japan.to_datetime(time).date().into()).unwrap_or(time)
+}
+
+pub fn previous_close(now: Timestamp, venue: &Venue, symbol: &str) -> Option<Decimal> {
+    venue.past_quote(midnight(now), symbol)?.last
+}
+
+pub fn percent(part: Decimal, whole: Decimal) -> Value {
+    let share = part.saturating_mul(Decimal::ONE_HUNDRED).checked_div(whole);
+    float(share.unwrap_or_default().round_dp(2))
 }
 
 pub fn board(now: Timestamp, venue: &Venue, slot: &Slot) -> Result<Value, Code> {
@@ -41,16 +71,33 @@ pub fn board(now: Timestamp, venue: &Venue, slot: &Slot) -> Result<Value, Code> 
     let [buy, sell, last] = [quote.bid, quote.ask, quote.last].map(Option::unwrap_or_default);
     let time = Value::from(quote.time.map(jst));
     let mut board = listing(slot);
-    for name in ["CurrentPrice", "PreviousClose", "OpeningPrice", "HighPrice", "LowPrice"] {
-        board[name] = float(last);
-        board[format!("{name}Time")] = time.clone();
+    let at = quote.time.unwrap_or(now);
+    let today = venue.candle(at, &slot.symbol, &(midnight(at)..Timestamp::MAX)).unwrap_or_default();
+    let close = previous_close(at, venue, &slot.symbol).unwrap_or(last);
+    let volume = Decimal::from(at.duration_since(midnight(at)).as_secs() * 100);
+    for (name, value, since) in [
+        ("CurrentPrice", last, at),
+        ("PreviousClose", close, midnight(at)),
+        ("OpeningPrice", today.open, midnight(at)),
+        ("HighPrice", today.high.max(last), at),
+        ("LowPrice", today.low.min(last), at),
+        ("TradingVolume", volume, at),
+    ] {
+        board[name] = float(value);
+        board[format!("{name}Time")] = jst(since).into();
+    }
+    let average = (today.high + today.low) / Decimal::TWO;
+    board["VWAP"] = float(average);
+    board["TradingValue"] = float(average.saturating_mul(volume));
+    for name in ["MarketOrderSellQty", "MarketOrderBuyQty", "OverSellQty", "UnderBuyQty"] {
+        board[name] = 0.0.into();
     }
     board["CalcPrice"] = float(last);
     board["CurrentPriceChangeStatus"] = "0056".into();
     board["CurrentPriceStatus"] = 1.into();
-    board["ChangePreviousClose"] = 0.0.into();
-    board["ChangePreviousClosePer"] = 0.0.into();
-    board["SecurityType"] = if is_derivative(&slot.symbol) { 101 } else { 1 }.into();
+    board["ChangePreviousClose"] = float(last - close);
+    board["ChangePreviousClosePer"] = percent(last - close, close);
+    board["SecurityType"] = security_type(&slot.symbol).into();
 
     // `Bid` is the best offer to sell.
     for (best, depth, price, step) in

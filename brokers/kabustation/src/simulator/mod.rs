@@ -16,6 +16,7 @@ mod board;
 mod bot;
 mod limiter;
 mod orders;
+mod reference;
 mod websocket;
 
 use http::StatusCode;
@@ -39,7 +40,7 @@ use crate::symbols::Slot;
 
 /// The simulated app's API password.
 pub const PASSWORD: &str = "simulated-api-password";
-/// A future that it lists. Its stocks are 7203, 6758, 520A, and 1301 to 1400.
+/// The future that it lists. Any code that a stock could have is a stock.
 pub const FUTURE: &str = "162030018";
 /// An option that it lists.
 pub const OPTION: &str = "132038018";
@@ -64,31 +65,45 @@ fn build(venue: &mut Venue) -> Box<dyn Simulator> {
         venue.list(symbol, price.into(), tick.into());
     }
     (1301..=1400).for_each(|code| venue.list(&code.to_string(), 1000.into(), Decimal::ONE));
+    venue.unlisted = Some(reference::invent);
     Box::new(App::default())
 }
 
-/// One of the app's errors: the HTTP status and the `Code`.
+/// One of the app's errors: the HTTP status, the `Code`, and the field that it is about.
 #[derive(Clone, Copy)]
-struct Code(u16, i64);
+struct Code(u16, i64, Option<&'static str>);
 
-const BAD_FIELDS: Code = Code(400, 4001005);
-const TOO_MANY_CALLS: Code = Code(429, 4001006);
-const LOGGED_OUT: Code = Code(401, 4001007);
-const TOKEN_MISMATCH: Code = Code(401, 4001009);
-const NO_SUCH_PATH: Code = Code(404, 4001012);
-const WRONG_PASSWORD: Code = Code(401, 4001013);
-const UNKNOWN_SYMBOL: Code = Code(400, 4002001);
-const NO_FUNDS: Code = Code(500, 21);
+impl Code {
+    const fn new(status: u16, code: i64) -> Self {
+        Self(status, code, None)
+    }
+
+    /// The real app does not say which field is wrong. The simulator's message does.
+    const fn field(name: &'static str) -> Self {
+        Self(BAD_FIELDS.0, BAD_FIELDS.1, Some(name))
+    }
+}
+
+const BAD_FIELDS: Code = Code::new(400, 4001005);
+const TOO_MANY_CALLS: Code = Code::new(429, 4001006);
+const LOGGED_OUT: Code = Code::new(401, 4001007);
+const TOKEN_MISMATCH: Code = Code::new(401, 4001009);
+const NO_SUCH_PATH: Code = Code::new(404, 4001012);
+const WRONG_PASSWORD: Code = Code::new(401, 4001013);
+const UNKNOWN_SYMBOL: Code = Code::new(400, 4002001);
+const NO_FUNDS: Code = Code::new(500, 21);
 
 impl From<Code> for Verbatim {
-    fn from(Code(status, code): Code) -> Self {
+    fn from(Code(status, code, field): Code) -> Self {
         let message = match code {
+            4001005 => "パラメータ変換エラー",
             4001006 => "API実行回数エラー",
             4001007 => "ログイン認証エラー",
             4001009 => "APIキー不一致",
             4001013 => "トークン取得失敗",
             _ => "エラー",
         };
+        let message = &field.map_or(message.to_owned(), |name| format!("{message}: {name}"));
         error(status.try_into().unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), code, message)
     }
 }
@@ -172,7 +187,7 @@ impl App {
             return Err(TOKEN_MISMATCH);
         }
         if let Some(code) = self.next_order_fails.take_if(|_| call.write) {
-            return Err(Code(500, code));
+            return Err(Code::new(500, code));
         }
         let query = account::Query(request.uri().query().unwrap_or_default());
         match asked {
@@ -187,12 +202,15 @@ impl App {
             }
             ("GET", ["apisoftlimit"]) => Ok(account::soft_limits()),
             ("GET", ["board", symbol]) => board::board(now, venue, &self.read(venue, symbol)?),
-            ("GET", ["symbol", symbol]) => Ok(board::listing(&self.read(venue, symbol)?)),
+            ("GET", ["symbol", symbol]) => {
+                reference::symbol(now, venue, &self.read(venue, symbol)?)
+            }
             ("PUT", ["register"]) => self.register(venue, body),
             ("PUT", ["unregister"]) => {
                 self.unregister(Slot::list(body, "Symbols").ok_or(BAD_FIELDS)?)
             }
             ("PUT", ["unregister", "all"]) => self.unregister(self.list.clone()),
+            ("GET", path) => reference::read(venue, path),
             _ => Err(NO_SUCH_PATH),
         }
     }
@@ -221,7 +239,7 @@ impl App {
         self.add(known)?;
         // The others stay on the list, and the error names none of them.
         if !unknown.is_empty() {
-            return Err(Code(400, SOME_NOT_REGISTERED));
+            return Err(Code::new(400, SOME_NOT_REGISTERED));
         }
         Ok(json!({ "RegistList": self.list }))
     }
@@ -229,7 +247,7 @@ impl App {
     fn add(&mut self, mut slots: Vec<Slot>) -> Result<(), Code> {
         slots.retain(|slot| !self.list.contains(slot));
         if self.list.len() + slots.len() > 50 {
-            return Err(Code(400, 4002006));
+            return Err(Code::new(400, 4002006));
         }
         self.list.append(&mut slots);
         Ok(())
@@ -237,7 +255,7 @@ impl App {
 
     fn unregister(&mut self, slots: Vec<Slot>) -> Result<Value, Code> {
         if !slots.iter().all(|slot| self.list.contains(slot)) {
-            return Err(Code(400, 4001021));
+            return Err(Code::new(400, 4001021));
         }
         self.list.retain(|slot| !slots.contains(slot));
         Ok(json!({ "RegistList": self.list }))
@@ -308,7 +326,7 @@ impl HttpFace for App {
     fn word(&mut self, _: Timestamp, trouble: Trouble, request: &Request) -> Verbatim {
         let call = classify(request).0;
         Verbatim::from(match trouble {
-            Trouble::ServerError(status) => Code(status.as_u16(), 4001001),
+            Trouble::ServerError(status) => Code::new(status.as_u16(), 4001001),
             Trouble::RateLimit => TOO_MANY_CALLS,
             // The broker's maintenance reaches the API as a logout.
             Trouble::Maintenance => LOGGED_OUT,

@@ -6,7 +6,7 @@ use mamori_testkit::{Booking, Denial, Placed, Ticket, Venue};
 use serde_json::{Value, json};
 
 use super::board::day;
-use super::{BAD_FIELDS, Code, NO_FUNDS, UNKNOWN_SYMBOL};
+use super::{Code, NO_FUNDS, UNKNOWN_SYMBOL};
 use crate::clues::ord_type;
 use crate::fields::Fields;
 use crate::product::{Product, STOP};
@@ -17,8 +17,8 @@ pub const MARGIN: &str = "margin";
 pub const FUTURES: &str = "future";
 pub const OPTIONS: &str = "option";
 
-const NOT_HELD: Code = Code(500, 8);
-const BAD_LOT: Code = Code(500, 15);
+const NOT_HELD: Code = Code::new(500, 8);
+const BAD_LOT: Code = Code::new(500, 15);
 
 pub fn order_id(order: &Placed) -> String {
     format!("{}A01N{:08}", day(order.placed_at), order.id)
@@ -34,10 +34,10 @@ pub fn place(
     product: Product,
     order: Fields,
 ) -> Result<Value, Code> {
-    let symbol = order.text("Symbol").ok_or(BAD_FIELDS)?;
-    let side = order.side().ok_or(BAD_FIELDS)?;
-    let quantity = order.integer("Qty").ok_or(BAD_FIELDS)?;
-    order.integer("ExpireDay").ok_or(BAD_FIELDS)?;
+    let symbol = order.text("Symbol").ok_or(Code::field("Symbol"))?;
+    let side = order.side().ok_or(Code::field("Side"))?;
+    let quantity = order.integer("Qty").ok_or(Code::field("Qty"))?;
+    order.integer("ExpireDay").ok_or(Code::field("ExpireDay"))?;
     let market = venue.price(now, &symbol, side).ok_or(UNKNOWN_SYMBOL)?;
     if is_derivative(&symbol) == (product == Product::Stock) {
         return Err(UNKNOWN_SYMBOL);
@@ -58,13 +58,13 @@ pub fn place(
         Ok(order) => Ok(json!({ "Result": 0, "OrderId": order_id(&order) })),
         Err(Denial::NotHeld { .. }) => Err(NOT_HELD),
         Err(Denial::BadQuantity) => Err(BAD_LOT),
-        Err(Denial::BadPrice) => Err(Code(500, 18)),
+        Err(Denial::BadPrice) => Err(Code::new(500, 18)),
         Err(_) => Err(NO_FUNDS),
     }
 }
 
-fn one_of(order: Fields, name: &str, allowed: &[i64]) -> Result<i64, Code> {
-    order.integer(name).filter(|value| allowed.contains(value)).ok_or(BAD_FIELDS)
+fn one_of(order: Fields, name: &'static str, allowed: &[i64]) -> Result<i64, Code> {
+    order.integer(name).filter(|value| allowed.contains(value)).ok_or(Code::field(name))
 }
 
 fn stock(ticket: Ticket, order: Fields) -> Result<Ticket, Code> {
@@ -72,12 +72,12 @@ fn stock(ticket: Ticket, order: Fields) -> Result<Ticket, Code> {
     let exchange = one_of(order, "Exchange", &[1, 3, 5, 6, 9, 27])?;
     let cash_margin = one_of(order, "CashMargin", &[1, 2, 3])?;
     let (booking, deliveries): (_, &[i64]) = match (cash_margin, ticket.side) {
-        (1, _) if exchange == 1 => return Err(Code(500, 100378)),
-        (2, _) if exchange == 1 => return Err(Code(500, 100368)),
+        (1, _) if exchange == 1 => return Err(Code::new(500, 100378)),
+        (2, _) if exchange == 1 => return Err(Code::new(500, 100368)),
         (1, Side::Buy) => match order.text("FundType").as_deref() {
             Some("02" | "AA") => (Booking::Net, &[2, 3]),
-            Some(_) => return Err(Code(500, 100031)),
-            None => return Err(Code(500, 1010004)),
+            Some(_) => return Err(Code::new(500, 100031)),
+            None => return Err(Code::new(500, 1010004)),
         },
         (1, Side::Sell) => (Booking::Close(Vec::new()), &[0]),
         (2, _) => (Booking::Open, &[0]),
@@ -106,7 +106,7 @@ fn derivative(ticket: Ticket, order: Fields, account: &str) -> Result<Ticket, Co
     if (matches!(exchange, 2 | 32) && !rests)
         || (rests && order.integer("FrontOrderType") == Some(120))
     {
-        return Err(BAD_FIELDS);
+        return Err(Code::field("TimeInForce"));
     }
     let details = json!({
         "Exchange": exchange,
@@ -127,7 +127,7 @@ fn closing(order: Fields) -> Result<Booking, Code> {
         (None, Some(named)) => {
             named.map(holding).collect::<Option<_>>().map(Booking::Close).ok_or(NOT_HELD)
         }
-        _ => Err(BAD_FIELDS),
+        _ => Err(Code::field("ClosePositionOrder, ClosePositions")),
     }
 }
 
@@ -149,25 +149,26 @@ fn priced(
             if is_stock {
                 one_of(stop, "TriggerSec", &[1, 2, 3])?;
             }
-            let trigger = above_zero(stop, "TriggerPrice").ok_or(BAD_FIELDS)?;
+            let trigger = above_zero(stop, "TriggerPrice").ok_or(Code::field("TriggerPrice"))?;
             let limit_price = above_zero(stop, "AfterHitPrice");
             one_of(stop, "AfterHitOrderType", if limit_price.is_some() { &[2, 3] } else { &[1] })?;
             let at_or_below = one_of(stop, "UnderOver", &[1, 2])? == 1;
             if market == trigger || (market < trigger) == at_or_below {
-                return Err(Code(500, 100217));
+                return Err(Code::new(500, 100217));
             }
             Ok(Ticket { stop_price: Some(trigger), limit_price, ..ticket })
         }
-        _ => Err(BAD_FIELDS),
+        _ => Err(Code::field("FrontOrderType, Price")),
     }
 }
 
 pub fn cancel(now: Timestamp, venue: &mut Venue, body: Fields) -> Result<Value, Code> {
-    let id = body.text("OrderId").ok_or(BAD_FIELDS)?;
-    let order = venue.orders().rfind(|order| order_id(order) == id).ok_or(Code(400, 4004001))?;
+    let id = body.text("OrderId").ok_or(Code::field("OrderId"))?;
+    let order =
+        venue.orders().rfind(|order| order_id(order) == id).ok_or(Code::new(400, 4004001))?;
     match venue.cancel(now, order.id) {
         Ok(_) => Ok(json!({ "Result": 0, "OrderId": id })),
-        Err(Denial::Ended(OrderStatus::Filled)) => Err(Code(500, 43)),
-        Err(_) => Err(Code(500, 47)),
+        Err(Denial::Ended(OrderStatus::Filled)) => Err(Code::new(500, 43)),
+        Err(_) => Err(Code::new(500, 47)),
     }
 }

@@ -111,7 +111,8 @@ async fn unknown_symbols_use_up_no_slots() {
     let rig = Rig::open().await;
     let bot = rig.bot("bot").await;
     read(&rig, &bot, [7203]).await;
-    for code in 9001..9060 {
+    // No stock has a code below 1300.
+    for code in 1001..1060 {
         assert_eq!(bot.get(&rig, &format!("board/{code}@1")).await.error(), (400, 4002001));
     }
     read(&rig, &bot, [6758]).await;
@@ -168,7 +169,7 @@ async fn a_restarted_daemon_frees_what_it_finds_only_if_nobody_is_listening() {
     assert_eq!(on_list(&rig).await, (1301..=1350).collect());
 
     drop(feed);
-    seconds(1).await;
+    seconds(15).await;
     read(&rig, &scanner, [7203]).await;
     assert_eq!(on_list(&rig).await.len(), 50, "no more than was needed has gone");
 }

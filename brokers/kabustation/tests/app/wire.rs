@@ -200,3 +200,16 @@ async fn an_endpoint_that_mamori_does_not_know_goes_once_with_the_real_token() {
     assert_eq!(bot.send(&rig, "POST novelty", json!({})).await.error(), (404, 4001012));
     assert_eq!(rig.calls("other"), 2);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_simulator_names_the_field_that_is_wrong() {
+    let rig = Rig::open().await;
+    let bot = rig.bot("bot").await;
+    for field in ["Qty", "AccountType", "ExpireDay"] {
+        let mut order = buy("9984");
+        order[field] = Value::Null;
+        let said = bot.order(&rig, order).await;
+        assert_eq!(said.error(), (400, 4001005));
+        assert!(said.body["Message"].as_str().unwrap().ends_with(field), "{}", said.body);
+    }
+}

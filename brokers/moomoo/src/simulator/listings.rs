@@ -4,7 +4,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use mamori_core::calendar::{Calendar, Exchange};
 use mamori_core::{Decimal, OrderStatus, Side};
-use mamori_testkit::{Holding, Placed, Venue};
+use mamori_testkit::{Holding, Interval, Placed, Venue};
 use prost::Message;
 
 use super::refusals::{self, Words};
@@ -121,12 +121,20 @@ pub fn funds(venue: &Venue) -> Funds {
 pub fn snapshot(now: Timestamp, venue: &Venue, security: Security) -> Result<Snapshot, Words> {
     let quote = venue.quote(now, &security.code).ok_or(refusals::UNKNOWN_SYMBOL)?;
     let time = quote.time.unwrap_or(now);
+    let zone = Calendar::new(Exchange::Nyse).timezone();
+    let today = Interval::Day.periods(zone.to_datetime(time).date(), &zone).pop();
+    let today = today.and_then(|day| venue.candle(time, &security.code, &day)).unwrap_or_default();
     let basic = Prices {
         security,
         kind: 3,
         lot: 1,
         tick: 0.01,
         updated: text(time),
+        open: double(today.open),
+        high: double(today.high),
+        low: double(today.low),
+        // The simulated market trades through midnight, so a day opens where the last one closed.
+        previous_close: double(today.open),
         last: quote.last.map_or(0.0, double),
         updated_at: Some(time.as_millisecond() as f64 / 1e3),
         ask: quote.ask.map(double),

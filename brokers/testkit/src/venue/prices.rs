@@ -45,6 +45,16 @@ impl Listing {
         Self::new(unit.saturating_mul(units.into()), tick)
     }
 
+    /// An [`invented`](Self::invented) price for any ticker that a US share could have, such as `BRK.B`.
+    pub fn of_us_share(ticker: &str) -> Option<Self> {
+        let has_letters = |text: &str, most| {
+            (1..=most).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_uppercase())
+        };
+        let (root, class) = ticker.split_once('.').unwrap_or((ticker, "A"));
+        (has_letters(root, 5) && has_letters(class, 3))
+            .then(|| Self::invented(ticker, Decimal::ONE, Decimal::new(1, 2)))
+    }
+
     pub(super) fn move_to(&mut self, now: Timestamp, price: Decimal) {
         if self.earlier.len() == MOVE_LIMIT {
             self.earlier.pop_front();
