@@ -22,3 +22,14 @@ use mamori_policy_permanent as _;
 use mamori_policy_rules as _;
 use mamori_policy_semi_persistent as _;
 use mamori_policy_transient as _;
+
+/// The drop-in port that the manual gives each kind of broker.
+#[cfg(feature = "cli")]
+pub(crate) const USUAL_PORTS: [(&str, u16); 6] = [
+    ("alpaca", 7801),
+    ("gmo-fx", 7802),
+    ("kabustation", 7803),
+    ("gmo-crypto", 7804),
+    ("moomoo", 7804),
+    ("http", 7805),
+];

@@ -136,6 +136,44 @@ async fn init_writes_a_config_that_works_once_its_secrets_are_set() {
 }
 
 #[tokio::test]
+async fn init_gives_each_broker_the_port_that_the_manual_does() {
+    let pages = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/brokers");
+    let read = |page: std::io::Result<std::fs::DirEntry>| std::fs::read_to_string(page?.path());
+    let manual: String = pages.read_dir().unwrap().map(|page| read(page).unwrap()).collect();
+    for kind in ["alpaca", "gmo-crypto", "gmo-fx", "http", "kabustation", "moomoo"] {
+        let folder = Folder::new();
+        folder.run(&format!("init {kind}")).await.unwrap();
+        let config = folder.read("mamori.toml");
+        let listen = config.lines().rfind(|line| line.starts_with("listen")).unwrap();
+        let listen = listen.split('#').next().unwrap().trim();
+        let (_, example) = manual.split_once(&format!("kind = \"{kind}\"")).unwrap();
+        let documented = example.lines().find(|line| line.starts_with("listen")).unwrap();
+        assert!(documented.starts_with(listen), "{kind}: {listen}, and not {documented}");
+    }
+}
+
+#[tokio::test]
+async fn init_gives_a_repeated_kind_its_own_name_port_and_secrets() {
+    let folder = Folder::new();
+    folder.run("init alpaca slack alpaca gmo-fx slack").await.unwrap();
+    let config = folder.read("mamori.toml");
+    for (name, kind, port) in
+        [("alpaca", "alpaca", 7801), ("alpaca-2", "alpaca", 7806), ("gmo-fx", "gmo-fx", 7802)]
+    {
+        let start = format!("[brokers.{name}]\nkind = \"{kind}\"\nlisten = \"127.0.0.1:{port}\"");
+        assert!(config.contains(&start), "{config}");
+    }
+    let blanks = folder.read(".env");
+    assert!(blanks.contains("APCA_API_KEY_ID=\n") && blanks.contains("APCA_API_KEY_ID_2=\n"));
+    let secrets = blanks.lines().enumerate().map(|(number, blank)| {
+        let start = if blank.contains("URL") { "http://127.0.0.1:9/" } else { "" };
+        format!("{blank}{start}sesame{number}\n")
+    });
+    folder.write(".env", &secrets.collect::<String>());
+    assert!(folder.run("check --offline").await.unwrap().contains("brokers: 3, notifiers: 2"));
+}
+
+#[tokio::test]
 async fn check_tries_every_broker_and_webhook_and_places_no_order() {
     let check = async |plugin: &SimulatorPlugin| {
         let chat = Webhook::new(Clock::system());

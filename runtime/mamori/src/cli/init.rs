@@ -10,8 +10,10 @@ use mamori_core::{BrokerPlugin, NotifierPlugin};
 use serde_json::json;
 
 use super::output::Output;
+use crate::plugins::USUAL_PORTS;
 
-const FIRST_PORT: u16 = 7801;
+/// The first port that is no kind's usual one.
+const FIRST_SPARE_PORT: u16 = 7806;
 const PREAMBLE: &str = r#"# mamori. Secrets come from the environment, or from .env beside this file.
 
 listen = "127.0.0.1:7800"   # the unified API, the status page and the metrics
@@ -20,7 +22,7 @@ language = "en"             # of notices; or "ja"
 
 #[derive(Debug, clap::Args)]
 pub struct Init {
-    /// The kinds of broker and notifier to set up; `mamori plugins` lists them
+    /// The kinds of broker and notifier to set up; `mamori plugins` lists them. Repeat one for two
     #[arg(required = true, value_name = "KIND")]
     kinds: Vec<String>,
 }
@@ -63,32 +65,53 @@ impl Init {
         if let Some(wrong) = wanted.iter().find(|kind| !known.contains(&kind.as_str())) {
             bail!("unknown kind \"{wrong}\"; {}", suggest(wrong, &known));
         }
-        let is_wanted = |kind: &str| wanted.iter().any(|wanted| wanted == kind);
 
-        let mut text = PREAMBLE.to_owned();
-        for (plugin, port) in
-            brokers.iter().filter(|plugin| is_wanted(plugin.kind)).zip(FIRST_PORT..)
-        {
-            let (kind, example) = (plugin.kind, plugin.example.trim());
-            text += &format!(
-                "\n[brokers.{kind}]\nkind = \"{kind}\"\n\
-                 listen = \"127.0.0.1:{port}\"   # point the bot here\n\
-                 # mode = \"observe\"          # only watch and alert: the way to try mamori on a live bot\n\
-                 {example}\n"
-            );
+        let (mut broker_sections, mut notifier_sections) = (String::new(), String::new());
+        let (mut usual_ports, mut spare_ports) =
+            (USUAL_PORTS.to_vec(), FIRST_SPARE_PORT..=u16::MAX);
+        for (place, kind) in wanted.iter().enumerate() {
+            let number = wanted.iter().take(place + 1).filter(|other| *other == kind).count();
+            let name = if number == 1 { kind.clone() } else { format!("{kind}-{number}") };
+            if let Some(plugin) = brokers.iter().find(|plugin| plugin.kind == kind) {
+                let usual = usual_ports.iter().find(|(owner, _)| owner == kind);
+                let port = usual.map(|&(_, port)| port).or_else(|| spare_ports.next());
+                let port = port.context("there are more brokers than ports")?;
+                usual_ports.retain(|&(_, free)| free != port);
+                let example = numbered(plugin.example, number);
+                broker_sections += &format!(
+                    "\n[brokers.{name}]\nkind = \"{kind}\"\n\
+                     listen = \"127.0.0.1:{port}\"   # point the bot here\n\
+                     # mode = \"observe\"          # only watch and alert: the way to try mamori on a live bot\n\
+                     {example}\n"
+                );
+            }
+            if let Some(plugin) = notifiers.iter().find(|plugin| plugin.kind == kind) {
+                let example = numbered(plugin.example, number);
+                notifier_sections +=
+                    &format!("\n[notifiers.{name}]\nkind = \"{kind}\"\n{example}\n");
+            }
         }
-        for plugin in notifiers.iter().filter(|plugin| is_wanted(plugin.kind)) {
-            let (kind, example) = (plugin.kind, plugin.example.trim());
-            text += &format!("\n[notifiers.{kind}]\nkind = \"{kind}\"\n{example}\n");
-        }
-        Ok(text)
+        Ok([PREAMBLE, &broker_sections, &notifier_sections].concat())
     }
+}
+
+/// An example's settings. A second section of one kind has secrets of its own, such as `KEY_2`.
+fn numbered(example: &str, number: usize) -> String {
+    let line = |line: &str| match variable(line) {
+        Some(name) if number > 1 => line.replacen(name, &format!("{name}_{number}"), 1),
+        _ => line.to_owned(),
+    };
+    Vec::from_iter(example.trim().lines().map(line)).join("\n")
+}
+
+fn variable(line: &str) -> Option<&str> {
+    line.split_once("env = \"")?.1.split('"').next()
 }
 
 /// The variables that `config` refers to outside its comments.
 fn variables(config: &str) -> Vec<&str> {
     let settings = config.lines().filter_map(|line| line.split('#').next());
-    settings.filter_map(|line| line.split_once("env = \"")?.1.split('"').next()).collect()
+    settings.filter_map(variable).collect()
 }
 
 /// Writes a new file that only its owner can read. False if there is one already.
