@@ -9,18 +9,28 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tarfile
 import tomllib
 from pathlib import Path
 
+import pytest
+
 import conftest
-from conftest import ROOT, call
+import first_steps
+from conftest import ROOT, call, free_addresses, wait_until
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "mamori"
 BUILD = ROOT / "target/packaging"
 TOOLS = {"actionlint": "1.7.12", "cargo-deny": "0.19.0"}
 KIND = "acme-fx"
 PLUGIN = f"mamori-broker-{KIND}"
+
+# Answers maturin's `cargo rustc ... --bin NAME` with the program that is already built.
+CARGO_THAT_HAS_BUILT = """#!/bin/bash
+[ "$1" = rustc ] && exec cat "$(dirname "$0")/${{@: -1}}.json"
+exec "{cargo}" "$@"
+"""
 
 
 def run(*command, cwd=ROOT):
@@ -78,6 +88,70 @@ def test_the_guide_quotes_code_that_is_compiled():
         assert squeezed(code) in squeezed((ROOT / source).read_text()), f"{source} has changed"
 
 
+@pytest.fixture(scope="module")
+def wheels(tmp_path_factory):
+    """A folder with the wheel that pyproject.toml describes, around the programs under test."""
+    folder = tmp_path_factory.mktemp("wheels")
+    metadata = json.loads(run("cargo", "metadata", "--no-deps", "--format-version", "1"))
+    [package] = [package for package in metadata["packages"] if package["name"] == "mamori"]
+    profile = {"opt_level": "0", "debug_assertions": True, "overflow_checks": True, "test": False}
+    for target in package["targets"]:
+        if target["kind"] == ["bin"]:
+            # A copy, because maturin moves it. With no symbols, it is quick to compress.
+            program = str(folder / target["name"])
+            run("strip", "-o", program, conftest.MAMORI.with_name(target["name"]))
+            built = {"reason": "compiler-artifact", "package_id": package["id"], "target": target}
+            built |= {"profile": profile, "features": [], "fresh": True, "filenames": [program]}
+            Path(f"{program}.json").write_text(json.dumps(built | {"executable": program}) + "\n")
+    (folder / "cargo").write_text(CARGO_THAT_HAS_BUILT.format(cargo=shutil.which("cargo")))
+    (folder / "cargo").chmod(0o755)
+    variables = {"PATH": f"{folder}:{os.environ['PATH']}", "CARGO_TARGET_DIR": str(folder)}
+    build = ["build", "--profile", "dev", "--compression-level", "1", "--out", folder / "dist"]
+    maturin = Path(sys.executable).with_name("maturin")
+    subprocess.run([maturin, *build], cwd=ROOT, env=os.environ | variables, check=True)
+    return folder / "dist"
+
+
+def pip_install(wheels, environment):
+    pip = [sys.executable, "-m", "pip", "--python", environment / "bin/python"]
+    run(*pip, "install", "--force-reinstall", "--no-index", "--find-links", wheels, "mamori")
+
+
+def test_the_wheel_is_all_that_a_newcomer_needs(wheels, tmp_path):
+    environment = tmp_path / "my bots/.venv"
+    run(sys.executable, "-m", "venv", "--without-pip", environment)
+    pip_install(wheels, environment)
+    (environment / "bin/curl").symlink_to(shutil.which("curl"))
+    variables = {"PATH": str(environment / "bin"), "HOME": str(tmp_path)}
+
+    first_steps.follow("alpaca", tmp_path, variables)
+    an_upgrade_takes_over(wheels, environment, variables)
+
+
+def an_upgrade_takes_over(wheels, environment, variables):
+    """The service is this environment's program, and stays so when pip replaces the file."""
+    mamori, folder = environment / "bin/mamori", environment.parent
+    (folder / "mamori.toml").write_text(f'listen = "{free_addresses(1)[0]}"')
+    here = {"cwd": folder, "env": variables, "text": True}
+
+    def type_in(*arguments):
+        return subprocess.check_output(["mamori", *arguments], **here)
+
+    assert str(mamori) in type_in("service", "print", "--for", "linux")
+    assert f"{mamori}w.exe" in type_in("service", "print", "--for", "windows")
+    assert mamori.with_name("mamoriw").exists()
+
+    with subprocess.Popen(["mamori", "run"], **here) as supervisor:
+        try:
+            wait_until((folder / "state/pid").exists, "the daemon")
+            pip_install(wheels, environment)
+            assert "has taken over" in type_in("restart")
+            daemon = int((folder / "state/pid").read_text())
+            assert Path(f"/proc/{daemon}/exe").samefile(mamori)
+        finally:
+            supervisor.terminate()
+
+
 def test_every_way_to_build_it(tmp_path, monkeypatch, simulate, run_mamori):
     """One test, because its steps share a build folder and would only wait for each other."""
     seed_build_folder()
@@ -94,26 +168,30 @@ def test_every_way_to_build_it(tmp_path, monkeypatch, simulate, run_mamori):
 
 
 def seed_build_folder():
-    """Starts afresh, with the dependencies that the main build has already compiled."""
+    """Starts afresh, with the libraries that the main build has already compiled.
 
-    def ours(folder, names):
+    Cargo takes the workspace's own for those of the copy, while their sources are unchanged.
+    Not so xtask, which has the real tree's path compiled in, and would write there.
+    """
+
+    def unwanted(folder, names):
         # The rest of deps/ is libraries, whose names have a suffix, and test programs.
         programs = [name for name in names if "." not in name and Path(folder).name == "deps"]
-        return programs + [name for name in names if re.search(r"mamori|xtask|\.o$", name)]
+        return programs + [name for name in names if re.search(r"xtask|\.o$", name)]
 
     shutil.rmtree(BUILD, ignore_errors=True)
     for part in [".fingerprint", "build", "deps"]:
         if (built := ROOT / "target/debug" / part).is_dir():
-            shutil.copytree(built, BUILD / "debug" / part, ignore=ours)
+            shutil.copytree(built, BUILD / "debug" / part, ignore=unwanted)
 
 
 def copy_of_the_tree(tree):
-    """What a commit of everything would hold."""
+    """What a commit of everything would hold, with the times by which cargo sees a change."""
     names = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard")
     for name in set(names.split("\0")):
         if (ROOT / name).is_file():
             (tree / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, tree / name, follow_symlinks=False)
+            shutil.copy2(ROOT / name, tree / name, follow_symlinks=False)
     return tree
 
 

@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 builds the binaries, and attaches them to a draft release.
+# A tag such as v0.1.0 builds the binaries and their wheels, and attaches them to a draft release.
 name: Release
 
 on:
@@ -32,16 +32,23 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95 --profile minimal --no-self-update
-      - run: cargo +1.95 build --release --locked --package mamori
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: pip install maturin==1.17.3
+      - run: maturin build --release --out dist
+        env:
+          RUSTUP_TOOLCHAIN: "1.95"
 
-      - name: Try the binary
+      - name: Try the wheel
         run: |
-          test "$(target/release/mamori --version)" = "mamori ${GITHUB_REF_NAME#v}"
-          target/release/mamori demo
+          pip install --no-index --find-links dist mamori
+          test "$(mamori --version)" = "mamori ${GITHUB_REF_NAME#v}"
+          mamori demo
 
       - name: Pack
         run: |
-          mkdir "$NAME" dist
+          mkdir "$NAME"
           cp README.md LICENSE-APACHE LICENSE-MIT "$NAME"
           if [ "$RUNNER_OS" = Windows ]; then
             # Task Scheduler starts mamoriw, which has no window.
