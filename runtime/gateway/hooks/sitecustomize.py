@@ -18,6 +18,10 @@ from typing import Any
 
 # By `host:port`, where to connect instead.
 ROUTES: dict[str, tuple[str, int]] = {}
+# The loopback address that each name resolves to. Some clients take only the address from a
+# lookup and keep their own port, so it is at the connection that the port changes.
+ADDRESSES = {"localhost": "127.0.0.1"}
+NAMES = {"127.0.0.1": "localhost", "::1": "localhost"}
 # How long moomoo's SDK may hold a call while it is disconnected. By default that has no end, and
 # an order would go out whenever the link came back.
 MOOMOO_CONNECT_SECONDS = 3
@@ -27,11 +31,13 @@ def text(host: Any) -> Any:
     return host.decode("ascii", "replace") if isinstance(host, bytes) else host
 
 
-def route(host: Any, port: Any) -> tuple[str, int] | None:
+def name_of(host: Any) -> str:
     name = str(text(host)).lower().rstrip(".")
-    if name in ("127.0.0.1", "::1"):
-        name = "localhost"
-    return ROUTES.get(f"{name}:{443 if port == 'https' else text(port)}")
+    return NAMES.get(name, name)
+
+
+def route(host: Any, port: Any) -> tuple[str, int] | None:
+    return ROUTES.get(f"{name_of(host)}:{443 if port == 'https' else text(port)}")
 
 
 def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
@@ -55,7 +61,7 @@ def redirected(sock: socket.socket, address: Any) -> Any:
 
 
 def getaddrinfo(original: Any, host: Any, port: Any, *args: Any, **kwargs: Any) -> Any:
-    return original(*(route(host, port) or (host, port)), *args, **kwargs)
+    return original(ADDRESSES[name_of(host)] if route(host, port) else host, port, *args, **kwargs)
 
 
 def connect(original: Any, sock: socket.socket, address: Any) -> Any:
@@ -67,7 +73,7 @@ def patch_ssl(ssl: Any) -> None:
 
     @functools.lru_cache(maxsize=None)  # noqa: UP033 (`cache` needs Python 3.9)
     def pinned() -> Any:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context = context_class(ssl.PROTOCOL_TLS_CLIENT)
         context.load_verify_locations(cadata=certificate)
         return context
 
@@ -75,7 +81,8 @@ def patch_ssl(ssl: Any) -> None:
         name = args[position] if len(args) > position else kwargs.get("server_hostname")
         return original(pinned() if route(name, 443) else context, *args, **kwargs)
 
-    certificate = os.environ["MAMORI_CERTIFICATE"]
+    # truststore puts a class of its own in the module later.
+    context_class, certificate = ssl.SSLContext, os.environ["MAMORI_CERTIFICATE"]
     wrap(ssl.SSLContext, "wrap_socket", functools.partial(pin, 4))
     wrap(ssl.SSLContext, "wrap_bio", functools.partial(pin, 3))
 
@@ -179,6 +186,8 @@ def or_exit(step: Callable[..., None], *args: Any) -> None:
 def install() -> None:
     for address, (host, port) in json.loads(os.environ["MAMORI_ROUTES"]).items():
         ROUTES[address] = (host, port)
+        name = address.rpartition(":")[0]
+        NAMES[ADDRESSES.setdefault(name, f"127.109.0.{len(ADDRESSES)}")] = name
     wrap(socket, "getaddrinfo", getaddrinfo)
     wrap(socket.socket, "connect", connect)
     wrap(socket.socket, "connect_ex", connect)

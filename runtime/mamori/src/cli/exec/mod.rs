@@ -49,7 +49,8 @@ impl Exec {
     async fn start(self, config: &Path) -> Result<()> {
         let bot = Bot::new(self.command)?;
         let service = self.name.unwrap_or_else(|| bot.name());
-        check_name(&service).with_context(|| format!("--name \"{service}\""))?;
+        check_name(&service)
+            .with_context(|| format!("give it a --name other than \"{service}\""))?;
         let (address, state_dir) = locate_daemon(config)?;
         let client = Client::at(address, &state_dir)?;
         let brokers: Vec<BrokerAccess> = client.get(&format!("/v1/keys/{service}")).await?;
