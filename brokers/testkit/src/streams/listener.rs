@@ -17,7 +17,7 @@ use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::protocol::Role;
 
-use crate::Line;
+use crate::{Fill, Line};
 
 /// What a bot wants to hear of.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,6 +41,8 @@ pub struct Listen {
     pub pause: Duration,
     /// What a message from the broker says.
     pub read: fn(&serde_json::Value) -> Vec<Heard>,
+    /// The id that the stream gives one of the venue's fills. By default it is the fill's number.
+    pub execution_id: fn(&Fill) -> String,
 }
 
 impl Listen {
@@ -59,7 +61,8 @@ impl Listen {
         ] {
             request.headers_mut().insert(name, HeaderValue::from_static(value));
         }
-        Ok(Self { feed, request, commands: Vec::new(), pause: Duration::ZERO, read })
+        let execution_id = |fill: &Fill| fill.id.to_string();
+        Ok(Self { feed, request, commands: Vec::new(), pause: Duration::ZERO, read, execution_id })
     }
 }
 

@@ -7,7 +7,7 @@ use mamori_testkit::{Heard, Interest, Listen};
 use serde_json::{Value, json};
 
 use super::TRADE_UPDATES;
-use crate::simulator::{KEY, SECRET};
+use crate::simulator::{KEY, SECRET, render};
 
 /// Time for the answer to each command, which this bot does not wait for.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -24,7 +24,12 @@ pub fn listen(address: &str, interest: Interest) -> Result<Listen, Fault> {
         ),
     };
     let auth = json!({ "action": "auth", "key": KEY, "secret": SECRET });
-    Ok(Listen { commands: vec![auth.to_string(), subscribe.to_string()], pause: PAUSE, ..listen })
+    Ok(Listen {
+        commands: vec![auth.to_string(), subscribe.to_string()],
+        pause: PAUSE,
+        execution_id: |fill| render::Id::Execution.of(fill.id),
+        ..listen
+    })
 }
 
 fn read_prices(batch: &Value) -> Vec<Heard> {
