@@ -4,6 +4,7 @@
 //! to: each gets a key that is the same whether it was heard or rebuilt.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -17,8 +18,6 @@ use crate::wire::{self, OrderRow, priced};
 
 /// For this long after a message, REST may still show what was before it.
 const REST_LAG: Duration = Duration::from_secs(3);
-/// A bot has subscribed to all of its channels within this long.
-const OPENING: Duration = Duration::from_secs(10);
 /// The most orders, and the most positions.
 const MOST_KEPT: usize = 4096;
 
@@ -67,18 +66,19 @@ fn size_in(message: &Value) -> Decimal {
 }
 
 impl Known {
+    /// What was heard before a channel was last wanted may be out of date.
     pub fn listen(&mut self, channel: &'static str, now: Timestamp) {
-        self.listening.entry(channel).or_insert(now);
-    }
-
-    /// What a channel has told goes out of date once it is not listened to.
-    pub fn stop_listening(&mut self, channel: &str) {
-        self.listening.remove(channel);
+        let Entry::Vacant(began) = self.listening.entry(channel) else { return };
+        began.insert(now);
         match channel {
             ORDERS => self.orders.clear(),
             POSITIONS => self.positions.clear(),
             _ => {}
         }
+    }
+
+    pub fn stop_listening(&mut self, channel: &str) {
+        self.listening.remove(channel);
     }
 
     pub fn listening_since(&self, channel: &str) -> Option<Timestamp> {
@@ -141,17 +141,12 @@ impl Known {
         is_news.then(|| format!("position {id} {} after {after:?}", size.normalize()))
     }
 
-    /// The orders whose end could have been missed since then. `at_first` were working when the
-    /// feed began, which counts only if their ends have been listened for ever since.
-    pub fn working(&self, at_first: &[String], since: Timestamp) -> Vec<u64> {
-        let began = self.listening.values().min().zip(self.listening.get(ORDERS));
-        let counts = began.is_some_and(|(&feed, &orders)| between(feed, orders) < OPENING);
-        let at_first = at_first.iter().filter(|_| counts).filter_map(|id| id.parse().ok());
+    /// The orders whose end could have been missed since then.
+    pub fn working(&self, since: Timestamp) -> Vec<u64> {
         let may_be_open = |order: &Order| {
             !order.has_ended && order.found_ended.is_none_or(|found| found >= since)
         };
-        let known = self.orders.iter().filter(|(_, order)| may_be_open(order)).map(|(&id, _)| id);
-        at_first.filter(|id| !self.orders.contains_key(id)).chain(known).collect()
+        self.orders.iter().filter(|(_, order)| may_be_open(order)).map(|(&id, _)| id).collect()
     }
 
     /// Compares an order, as REST showed it when `asked`, with what was heard. It gives the key and

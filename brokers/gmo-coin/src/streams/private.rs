@@ -155,8 +155,8 @@ impl Feed for Private {
         &self,
         _: &Topics,
         since: Timestamp,
-        working: &[String],
+        _: &[String],
     ) -> Result<Vec<Item>, Fault> {
-        ReadBack { gmo: &self.gmo, since, working }.run().await
+        ReadBack { gmo: &self.gmo, since }.run().await
     }
 }

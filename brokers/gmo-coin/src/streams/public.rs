@@ -84,7 +84,8 @@ impl Feed for Public {
     }
 
     fn read(&self, message: &Bytes, incoming: &mut Vec<Incoming>) {
-        let Ok(Head { channel, symbol, error }) = serde_json::from_slice(message) else { return };
+        let head = str::from_utf8(message).ok().and_then(|text| serde_json::from_str(text).ok());
+        let Some(Head { channel, symbol, error }) = head else { return };
         if let Some(words) = error {
             return incoming.push(commands::refusal(&words, message));
         }

@@ -26,8 +26,6 @@ type Orders = BTreeMap<u64, OrderRow>;
 pub(super) struct ReadBack<'a> {
     pub gmo: &'a Gmo,
     pub since: Timestamp,
-    /// The orders that the engine takes to be working.
-    pub working: &'a [String],
 }
 
 impl ReadBack<'_> {
@@ -124,7 +122,7 @@ impl ReadBack<'_> {
         let mut ids: BTreeSet<_> = recent.iter().map(|fill| fill.row.order_id).collect();
         if let Some(since) = self.since_on(ORDERS) {
             ids.extend(self.gmo.streams.activity.placed_since(since));
-            ids.extend(self.gmo.streams.known.lock().working(self.working, since));
+            ids.extend(self.gmo.streams.known.lock().working(since));
         }
         let ids = ids.iter().filter(|id| !orders.contains_key(id)).map(u64::to_string);
         for ids in Vec::from_iter(ids).chunks(MOST_IDS) {

@@ -10,7 +10,12 @@ mod port;
 mod recorded;
 mod resends;
 mod rig;
+mod socket;
+mod simulated_streams;
 mod stops;
+mod stream_gaps;
+mod stream_prices;
+mod stream_tokens;
 mod trading;
 mod typed;
 

@@ -1,0 +1,198 @@
+//! The one token that mamori holds, and the local ones that bots get.
+
+use std::time::Duration;
+
+use mamori_core::config::Section;
+use mamori_core::policy::Policies;
+use mamori_core::settings::NewAdapter;
+use mamori_core::transport::{Transport, Verbatim};
+use mamori_testkit::{StreamFault, StreamScript};
+use serde_json::json;
+use tokio::time::Instant;
+
+use crate::guarded::Guarded;
+use crate::rig::{CRYPTO, FX, KEY, SECRET, body, code, signed, wait, with};
+use crate::socket::Socket;
+
+const FILLS: &[&str] = &["executionEvents"];
+
+async fn about(gmo: &Guarded, method: &str, token: &str) -> Verbatim {
+    let fields = json!({ "token": token }).to_string();
+    gmo.ask(signed(KEY, SECRET, gmo.gmo.now(), method, "ws-auth", &fields)).await
+}
+
+/// The method of each call about a token that GMO has had.
+fn token_calls(gmo: &Guarded) -> Vec<String> {
+    let calls = gmo.sent().into_iter().filter(|call| call.uri().path().ends_with("ws-auth"));
+    calls.map(|call| call.method().to_string()).collect()
+}
+
+async fn hears_a_fill(gmo: &Guarded, socket: &Socket) -> bool {
+    gmo.lands("order", &gmo.market("BUY")).await;
+    wait(2).await;
+    socket.take().len() == 1
+}
+
+#[tokio::test(start_paused = true)]
+async fn eight_bots_share_one_token_that_lasts_for_hours() {
+    for kind in [CRYPTO, FX] {
+        let gmo = Guarded::new(kind).await;
+        let mut sockets = Vec::new();
+        for _ in 0..8 {
+            sockets.push(gmo.private(FILLS).await);
+        }
+        wait(125 * 60).await;
+        gmo.lands("order", &gmo.market("BUY")).await;
+        wait(2).await;
+        assert!(sockets.iter().all(|socket| socket.take().len() == 1));
+        assert_eq!(token_calls(&gmo), ["POST", "PUT", "PUT", "PUT", "PUT", "PUT", "PUT"]);
+        assert_eq!((gmo.gmo.streams().opened("private"), gmo.told().len()), (1, 0));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bots_own_calls_about_its_token_leave_the_post_to_an_exit() {
+    let gmo = Guarded::new(FX).await;
+    gmo.hold("USD_JPY", "10000");
+    let (began, token) = (Instant::now(), gmo.token().await);
+    assert_eq!(code(&about(&gmo, "PUT", &token).await), "");
+    assert_eq!(code(&about(&gmo, "DELETE", &token).await), "");
+    gmo.lands("closeOrder", &gmo.market("SELL")).await;
+    assert!(token_calls(&gmo).is_empty());
+    assert!(began.elapsed() < Duration::from_millis(500));
+}
+
+#[tokio::test(start_paused = true)]
+async fn mamoris_own_call_waits_for_exits_and_a_new_link_makes_none() {
+    let gmo = Guarded::new(FX).await;
+    gmo.hold("USD_JPY", "60000");
+    let close = |size: &str| with(gmo.market("SELL"), json!({ "size": size }));
+    let (first, second, third) = (close("10000"), close("20000"), close("15000"));
+    gmo.lands("closeOrder", &first).await;
+    let (socket, _) = tokio::join!(gmo.private(FILLS), gmo.lands("closeOrder", &second));
+    let posts = Vec::from_iter(gmo.posts().into_iter().map(|(endpoint, _)| endpoint));
+    assert_eq!(posts, ["closeOrder", "closeOrder", "ws-auth"]);
+
+    wait(120).await;
+    gmo.gmo.inject_stream(StreamScript::new(StreamFault::Cut).lasting(Duration::from_secs(2)));
+    wait(1).await;
+    let began = Instant::now();
+    gmo.lands("closeOrder", &third).await;
+    assert!(began.elapsed() < Duration::from_millis(100));
+    wait(10).await;
+    assert_eq!((token_calls(&gmo).len(), socket.take().len()), (1, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_token_that_gmo_has_dropped_is_replaced_while_the_bot_stays_connected() {
+    for kind in [CRYPTO, FX] {
+        let gmo = Guarded::new(kind).await;
+        let socket = gmo.private(FILLS).await;
+        gmo.control("expire-tokens", json!(null));
+        wait(10).await;
+        assert!(hears_a_fill(&gmo, &socket).await, "{kind}");
+        assert_eq!(token_calls(&gmo), ["POST", "PUT", "POST"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bots_token_outlasts_maintenance_and_a_restart() {
+    let gmo = Guarded::new(CRYPTO).await;
+    let (token, socket) = (gmo.token().await, gmo.private(FILLS).await);
+    gmo.control("status", json!("MAINTENANCE"));
+    wait(2 * 3600).await;
+    assert!(!socket.is_open());
+    gmo.control("status", json!("OPEN"));
+    wait(120).await;
+    assert_eq!(code(&about(&gmo, "PUT", &token).await), "");
+    assert!(hears_a_fill(&gmo, &gmo.private(FILLS).await).await);
+    gmo.private_with(&token).await.unwrap();
+    Guarded::new(CRYPTO).await.private_with(&token).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reload_keeps_the_link_unless_it_changes_the_key_or_the_streams_url() {
+    let same = format!("url = 'http://127.0.0.1:1'\nkey = '{KEY}'\nsecret = '{SECRET}'\n");
+    let moved = format!("{same}stream_url = 'ws://127.0.0.1:2'");
+    for (keys, keeps_link, keeps_token) in
+        [(same.replace(KEY, "another-key"), false, false), (moved, false, true), (same, true, true)]
+    {
+        let gmo = Guarded::new(CRYPTO).await;
+        let (token, socket) = (gmo.token().await, gmo.private(FILLS).await);
+        let (section, context) = (&Section::from_toml(&keys).unwrap(), &gmo.context);
+        let new = NewAdapter { adapter: gmo.adapter.clone(), section, context };
+        gmo.broker.reconfigure((*gmo.broker.settings()).clone(), Policies::default(), Some(new));
+        wait(5).await;
+        assert_eq!(socket.is_open(), keeps_link, "{keys}");
+        assert_eq!(gmo.private_with(&token).await.is_ok(), keeps_token, "{keys}");
+        if keeps_link {
+            gmo.gmo.inject_stream(StreamScript::new(StreamFault::Cut));
+            gmo.lands("order", &gmo.market("BUY")).await;
+            wait(10).await;
+            assert_eq!((socket.take().len(), token_calls(&gmo).len()), (1, 1));
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_token_that_is_deleted_or_made_up_opens_nothing_and_never_reaches_gmo() {
+    let gmo = Guarded::new(CRYPTO).await;
+    let (deleted, kept) = (gmo.token().await, gmo.token().await);
+    about(&gmo, "DELETE", &deleted).await;
+    for token in [&deleted, &format!("{kept}00"), &kept[..kept.len() - 2], "mamori"] {
+        assert_eq!(gmo.private_with(token).await.err(), Some(401));
+        assert_eq!(code(&about(&gmo, "PUT", token).await), "ERR-5106");
+    }
+    assert_eq!((gmo.gmo.counts().of("websocket"), token_calls(&gmo).len()), (0, 0));
+    gmo.private_with(&kept).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn other_credentials_and_gmos_own_tokens_pass_through() {
+    let gmo = Guarded::new(CRYPTO).await;
+    let foreign = gmo.ask(signed("another", SECRET, gmo.gmo.now(), "POST", "ws-auth", "")).await;
+    assert_eq!((body(&foreign).get("data"), token_calls(&gmo).len()), (None, 1));
+
+    let mut direct = gmo.post("ws-auth", &json!({}));
+    *direct.uri_mut() = "http://127.0.0.1:1/private/v1/ws-auth".parse().unwrap();
+    let issued = body(&gmo.gmo.send(direct).await.unwrap().start);
+    let token = issued["data"].as_str().unwrap();
+    assert_eq!(code(&about(&gmo, "PUT", token).await), "");
+    let mut socket = gmo.private_with(token).await.unwrap();
+    let command = r#"{ "channel":"executionEvents",  "command":"subscribe" }"#;
+    socket.say(command).await;
+    wait(1).await;
+    assert!(hears_a_fill(&gmo, &socket).await);
+    assert_eq!(gmo.gmo.streams().commands[0].text, command);
+    assert_eq!(token_calls(&gmo), ["POST", "PUT"]);
+    assert_eq!(gmo.private_with("unknownToGmo").await.err(), Some(401));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stand_ins_token_names_its_service_and_ends_with_it() {
+    let gmo = Guarded::new(CRYPTO).await;
+    let stand_in = gmo.context.keys(&Section::default()).issue("trend").unwrap();
+    let (key, secret) = (stand_in.key.expose(), stand_in.secret.expose());
+    let issued = body(&gmo.ask(signed(key, secret, gmo.gmo.now(), "POST", "ws-auth", "")).await);
+    let token = issued["data"].as_str().unwrap();
+    let socket = gmo.private_with(token).await.unwrap();
+    wait(1).await;
+    assert_eq!(gmo.broker.feeds()[0].listeners, [Some("trend".into())].into());
+
+    gmo.context.key_rules.revoke("trend");
+    wait(2).await;
+    assert!(!socket.is_open());
+    assert_eq!(gmo.private_with(token).await.err(), Some(401));
+}
+
+#[tokio::test(start_paused = true)]
+async fn gmos_token_is_a_secret_and_neither_token_is_shown() {
+    let gmo = Guarded::new(FX).await;
+    let _socket = gmo.private(FILLS).await;
+    gmo.gmo.inject_stream(StreamScript::new(StreamFault::Refused));
+    wait(120).await;
+    let token = format!("simulatedToken{:026}", 1);
+    assert_eq!(mamori_core::config::redact(&format!("/v1/{token}")), "/v1/[secret]");
+    let shown = format!("{:?}", gmo.broker.feeds());
+    assert!(shown.contains("Down") && !shown.contains("/ws/"), "{shown}");
+}
