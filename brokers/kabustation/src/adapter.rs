@@ -1,11 +1,14 @@
 //! The typed calls, and what else the kit asks of an adapter.
 
+use std::sync::Arc;
+
 use http::{Method, StatusCode};
 use jiff::Timestamp;
 use mamori_core::adapter::{Coverage, Environment, Stop};
 use mamori_core::config::Section;
 use mamori_core::keys::StandIn;
 use mamori_core::kit::{self, Access, HttpAdapter, Upstream};
+use mamori_core::stream::Feed;
 use mamori_core::transport::{Reply, Request, Verbatim};
 use mamori_core::{
     Action, Balance, CallError, Caller, Capabilities, Cause, Context, Fault, Intent, Lane, Lost,
@@ -19,6 +22,7 @@ use crate::clock::AcceptedOrder;
 use crate::config::Config;
 use crate::drop_in::{self, Operation};
 use crate::positions::Filters;
+use crate::push::{self, Push};
 use crate::rows::{Board, OrderRow, PositionRow, Wallet};
 use crate::session::TOKEN_HEADER;
 use crate::symbols::Slot;
@@ -50,6 +54,10 @@ impl HttpAdapter for Kabustation {
 
     fn successor(&self, section: &Section, context: &Context) -> Option<Self> {
         self.carry_on_as(Self::new(section, context).ok()?)
+    }
+
+    fn feed(self: Arc<Self>, name: &str) -> Option<Arc<dyn Feed>> {
+        (name == push::NAME).then(|| Arc::new(Push::new(self)) as _)
     }
 
     fn upstream(&self, _: &Request) -> &Upstream {

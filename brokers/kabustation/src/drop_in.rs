@@ -3,6 +3,7 @@
 use hmac::digest::InvalidLength;
 use hmac::{Hmac, KeyInit, Mac};
 use http::StatusCode;
+use http::header::SEC_WEBSOCKET_KEY;
 use mamori_core::adapter::exact_json;
 use mamori_core::config::Secret;
 use mamori_core::keys::Login;
@@ -132,10 +133,12 @@ impl Kabustation {
         match Operation::of(request) {
             Operation::Token => Route::Answer(self.log_in(request)),
             // The app asks for no token here either.
-            Operation::Push => match push::accept(request) {
-                Some(switch) => Route::Upgrade(switch, self.push.clone()),
-                None => Route::Answer(bad_request("connect to this path with a WebSocket client")),
-            },
+            Operation::Push if request.headers().contains_key(SEC_WEBSOCKET_KEY) => {
+                Route::Stream(push::opening())
+            }
+            Operation::Push => {
+                Route::Answer(bad_request("connect to this path with a WebSocket client"))
+            }
             Operation::Read(endpoint, _) => Route::Read(endpoint),
             Operation::Register => Route::Once(REGISTER),
             Operation::Unregister | Operation::UnregisterAll => Route::Once(UNREGISTER),

@@ -34,7 +34,6 @@ use mamori_core::kit::{self, Upstream};
 use mamori_core::{BrokerPlugin, Clock, Context, inventory};
 
 use self::config::Config;
-use self::push::Push;
 use self::session::Session;
 use self::symbols::Symbols;
 
@@ -58,7 +57,6 @@ struct Kabustation {
     keys: Keys,
     session: Arc<Session>,
     symbols: Arc<Symbols>,
-    push: Arc<Push>,
     last_accepted: Arc<parking_lot::Mutex<Option<clock::AcceptedOrder>>>,
 }
 
@@ -69,23 +67,21 @@ impl Kabustation {
             .map_err(|error| section.error("password", error))?;
         let upstream = Upstream::new(config.url.0.clone(), context);
         let session = Arc::new(Session::new(upstream, config.password.clone()));
-        let push = Arc::new(Push::new(config.url.address(), context.transport.clone()));
         Ok(Self {
             calendar: context.calendars.get(Exchange::Jpx),
             clock: context.clock.clone(),
-            symbols: Arc::new(Symbols::new(session.clone(), push.clone())),
+            symbols: Arc::new(Symbols::new(session.clone())),
             config,
             local_token,
             former_tokens: Vec::new(),
             keys: context.keys(section),
             session,
-            push,
             last_accepted: Arc::default(),
         })
     }
 
-    /// `new`, with this one's token, symbols and WebSocket if it is for the same app. A second of
-    /// any of them would end the first.
+    /// `new`, with this one's token and symbols if it is for the same app. A second token would
+    /// end the first.
     fn carry_on_as(&self, new: Self) -> Option<Self> {
         if new.config.url.address() != self.config.url.address() {
             return None;
@@ -100,7 +96,6 @@ impl Kabustation {
             former_tokens,
             session: self.session.clone(),
             symbols: self.symbols.clone(),
-            push: self.push.clone(),
             last_accepted: self.last_accepted.clone(),
             ..new
         })

@@ -1,145 +1,112 @@
-//! Fans the app's one WebSocket out to every bot.
-//!
-//! A second connection to the app closes the first, so there is one link, kept up for as long as
-//! any bot listens. Bots stay connected while it reconnects.
+//! PUSH, the app's one WebSocket. It takes no token and no commands, and sends the board of every
+//! symbol on the app's list.
 
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::collections::VecDeque;
+use std::sync::Arc;
 
-use futures_util::{SinkExt, StreamExt};
-use http::header::{
-    CONNECTION, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_VERSION, UPGRADE,
+use bytes::Bytes;
+use http::HeaderValue;
+use http::header::HOST;
+use jiff::civil::time;
+use mamori_core::kit::{self, HttpAdapter};
+use mamori_core::stream::{
+    Carries, Dial, Feed, FeedRules, Incoming, Item, ItemKind, Opening, Topic, Topics,
 };
-use http::{HeaderValue, StatusCode};
-use mamori_core::transport::{Request, Stream, Transport, Verbatim};
-use mamori_core::{Broker, Caller, StreamDropIn, async_trait};
+use mamori_core::{Fault, async_trait};
 use parking_lot::Mutex;
-use tokio::sync::broadcast::{self, error::RecvError};
-use tokio::time::{Instant, sleep, timeout};
-use tokio_tungstenite::tungstenite::Message;
-use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
-use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
-use tokio_tungstenite::{WebSocketStream, client_async_with_config};
-use tokio_util::task::AbortOnDropHandle;
+use serde::Deserialize;
+use serde_json::Value;
 
-/// The frames kept for all bots together: two seconds of a full list. Each is a whole board, so a
-/// bot that falls further behind loses only prices that are out of date.
-const BACKLOG: usize = 256;
-/// A board is about 2 KiB.
-const LARGEST_FRAME: usize = 64 << 10;
-/// A bot that takes nothing for this long is dropped.
-const STALL: Duration = Duration::from_secs(60);
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
-const FIRST_WAIT: Duration = Duration::from_millis(250);
-const LONGEST_WAIT: Duration = Duration::from_secs(5);
+use crate::Kabustation;
+use crate::capabilities::BOARD;
+use crate::symbols::{Listening, Slot, is_derivative};
+
+pub const NAME: &str = "push";
+const CHANNEL: &str = "board";
+/// How many symbols are read to judge a silence.
+const SAMPLED: usize = 3;
+/// What only a trade changes. Bids and offers also move while nothing is pushed, as at lunch.
+const LAST_TRADE: [&str; 2] = ["CurrentPrice", "TradingVolume"];
 
 pub struct Push {
-    address: String,
-    transport: Arc<dyn Transport>,
-    link: Mutex<Weak<Link>>,
+    app: Arc<Kabustation>,
+    /// The symbols that were pushed last, which are the likeliest to trade again. Newest first.
+    busiest: Mutex<VecDeque<Slot>>,
+    _listening: Listening,
 }
 
-/// The connection to the app, which ends when the last bot lets go of it.
-struct Link {
-    frames: broadcast::Sender<Message>,
-    _task: AbortOnDropHandle<()>,
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Head {
+    symbol: String,
+    exchange: i64,
 }
 
-/// The `101` reply to a WebSocket handshake.
-pub fn accept(request: &Request) -> Option<Verbatim> {
-    request.headers().get(SEC_WEBSOCKET_VERSION).filter(|&version| version == "13")?;
-    let proof = derive_accept_key(request.headers().get(SEC_WEBSOCKET_KEY)?.as_bytes());
-    let headers = [
-        (CONNECTION, HeaderValue::from_static("Upgrade")),
-        (UPGRADE, HeaderValue::from_static("websocket")),
-        (SEC_WEBSOCKET_ACCEPT, proof.try_into().ok()?),
-    ];
-    let (status, headers) = (StatusCode::SWITCHING_PROTOCOLS, headers.into_iter().collect());
-    Some(Verbatim { status, headers, ..Verbatim::default() })
-}
-
-fn bounds() -> Option<WebSocketConfig> {
-    let config = WebSocketConfig::default().read_buffer_size(8 << 10).write_buffer_size(0);
-    let config = config.max_write_buffer_size(4 * LARGEST_FRAME);
-    Some(config.max_frame_size(Some(LARGEST_FRAME)).max_message_size(Some(LARGEST_FRAME)))
+/// Every bot gets every board, as it would from the app.
+pub fn opening() -> Opening {
+    let topics = Topics::from([Topic::new(CHANNEL, Topic::EVERY)]);
+    Opening { feed: NAME.to_owned(), topics, ..Opening::default() }
 }
 
 impl Push {
-    pub fn new(address: String, transport: Arc<dyn Transport>) -> Self {
-        Self { address, transport, link: Mutex::default() }
+    pub fn new(app: Arc<Kabustation>) -> Self {
+        Self { _listening: app.symbols.listen(), busiest: Mutex::default(), app }
     }
 
-    pub fn has_listeners(&self) -> bool {
-        self.link.lock().strong_count() > 0
-    }
-
-    fn join(&self) -> (Arc<Link>, broadcast::Receiver<Message>) {
-        let mut shared = self.link.lock();
-        if let Some(link) = shared.upgrade() {
-            let frames = link.frames.subscribe();
-            return (link, frames);
-        }
-        let (frames, receiver) = broadcast::channel(BACKLOG);
-        let task = keep_linked(self.transport.clone(), self.address.clone(), frames.clone());
-        let link = Arc::new(Link { frames, _task: AbortOnDropHandle::new(tokio::spawn(task)) });
-        *shared = Arc::downgrade(&link);
-        (link, receiver)
+    /// Whether stocks are trading, and whether futures and options are in their night session.
+    fn hours(&self) -> (bool, bool) {
+        let (calendar, now) = (&self.app.calendar, self.app.clock.now());
+        let tokyo = calendar.timezone().to_datetime(now);
+        let evening = match tokyo.time() {
+            late if late >= time(17, 0, 0, 0) => Some(tokyo.date()),
+            early if early < time(5, 55, 0, 0) => tokyo.date().yesterday().ok(),
+            _ => None,
+        };
+        (calendar.is_open(now), evening.is_some_and(|day| calendar.is_trading_day(day)))
     }
 }
 
 #[async_trait]
-impl StreamDropIn for Push {
-    async fn serve(&self, stream: Box<dyn Stream>, _: Broker, _: Caller) {
-        let (_link, mut frames) = self.join();
-        let mut bot = WebSocketStream::from_raw_socket(stream, Role::Server, bounds()).await;
-        loop {
-            tokio::select! {
-                // Bots have nothing to say, but reading is what answers a ping or a close.
-                said = bot.next() => if !matches!(said, Some(Ok(_))) { return },
-                frame = frames.recv() => match frame {
-                    Ok(frame) => if !matches!(timeout(STALL, bot.send(frame)).await, Ok(Ok(()))) {
-                        return;
-                    },
-                    Err(RecvError::Lagged(_)) => {}
-                    Err(RecvError::Closed) => return,
-                },
-            }
-        }
+impl Feed for Push {
+    fn rules(&self) -> FeedRules {
+        FeedRules::new(Carries::Prices, self.app.config.url.address(), BOARD)
     }
-}
 
-async fn keep_linked(
-    transport: Arc<dyn Transport>,
-    address: String,
-    frames: broadcast::Sender<Message>,
-) {
-    let mut wait = FIRST_WAIT;
-    loop {
-        if let Ok(Some(mut app)) = timeout(HANDSHAKE_TIMEOUT, connect(&*transport, &address)).await
-        {
-            let linked = Instant::now();
-            // The app answers no ping and is silent for hours, so only its closing ends the link.
-            while let Some(Ok(frame)) = app.next().await {
-                if frame.is_text() {
-                    frames.send(frame).ok();
-                }
-            }
-            tracing::info!("the PUSH link to kabu STATION closed; reconnecting");
-            if linked.elapsed() > LONGEST_WAIT {
-                wait = FIRST_WAIT;
-            }
-        }
-        sleep(wait).await;
-        wait = LONGEST_WAIT.min(wait * 2);
+    async fn dial(&self, _: Option<&Fault>) -> Result<Dial, Fault> {
+        let uri = self.app.config.url.0.join("/kabusapi/websocket")?;
+        let mut request = kit::get(&uri.to_string())?;
+        // The app answers to no other name.
+        request.headers_mut().insert(HOST, HeaderValue::from_static("localhost"));
+        Ok(Dial { request, login: None })
     }
-}
 
-async fn connect(
-    transport: &dyn Transport,
-    address: &str,
-) -> Option<WebSocketStream<Box<dyn Stream>>> {
-    let stream = transport.connect(address).await.ok()?;
-    // The URL supplies only the path and `Host`.
-    let handshake = client_async_with_config("ws://localhost/kabusapi/websocket", stream, bounds());
-    handshake.await.ok().map(|(app, _)| app)
+    fn read(&self, message: &Bytes, incoming: &mut Vec<Incoming>) {
+        let head = str::from_utf8(message).ok().and_then(|text| serde_json::from_str(text).ok());
+        let Some(Head { symbol, exchange }) = head else { return };
+        let slot = Slot { symbol, exchange };
+        let topic = Topic::new(CHANNEL, slot.to_string());
+        incoming.push(Incoming::Item(Item::new(topic, ItemKind::Latest, message.clone())));
+        let mut busiest = self.busiest.lock();
+        busiest.retain(|other| *other != slot);
+        busiest.truncate(SAMPLED - 1);
+        busiest.push_front(slot);
+    }
+
+    /// It first puts the bots' symbols back, since a list that was emptied is silent too.
+    async fn sample(&self, _: &Topics) -> Result<Option<String>, Fault> {
+        let (is_day, is_night) = self.hours();
+        if !(is_day || is_night && self.app.symbols.may_have(is_derivative).await) {
+            return Ok(None);
+        }
+        let mut slots = self.app.symbols.pushed().await?;
+        slots.retain(|slot| is_day || is_derivative(&slot.symbol));
+        slots.sort_by_cached_key(|slot| (!self.busiest.lock().contains(slot), slot.clone()));
+        let mut trades = Vec::new();
+        for slot in slots.into_iter().take(SAMPLED) {
+            kit::next_slot().await;
+            let board: Value = self.app.get(&format!("/kabusapi/board/{slot}")).await?;
+            trades.push(LAST_TRADE.map(|field| board[field].clone()));
+        }
+        Ok((!trades.is_empty()).then(|| Value::from_iter(trades).to_string()))
+    }
 }

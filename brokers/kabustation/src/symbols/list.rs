@@ -120,6 +120,10 @@ impl List {
         read.into_iter().chain(inherited).take(count).map(|entry| entry.slot.clone()).collect()
     }
 
+    pub fn all(&self) -> Vec<Slot> {
+        self.slots(|_| true)
+    }
+
     /// The symbols that some service has registered.
     pub fn registered(&self) -> Vec<Slot> {
         self.slots(|entry| !entry.owners.is_empty())

@@ -19,15 +19,18 @@ pub use self::slot::{Slot, code, is_derivative};
 use crate::classify::has_code;
 use crate::codes::{LIST_FULL, SOME_NOT_REGISTERED};
 use crate::fields::Fields;
-use crate::push::Push;
 use crate::session::Session;
 
 const REGISTER: &str = "/kabusapi/register";
 const UNREGISTER: &str = "/kabusapi/unregister";
 
+/// While one of these is held, some bot takes prices from PUSH.
+#[derive(Clone, Default)]
+pub struct Listening(Arc<()>);
+
 pub struct Symbols {
     session: Arc<Session>,
-    push: Arc<Push>,
+    listening: Listening,
     /// Held while the app's list is being changed, so that ours stays in step with it.
     state: Mutex<State>,
 }
@@ -40,8 +43,16 @@ struct State {
 }
 
 impl Symbols {
-    pub fn new(session: Arc<Session>, push: Arc<Push>) -> Self {
-        Self { session, push, state: Mutex::default() }
+    pub fn new(session: Arc<Session>) -> Self {
+        Self { session, listening: Listening::default(), state: Mutex::default() }
+    }
+
+    pub fn listen(&self) -> Listening {
+        self.listening.clone()
+    }
+
+    fn has_listeners(&self) -> bool {
+        Arc::strong_count(&self.listening.0) > 1
     }
 
     /// Sends a read, making room for `slot` if it is known to take one.
@@ -111,7 +122,7 @@ impl Symbols {
     ) -> Result<Verbatim, Fault> {
         let mut state = self.state.lock().await;
         self.refresh(&mut state).await?;
-        match state.list.release(service, slots, self.push.has_listeners()) {
+        match state.list.release(service, slots, self.has_listeners()) {
             // The reply is to be the app's word, even so.
             unneeded if unneeded.is_empty() => self.sync(&mut state).await?,
             unneeded => self.free(&mut state, unneeded).await?,
@@ -129,6 +140,19 @@ impl Symbols {
         Ok(())
     }
 
+    /// Puts the bots' registrations back whatever has happened, and gives all that is pushed.
+    pub async fn pushed(&self) -> Result<Vec<Slot>, Fault> {
+        let mut state = self.state.lock().await;
+        self.sync(&mut state).await?;
+        Ok(state.list.all())
+    }
+
+    /// Whether the list has a symbol of some kind, or is not known.
+    pub async fn may_have(&self, is_of_kind: fn(&str) -> bool) -> bool {
+        let state = self.state.lock().await;
+        state.synced.is_none() || state.list.all().iter().any(|slot| is_of_kind(&slot.symbol))
+    }
+
     async fn refresh(&self, state: &mut State) -> Result<(), Fault> {
         if state.synced != Some(self.session.generation()) {
             self.sync(state).await?;
@@ -138,7 +162,7 @@ impl Symbols {
 
     async fn make_room(&self, state: &mut State, wanted: &[Slot]) -> Result<(), Fault> {
         self.refresh(state).await?;
-        let spare = state.list.evictable(wanted, self.push.has_listeners());
+        let spare = state.list.evictable(wanted, self.has_listeners());
         self.free(state, spare).await
     }
 
