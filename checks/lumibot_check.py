@@ -11,4 +11,4 @@ pytestmark = pytest.mark.usefixtures("loopback_alone")
 def test_a_lumibot_strategy_runs_unedited(simulate, run_mamori):
     broker = simulate("alpaca")
     command = [ROOT / "target/python-lumibot/bin/python", BOTS / "lumibot_strategy.py"]
-    check_a_lost_reply_is_one_order(broker, run_mamori(broker), "lumibot", command, seconds=600)
+    check_a_lost_reply_is_one_order(broker, run_mamori(broker), "lumibot", command, seconds=200)

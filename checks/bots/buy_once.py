@@ -70,15 +70,24 @@ def pybotters_gmo():
     async def buy():
         apis = {"gmocoin": login("GMO_CRYPTO")}
         async with pybotters.Client(apis, "https://api.coin.z.com") as client:
-            tickers = asyncio.Queue()
-            await client.ws_connect(
-                "wss://api.coin.z.com/ws/public/v1",
-                send_json={"command": "subscribe", "channel": "ticker", "symbol": "ETH_JPY"},
-                hdlr_json=lambda ticker, _: tickers.put_nowait(ticker),
-            )
+
+            async def listen(path, **topic):
+                heard, command = asyncio.Queue(), {"command": "subscribe", **topic}
+                await client.ws_connect(
+                    f"wss://api.coin.z.com/ws/{path}",
+                    send_json=command,
+                    hdlr_json=lambda message, _: heard.put_nowait(message),
+                )
+                return heard
+
+            token = (await client.fetch("POST", "/private/v1/ws-auth")).data["data"]
+            fills = await listen(f"private/v1/{token}", channel="executionEvents")
+            tickers = await listen("public/v1", channel="ticker", symbol="ETH_JPY")
             symbol = (await tickers.get())["symbol"]
             order = {"symbol": symbol, "side": "BUY", "executionType": "MARKET", "size": "1"}
-            return (await client.fetch("POST", "/private/v1/order", data=order)).data["data"]
+            order_id = (await client.fetch("POST", "/private/v1/order", data=order)).data["data"]
+            assert str((await fills.get())["orderId"]) == order_id
+            return order_id
 
     return uvloop.run(buy())
 
@@ -93,9 +102,11 @@ def gmo_fx():
 
 def py_kabusapi():
     from py_kabusapi import KabuStationAPI
+    from websocket import create_connection
 
     api = KabuStationAPI(environment="production")
     api.token(os.environ["KABU_API_PASSWORD"])
+    create_connection(api.websocket_url).close()
     terms = {"symbol": "7203", "exchange": "9", "security_type": "1", "side": "2", "qty": 100}
     cash = {"cash_margin": "1", "deliv_type": "2", "fund_type": "02", "account_type": "4"}
     at_market = {"front_order_type": "10", "price": 0, "expire_day": 0}
