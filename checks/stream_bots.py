@@ -86,9 +86,11 @@ async def ccxt_pro(bot: Bot) -> None:
             for name in exchange.tickers:
                 bot.hear(name)
 
+    # Its `watch_my_trades` shows only the first of several fills that come together.
     while bot.symbols == FILLS:
-        for trade in await exchange.watch_my_trades():
-            bot.hear(trade["order"])
+        for order in await exchange.watch_orders():
+            if order["filled"]:
+                bot.hear(order["id"])
     await asyncio.gather(*map(watch, bot.symbols))
 
 
