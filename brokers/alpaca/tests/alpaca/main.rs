@@ -9,6 +9,7 @@ mod lost;
 mod port;
 mod retries;
 mod simulator;
+mod streams;
 mod typed;
 
 use std::sync::Arc;

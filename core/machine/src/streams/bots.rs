@@ -144,7 +144,7 @@ impl Bots {
         recipients.extend(named.filter_map(|symbol| symbols.get(symbol)).flatten());
         recipients.sort_unstable();
         recipients.dedup();
-        let shared = SharedItem::new(item);
+        let shared = SharedItem::new(item, missed_at.is_some());
         for id in recipients.drain(..) {
             let admitted = || self.all.get(&id).and_then(|bot| bot.admitted);
             if missed_at.is_none_or(|missed| admitted().is_some_and(|since| since <= missed)) {

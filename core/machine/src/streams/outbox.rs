@@ -24,15 +24,17 @@ const OVERHEAD: usize = 160;
 pub struct SharedItem {
     /// The item.
     pub item: Item,
+    /// Whether it was missed, and has been read back.
+    pub was_missed: bool,
     /// Its body in the other codec, once a bot has needed that.
     pub converted: OnceLock<Option<Bytes>>,
 }
 
 impl SharedItem {
-    pub(super) fn new(item: Item) -> Arc<Self> {
+    pub(super) fn new(item: Item, was_missed: bool) -> Arc<Self> {
         // A slice would keep the whole of the link's read buffer for as long as it waits.
         let item = Item { body: Bytes::copy_from_slice(&item.body), ..item };
-        Arc::new(Self { item, converted: OnceLock::new() })
+        Arc::new(Self { item, was_missed, converted: OnceLock::new() })
     }
 }
 

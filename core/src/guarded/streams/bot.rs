@@ -9,7 +9,7 @@ use futures_util::{SinkExt, StreamExt};
 use http::{HeaderMap, Uri};
 use mamori_machine::streams::{End, Event, Outgoing, Window};
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_tungstenite::tungstenite::protocol::CloseFrame;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
@@ -27,6 +27,8 @@ const REFUSAL_DELAY: Duration = Duration::from_secs(2);
 /// A bot that takes nothing for this long is dropped.
 const STALL: Duration = Duration::from_secs(60);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
+/// Some clients show only the first of the fills that come in one read.
+const BETWEEN_MISSED_FILLS: Duration = Duration::from_millis(20);
 const MOST_PER_WRITE: usize = 1024;
 /// Clients refuse messages that are much larger.
 const BATCH_BYTES: usize = 64 << 10;
@@ -218,6 +220,10 @@ impl Bot {
             if let Some(message) = message {
                 socket.feed(socket::wire(message)).await?;
             }
+            if place + 1 < taken.len() && is_missed_fill(outgoing) {
+                socket.flush().await?;
+                sleep(BETWEEN_MISSED_FILLS).await;
+            }
         }
         let ping = self.window.as_mut().and_then(|window| {
             window.wrote(items);
@@ -257,7 +263,7 @@ impl Bot {
                     self.tell(socket, Tell::LoggedIn).await?;
                 }
                 (Ask::Refuse(answer), None) => {
-                    sleep_until(Instant::now() + REFUSAL_DELAY).await;
+                    sleep(REFUSAL_DELAY).await;
                     return Err(Stop::Close(Some(answer), "the login was refused"));
                 }
                 (Ask::PassThrough(uri), None) => return Err(Stop::PassThrough(uri, message)),
@@ -304,6 +310,11 @@ impl Bot {
         let Some(message) = self.say(tell) else { return Ok(()) };
         send(socket, message).await
     }
+}
+
+fn is_missed_fill(outgoing: &Outgoing) -> bool {
+    let Outgoing::Item(shared) = outgoing else { return false };
+    shared.was_missed && matches!(&shared.item.kind, ItemKind::Order(event) if event.is_fill)
 }
 
 async fn send(socket: &mut Socket, message: Message) -> Result<(), Stop> {

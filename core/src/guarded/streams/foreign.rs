@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures_util::{SinkExt, StreamExt, TryStreamExt};
+use futures_util::{SinkExt, StreamExt};
 use http::{HeaderMap, Uri, header};
 use tokio::time::timeout;
 
@@ -12,6 +12,7 @@ use crate::stream::Message;
 use crate::transport::{Request, Transport, Upgrade};
 
 const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Sends a bot's upgrade to the broker as it is.
 pub(super) async fn upgrade(
@@ -27,7 +28,7 @@ pub(super) async fn upgrade(
 /// Joins a bot whose socket is open already to a new one at the broker, until either closes.
 pub(super) async fn relay(
     transport: &dyn Transport,
-    bot: Socket,
+    mut bot: Socket,
     uri: Uri,
     mut headers: HeaderMap,
     login: Message,
@@ -45,14 +46,27 @@ pub(super) async fn relay(
         while is_greeted && !is_data(&broker.next().await?.ok()?) {}
         broker.send(socket::wire(login)).await.ok().map(|()| broker)
     };
-    let Ok(Some(broker)) = timeout(OPEN_TIMEOUT, open).await else { return };
-    let ((to_bot, from_bot), (to_broker, from_broker)) = (bot.split(), broker.split());
-    // Each socket answers its own pings.
-    let passes = |frame: &Wire| std::future::ready(is_data(frame) || frame.is_close());
-    tokio::select! {
-        _ = from_bot.try_filter(passes).forward(to_broker) => {}
-        _ = from_broker.try_filter(passes).forward(to_bot) => {}
-    }
+    let Ok(Some(mut broker)) = timeout(OPEN_TIMEOUT, open).await else { return };
+    let reason = loop {
+        let (frame, other) = tokio::select! {
+            biased;
+            frame = bot.next() => (frame, &mut broker),
+            frame = broker.next() => (frame, &mut bot),
+        };
+        match frame {
+            Some(Ok(Wire::Close(reason))) => break reason,
+            // Each socket answers its own pings.
+            Some(Ok(frame)) if !is_data(&frame) => {}
+            Some(Ok(frame)) => {
+                if other.send(frame).await.is_err() {
+                    return;
+                }
+            }
+            Some(Err(_)) | None => return,
+        }
+    };
+    let close = |socket| socket::close(socket, reason.clone(), CLOSE_TIMEOUT);
+    tokio::join!(close(bot), close(broker));
 }
 
 fn is_data(frame: &Wire) -> bool {

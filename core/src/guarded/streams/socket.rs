@@ -62,7 +62,9 @@ pub(super) async fn dial(transport: &dyn Transport, mut request: Request) -> Res
     let headers = request.headers_mut();
     ask_for_upgrade(headers);
     headers.insert(SEC_WEBSOCKET_VERSION, HeaderValue::from_static("13"));
-    headers.extend(HeaderValue::try_from(&key).ok().map(|key| (SEC_WEBSOCKET_KEY, key)));
+    if let Ok(key) = HeaderValue::try_from(&key) {
+        headers.insert(SEC_WEBSOCKET_KEY, key);
+    }
     match transport.upgrade(request).await? {
         Upgrade::Switched(reply, stream)
             if reply.header("sec-websocket-accept") == Some(&derive_accept_key(key.as_bytes())) =>
