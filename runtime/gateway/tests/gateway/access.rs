@@ -38,7 +38,7 @@ async fn log_in(rig: &Rig, code: &str) -> Got {
 async fn every_documented_call_exists_and_needs_the_token_unless_it_says_otherwise() {
     let rig = Rig::start().await;
     let calls = documented(&rig).await;
-    assert_eq!(calls.len(), 30);
+    assert_eq!(calls.len(), 32);
     for (line, about) in calls {
         let bare = call(rig.api_port, &line).send().await;
         assert_eq!(about["security"] == json!([{}]), OPEN.contains(&&*line), "{line}");
