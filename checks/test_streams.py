@@ -289,6 +289,17 @@ def test_alpaca_answers_commands_alike_by_either_way(alpaca, address_of, open_st
     assert open_stream(address, "/v2/sip").log_in()["code"] == 409
 
 
+def test_other_credentials_get_a_link_of_their_own(alpaca, run_mamori, open_stream):
+    daemon = run_mamori(alpaca)
+    alpaca.control("key", "PKOTHER")
+    bot = open_stream(daemon.address)
+    assert bot.ask("auth", key="PKOTHER", secret=alpaca.settings["secret"])["T"] == "success"
+    bot.ask("subscribe", quotes=["AAPL"])
+    assert bot.receive()[0]["S"] == "AAPL"
+    sent = alpaca.streams()["commands"][-1]["text"]
+    assert sent == json.dumps({"action": "subscribe", "quotes": ["AAPL"]})
+
+
 def test_alpaca_keeps_a_dead_links_slot(alpaca, open_stream):
     first = open_stream(alpaca.address)
     first.log_in()
