@@ -15,6 +15,7 @@ from urllib.error import HTTPError
 import pytest
 import requests
 from playwright.sync_api import expect, sync_playwright
+from websockets.sync.client import connect
 
 from conftest import MAMORI, ROOT, wait_until
 
@@ -524,6 +525,33 @@ def test_it_follows_an_outage_and_counts_it_against_the_uptime(page, broker, dae
     page.reload()
     uptime = r"Last 30 days: up \d\d?(\.\d+)?% of the .* Down for \d+ s in 1 incident\."
     expect(page.locator("#brokers")).to_contain_text(re.compile(uptime))
+
+
+def test_a_failed_feed_shows_on_the_page_in_the_status_and_in_the_metrics(page, broker, daemon):
+    login = {name: broker.settings[name] for name in ("key", "secret")}
+    with connect(f"ws://{daemon.address}/~trend/v2/iex", close_timeout=0.1) as socket:
+        socket.send(json.dumps({"action": "auth"} | login))
+        socket.send(json.dumps({"action": "subscribe", "quotes": ["AAPL"]}))
+        log_in(page, daemon)
+        expect(page.locator(".feed")).to_contain_text("Live prices (iex): workingListening: trend")
+        expect(page.locator("h1")).to_have_text(GREEN)
+
+        broker.break_stream("refused")
+        assert_not_green(page, "Bots get no live prices from “sim”, so their entries are paused")
+    expect(page.locator(".feed")).to_contain_text("Entries are paused for trend.")
+    expect(page.locator("#brokers .pill.good")).to_have_count(0)
+    assert re.search(r"iex +sim +DOWN since .* trend", mamori(daemon, "status"))
+    metrics = requests.get(f"{daemon.api_url}/metrics", timeout=30).text
+    assert 'mamori_feed_state{broker="sim",feed="iex",state="down"} 1' in metrics
+    assert 'mamori_feed_outages_total{broker="sim",feed="iex"} 1' in metrics
+    assert send(daemon, BUY, "paused", "trend").status_code == 403
+    expect(page.locator("#orders")).to_contain_text("the iex feed has failed")
+
+    press(page, "日本語")
+    assert_not_green(page, "「sim」のリアルタイム価格が止まり")
+    expect(page.locator(".feed")).to_contain_text("trend の新規注文を停止中。")
+    broker.clear()
+    expect(page.locator(".headline.good")).to_be_visible()
 
 
 def test_newer_incidents_do_not_hide_one_that_lasts(page, broker, daemon):

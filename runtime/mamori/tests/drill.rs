@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::{Command, Output};
 
 use mamori::config::Section;
-use mamori::drill::{self, Report, Run, Verdict};
+use mamori::drill::{self, BrokerReport, Report, Run, Verdict};
 use mamori::{BrokerPlugin, Config, inventory};
 use mamori_testkit::SimulatorPlugin;
 
@@ -69,7 +69,13 @@ fn command(folder: &Path, text: &str) -> Output {
 #[test]
 fn the_defaults_pass_every_scenario_counted_at_the_simulator() {
     let report = passes("", "");
-    assert!(report.brokers.iter().all(|it| it.scenarios.len() == 7 && it.design.len() == 8));
+    assert!(report.brokers.iter().all(|it| it.scenarios[6].number == 7 && it.design.len() == 8));
+    let stream_runs = |it: &BrokerReport| Some((it.kind, it.scenarios.get(7)?.runs.len()));
+    let streams = Vec::from_iter(report.brokers.iter().filter_map(stream_runs));
+    assert!(
+        streams.contains(&("alpaca", 3)) && streams.contains(&("kabustation", 2)),
+        "{streams:?}"
+    );
     assert!(runs(&report, 1).all(|run| run.checks[0].found == "5"));
     assert!(runs(&report, 2).all(|run| run.totals.refused == 10));
     assert!(runs(&report, 5).all(|run| run.totals.orders_at_broker == 1));
@@ -169,6 +175,10 @@ fn observe_mode_protects_nothing() {
     // Where the guard would have held the retry, the bot's own does as well in the last scenario.
     let finished = report.brokers.iter_mut().map(|it| (it.kind, it.scenarios.remove(6).passed));
     assert!(Vec::from_iter(finished).contains(&("alpaca", false)));
+    let of_streams =
+        report.brokers.iter_mut().filter_map(|it| it.scenarios.pop_if(|it| it.number == 9));
+    let of_streams = Vec::from_iter(of_streams);
+    assert!(!of_streams.is_empty() && of_streams.iter().all(|scenario| !scenario.passed));
     assert_fails(&report, &[1, 2, 3, 4, 5, 6], "mode = \"guard\"");
     assert!(runs(&report, 5).all(|run| run.totals.orders_at_broker == 2));
 }

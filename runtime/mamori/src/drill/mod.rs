@@ -26,6 +26,7 @@ mod report;
 mod rig;
 mod scenario;
 mod stand_in;
+mod streams;
 mod subject;
 
 use std::num::NonZero;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use mamori_core::guard::Circuit;
 use mamori_core::notice::Topic;
 use mamori_core::status::Entries;
@@ -51,6 +52,13 @@ pub async fn while_open(rig: &Rig<'_>) -> RunResult {
     );
 
     rig.wait((rig.subject.alerts.wait + DELIVERY).saturating_sub(first.at.elapsed())).await;
+    expect_alerts(rig, began);
+    Ok(())
+}
+
+/// Checks that a failure which `began` then has had its one alert, unless it was expected.
+pub fn expect_alerts(rig: &Rig<'_>, began: Timestamp) {
+    let language = rig.language;
     let (settings, own) = (&rig.subject.settings, &rig.subject.capabilities);
     let windows = settings.maintenance.as_ref().unwrap_or(&own.maintenance);
     let quiet = |time| windows.iter().any(|window| window.contains(time, &own.market));
@@ -65,7 +73,6 @@ pub async fn while_open(rig: &Rig<'_>) -> RunResult {
     } else {
         rig.expect(say!(language, "Alerts sent", "障害通知の数"), 1, alerts);
     }
-    Ok(())
 }
 
 /// One caller at a time until one trial is left, and then a crowd, of which one may pass.
@@ -133,10 +140,14 @@ pub async fn expect_recovered(rig: &Rig<'_>) {
     rig.expect_entries(say!(language, "Entries afterwards", "その後の新規注文"), Entries::Allowed);
 
     rig.simulation.clear();
+    expect_recovery_notices(rig).await;
+}
+
+pub async fn expect_recovery_notices(rig: &Rig<'_>) {
     rig.wait(rig.subject.alerts.settle + DELIVERY).await;
     rig.expect(
         say!(
-            language,
+            rig.language,
             "Recovery notices, one for each alert",
             "復旧通知の数（障害通知 1 件につき 1 件）"
         ),

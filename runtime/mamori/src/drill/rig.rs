@@ -16,7 +16,8 @@ use mamori_core::store::MemoryStore;
 use mamori_core::trading::{Journal, Outcome};
 use mamori_core::transport::{OUTCOME_HEADER, Request};
 use mamori_core::{
-    Broker, CallError, Caller, Cause, Context, Decimal, Effect, Fault, Lane, OrderRequest, Side,
+    Broker, CallError, Caller, Cause, Clock, Context, Decimal, Effect, Fault, Lane, OrderRequest,
+    Side,
 };
 use mamori_testkit::{Mishap, Script, Simulation};
 use tokio::sync::Notify;
@@ -28,6 +29,8 @@ use super::{CallKind, Check, Entry, Happening, Received, Run, Totals};
 
 /// The lane of the drill's read, the balance, and so the breaker that it watches.
 pub const LANE: Lane = Lane::Account;
+/// The service that makes the drill's calls.
+pub const SERVICE: &str = "drill";
 /// The least that tokio's clock can move.
 pub const TICK: Duration = Duration::from_millis(1);
 /// The longest that a caller waits, whatever the deadline.
@@ -43,6 +46,7 @@ pub struct Rig<'a> {
     pub language: Language,
     pub simulation: Simulation,
     pub broker: Broker,
+    pub clock: Clock,
     observer: Arc<HealthObserver>,
     chat: Arc<RecordingNotifier>,
     wording: Wording,
@@ -94,6 +98,7 @@ impl<'a> Rig<'a> {
             subject,
             language: context.language,
             broker: broker.start().await,
+            clock: context.clock.clone(),
             wording: Wording::of(&context),
             began: Cell::new(simulation.now()),
             skips_from: Instant::now() + probes.unwrap_or(FULL_DETAIL_FOR).min(FULL_DETAIL_FOR),
@@ -363,7 +368,7 @@ impl<'a> Rig<'a> {
         sleep_until(end).await;
     }
 
-    fn note(&self, happening: Happening) {
+    pub fn note(&self, happening: Happening) {
         let at_ms = self.offset(self.simulation.now());
         self.record.borrow_mut().timeline.push(Entry { at_ms, happening });
     }
@@ -374,7 +379,7 @@ impl<'a> Rig<'a> {
 }
 
 fn caller() -> Caller {
-    Caller::named("drill")
+    Caller::named(SERVICE)
 }
 
 fn millis(span: Duration) -> u64 {

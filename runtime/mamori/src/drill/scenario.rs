@@ -6,17 +6,20 @@ use std::time::{Duration, Instant};
 
 use mamori_core::policy::Impact;
 use mamori_core::settings::Mode;
+use mamori_testkit::Interest;
+use tokio::runtime::Runtime;
 use tokio::time::sleep;
 
 use super::checks::RunResult;
 use super::rig::{CALLER_TIMEOUT, Rig};
 use super::subject::Subject;
-use super::{Received, Run, Scenario, exits, opening, orders, plain_api, recovery, words};
+use super::{Received, Run, Scenario, exits, opening, orders, plain_api, recovery, streams, words};
 
 /// Time for the login and the first health check.
 const SETTLING: Duration = Duration::from_secs(5);
 /// It follows those about orders, so that a number means one thing throughout a report.
 const PLAIN_API_SCENARIO: u8 = 8;
+const STREAM_SCENARIO: u8 = 9;
 
 type Play = for<'a> fn(&'a Rig<'a>) -> Pin<Box<dyn Future<Output = RunResult> + 'a>>;
 
@@ -115,7 +118,31 @@ pub fn play_all(subject: &Subject, stop_at: Instant) -> Vec<Scenario> {
             vec![run!(exits::one_error, "The exit gets one 504", "決済注文に 504 が 1 回返る")],
         ),
     ];
-    (1..).zip(of_the_breaker.into_iter().chain(of_orders)).map(scenario).collect()
+    let has =
+        |interest| paused_runtime().is_ok_and(|it| it.block_on(subject.stand_in.streams(interest)));
+    let mut runs = Vec::new();
+    if has(Interest::Orders) {
+        runs.push(run!(
+            streams::cut_orders,
+            "An order fills in a cut of 3 s",
+            "3 秒の切断中に約定する"
+        ));
+    }
+    if has(subject.stand_in.prices()) {
+        runs.push(run!(streams::cut_prices, "Prices are cut for 3 s", "価格の配信が 3 秒途切れる"));
+        runs.push(run!(streams::long_gap, "Prices stay down", "価格の配信が止まったままになる"));
+    }
+    let title = say!(
+        language,
+        "A cut stream is bridged, and one that stays down pauses entries",
+        "ストリームの短い切断はつなぎ、長い停止では新規を止める"
+    );
+    let of_streams = (!runs.is_empty()).then_some((STREAM_SCENARIO, (title, runs)));
+    (1..).zip(of_the_breaker.into_iter().chain(of_orders)).chain(of_streams).map(scenario).collect()
+}
+
+fn paused_runtime() -> std::io::Result<Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()
 }
 
 /// Plays one run on a fresh guard and simulator, in a runtime whose clock is paused.
@@ -152,9 +179,7 @@ fn play(subject: &Subject, title: String, play: Play, stop_at: Instant) -> Run {
         reasons.extend(advice);
         Err(reasons.join(" "))
     };
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
-    let result = runtime.map_err(|error| error.to_string()).and_then(|runtime| {
+    let result = paused_runtime().map_err(|error| error.to_string()).and_then(|runtime| {
         catch_unwind(AssertUnwindSafe(|| runtime.block_on(playing))).unwrap_or_else(|_| {
             Err(say!(language, "A plugin panicked.", "プラグインが異常終了しました。"))
         })

@@ -1,9 +1,12 @@
 //! The simulator that takes a configured broker's place, and the adapter that calls it.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use mamori_core::config::{ConfigError, Section};
-use mamori_core::{Adapter, BrokerPlugin, Clock, Context, Decimal};
-use mamori_testkit::{PlainApi, PlainApiPlugin, Simulation, SimulatorPlugin};
+use mamori_core::transport::Transport;
+use mamori_core::{Adapter, BrokerPlugin, Cause, Clock, Context, Decimal};
+use mamori_testkit::{Bot, Interest, Line, PlainApi, PlainApiPlugin, Simulation, SimulatorPlugin};
 
 /// Where an adapter believes its simulator to be. Nothing listens there, and nothing connects.
 pub const ADDRESS: &str = "127.0.0.1:1";
@@ -43,6 +46,28 @@ impl StandIn {
     pub fn adapter(&self, context: &Context) -> Result<Adapter, ConfigError> {
         let mut section = Section::from_toml(&self.section)?;
         (BrokerPlugin::named_in(&mut section)?.build)(&section, context)
+    }
+
+    /// The simulator's own client, and its line over `transport`. A plain API has none.
+    pub fn bot(
+        &self,
+        transport: impl Transport + 'static,
+        clock: Clock,
+    ) -> Option<(Line, Box<dyn Bot>)> {
+        let line = Line { transport: Arc::new(transport), address: ADDRESS.to_owned(), clock };
+        Some((line.clone(), (self.broker?.bot)(line)))
+    }
+
+    /// Whether the broker has a WebSocket for this.
+    pub async fn streams(&self, interest: Interest) -> bool {
+        let (simulation, clock) = self.start();
+        let Some((_, mut bot)) = self.bot(simulation, clock) else { return false };
+        !bot.listen(interest).await.is_err_and(|fault| fault.cause == Cause::Unsupported)
+    }
+
+    /// The prices of the drill's symbol.
+    pub fn prices(&self) -> Interest {
+        Interest::Prices(vec![self.symbol().to_owned()])
     }
 
     /// The symbol that the drill trades. At a plain API it is empty.

@@ -6,4 +6,5 @@ mod entries;
 mod halts;
 mod rig;
 mod silence;
+mod streams;
 mod troubles;

@@ -154,6 +154,8 @@ pub enum Happening {
     BrokerLosesReply,
     /// It was set to answer the next order with a 504, and not to take it.
     BrokerFailsOrder,
+    /// It broke its streams, and began to refuse new ones.
+    StreamFails,
     /// It was mended.
     BrokerWell,
     /// The breaker came to a state.

@@ -89,6 +89,9 @@ pub fn chart(language: Language, run: &Run) -> Markup {
             Happening::BrokerFailsOrder => {
                 broker.push((*at, "warn", say!(language, "fails one order", "注文が 1 件失敗")));
             }
+            Happening::StreamFails => {
+                broker.push((*at, "bad", say!(language, "stream down", "ストリーム停止")));
+            }
             Happening::Breaker { state } => {
                 let tone = match state {
                     Circuit::Closed => "good",
@@ -162,6 +165,7 @@ fn sentence(language: Language, happening: &Happening, times: usize) -> Markup {
             Happening::BrokerSlow => (say!(language, "The simulator starts to answer slowly", "シミュレーターの応答が遅くなる")),
             Happening::BrokerLosesReply => (say!(language, "The simulator takes the next order or POST, and breaks the connection", "シミュレーターが次の注文または POST を受理し、応答せずに切断する")),
             Happening::BrokerFailsOrder => (say!(language, "The simulator answers the next order with a 504, and does not take it", "シミュレーターが次の注文を受理せず、504 を返す")),
+            Happening::StreamFails => (say!(language, "The simulator breaks its streams, and refuses new ones", "シミュレーターがストリームを切断し、再接続も拒否する")),
             Happening::BrokerWell => (say!(language, "The simulator recovers", "シミュレーターが復旧する")),
             Happening::Breaker { state } => strong { (say!(language, "Breaker: ", "ブレーカー：")) (words::circuit(language, *state)) },
             Happening::Notice { title } => { (say!(language, "Notice: ", "通知：")) (without_emoji(title)) },
