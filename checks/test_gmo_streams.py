@@ -90,7 +90,8 @@ def test_the_data_store_is_right_after_a_cut(kind, simulate, run_mamori, chat):
     assert broker.counts()["endpoints"]["ws-auth"] == 1
     assert chat.messages == []
     shown = daemon.log.read_text() + str(daemon.api("GET", "/v1/status"))
-    assert token not in shown and "simulatedToken" not in shown
+    assert token not in shown
+    assert "simulatedToken" not in shown
 
 
 def test_a_token_outlives_a_restart(simulate, run_mamori):

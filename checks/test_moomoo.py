@@ -293,7 +293,8 @@ def test_a_quote_comes_from_moomoo_while_alpacas_data_is_down(simulate, opend, r
 
 
 def test_the_sdk_gets_its_prices_again_when_opend_drops_them(sdk, opend, run_mamori, connect, chat):
-    quotes, _ = connect(run_mamori(opend).address)
+    daemon = run_mamori(opend)
+    quotes, _ = connect(daemon.address)
     prices = queue.Queue()
 
     class Listener(sdk.StockQuoteHandlerBase):
@@ -304,9 +305,11 @@ def test_the_sdk_gets_its_prices_again_when_opend_drops_them(sdk, opend, run_mam
     ok(quotes.subscribe(["US.AAPL"], [sdk.SubType.QUOTE]))
     assert prices.get(timeout=30) == "US.AAPL"
 
+    # The next daemon has to go on watching it.
+    subprocess.run([MAMORI, "--config", daemon.config, "restart"], check=True)
     opend.control("drop-subscriptions")
     wait_until(lambda: ok(quotes.query_subscription())["sub_list"], "the renewal")
     prices.queue.clear()
     assert prices.get(timeout=30) == "US.AAPL"
-    assert opend.counts()["endpoints"]["subscribe to prices"] == 2
+    assert opend.counts()["endpoints"]["subscribe to prices"] == 3
     assert chat.messages == []

@@ -2,6 +2,7 @@
 //!
 //! Every fill is rebuilt. Of an order or a position only the last state survives.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -146,11 +147,11 @@ impl ReadBack<'_> {
             // Each list is a snapshot of its own.
             let late = || Fault::refused(Cause::StaleData, "a fill is listed before its order");
             let order = orders.get(&order_id).ok_or_else(late)?;
-            if !sizes.contains_key(&order_id) {
-                sizes.insert(order_id, self.sizes_of_fills(order, listed).await?);
-            }
-            let so_far =
-                sizes.get(&order_id).into_iter().flat_map(|all| all.range(..=execution_id));
+            let all = match sizes.entry(order_id) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(self.sizes_of_fills(order, listed).await?),
+            };
+            let so_far = all.range(..=execution_id);
             let message = self.gmo.fill_message(fill, order, sum(so_far.map(|(_, size)| *size)));
             items.push(self.item(EXECUTIONS, fill_key(execution_id), &message, fill.row.timestamp));
         }
