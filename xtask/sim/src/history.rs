@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use mamori::{Decimal, Notice, OrderRequest, OrderStatus, Side};
-use mamori_testkit::{Call, Fate, Mishap, Target};
+use mamori_testkit::{Call, Fate, Mishap, StreamFault, Target};
 
 use crate::scenario::Goal;
 
@@ -232,6 +232,8 @@ pub struct Effort {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fault {
     Outage(Target, Mishap),
+    /// A fault of the broker's streams, while its calls go on working.
+    Stream(StreamFault),
     /// From a kill, or the start of a clean stop, until it serves again.
     Down {
         daemon: usize,
@@ -260,6 +262,33 @@ pub struct GreenPage {
     pub broker: usize,
 }
 
+/// What the bot that listens to the stream of orders went through, if the run has one.
+#[derive(Clone, Debug, Default)]
+pub struct Listening {
+    pub sockets: Vec<Socket>,
+    pub gap_entries: Vec<GapEntry>,
+    /// The number and the time of every fill at the broker.
+    pub fills: Vec<(u64, At)>,
+}
+
+/// One socket of the listener's.
+#[derive(Clone, Debug)]
+pub struct Socket {
+    /// Until it was last seen open.
+    pub span: Span,
+    /// The numbers of the fills that came on it. `None` is one that the broker never made.
+    pub fills: Vec<Option<u64>>,
+}
+
+/// An entry that the listener tried when it had been cut off for long.
+#[derive(Clone, Copy, Debug)]
+pub struct GapEntry {
+    pub at: At,
+    pub was_refused: bool,
+    /// Whether the status page then found nothing for a person to do.
+    pub is_green: bool,
+}
+
 /// One play at one broker.
 #[derive(Clone, Debug, Default)]
 pub struct History {
@@ -271,6 +300,7 @@ pub struct History {
     pub faults: Vec<(Span, Fault)>,
     pub chat: Vec<(At, Notice)>,
     pub green_pages: Vec<GreenPage>,
+    pub listening: Listening,
     /// When the job of every minute ran, and when that run was due.
     pub job_runs: Vec<(At, Timestamp)>,
     /// Panics that nobody asked for.

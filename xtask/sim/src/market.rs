@@ -10,10 +10,12 @@ use anyhow::Result;
 use jiff::Timestamp;
 use mamori::clock::between;
 use mamori::{Clock, Decimal, Side};
-use mamori_testkit::{Call, Fate, Interceptor, Placed, Script, Simulation};
+use mamori_testkit::{
+    Call, Fate, Interceptor, Placed, Script, Simulation, StreamFault, StreamScript,
+};
 use parking_lot::Mutex;
 
-use crate::history::{Action, Arrival, At, Attempt, Booked, Effort, History, Standing};
+use crate::history::{Action, Arrival, At, Attempt, Booked, Effort, History, Listening, Standing};
 use crate::scenario::{Profile, Scenario};
 
 /// How often one wish's fault is laid again because the broker turned the send down by itself.
@@ -45,7 +47,11 @@ pub struct Market {
     pub profile: &'static Profile,
     pub simulation: Simulation,
     pub recorder: Arc<Recorder>,
+    pub listening: Mutex<Listening>,
     outages: Mutex<Vec<Script>>,
+    /// The last fault of its streams, and when that ends.
+    stream_fault: Mutex<Option<(StreamFault, At)>>,
+    may_have_silent_link: Mutex<bool>,
 }
 
 impl Market {
@@ -63,7 +69,16 @@ impl Market {
         let traffic = Traffic { fates: fates.collect(), ..Traffic::default() };
         let recorder = Arc::new(Recorder { time: time.clone(), traffic: Mutex::new(traffic) });
         simulation.intercept(recorder.clone());
-        Ok(Self { profile, simulation, recorder, outages: Mutex::default() })
+        let (listening, outages, stream_fault, may_have_silent_link) = Default::default();
+        Ok(Self {
+            profile,
+            simulation,
+            recorder,
+            listening,
+            outages,
+            stream_fault,
+            may_have_silent_link,
+        })
     }
 
     pub fn begin_outage(&self, script: &Script) {
@@ -76,8 +91,38 @@ impl Market {
         if let Some(index) = outages.iter().position(|other| other == script) {
             outages.remove(index);
         }
+        drop(outages);
+        self.clear_ended_faults();
+    }
+
+    /// A silent link stays so until it is replaced, whatever `until` is.
+    pub fn begin_stream_fault(&self, fault: StreamFault, until: At) {
+        *self.stream_fault.lock() = Some((fault, until));
+        *self.may_have_silent_link.lock() |= fault == StreamFault::Silent;
+        let lasts = until.saturating_sub(self.recorder.time.now());
+        let lasts = (fault != StreamFault::Silent).then_some(lasts);
+        self.simulation.inject_stream(StreamScript { lasts, ..StreamScript::new(fault) });
+    }
+
+    pub fn end_stream_faults(&self) {
+        self.stream_fault.lock().take();
+        self.clear_ended_faults();
+    }
+
+    /// The simulator can only clear all its faults at once, so those that last are laid again.
+    fn clear_ended_faults(&self) {
+        // Clearing would make a silent link speak again.
+        if std::mem::take(&mut *self.may_have_silent_link.lock()) {
+            self.simulation.inject_stream(StreamScript::new(StreamFault::Cut));
+        }
         self.simulation.clear();
-        outages.iter().for_each(|script| self.simulation.inject(script.clone()));
+        self.outages.lock().iter().for_each(|script| self.simulation.inject(script.clone()));
+        let last = *self.stream_fault.lock();
+        if let Some((fault @ StreamFault::Refused, until)) = last
+            && self.recorder.time.now() < until
+        {
+            self.begin_stream_fault(fault, until);
+        }
     }
 
     pub fn standing(&self, symbol: &str) -> Standing {
@@ -119,7 +164,11 @@ impl Market {
         };
         let orders = self.simulation.venue(|venue| venue.orders().filter_map(booked).collect());
         let Traffic { efforts, attempts, arrivals, .. } = traffic;
-        History { efforts, attempts, arrivals, orders, ..History::default() }
+        let mut listening = std::mem::take(&mut *self.listening.lock());
+        listening.fills = self
+            .simulation
+            .venue(|venue| venue.fills().map(|it| (it.id, time.of(it.at))).collect());
+        History { efforts, attempts, arrivals, orders, listening, ..History::default() }
     }
 }
 

@@ -75,6 +75,7 @@ async fn through_mamori(
         Some(failed) = daemons.join_next() => failed??,
         () = storm_and_calm(&world) => {}
         () = status_page::watch(&world) => {}
+        () = bots::listen(&world) => {}
     }
     // The brokers refer to the world, and so would keep both alive.
     world.machines.iter().for_each(|machine| machine.serving.lock().clear());
@@ -140,7 +141,7 @@ async fn enter_at_last(world: Arc<World>, index: usize) {
     let case = &world.scenario.cases[index];
     let quantity = world.markets[case.broker].profile.lots(LAST_ENTRY_LOTS);
     let entry = Action::Order(OrderRequest::market(Effect::Open, Side::Buy, case.symbol, quantity));
-    let mut client = Client::new(&world, index, Some("latecomer".to_owned()), true);
+    let mut client = Client::new(&world, index, Some(bots::LISTENER.to_owned()), true);
     for _ in 0..20 {
         sleep(2 * MINUTE).await;
         match client.ask(Ask::plain(entry.clone(), 0, MINUTE)).await {

@@ -93,6 +93,8 @@ impl Tally {
         let hit = |span| history.arrivals_in(span).iter().any(|it| it.fate.mishap.is_some());
         let outages = history.outages().filter(|&span| hit(span));
         self.count(FAULTS, "outages of a broker or a lane", outages.count());
+        let of_streams = history.faults(|fault| matches!(fault, Fault::Stream(_)));
+        self.count(FAULTS, "faults of a stream", of_streams.count());
         let writes = arrivals.iter().filter(|it| it.call.write && it.fate.mishap.is_some());
         self.count(FAULTS, "writes failed, delayed or left unanswered", writes.count());
         let hidden = orders.iter().filter(|it| it.listed > it.taken);

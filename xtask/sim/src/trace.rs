@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::history::{Action, Arrival, At, Attempt, Booked, Effort, History};
+use crate::history::{Action, Arrival, At, Attempt, Booked, Effort, History, Socket};
 use crate::market;
 use crate::run::Run;
 
@@ -75,6 +75,12 @@ fn lines(history: &History) -> Vec<Line> {
     for (at, notice) in &history.chat {
         lines.push((*at, "chat", format!("{:?}", notice.topic).chars().take(240).collect()));
     }
+    for Socket { span, fills } in &history.listening.sockets {
+        let fills = Vec::from_iter(fills.iter().flatten());
+        lines.push((span.from, "socket", format!("open until {:.3?}, heard {fills:?}", span.to)));
+    }
+    let fills = history.listening.fills.iter().filter(|_| !history.listening.sockets.is_empty());
+    lines.extend(fills.map(|(number, at)| (*at, "fill", number.to_string())));
     lines.extend(history.job_runs.iter().map(|(at, due)| (*at, "job", format!("due {due}"))));
     lines.extend(history.log.iter().map(|(at, line)| (*at, "log", line.clone())));
     lines.sort_by_key(|&(at, who, _)| (at, !matches!(who, "wish" | "asks"), who == "told"));

@@ -3,6 +3,7 @@
 //! A bot behaves alike in both plays. All that differs is what it is told.
 
 mod client;
+mod listener;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +12,7 @@ use mamori::{Decimal, Effect, OrderRequest, OrderType, Side};
 use tokio::time::{Instant, sleep, sleep_until};
 
 pub use self::client::{Ask, Client};
+pub use self::listener::{LISTENER, listen};
 use crate::faults;
 use crate::history::{Action, Answer, Effort, Span, Told};
 use crate::market::Market;

@@ -10,6 +10,7 @@ mod green;
 mod hold;
 mod once;
 mod safety;
+mod streams;
 mod truth;
 
 use std::fmt;
@@ -74,6 +75,7 @@ pub fn judge(run: &Run) -> Tally {
         checker.safe_state_stops_entries_and_ends();
         checker.one_outage_is_one_alert();
         checker.the_daemon_stays_up();
+        checker.a_listener_hears_each_fill_or_is_paused();
         checker.never_worse_than_direct();
     }
     tally.count_run(run);

@@ -3,8 +3,10 @@
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, anyhow, ensure};
-use mamori::{Capabilities, ClientId, Clock, Context, Decimal, DropIn, Effect, OrderRequest, Side};
-use mamori_testkit::{Abilities, Line, SimulatorPlugin};
+use mamori::{
+    Capabilities, Cause, ClientId, Clock, Context, Decimal, DropIn, Effect, OrderRequest, Side,
+};
+use mamori_testkit::{Abilities, Interest, Line, SimulatorPlugin};
 
 pub struct Profile {
     pub plugin: &'static SimulatorPlugin,
@@ -18,6 +20,8 @@ pub struct Profile {
     pub refuses_repeated_exit: bool,
     /// Whether the broker stops an exit from going past what is held.
     pub caps_exits: bool,
+    /// Whether it has a stream of orders and fills.
+    pub streams_orders: bool,
     /// The sub-account that its sample bot trades in.
     pub account: Option<String>,
 }
@@ -47,12 +51,14 @@ impl Profile {
         let sale = OrderRequest::market(Effect::Close, Side::Sell, plugin.symbol, plugin.quantity);
         let mut bot = (plugin.bot)(Line { transport, address: address(0), clock });
         bot.order(&buy).await?;
+        let listened = bot.listen(Interest::Orders).await;
         let entry = adapter.api.intent(&buy)?;
         let exit = adapter.api.intent(&sale)?;
         let is_refused_twice =
             |id: &ClientId| capabilities.refuses_repeated_id && *id != ClientId::Unavailable;
         Ok(Self {
             plugin,
+            streams_orders: !listened.is_err_and(|fault| fault.cause == Cause::Unsupported),
             abilities: bot.abilities(),
             has_headers: matches!(adapter.drop_in, Some(DropIn::Http(_))),
             refuses_repeated_entry: is_refused_twice(&entry.client_id),
