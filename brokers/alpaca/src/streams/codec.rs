@@ -5,6 +5,8 @@ use jiff::Timestamp;
 use mamori_core::kit::Bytes;
 use mamori_core::stream::Codec;
 use mamori_core::transport::Request;
+use rmp::Marker;
+use rmp::decode::{read_array_len, read_map_len, read_str_from_slice};
 use rmpv::ValueRef;
 use serde::Deserialize;
 use serde::ser::{Serialize, Serializer};
@@ -40,18 +42,72 @@ pub fn encode(value: &Value, codec: Codec) -> Bytes {
     }
 }
 
-/// The elements of an array in MessagePack, each with its own bytes, as far as they can be read.
-pub fn elements(array: &[u8]) -> impl Iterator<Item = (ValueRef<'_>, &[u8])> {
-    let mut rest = array;
-    (0..rmp::decode::read_array_len(&mut rest).unwrap_or(0)).map_while(move |_| {
-        let start = rest;
-        let value = read(&mut rest)?;
-        Some((value, start.get(..start.len() - rest.len())?))
+/// One message of market data. Only what routes it is decoded, since every price comes this way.
+#[derive(Default)]
+pub struct Element<'a> {
+    /// Its `T`.
+    pub tag: &'a str,
+    /// Its `S`.
+    pub symbol: &'a str,
+    pub bytes: &'a [u8],
+}
+
+/// The maps of an array in MessagePack, as far as they can be read.
+pub fn elements(mut rest: &[u8]) -> impl Iterator<Item = Element<'_>> {
+    (0..read_array_len(&mut rest).unwrap_or(0)).map_while(move |_| {
+        let (start, mut element) = (rest, Element::default());
+        for _ in 0..read_map_len(&mut rest).ok()? {
+            let text = |value| read_str_from_slice(value).map_or("", |(text, _)| text);
+            match (split_value(&mut rest)?, split_value(&mut rest)?) {
+                (b"\xa1T", value) => element.tag = text(value),
+                (b"\xa1S", value) => element.symbol = text(value),
+                _ => {}
+            }
+        }
+        Some(Element { bytes: start.get(..start.len() - rest.len())?, ..element })
     })
 }
 
-fn read<'a>(bytes: &mut &'a [u8]) -> Option<ValueRef<'a>> {
-    rmpv::decode::read_value_ref_with_max_depth(bytes, DEPTH_LIMIT).ok()
+/// Takes the bytes of one value, without decoding it.
+fn split_value<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let (mut rest, mut values) = (*bytes, 1_u64);
+    while values > 0 {
+        let marker = Marker::from_u8(*rest.split_off_first()?);
+        let mut length = |width| {
+            let digits = rest.split_off(..width)?;
+            Some(digits.iter().fold(0, |length, &digit| length << 8 | u64::from(digit)))
+        };
+        let (data, inner_values) = match marker {
+            Marker::FixPos(_) | Marker::FixNeg(_) | Marker::Null | Marker::True | Marker::False => {
+                (0, 0)
+            }
+            Marker::U8 | Marker::I8 => (1, 0),
+            Marker::U16 | Marker::I16 | Marker::FixExt1 => (2, 0),
+            Marker::FixExt2 => (3, 0),
+            Marker::U32 | Marker::I32 | Marker::F32 => (4, 0),
+            Marker::FixExt4 => (5, 0),
+            Marker::U64 | Marker::I64 | Marker::F64 => (8, 0),
+            Marker::FixExt8 => (9, 0),
+            Marker::FixExt16 => (17, 0),
+            Marker::FixStr(length) => (length.into(), 0),
+            Marker::Str8 | Marker::Bin8 => (length(1)?, 0),
+            Marker::Str16 | Marker::Bin16 => (length(2)?, 0),
+            Marker::Str32 | Marker::Bin32 => (length(4)?, 0),
+            Marker::Ext8 => (length(1)? + 1, 0),
+            Marker::Ext16 => (length(2)? + 1, 0),
+            Marker::Ext32 => (length(4)? + 1, 0),
+            Marker::FixArray(count) => (0, count.into()),
+            Marker::Array16 => (0, length(2)?),
+            Marker::Array32 => (0, length(4)?),
+            Marker::FixMap(count) => (0, u64::from(count) * 2),
+            Marker::Map16 => (0, length(2)? * 2),
+            Marker::Map32 => (0, length(4)? * 2),
+            Marker::Reserved => return None,
+        };
+        rest = rest.get(usize::try_from(data).ok()?..)?;
+        values = values - 1 + inner_values;
+    }
+    bytes.split_off(..bytes.len() - rest.len())
 }
 
 /// An array of elements that are encoded already.
@@ -73,21 +129,10 @@ pub fn array(elements: &[Bytes], codec: Codec) -> Vec<u8> {
     array
 }
 
-pub fn field<'a, 'b>(map: &'b ValueRef<'a>, name: &str) -> Option<&'b ValueRef<'a>> {
-    let ValueRef::Map(fields) = map else { return None };
-    fields.iter().find(|(key, _)| text(key) == Some(name)).map(|(_, value)| value)
-}
-
-pub fn text<'a>(value: &'a ValueRef<'_>) -> Option<&'a str> {
-    match value {
-        ValueRef::String(text) => text.as_str(),
-        _ => None,
-    }
-}
-
 /// MessagePack as JSON, with its keys in their order and its times in RFC 3339.
 pub fn to_json(mut packed: &[u8]) -> Option<Bytes> {
-    serde_json::to_vec(&AsJson(&read(&mut packed)?)).ok().map(Bytes::from)
+    let value = rmpv::decode::read_value_ref_with_max_depth(&mut packed, DEPTH_LIMIT).ok()?;
+    serde_json::to_vec(&AsJson(&value)).ok().map(Bytes::from)
 }
 
 struct AsJson<'a>(&'a ValueRef<'a>);
@@ -149,9 +194,32 @@ mod tests {
     }
 
     #[test]
+    fn every_kind_of_value_is_split_off_whole_or_not_at_all() {
+        use rmpv::Value;
+        let mut values = vec![Value::Nil, true.into(), 1.5_f32.into(), 1.5_f64.into()];
+        values.extend((0..63).flat_map(|bits| [1_i64 << bits, -1 << bits]).map(Value::from));
+        for length in [0, 1, 2, 4, 8, 15, 16, 40, 300, 70_000] {
+            values.extend([
+                "x".repeat(length).into(),
+                Value::Binary(vec![0x91; length]),
+                Value::Ext(-1, vec![0x91; length]),
+                Value::Array(vec![Value::Array(vec![300.into()]); length]),
+                Value::Map(vec![("S".into(), Value::Nil); length]),
+            ]);
+        }
+        for value in values {
+            let mut packed = Vec::new();
+            rmpv::encode::write_value(&mut packed, &value).unwrap();
+            assert_eq!(split_value(&mut &[&packed[..], b"more"].concat()[..]), Some(&packed[..]));
+            assert_eq!(split_value(&mut &packed[..packed.len() - 1]), None);
+        }
+    }
+
+    #[test]
     fn what_is_cut_short_or_nests_without_end_is_left_out() {
-        assert_eq!(elements(b"\xdd\xff\xff\xff\xff\x01\x02\xa5ab").count(), 2);
-        assert_eq!(elements(&[0x91; 100_000]).count(), 0);
+        let cut_short = b"\xdd\xff\xff\xff\xff\x82\xa1S\xa1A\xa1T\xa1q\x81\xa1T\xa5ab";
+        assert_eq!(Vec::from_iter(elements(cut_short).map(|it| [it.tag, it.symbol])), [["q", "A"]]);
+        assert_eq!(to_json(&[0x91; 100_000]), None);
         assert_eq!(decode(&[0x91; 100_000]), Value::Null);
     }
 }

@@ -15,14 +15,14 @@ use mamori_core::stream::{
     Topics,
 };
 use mamori_core::{Cause, Endpoint, Fault, Lane, async_trait};
-use rmpv::ValueRef;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::codec::{self, field, text};
+use super::codec::{self, Element};
 use super::sources::{CHANNELS, Class, Source, channel_of};
 use crate::client::Alpaca;
 use crate::endpoints::DATA;
+use crate::wire::text;
 
 const CHECK: Endpoint = Endpoint::new("stream-check", Lane::Quotes, DATA);
 /// How many symbols a check reads.
@@ -68,8 +68,7 @@ impl Feed for MarketData {
     }
 
     fn read(&self, message: &Bytes, incoming: &mut Vec<Incoming>) {
-        let read = |(fields, body)| incoming_of(&fields, message.slice_ref(body));
-        incoming.extend(codec::elements(message).filter_map(read));
+        incoming.extend(codec::elements(message).filter_map(|it| incoming_of(&it, message)));
     }
 
     fn hear(&self, message: &Bytes, codec: Codec) -> Vec<Ask> {
@@ -177,22 +176,27 @@ fn topics_in(command: &Value) -> Option<Topics> {
     Some(topics)
 }
 
-fn incoming_of(fields: &ValueRef<'_>, body: Bytes) -> Option<Incoming> {
-    let text_at = |name| field(fields, name).and_then(text);
-    let (channel, kind) = match text_at("T")? {
-        "success" => return (text_at("msg")? == "authenticated").then_some(Incoming::LoggedIn),
-        "subscription" => return Some(Incoming::Accepted),
-        "error" => {
-            let code = field(fields, "code").and_then(ValueRef::as_u64).unwrap_or(500);
-            return Some(incoming_error(code, text_at("msg").unwrap_or_default()));
-        }
-        tag => channel_of(tag)?,
+fn incoming_of(element: &Element<'_>, message: &Bytes) -> Option<Incoming> {
+    let fields =
+        || -> Option<Value> { serde_json::from_slice(&codec::to_json(element.bytes)?).ok() };
+    let Some((channel, kind)) = channel_of(element.tag) else {
+        return match element.tag {
+            "success" => (fields()?["msg"] == "authenticated").then_some(Incoming::LoggedIn),
+            "subscription" => Some(Incoming::Accepted),
+            "error" => {
+                let error = fields()?;
+                Some(incoming_error(error["code"].as_u64().unwrap_or(500), text(&error, "msg")))
+            }
+            _ => None,
+        };
     };
-    // A story has a list of symbols, which may be empty.
-    let other_symbols = field(fields, "symbols").and_then(ValueRef::as_array).into_iter().flatten();
-    let other_symbols = other_symbols.filter_map(text).map(str::to_owned).collect();
-    let topic = Topic::new(channel, text_at("S").unwrap_or_default());
-    Some(Incoming::Item(Item { topic, other_symbols, kind, body }))
+    let mut item =
+        Item::new(Topic::new(channel, element.symbol), kind, message.slice_ref(element.bytes));
+    if channel == "news" {
+        // A story has a list of symbols, which may be empty.
+        item.other_symbols = Vec::deserialize(&fields()?["symbols"]).unwrap_or_default();
+    }
+    Some(Incoming::Item(item))
 }
 
 fn incoming_error(code: u64, words: &str) -> Incoming {

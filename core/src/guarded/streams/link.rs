@@ -17,7 +17,7 @@ use super::hub::Hub;
 use super::socket::{self, Socket, Wire};
 use crate::guarded::gate::caught;
 use crate::guarded::{Inner, unpanicked};
-use crate::stream::{Dial, Feed, FeedRules, Incoming};
+use crate::stream::{Dial, Feed, FeedRules, FeedState, Incoming};
 use crate::{Cause, Endpoint, Fault};
 
 /// How many messages are read before the bots get their turn.
@@ -118,6 +118,12 @@ impl Link {
 
     async fn carry_out(&mut self, effect: Effect, feed: Arc<dyn Feed>) -> Result<(), Fault> {
         let (inner, rules) = (self.inner.clone(), feed.rules());
+        // An outage has an alert, and would fill the log.
+        if let Effect::Dial(Some(fault)) = &effect
+            && !matches!(self.hub.status().state, FeedState::Down { .. })
+        {
+            tracing::info!(broker = %inner.name, feed = self.hub.name, %fault, "reconnecting a stream");
+        }
         match effect {
             Effect::Send(change) => match feed.command(&change) {
                 Some(command) => self.send(socket::wire(command)).await?,
