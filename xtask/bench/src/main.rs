@@ -14,6 +14,7 @@ mod process;
 mod reads;
 mod report;
 mod soak;
+mod streams;
 mod timing;
 mod upstream;
 
@@ -53,6 +54,8 @@ enum Measure {
     Ports,
     /// The time, syncs and calls that an order costs
     Orders,
+    /// Messages a second to eight bots on one stream, and the time that is added to each
+    Streams,
     /// Positions, services, a reload, a restart and a plain API, at two sizes
     Features,
     /// How late jobs start
@@ -82,6 +85,7 @@ fn main() -> Result<()> {
             Measure::Latency => runtime.block_on(reads::latency(binary)),
             Measure::Ports => runtime.block_on(reads::every_port(binary)),
             Measure::Orders => runtime.block_on(orders::run(binary)),
+            Measure::Streams => runtime.block_on(streams::run(binary)),
             Measure::Features => runtime.block_on(features::run(binary)),
             Measure::Jobs => runtime.block_on(jobs::run()),
             Measure::History => runtime.block_on(history::run(binary)),
