@@ -130,3 +130,16 @@ async fn a_clock_that_goes_wrong_during_the_search_hides_nothing() {
         assert_eq!(rig.send_as(keyed("k"), buy(1)).await, "Replayed 1", "{error}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_order_is_not_called_anothers_by_a_clock_that_could_not_be_checked() {
+    let rig = Rig::holding_ten(Sort::Careful, "").await;
+    rig.at_broker().clock = Some(Clock::starting_at(rig.context.clock.now()));
+    rig.context.clock.step(SignedDuration::from_secs(30));
+    rig.fail(&["time"], server_error());
+    rig.next_write(Fate::Lost(0));
+    assert_eq!(rig.send(with_id("a", sell(4))).await, "Unknown");
+    rig.mend();
+    wait(20).await;
+    assert_eq!((&*rig.send(with_id("b", sell(4))).await, rig.held()), ("Replayed 1", 6));
+}

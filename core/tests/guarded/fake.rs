@@ -285,11 +285,23 @@ impl BrokerApi for Fake {
         if lists_in > 0 {
             sleep(Duration::from_secs(lists_in)).await;
         }
-        Ok(found)
+        let has_id = |order: &Booked| {
+            order.client_id.is_some()
+                && order.client_id == lost.client_id
+                && order.visible_at <= Instant::now()
+        };
+        let spent = self.capabilities.refuses_repeated_id
+            && lost.order_id.is_none()
+            && self.state.lock().clock.is_some()
+            && self.state.lock().orders.iter().any(has_id);
+        if found.is_empty() && spent { Err(mamori_core::kit::spent_id()) } else { Ok(found) }
     }
 
     async fn time(&self) -> Result<Option<jiff::Timestamp>, Fault> {
         let mut state = self.state.lock();
+        if let Some(fault) = state.faults.get("time") {
+            return Err(fault.clone());
+        }
         state.times_told += 1;
         Ok(state.clock.as_ref().map(Clock::now))
     }

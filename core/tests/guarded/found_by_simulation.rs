@@ -135,3 +135,66 @@ async fn the_brokers_clock_is_read_again_once_ours_has_been_set() {
         rig.context.clock.step(jiff::SignedDuration::from_mins(3));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_order_that_is_found_while_its_second_try_hangs_is_answered_at_once() {
+    let rig = Rig::holding_ten(Sort::Lax, "").await;
+    rig.next_write(Fate::NotSent);
+    rig.next_write(Fate::Slow(30, false));
+    assert_eq!((&*rig.send_as(bot(), buy(1)).await, rig.booked()), ("Recovered 1", 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_whose_own_order_ends_short_is_not_sent_a_second_time() {
+    let rig = Rig::holding_ten(Sort::Careful, "").await;
+    rig.lose_every_try(bot(), sell(4)).await;
+    rig.next_write(Fate::Slow(20, false));
+    let ends_short = async {
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        let order = &mut rig.at_broker().orders[0];
+        order.status = OrderStatus::PartlyFilled;
+        order.rest_ended = true;
+    };
+    let (told, ()) = tokio::join!(rig.send_as(bot(), sell(4)), ends_short);
+    assert_eq!((&*told, rig.booked()), ("Answered 1", 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_copy_that_waits_for_its_slot_is_dropped_once_the_first_turns_up() {
+    let mut fake = Sort::Explicit.fake();
+    let allowance = fake.capabilities.endpoints.place.allowance;
+    fake.capabilities.limits = vec![Limit::new(allowance, 1, Duration::from_secs(1))];
+    let rig = Rig::with("fake", fake, "").await;
+    rig.at_broker().held.insert("ACME".into(), 10.into());
+    rig.positions(&bot()).await.unwrap();
+    wait(5).await;
+    rig.next_write(Fate::Lost(100));
+    let turns_up = async {
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        rig.at_broker().hide_last(0);
+    };
+    let (told, ()) = tokio::join!(rig.send_as(bot(), sell(10).limit(200)), turns_up);
+    assert_eq!((&*told, rig.received("place")), ("Recovered 1", 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_close_is_not_taken_for_a_whole_one_because_an_earlier_one_was_counted_twice() {
+    let rig = Rig::holding_ten(Sort::Explicit, "").await;
+    assert_eq!(rig.send_as(bot(), sell(3)).await, "Answered 1");
+    // Three were bought by hand, so the reading seems to lack the sale.
+    rig.at_broker().held.insert("ACME".into(), 10.into());
+    rig.positions(&bot()).await.unwrap();
+    rig.next_write(Fate::Lost(30));
+    rig.fail(&["positions"], server_error());
+    assert_eq!((&*rig.send_as(bot(), sell(4)).await, rig.held()), ("Unknown", 6));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_buy_that_may_be_an_entry_goes_without_the_journal_only_under_the_flag() {
+    let rig = Rig::holding_ten(Sort::Careful, "").await;
+    // For all that mamori knows, this sale has filled and left a short.
+    assert_eq!(rig.send_as(bot(), sell(15).limit(200)).await, "Answered 1");
+    rig.memory.set_broken(true);
+    rig.send_as(bot(), buy(4)).await;
+    assert_eq!((rig.booked(), rig.held()), (1, 10));
+}

@@ -119,7 +119,7 @@ async fn outage(world: &World, broker: usize, script: Script, lasts: Duration) {
 
 /// The brokers' markets stay open for an hour, which sleeps must not use up.
 fn suspend(world: &World) {
-    if world.time_asleep() < Duration::from_mins(15) {
+    if world.time_asleep() < Duration::from_mins(15) && !world.is_waking() {
         world.apply(Change::Sleep(Duration::from_secs(10) + world.dice.time(&[30.0, 400.0])));
     }
 }

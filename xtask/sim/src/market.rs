@@ -239,7 +239,9 @@ impl Interceptor for Recorder {
 fn fit(attempt: &Attempt, message: &[u8]) -> Option<u8> {
     let (marks, found) = match &attempt.action {
         Action::Order(order) => {
-            (3, has_word(message, attempt.symbol) && has_number(message, order.quantity))
+            let price = order.limit_price.or(order.stop_price);
+            let marks = 3 + u8::from(price.is_some_and(|price| has_number(message, price)));
+            (marks, has_word(message, attempt.symbol) && has_number(message, order.quantity))
         }
         Action::Amend(id, _) | Action::Cancel(id, _) => (2, has_word(message, id)),
         Action::Close => (1, has_word(message, attempt.symbol)),

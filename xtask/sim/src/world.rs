@@ -229,6 +229,12 @@ impl World {
         sleeps.map(|(span, _)| span.length()).sum()
     }
 
+    /// Whether a sleep has ended in this very instant, in which no machine falls asleep again.
+    pub fn is_waking(&self) -> bool {
+        let history = self.history.lock();
+        history.faults.iter().any(|(span, fault)| *fault == Fault::Sleep && span.to == self.now())
+    }
+
     /// Ends the play, and gives each broker's history.
     pub fn close(&self, panics: u32) -> Vec<History> {
         let mut common = std::mem::take(&mut *self.history.lock());

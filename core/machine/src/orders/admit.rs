@@ -95,7 +95,8 @@ impl Orders {
                 record.client_id = Some(id.clone());
                 // The order under that id may be the first try's, which is older.
                 if self.id_protects(first, request) {
-                    record.sent = *first.sent.start().min(record.sent.start())..=*record.sent.end();
+                    let (theirs, ours) = (&first.sent, &record.sent);
+                    record.sent = *theirs.start().min(ours.start())..=*theirs.end().max(ours.end());
                 }
             }
         }
@@ -228,8 +229,13 @@ impl Orders {
         if obstacle.is_none() && self.now.tick < until {
             return Next::Wait(earliest([Some(until), request.answer_by()]));
         }
+        let doubted = self.estimate(request) == Estimate::Guess(Exposure::Doubtful);
         let confirmed = match admission.adds {
             true => self.confirm_exit(request).map(|exit| exit.map(Admission::exit)),
+            // It passed as an exit while an entry would have gone too. Now the broker must decide.
+            false if doubted && self.rules.capabilities.reduce_only => {
+                Ok(Some(Admission::exit(Exit::Flagged)))
+            }
             false => Ok(Some(admission)),
         };
         match (confirmed, obstacle) {

@@ -8,10 +8,10 @@ use mamori_model::{Action, Cause, Decimal, Delivery, Fault};
 use super::deadlines::SILENCE;
 use super::ledger::Tag;
 use super::record::Record;
-use super::request::{Read, Request};
+use super::request::{Read, Request, Stage};
 use super::steps::Tries;
 use super::wish::{is_cancelled_in_bulk, is_idempotent, same_holding};
-use super::{Orders, Serial, Tick};
+use super::{Orders, Serial, Tick, Try};
 
 /// The pauses before the first copies. The last one is kept up.
 const PAUSES: [Duration; 3] =
@@ -28,6 +28,18 @@ const LOOK_FIRST: Duration = Duration::from_millis(500);
 const MOST_CANCEL_TRIES: u32 = 3;
 
 impl Orders {
+    /// Whether a try that has waited for its slot may still go. A copy may not once the first has
+    /// turned up, or a later write could be hit by it.
+    pub fn may_depart(&self, attempt: Try) -> bool {
+        let both = self.requests.get(&attempt.request).zip(self.ledger.get(attempt.order));
+        let Some((request, record)) = both.filter(|_| attempt.copy) else { return true };
+        let is_bots_own = matches!(request.stage, Stage::Sending(tries) if tries.made == 1);
+        match record.receipt() {
+            Some(_) => !(record.stands() && self.copy_may_linger(record, request)),
+            None => is_bots_own || self.is_still_safe(record, request),
+        }
+    }
+
     /// When the next copy is due, if there is to be one.
     pub(super) fn next_copy(
         &self,

@@ -186,7 +186,7 @@ impl Orders {
         });
         let lost = lost.filter_map(|(_, it)| it.intent.quantity);
         let held = self.closable(request, traded, self.now.tick);
-        let whole = held.map(|held| lost.fold(held.upper_bound(), Decimal::saturating_add));
+        let whole = held.map(|held| lost.fold(held.sure_upper_bound(), Decimal::saturating_add));
         let bounds = [whole, self.book.named(traded.0, &intent.positions)];
         bounds.into_iter().flatten().filter(|&most| most >= quantity).min()
     }
@@ -226,6 +226,7 @@ impl Orders {
                 before: before.filter(|_| intent.legs.is_empty()),
                 fill,
                 at: record.since.tick,
+                may_be_read: false,
             };
             self.book.follow(symbol, order);
         }

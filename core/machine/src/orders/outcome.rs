@@ -33,6 +33,9 @@ impl Orders {
         if cancelled {
             self.change(serial, |record| record.marks.cancelled = true);
         }
+        if known_by != KnownBy::Reply {
+            self.wake_senders(serial);
+        }
         self.recall_shown(serial);
         self.fold_same_id(serial, before.id_was_taken());
         self.overtake(serial);

@@ -244,6 +244,15 @@ impl Orders {
         }
     }
 
+    /// A try that is simply on its way does not watch its record, so it is told of a find.
+    pub(super) fn wake_senders(&mut self, order: Serial) {
+        for request in self.requests.values_mut() {
+            if matches!(request.stage, Stage::Sending(tries) if tries.order == order) {
+                request.wake = Some(self.now.tick);
+            }
+        }
+    }
+
     pub(super) fn advance(&mut self, request: &mut Request) {
         let mut steps = 0..MOST_STEPS;
         let wake = loop {

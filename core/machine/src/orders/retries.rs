@@ -197,11 +197,13 @@ fn stays_with(request: &Request, retry: &Retry, serial: Serial, record: &Record)
     }
 }
 
-/// A fill says most, then what may yet turn up, then what is known to stand.
+/// A fill says most, then what may yet turn up, then what is known to stand, then what was never
+/// found.
 fn weight(record: &Record) -> u8 {
     match record.standing() {
-        Some(Standing::Filled) => 3,
-        _ if record.state.is_pending() && record.holds() => 2,
+        Some(Standing::Filled) => 4,
+        _ if record.state.is_pending() && record.holds() => 3,
+        Some(_) if record.stands() => 2,
         _ => u8::from(record.stands()),
     }
 }

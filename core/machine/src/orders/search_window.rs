@@ -33,6 +33,8 @@ pub struct Search {
     pub check_owners: bool,
     /// When it was sent, by what the wall clock said then and by what it says now.
     times: Option<(Timestamp, Option<Timestamp>)>,
+    /// The broker has told its time since our clock was last set.
+    lead_is_known: bool,
 }
 
 impl Search {
@@ -56,6 +58,7 @@ impl Search {
             check_owners: lost.order_id.is_none() && !by_key,
             lost,
             times: dated.then_some((record.at.wall, by_timer)),
+            lead_is_known: false,
         }
     }
 
@@ -64,9 +67,15 @@ impl Search {
         self.times.is_some()
     }
 
+    /// Whether an order's age can show that it is not the lost one.
+    pub fn is_time_sure(&self) -> bool {
+        !self.needs_clock() || self.lead_is_known
+    }
+
     /// Corrects the time of the send by how far the broker's clock is ahead, or stretches it over
-    /// what each clock now says of it.
-    pub fn correct(&mut self, lead: SignedDuration) {
+    /// what each clock now says of it. A `lead` that is not `known` is the last that was.
+    pub fn correct(&mut self, lead: SignedDuration, known: bool) {
+        self.lead_is_known = known;
         let Some((at, by_timer)) = self.times else { return };
         let (as_journalled, sent) = (at..=at, &mut self.lost.sent);
         let undisturbed = by_timer.is_some_and(|time| is_near(&as_journalled, time));

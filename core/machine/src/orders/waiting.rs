@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mamori_model::{Action, CallError, Cause, Outcome};
 
-use super::record::Record;
+use super::record::{Record, Standing};
 use super::request::{Next, Request, Stage, earliest};
 use super::steps::Tries;
 use super::{OrderState, Orders, Tick};
@@ -26,8 +26,12 @@ impl Orders {
             && !self.rules.capabilities.refuses_repeated_id;
         let id_was_taken = tries.made == 1
             && request.rejection.as_ref().is_some_and(|it| it.fault.cause == Cause::DuplicateId);
+        // The order has ended short, and only the copy's reply can say whether the copy made it.
+        let maker_is_open = tries.running > 0
+            && !tries.own
+            && record.standing() == Some(Standing::EndedPartlyFilled);
         request.may_have_placed |=
-            tries.answered || (tries.running > 0 && !record.state.is_pending());
+            tries.answered || (tries.running > 0 && !record.state.is_pending() && !maker_is_open);
         // A bot that is answered may buy again at once, and a copy on its way would close that too.
         let copy_lingers = tries.running > 0
             && (tries.made > 1 || !tries.own)
@@ -42,7 +46,7 @@ impl Orders {
             OrderState::Accepted { .. } if tries.answered => {
                 self.answer(request, order, Outcome::Answered);
             }
-            state if state.is_pending() || (copy_may_land && !tries.own) => {
+            state if state.is_pending() || maker_is_open || (copy_may_land && !tries.own) => {
                 return self.await_pending(request, tries);
             }
             _ if !tries.own => request.stage = Stage::Deciding,

@@ -39,8 +39,16 @@ pub(super) struct Searches {
     background: Semaphore,
     /// When the next of those is due, if they keep to their pace.
     pace: tokio::sync::Mutex<Option<Instant>>,
-    /// How far the broker's clock is ahead of ours, and when that was last asked.
-    clock_skew: Mutex<(SignedDuration, Option<(Instant, Timestamp)>)>,
+    clock_skew: Mutex<ClockSkew>,
+}
+
+/// How far the broker's clock is ahead of ours.
+#[derive(Default)]
+struct ClockSkew {
+    lead: SignedDuration,
+    /// When that was last asked, and when it was last answered, on both of our clocks.
+    asked: Option<(Instant, Timestamp)>,
+    answered: Option<(Instant, Timestamp)>,
 }
 
 impl Default for Searches {
@@ -53,7 +61,9 @@ impl Default for Searches {
 impl Inner {
     pub(super) async fn search(self: Arc<Self>, mut search: Search) {
         if search.needs_clock() && self.proof_of(&search.lost).is_none() {
-            search.correct(self.clock_skew(search.priority).await);
+            self.read_clock(search.priority).await;
+            let skew = self.orders.searches.clock_skew.lock();
+            search.correct(skew.lead, skew.answered.is_some_and(|at| self.clock_unset_since(at)));
         }
         let name = (search.order, search.priority);
         let limit = match search.lost.order_id {
@@ -171,7 +181,10 @@ impl Inner {
                 Finding::Listed { candidates, owners_known }
             }
             Some(Err(fault)) if fault.cause == Cause::Unsupported => Finding::NoTrace,
-            Some(Err(fault)) if fault.cause == Cause::DuplicateId => Finding::OtherOrder(fault),
+            // By a wrong clock, the lost order itself looks older than its send.
+            Some(Err(fault)) if fault.cause == Cause::DuplicateId && search.is_time_sure() => {
+                Finding::OtherOrder(fault)
+            }
             Some(Err(_)) | None => Finding::Failed,
         }
     }
@@ -194,33 +207,37 @@ impl Inner {
         Some(())
     }
 
-    async fn clock_skew(&self, priority: Priority) -> SignedDuration {
+    /// Whether our wall clock has kept step with the steady one since then.
+    fn clock_unset_since(&self, (instant, wall): (Instant, Timestamp)) -> bool {
+        let step = self.clock.now().duration_since(after(wall, instant.elapsed()));
+        step.unsigned_abs() < LEAST_CLOCK_STEP
+    }
+
+    /// Reads the broker's clock, unless that was tried lately and ours has not been set since.
+    async fn read_clock(&self, priority: Priority) {
         let known = &self.orders.searches.clock_skew;
+        let is_fresh =
+            |at: (Instant, Timestamp)| at.0.elapsed() < CLOCK_EVERY && self.clock_unset_since(at);
         {
-            let (skew, asked) = &mut *known.lock();
-            // The skew is no longer true once our own clock has been set.
-            let is_fresh = |(instant, wall): (Instant, Timestamp)| {
-                let step = self.clock.now().duration_since(after(wall, instant.elapsed()));
-                instant.elapsed() < CLOCK_EVERY && step.unsigned_abs() < LEAST_CLOCK_STEP
-            };
-            if asked.is_some_and(is_fresh) {
-                return *skew;
+            let mut skew = known.lock();
+            if skew.asked.is_some_and(is_fresh) {
+                return;
             }
-            *asked = Some((Instant::now(), self.clock.now()));
+            skew.asked = Some((Instant::now(), self.clock.now()));
         }
         let (endpoint, waited) = (self.capabilities().endpoints.balance, self.clock.stopwatch());
         let time = async { self.api().time().await };
         let answer = self.internal_read(endpoint, priority, READ_BACK_TIMEOUT, time).await;
-        let (skew, asked) = &mut *known.lock();
+        let mut skew = known.lock();
         match answer {
             Ok(Ok(theirs)) if waited.suspended() < READ_BACK_TIMEOUT => {
                 let now = self.clock.now();
-                *skew = theirs.unwrap_or(now).duration_since(now);
+                skew.lead = theirs.unwrap_or(now).duration_since(now);
+                skew.answered = Some((Instant::now(), now));
             }
             // The broker was not asked, so the next search may.
-            Err(_) => *asked = None,
+            Err(_) => skew.asked = None,
             Ok(_) => {}
         }
-        *skew
     }
 }

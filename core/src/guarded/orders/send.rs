@@ -121,6 +121,9 @@ impl Inner {
         let start_by = write.waited.started() + longest.min(answerable.unwrap_or(longest));
         let lease = self.capabilities().order_timeout;
         let permit = self.admit(write.endpoint, order.demand.clone(), start_by, lease).await?;
+        if !self.orders.state.lock().machine.may_depart(order.attempt) {
+            return Err(Refusal::Raced);
+        }
         let late = match order.adds {
             true => write.waited.elapsed().saturating_add(write.waited_before) > send_within,
             false => write.waited.suspended() > ASLEEP,

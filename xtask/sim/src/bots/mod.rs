@@ -22,6 +22,9 @@ use crate::world::{Route, World};
 /// No wish begins later than this.
 const TRADING_FOR: Duration = Duration::from_mins(6);
 
+/// How long a dashboard waits for a read.
+pub const WATCHER_TIMEOUT: Duration = Duration::from_secs(30);
+
 /// Plays one script to its end.
 pub async fn play(world: Arc<World>, index: usize) {
     let script = &world.scenario.scripts[index];
@@ -57,7 +60,7 @@ pub async fn watch(world: Arc<World>, case: usize) {
     let mut action = Action::Quote;
     while world.pause(dice.time(&[5.0, 60.0])).await {
         let daemon = dice.index(world.machines.len());
-        client.ask(Ask::plain(action, daemon, Duration::from_secs(30))).await;
+        client.ask(Ask::plain(action, daemon, WATCHER_TIMEOUT)).await;
         action = dice.pick(&[Action::Quote, Action::ReadPosition]);
     }
 }

@@ -9,6 +9,7 @@ use mamori_testkit::{Mishap, Target};
 use super::Checker;
 use super::Limit::*;
 use super::evidence::seconds;
+use crate::bots::WATCHER_TIMEOUT;
 use crate::history::{
     Action, At, Attempt, Booked, Fault, History, Span, Told, is_out_of_safe_state,
 };
@@ -48,7 +49,10 @@ impl Checker<'_> {
     pub(super) fn the_daemon_stays_up(&mut self) {
         let history = self.history;
         let reads = history.attempts.iter().filter(|it| it.wish.is_none() && !it.action.is_write());
-        for read in reads.filter(|it| it.told == Told::HungUp) {
+        // Where timers run on in a sleep, a bot's timeout can pass while no daemon is awake.
+        let waited =
+            |it: &Attempt| history.awake_after(it.span.from, WATCHER_TIMEOUT) <= it.span.to;
+        for read in reads.filter(|it| it.told == Told::HungUp && waited(it)) {
             self.broken(7, read.span.to, format_args!("a {} was never answered", read.action));
         }
         // The rest is the same in every broker's history.

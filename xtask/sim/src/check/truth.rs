@@ -255,6 +255,8 @@ impl History {
         let logins = calls.filter(|it| !attempt.typed && it.call.lane.is_none());
         let ends =
             logins.map(|it| self.awake_after(it.at, it.delay().unwrap_or(seconds(30)) + LATENCY));
-        ends.max().map_or(attempt.span.from, |end| end.min(sent))
+        // A request that is made as the machine falls asleep reaches the daemon when it wakes.
+        let asked = self.awake_after(attempt.span.from, Duration::ZERO);
+        ends.max().map_or(asked, |end| end.min(sent))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mamori_model::{Action, ClientId, Decimal, Effect, Refusal};
+use mamori_model::{Action, CallError, ClientId, Decimal, Effect, Refusal};
 
 use super::{Step, Wait};
 use crate::orders::deadlines::{LONGEST_HOLD, Owing, SILENCE};
@@ -75,6 +75,10 @@ impl Orders {
             // A limit order that the broker has never listed may well have filled.
             Standing::Working if record.search.first_listed.is_none() => {
                 self.await_listing(request, serial, record, record.since.tick)
+            }
+            // That order may be this request's own, and only its bot may ask for it a second time.
+            Standing::EndedPartlyFilled if request.may_have_placed => {
+                Some(Step::Fail(CallError::Unknown { id: record.id.clone() }))
             }
             Standing::Working | Standing::EndedPartlyFilled | Standing::EndedUnfilled => None,
         }

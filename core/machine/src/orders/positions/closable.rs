@@ -29,6 +29,8 @@ pub struct Closable {
     pub unsure: Decimal,
     /// The most, if no recent close has filled and every recent order against it has.
     most: Decimal,
+    /// The closes that `filled` takes off, although the reading may have lacked them already.
+    maybe_counted_twice: Decimal,
 }
 
 impl Closable {
@@ -57,6 +59,9 @@ impl Closable {
                 continue;
             }
             let unshown = order.unshown();
+            if closes && order.fill == Fill::Certain && order.may_be_read {
+                add(&mut closable.maybe_counted_twice, unshown);
+            }
             match (closes, order.fill) {
                 (true, Fill::Certain) => add(&mut closable.filled, -unshown),
                 (true, Fill::Pending) => add(&mut closable.pending, unshown),
@@ -116,5 +121,10 @@ impl Closable {
     /// The most that can be held.
     pub fn upper_bound(&self) -> Decimal {
         self.filled.saturating_add(self.unsure)
+    }
+
+    /// The same, even if the reading has been misread. A second copy of a close is judged by this.
+    pub fn sure_upper_bound(&self) -> Decimal {
+        self.upper_bound().saturating_add(self.maybe_counted_twice)
     }
 }

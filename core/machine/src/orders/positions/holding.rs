@@ -54,6 +54,8 @@ pub struct Move {
     pub before: Option<Decimal>,
     pub fill: Fill,
     pub at: Tick,
+    /// A reading has come since it was sent, and may include it without seeming to.
+    pub may_be_read: bool,
 }
 
 impl Move {
@@ -139,6 +141,7 @@ impl Holding {
         let overdue = |it: &&mut Move| it.fill == Fill::Certain && !it.exit && it.is_over(asked);
         self.moves.iter_mut().filter(overdue).for_each(|entry| entry.fill = Fill::Overdue);
         self.moves.retain(|order| !order.is_over(asked));
+        self.moves.iter_mut().for_each(|order| order.may_be_read = true);
         // A summary has no ids, and does not say that the named positions are gone.
         if lots.is_empty() || lots.iter().any(|lot| lot.id.is_some()) {
             let named = |lot: &Position| Some((lot.id.clone()?, lot.quantity.abs()));

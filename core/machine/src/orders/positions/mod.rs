@@ -98,6 +98,7 @@ impl Book {
                     before: None,
                     fill: Fill::Resting,
                     at: asked,
+                    may_be_read: true,
                 }),
             }
         }
@@ -106,9 +107,11 @@ impl Book {
     pub fn follow(&mut self, symbol: &str, mut order: Move) {
         let holding = self.symbols.entry(symbol.to_owned()).or_default();
         // Another daemon's fill can come to light after a reading that shows it.
-        if order.fill == Fill::Certain && holding.read.max(self.all_read) > Some(order.at) {
+        let read = holding.read.max(self.all_read);
+        if order.fill == Fill::Certain && read > Some(order.at) {
             order.shown = order.quantity;
         }
+        order.may_be_read = read > Some(order.sent);
         holding.push(order);
     }
 
