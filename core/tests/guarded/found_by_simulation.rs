@@ -1,8 +1,10 @@
 //! Cases in which the simulation found a bot worse off through mamori than direct.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use mamori_core::Limit;
+use mamori_core::store::MemoryStore;
 
 use crate::rig::*;
 
@@ -197,4 +199,59 @@ async fn a_buy_that_may_be_an_entry_goes_without_the_journal_only_under_the_flag
     rig.memory.set_broken(true);
     rig.send_as(bot(), buy(4)).await;
     assert_eq!((rig.booked(), rig.held()), (1, 10));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_goes_under_the_id_of_the_latest_try_though_an_older_one_was_loaded_after_it() {
+    let mut rig = Rig::holding_ten(Sort::Careful, "orders.listing_lag = '1s'").await;
+    rig.lose_every_try(bot(), sell(4)).await;
+    rig.memory.set_broken(true);
+    rig.crash_and_restart().await;
+    rig.next_write(Fate::Slow(30, true));
+    hang_up_after(1, rig.send_as(bot(), sell(4))).await;
+    rig.memory.set_broken(false);
+    wait(15).await;
+    rig.send_as(bot(), sell(4)).await;
+    assert_eq!((rig.booked(), rig.held()), (1, 6));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bot_that_timed_out_in_a_hold_is_not_taken_to_have_a_second_wish() {
+    let mut rig = Rig::holding_ten(Sort::Explicit, "orders.listing_lag = '10s'").await;
+    rig.broker.stop();
+    rig.broker = rig.daemon("a", Arc::new(MemoryStore::shared())).await;
+    wait(1).await;
+    rig.next_write(Fate::NeverArrives);
+    hang_up_after(1, rig.send_as(bot(), sell(4))).await;
+    rig.next_write(Fate::Slow(5, true));
+    // The first retry is sent as the hold ends, and its client leaves the connection open.
+    let second_retry = async {
+        wait(10).await;
+        rig.send_as(bot(), sell(4)).await
+    };
+    let (_, told) = tokio::join!(rig.send_as(bot(), sell(4)), second_retry);
+    assert_eq!((&*told, rig.held()), ("Replayed 1", 6));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lost_try_of_an_answered_wish_does_not_take_a_later_wishs_order() {
+    let rig = Rig::holding_ten(Sort::Explicit, "orders.listing_lag = '60s'").await;
+    rig.lose_every_try(bot(), sell(10).limit(90)).await;
+    assert_eq!(rig.send_as(bot(), sell(10)).await, "Answered 1");
+    rig.at_broker().held.insert("ACME".into(), 20.into());
+    rig.positions(&bot()).await.unwrap();
+    wait(20).await;
+    rig.at_broker().market = Some(100);
+    rig.next_write(Fate::Lost(0));
+    assert_eq!(rig.send_as(bot(), sell(10).limit(90)).await, "Recovered 2");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_hold_on_a_keyed_exit_ends_though_an_opposite_order_has_ended_its_debt() {
+    let rig = Rig::holding_ten(Sort::Explicit, "orders.listing_lag = '5s'").await;
+    rig.next_write(Fate::Hangs);
+    hang_up_after(1, rig.send_as(keyed("k"), sell(4))).await;
+    assert_eq!(rig.send(buy(1)).await, "Answered 1");
+    let retry = tokio::time::timeout(Duration::from_secs(10), rig.send_as(keyed("k"), sell(4)));
+    assert_eq!((retry.await.as_deref(), rig.held()), (Ok("Answered 2"), 7));
 }

@@ -99,12 +99,12 @@ impl Record {
     /// When the last thing that could have made an order happened, as far as anyone waits for it.
     pub fn doubt_began(&self) -> Option<Tick> {
         match self.state {
-            OrderState::Sending => self.debt().map(|debt| debt.since.tick),
+            OrderState::Sending => self.caller_left(),
             OrderState::Unknown(_) => {
                 let failed = self.flights.failed.max(Some(self.since.tick));
                 // A try that times out after its caller has left does not start the wait again.
-                let left = self.debt().map(|debt| debt.since.tick);
-                let left = left.filter(|&left| Some(left) >= self.flights.last_departed);
+                let left =
+                    self.caller_left().filter(|&left| Some(left) >= self.flights.last_departed);
                 failed.into_iter().chain(left).min()
             }
             _ => self.is_watched().then_some(self.since.tick),
@@ -123,7 +123,7 @@ impl Record {
 
     fn hold_ends(&self) -> Option<Tick> {
         let failed = matches!(self.state, OrderState::Unknown(_)).then_some(self.since.tick);
-        let began = self.debt().map(|debt| debt.since.tick).into_iter().chain(failed).min()?;
+        let began = self.caller_left().into_iter().chain(failed).min()?;
         (self.holds() && self.state.is_pending()).then(|| began + LONGEST_HOLD)
     }
 

@@ -130,6 +130,8 @@ pub struct Flights {
     pub outdated: bool,
     /// When the last one that may have arrived ended.
     pub failed: Option<Tick>,
+    /// When its caller left, once the debt that said so has ended.
+    pub caller_left: Option<Tick>,
 }
 
 /// What has become of an accepted order.
@@ -166,8 +168,15 @@ impl Record {
     }
 
     pub fn set_reply(&mut self, reply: Reply) {
+        let ends_debt = matches!(reply, Reply::Given | Reply::Dropped);
+        self.flights.caller_left = self.caller_left().filter(|_| ends_debt);
         self.reply = reply;
         self.handovers = self.handovers.saturating_add(1);
+    }
+
+    /// Since when no caller has waited for it.
+    pub fn caller_left(&self) -> Option<Tick> {
+        self.debt().map(|debt| debt.since.tick).or(self.flights.caller_left)
     }
 
     /// Two named services never share an order.

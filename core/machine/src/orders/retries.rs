@@ -10,7 +10,7 @@ use super::record::{Debt, Record, Reply, Standing};
 use super::request::{Request, Retry, Stage};
 use super::stored::holds_key;
 use super::wish::{is_idempotent, is_identical, may_retry, same_wish};
-use super::{OrderState, Orders, Serial};
+use super::{OrderState, Orders, Serial, Tick};
 
 /// The record that says most about the wish of a request.
 #[derive(Clone, Copy)]
@@ -35,7 +35,9 @@ impl Orders {
         let best = |records: &mut dyn Iterator<Item = (Serial, &'_ Record)>| {
             let others = records.filter(|(serial, _)| Some(*serial) != own);
             let said = others.filter(|(_, it)| !matches!(it.state, OrderState::Repeated { .. }));
-            said.max_by_key(|&(serial, record)| (weight(record), serial)).map(|(serial, _)| serial)
+            // Older records come into memory after newer ones when the store was down at the start.
+            let latest = said.max_by_key(|&(serial, it)| (weight(it), it.at.tick, serial));
+            latest.map(|(serial, _)| serial)
         };
         let holder = self.key_holder(request);
         let serial = match holder {
@@ -76,19 +78,30 @@ impl Orders {
         let service = &request.write.caller.service;
         let keyed = request.key().is_some() && request.key() == first.key.as_ref();
         let same_caller = keyed || (service.is_some() && *service == first.service);
+        if first.reply != Reply::Awaited || !first.may_be_live() || !same_caller {
+            return false;
+        }
         let foreign = !self.rules.is_ours(&first.daemon);
-        let silent = match first.state.is_pending() {
+        match first.state.is_pending() {
             // What memory has of another daemon's order may be long out of date.
             true if foreign && !request.has_loaded(self.now.tick) => false,
             true if keyed || (foreign && first.exit) => self.now.tick >= first.at.tick + SILENCE,
-            true => request.arrived.tick > first.at.tick + SILENCE,
+            true => request.arrived.tick > self.asked_at(first) + SILENCE,
             false if foreign => self.now.tick >= request.arrived.tick + SILENCE,
             // An answer that still waits for the journal has not reached its caller.
             false => self.requests.values().any(|other| {
                 other.is_saving(&first.id) && request.arrived.tick > other.arrived.tick + SILENCE
             }),
+        }
+    }
+
+    /// When a record's caller began to wait, which after a hold is long before it was admitted.
+    fn asked_at(&self, record: &Record) -> Tick {
+        let made_it = |request: &&Request| {
+            let own = request.own_record().and_then(|serial| self.ledger.get(serial));
+            own.is_some_and(|own| own.id == record.id)
         };
-        first.reply == Reply::Awaited && first.may_be_live() && same_caller && silent
+        self.requests.values().find(made_it).map_or(record.at, |request| request.arrived).tick
     }
 
     /// Notes which wish a request repeats, and that whoever asked for it before has stopped listening.
@@ -197,13 +210,11 @@ fn stays_with(request: &Request, retry: &Retry, serial: Serial, record: &Record)
     }
 }
 
-/// A fill says most, then what may yet turn up, then what is known to stand, then what was never
-/// found.
+/// A fill says most, then what may yet turn up, then what is known to stand.
 fn weight(record: &Record) -> u8 {
     match record.standing() {
-        Some(Standing::Filled) => 4,
-        _ if record.state.is_pending() && record.holds() => 3,
-        Some(_) if record.stands() => 2,
+        Some(Standing::Filled) => 3,
+        _ if record.state.is_pending() && record.holds() => 2,
         _ => u8::from(record.stands()),
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use jiff::Timestamp;
 use mamori_machine::services::{MOST_SERVICES, service_key};
@@ -174,12 +175,14 @@ struct HaltSwitch {
     /// Its own buffer, so that no backlog of orders can push it out.
     unsaved: WriteBehind,
     shared: bool,
+    /// A person has halted or resumed it through this daemon.
+    was_set: AtomicBool,
 }
 
 impl HaltSwitch {
     fn new(store: &Arc<dyn Store>) -> Self {
         let unsaved = WriteBehind::new(store.clone(), 1);
-        Self { held: Mutex::default(), unsaved, shared: store.is_shared() }
+        Self { held: Mutex::default(), unsaved, shared: store.is_shared(), was_set: false.into() }
     }
 
     fn reason(&self) -> Option<String> {
@@ -188,6 +191,7 @@ impl HaltSwitch {
 
     fn set(&self, reason: Option<String>, row: Row) {
         let mut held = self.held.lock();
+        self.was_set.store(true, Ordering::Relaxed);
         let (_, expected) = std::mem::replace(&mut *held, (reason, row.revision));
         self.unsaved.swap(Swap { row, expected });
     }
@@ -199,7 +203,9 @@ impl HaltSwitch {
         let reason =
             row.index.open.then(|| reason.unwrap_or_else(|| "reason unreadable".to_owned()));
         let mut held = self.held.lock();
-        if self.unsaved.is_empty() {
+        // A slow read can bring a row that ours has replaced, and only a shared store is read again.
+        let is_replaced = !self.shared && self.was_set.load(Ordering::Relaxed);
+        if self.unsaved.is_empty() && !is_replaced {
             *held = (reason, row.revision);
         }
     }
@@ -215,5 +221,22 @@ impl HaltSwitch {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::MemoryStore;
+
+    #[tokio::test]
+    async fn a_read_that_began_before_a_resume_does_not_bring_the_halt_back() {
+        let halts = Halts::new(&(Arc::new(MemoryStore::default()) as Arc<dyn Store>));
+        let resumed = Halt { broker: "us".into(), ..Halt::default() };
+        let halted = Halt { reason: Some("a drill".into()), ..resumed.clone() };
+        halts.set(resumed, 1).unwrap();
+        halts.save().await.unwrap();
+        halts.take_in(&halted.to_row().unwrap());
+        assert_eq!(halts.reason(), None);
     }
 }

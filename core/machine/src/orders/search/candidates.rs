@@ -140,7 +140,7 @@ impl Orders {
             // A reply that is yet to come will tell.
             _ if reply_is_due(rival) || reply_is_due(record) => true,
             _ if rival.flights.running > 0 && expected(rival) => true,
-            // The order was made long after the try of a wish that its bot has given up.
+            // The order was made long after the try of a wish that its bot is done with.
             _ if has_taken_over(record, rival) => false,
             _ if has_taken_over(rival, record) => true,
             // The later of two equal orders must not be answered with the earlier one's success.
@@ -150,7 +150,7 @@ impl Orders {
 }
 
 fn has_taken_over(later: &Record, earlier: &Record) -> bool {
-    let given_up = earlier.reply == Reply::Dropped || earlier.marks.reversed;
+    let given_up = matches!(earlier.reply, Reply::Dropped | Reply::Given) || earlier.marks.reversed;
     given_up && later.lost().earliest() > *earlier.sent.end()
 }
 
