@@ -267,8 +267,8 @@ pub struct GreenPage {
 pub struct Listening {
     pub sockets: Vec<Socket>,
     pub gap_entries: Vec<GapEntry>,
-    /// The number and the time of every fill at the broker.
-    pub fills: Vec<(u64, At)>,
+    /// The number of every fill at the broker, and the time from it until the lists showed it.
+    pub fills: Vec<(u64, Span)>,
 }
 
 /// One socket of the listener's.

@@ -11,11 +11,13 @@ use jiff::Timestamp;
 use mamori::clock::between;
 use mamori::{Clock, Decimal, Side};
 use mamori_testkit::{
-    Call, Fate, Interceptor, Placed, Script, Simulation, StreamFault, StreamScript,
+    Call, Fate, Fill, Interceptor, Placed, Script, Simulation, StreamFault, StreamScript,
 };
 use parking_lot::Mutex;
 
-use crate::history::{Action, Arrival, At, Attempt, Booked, Effort, History, Listening, Standing};
+use crate::history::{
+    Action, Arrival, At, Attempt, Booked, Effort, History, Listening, Span, Standing,
+};
 use crate::scenario::{Profile, Scenario};
 
 /// How often one wish's fault is laid again because the broker turned the send down by itself.
@@ -165,9 +167,9 @@ impl Market {
         let orders = self.simulation.venue(|venue| venue.orders().filter_map(booked).collect());
         let Traffic { efforts, attempts, arrivals, .. } = traffic;
         let mut listening = std::mem::take(&mut *self.listening.lock());
-        listening.fills = self
-            .simulation
-            .venue(|venue| venue.fills().map(|it| (it.id, time.of(it.at))).collect());
+        let unlisted =
+            |fill: &Fill| (fill.id, Span::new(time.of(fill.at), time.of(fill.visible_at)));
+        listening.fills = self.simulation.venue(|venue| venue.fills().map(unlisted).collect());
         History { efforts, attempts, arrivals, orders, listening, ..History::default() }
     }
 }

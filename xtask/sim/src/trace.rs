@@ -80,7 +80,9 @@ fn lines(history: &History) -> Vec<Line> {
         lines.push((span.from, "socket", format!("open until {:.3?}, heard {fills:?}", span.to)));
     }
     let fills = history.listening.fills.iter().filter(|_| !history.listening.sockets.is_empty());
-    lines.extend(fills.map(|(number, at)| (*at, "fill", number.to_string())));
+    lines.extend(
+        fills.map(|(number, it)| (it.from, "fill", format!("{number}, listed at {:.3?}", it.to))),
+    );
     lines.extend(history.job_runs.iter().map(|(at, due)| (*at, "job", format!("due {due}"))));
     lines.extend(history.log.iter().map(|(at, line)| (*at, "log", line.clone())));
     lines.sort_by_key(|&(at, who, _)| (at, !matches!(who, "wish" | "asks"), who == "told"));

@@ -19,6 +19,8 @@ const GRACE: Duration = Duration::from_secs(2);
 const LONGEST_HOLD: Duration = Duration::from_secs(8);
 /// A read reaches back this much further than it must, in case the two clocks differ.
 const OVERLAP: Duration = Duration::from_secs(60);
+/// For this long after a gap, checks look for its events still, since a list can show one late.
+const LISTED_WITHIN: Duration = Duration::from_secs(300);
 const MOST_HELD: usize = 4096;
 /// The most keys and working orders that are remembered.
 const MOST_REMEMBERED: usize = 16_384;
@@ -62,6 +64,8 @@ pub(super) struct OrderLog {
     began: BTreeMap<Topic, Timestamp>,
     /// Until when nothing is known to be missing.
     covered: Option<Timestamp>,
+    /// When the last gap ended.
+    resumed: Option<Timestamp>,
     held: Option<Vec<Item>>,
     hold_until: Option<Instant>,
     /// Each key that has been delivered, and whether it has come live.
@@ -90,6 +94,7 @@ impl OrderLog {
         self.covered.get_or_insert(time);
         match self.phase {
             Phase::Off if self.held.is_some() => {
+                self.resumed = Some(time);
                 self.hold_until.get_or_insert(now + LONGEST_HOLD);
                 self.phase = Phase::Due(now + FIRST_READ, Reason::Gap);
             }
@@ -171,13 +176,18 @@ impl OrderLog {
                 let began = self.began.values().copied().min().unwrap_or(covered);
                 self.phase = Phase::Reading(time, reason);
                 let working = self.working.iter().cloned().collect();
-                self.steps.push_back(Step::ReadBack(began.max(before(covered, OVERLAP)), working));
+                let lately = before(time, LISTED_WITHIN);
+                let follows_gap = reason == Reason::Quiet && self.resumed >= Some(lately);
+                let from = if follows_gap { covered.min(lately) } else { covered };
+                self.steps.push_back(Step::ReadBack(began.max(before(from, OVERLAP)), working));
             }
             (Phase::Unseen(at, reason, items), _) if *at <= now => {
                 let (reason, items) = (*reason, std::mem::take(items));
                 self.phase = Phase::Due(now + CHECK_AFTER, Reason::Quiet);
-                let is_silent =
-                    reason == Reason::Quiet && items.iter().any(|it| self.is_missed(it));
+                // What happened in a gap says nothing of the link that followed it.
+                let shows_silence =
+                    |it: &Item| self.is_missed(it) && event_of(it).map(|it| it.at) > self.resumed;
+                let is_silent = reason == Reason::Quiet && items.iter().any(shows_silence);
                 items.into_iter().for_each(|item| self.release(item, true));
                 self.steps.extend(is_silent.then_some(Step::Silent));
             }

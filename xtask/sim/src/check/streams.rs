@@ -42,19 +42,22 @@ impl Checker<'_> {
         let Some(heard) = Option::<Vec<u64>>::from_iter(socket.fills.iter().copied()) else {
             return self.broken(3, at, "a listener was told of a fill that never was");
         };
-        if let Some(pair) = heard.windows(2).find(|pair| pair[0] >= pair[1]) {
-            self.broken(8, at, format_args!("fill {} came after fill {}", pair[1], pair[0]));
-        }
         let subscribed = history.awake_after(socket.span.from, SUBSCRIBED_WITHIN);
-        for &(number, filled) in
-            history.listening.fills.iter().filter(|(it, _)| !heard.contains(it))
-        {
+        for &(number, unlisted) in &history.listening.fills {
+            let (filled, place) = (unlisted.from, heard.iter().position(|&it| it == number));
+            let is_overtaken = heard[..place.unwrap_or(heard.len())].iter().any(|&it| it > number);
             let was_listening = subscribed <= filled || heard.iter().any(|&it| it < number);
-            let is_overdue = heard.iter().any(|&it| it > number)
-                || history.awake_after(filled, GIVEN_UP_AFTER) <= socket.span.to;
-            if was_listening && is_overdue {
-                self.broken(8, filled, format_args!("fill {number} never reached an open socket"));
-            }
+            let is_overdue = history.awake_after(filled, GIVEN_UP_AFTER) <= socket.span.to;
+            let what = match heard.iter().filter(|&&it| it == number).count() {
+                0 if was_listening && (is_overtaken || is_overdue) => {
+                    "never reached an open socket"
+                }
+                1 if is_overtaken => "came after a later one",
+                0 | 1 => continue,
+                _ => "came twice",
+            };
+            let hidden = unlisted.length();
+            self.broken(8, filled, format_args!("fill {number} {what}; unlisted for {hidden:.1?}"));
         }
     }
 }

@@ -65,6 +65,24 @@ fn a_fill_that_is_listed_late_is_found_by_the_second_read() {
 }
 
 #[test]
+fn a_fill_that_is_listed_minutes_late_still_comes_and_costs_no_link() {
+    let (mut rig, bot) = listening();
+    let filled = rig.now().time;
+    rig.happens("a");
+    let late = rig.listed.replace(Vec::new());
+    rig.cut(SECOND);
+    rig.wait(SECOND * 200);
+    rig.listed = late;
+    rig.wait(SECOND * 40);
+    let reaches_it =
+        |(_, it): &(_, Effect)| matches!(it, Effect::ReadBack(_, since, _) if *since <= filled);
+    let mut reads = rig.effects.iter().filter(|(_, it)| matches!(it, Effect::ReadBack(..)));
+    assert!(reads.all(reaches_it));
+    assert_eq!(rig.read(bot), ["(a)"]);
+    assert_eq!(rig.feed.status("").counts.silent_links, 0);
+}
+
+#[test]
 fn a_bot_is_not_told_of_what_happened_before_it_came() {
     let mut rig = Rig::new(rules(Carries::Orders));
     rig.happens("before anyone");
