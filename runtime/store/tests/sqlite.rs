@@ -150,6 +150,18 @@ async fn claims_that_wait_together_share_one_commit_whatever_is_between_them() {
 }
 
 #[tokio::test]
+async fn a_new_state_of_a_row_rewrites_no_index_that_it_leaves_alone() {
+    let (_folder, path) = place();
+    let store = SqliteStore::open(&path);
+    claim(&store, keyed("a", "k")).await.unwrap();
+    let pages = || path.with_extension("db-wal").metadata().unwrap().len() / (24 + 4096);
+    let (before, row) = (pages(), Row { body: "{}".into(), ..keyed("a", "k") });
+    store.put(vec![row.clone()]).await.unwrap();
+    assert_eq!(pages() - before, 1);
+    assert_eq!(orders(&store).await, [row]);
+}
+
+#[tokio::test]
 async fn no_claim_of_a_group_that_fails_is_won_or_kept() {
     let (_folder, path) = place();
     let store = SqliteStore::open(&path);

@@ -42,6 +42,13 @@ const UPSERT: &str = "
         at = excluded.at, open = excluded.open, body = excluded.body, revision = excluded.revision
     WHERE $10 IS NULL OR revision = $10";
 
+/// The usual change, with the parameters of [`UPSERT`]. SQLite rewrites each index whose column a
+/// statement sets, even to the same value, so this sets few.
+const UPDATE_IN_PLACE: &str = "
+    UPDATE mamori_rows SET reference = ?5, open = ?7, body = ?8, revision = ?9
+    WHERE kind = ?1 AND id = ?2 AND +owner = ?3 AND +key IS ?4 AND +at = ?6
+        AND (?10 IS NULL OR revision = ?10)";
+
 const YIELD_KEY: &str = "UPDATE mamori_rows SET key = NULL WHERE kind = $1 AND id = $2";
 
 const PRUNE: &str = "
@@ -115,7 +122,7 @@ fn claim(db: &mut Session, row: Row, yielding: Option<String>) -> Result<Option<
         }
         db.execute(YIELD_KEY, &[holder.kind.into(), holder.index.id.into()])?;
     }
-    upsert(db, row, None).map(|_| None)
+    db.execute(UPSERT, &parameters(row, None)).map(|_| None)
 }
 
 fn write(db: &mut Session, writes: Vec<Write>) -> Result<Vec<Row>> {
@@ -123,7 +130,10 @@ fn write(db: &mut Session, writes: Vec<Write>) -> Result<Vec<Row>> {
         let mut in_the_way = Vec::new();
         for (row, expected) in writes {
             let (kind, same) = (row.kind.clone(), Query::id(&row.index.id));
-            if !upsert(db, row, expected)? {
+            let parameters = parameters(row, expected);
+            if db.execute(UPDATE_IN_PLACE, &parameters)? == 0
+                && db.execute(UPSERT, &parameters)? == 0
+            {
                 in_the_way.extend(find(db, &kind, &same)?);
             }
         }
@@ -131,11 +141,10 @@ fn write(db: &mut Session, writes: Vec<Write>) -> Result<Vec<Row>> {
     })
 }
 
-/// Says whether the row was written.
-fn upsert(db: &mut Session, row: Row, expected: Option<i64>) -> Result<bool> {
+fn parameters(row: Row, expected: Option<i64>) -> Vec<Value> {
     let mut parameters = sql::encode(row);
     parameters.push(expected.map_or(Value::Null, Value::Integer));
-    Ok(db.execute(UPSERT, &parameters)? > 0)
+    parameters
 }
 
 /// The row with an id or a key.

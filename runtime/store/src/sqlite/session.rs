@@ -166,7 +166,7 @@ impl Session {
         }
         let result = self.begin(durability).and_then(|()| {
             let value = work(self)?;
-            self.batch("COMMIT").map(|()| value)
+            self.execute("COMMIT", &[]).map(|_| value)
         });
         if result.is_err() {
             self.roll_back();

@@ -64,6 +64,7 @@ fn no_other_statement_walks_the_table() {
     let mut session = open(&folder, MIGRATIONS).unwrap();
     for (sql, parameters, expected) in [
         (UPSERT, 10, &["by_key (kind=? AND key=? AND owner=?)"][..]),
+        (UPDATE_IN_PLACE, 10, &["by_id (kind=? AND id=?)"]),
         (YIELD_KEY, 2, &["by_id (kind=? AND id=?)"]),
         (PRUNE, 3, &["by_id (kind=? AND id=?)", "by_time (kind=? AND at<?)"]),
         (sql::KINDS, 0, &["", "(kind>?)"]),
