@@ -80,7 +80,7 @@ def test_the_guide_quotes_code_that_is_compiled():
     def squeezed(code):
         return "".join(code.split())
 
-    guide = (ROOT / "docs/plugins.md").read_text()
+    guide = (ROOT / "docs/contributing/plugins.md").read_text()
     blocks = re.findall(r"^```rust\n(.*?)^```", guide, re.DOTALL | re.MULTILINE)
     assert blocks
     for block in blocks:

@@ -1,4 +1,4 @@
-//! The layout that `docs/architecture.md` describes, checked against `cargo metadata`.
+//! The layout of `docs/contributing/architecture.md`, checked against `cargo metadata`.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -31,7 +31,9 @@ fn read(path: &Path) -> String {
 }
 
 fn pages() -> Vec<(PathBuf, String)> {
-    [".", "docs", "docs/brokers"].map(|folder| files_in(folder, "md")).concat()
+    let manual = ["docs", "docs/brokers", "docs/reference", "docs/reference/brokers"];
+    let folders = manual.into_iter().chain([".", "docs/contributing"]);
+    folders.flat_map(|folder| files_in(folder, "md")).collect()
 }
 
 /// Each stretch of `text` that lies between `open` and the next `close`.
@@ -167,7 +169,11 @@ fn generate(name: &str) -> String {
             let row = |command: &clap::Command| {
                 [format!("`{}`", command.get_name()), command.get_about().unwrap().to_string()]
             };
-            table(["Command", "Does"], Cli::command().get_subcommands().map(row))
+            let cli = Cli::command();
+            table(
+                ["Command", "Does"],
+                cli.get_subcommands().filter(|it| !it.is_hide_set()).map(row),
+            )
         }
         _ => panic!("nothing generates {name}"),
     }

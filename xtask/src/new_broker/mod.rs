@@ -64,7 +64,7 @@ fn write_inside(shell: &Shell, options: &Options) -> Result<()> {
     println!(
         "Wrote brokers/{name}, a working adapter for an invented broker, and linked it in.\n\
          Test it with `cargo test -p mamori-broker-{name}`.\n\
-         docs/plugins.md says how to fit it to the real one."
+         docs/contributing/plugins.md says how to fit it to the real one."
     );
     Ok(())
 }
@@ -80,7 +80,7 @@ fn write_outside(shell: &Shell, options: &Options, folder: &Path) -> Result<()> 
     println!(
         "Wrote {shown}, a working adapter for an invented broker.\n\
          Test it there with `cargo test`, and run mamori with it by `cargo run --features cli`.\n\
-         docs/plugins.md says how to fit it to the real one."
+         docs/contributing/plugins.md says how to fit it to the real one."
     );
     Ok(())
 }

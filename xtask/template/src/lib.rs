@@ -1,7 +1,7 @@
 //! plainjson for mamori. It sends and classifies; retrying is the guard's job.
 //!
 //! As generated, it speaks to an invented broker that takes JSON and a bearer key.
-//! `docs/plugins.md` says how to fit it to a real one.
+//! `docs/contributing/plugins.md` says how to fit it to a real one.
 
 mod adapter;
 mod classify;

@@ -1,7 +1,7 @@
 //! The life cycle of one broker's orders: one wish is one order, and an exit is never swallowed.
 //!
 //! [`Orders::handle`] is the only way to change anything. A driver runs the effects that it
-//! returns, and each comes back as an event. `docs/protocol.md` gives the protocol as a whole.
+//! returns, and each comes back as an event. `docs/contributing/protocol.md` has the protocol.
 //!
 //! A *request* is a caller that waits. A *record* is a write in the journal, which outlives its
 //! request. Requests are judged afresh from the records whenever one changes, so no rule depends
