@@ -68,6 +68,7 @@ mod canned;
 #[cfg(feature = "conformance")]
 pub mod conformance;
 mod guarded;
+mod line;
 mod log;
 mod named;
 pub mod notices;
@@ -83,10 +84,11 @@ mod webhook;
 
 pub use self::canned::Canned;
 pub use self::guarded::{DropInPort, TypedBot};
+pub use self::line::Line;
 pub use self::log::{Counts, Received};
 pub use self::named::Named;
 pub use self::plain_api::{PlainApi, PlainApiPlugin};
-pub use self::plugin::{Abilities, Bot, Line, SimulatorPlugin};
+pub use self::plugin::{Abilities, Bot, SimulatorPlugin};
 pub use self::script::{Fate, Interceptor, Mishap, Script, Target};
 pub use self::simulation::Simulation;
 pub use self::simulator::{

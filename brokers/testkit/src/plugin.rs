@@ -1,17 +1,14 @@
 //! How a simulator registers, with all that a suite needs in order to drive it without naming it.
 
-use std::sync::Arc;
-
 use jiff::Timestamp;
 use mamori_core::config::{ConfigError, Section};
 use mamori_core::registry::RegistryError;
-use mamori_core::transport::Transport;
 use mamori_core::{
     Adapter, BrokerPlugin, Cause, Clock, Context, Decimal, Fault, Order, OrderRequest, Position,
     async_trait,
 };
 
-use crate::{Interest, Listen, Simulation, Simulator, Venue};
+use crate::{Interest, Line, Listen, Simulation, Simulator, Venue};
 
 /// A broker's simulator. Register one with [`inventory::submit!`].
 pub struct SimulatorPlugin {
@@ -67,17 +64,6 @@ impl SimulatorPlugin {
         let mut section = Section::from_toml(&self.section(address))?;
         (BrokerPlugin::named_in(&mut section)?.build)(&section, context)
     }
-}
-
-/// A bot's way to the broker, or to a drop-in port in front of it.
-#[derive(Clone)]
-pub struct Line {
-    /// What carries its traffic.
-    pub transport: Arc<dyn Transport>,
-    /// The `host:port` that it calls.
-    pub address: String,
-    /// The clock that it signs by.
-    pub clock: Clock,
 }
 
 /// What a [`Bot`] can do beyond the methods that every one has.

@@ -21,7 +21,7 @@ impl Orders {
         let Some(record) = self.ledger.get(order) else { return };
         let keyed = self.key_holder(request).is_some();
         let daily = request.retry.is_none() && !keyed;
-        // Streams do not pass through here, and an unnamed caller's reads cannot be told apart.
+        // A stream may go direct, and an unnamed caller's reads cannot be told apart.
         let had_time = record.service.is_none() && self.now.since(record.since) >= SEEN_GRACE;
         let may_know =
             record.debt().is_none_or(|it| it.maybe_seen || it.seen.is_some() || had_time);

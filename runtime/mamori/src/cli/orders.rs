@@ -226,7 +226,7 @@ fn rows(entries: &[JournalEntry], times: &Times) -> String {
 fn owed(entry: &JournalEntry, times: &Times) -> Option<String> {
     let Owed { until, blocks, whom, .. } = entry.owed.as_ref()?;
     let until = until.map_or("its outcome is known".to_owned(), |until| times.show(until));
-    let whom = one_line(whom.to_string());
+    let whom = one_line(whom);
     Some(if *blocks {
         format!("blocks other entries on this symbol and side from {whom}\nuntil {until}")
     } else {
