@@ -67,9 +67,15 @@ def test_the_sample_asks_again_for_an_unknown_order(sample):
 
 def test_the_sample_does_not_take_a_refused_retry_for_an_order_that_was_not_placed(sample):
     lose_the_reply_and_hide_the_order(sample.broker)
-    halts = [lambda: sample.daemon.api("POST", "/v1/halt", {})] * 2
+
+    def mark_placed():
+        """With no order id there is no reply to give, so the retry is refused."""
+        for order in sample.daemon.api("GET", "/v1/journal?state=unknown"):
+            sample.daemon.api("POST", f"/v1/journal/{order['id']}/resolve", {"placed": True})
+
     with pytest.raises(RuntimeError, match="may be live"):
-        sample.buy(between=halts, tries=2)
+        sample.buy(between=[mark_placed] * 2, tries=2)
+    assert len(sample.daemon.api("GET", "/v1/journal?state=refused")) == 1
     assert sample.broker.position("AAPL") == 10
 
 
