@@ -255,3 +255,32 @@ async fn the_hold_on_a_keyed_exit_ends_though_an_opposite_order_has_ended_its_de
     let retry = tokio::time::timeout(Duration::from_secs(10), rig.send_as(keyed("k"), sell(4)));
     assert_eq!((retry.await.as_deref(), rig.held()), (Ok("Answered 2"), 7));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_keyed_market_exit_that_once_hung_up_is_not_answered_with_a_resting_limit() {
+    let rig = Rig::holding_ten(Sort::Explicit, "").await;
+    rig.next_write(Fate::Lost(20));
+    hang_up_after(1, rig.send_as(keyed("a"), sell(4).limit(200))).await;
+    hang_up_after(1, rig.send_as(keyed("b"), sell(4))).await;
+    wait(30).await;
+    assert_eq!((&*rig.send_as(keyed("b"), sell(4)).await, rig.held()), ("Answered 2", 6));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_waits_for_the_one_that_another_daemon_has_just_sent_after_a_hold() {
+    let mut rig = Rig::holding_ten(Sort::Explicit, "orders.listing_lag = '10s'").await;
+    let store = Arc::new(MemoryStore::shared());
+    rig.broker.stop();
+    rig.broker = rig.daemon("a", store.clone()).await;
+    let other = rig.daemon("b", store).await;
+    wait(1).await;
+    rig.next_write(Fate::NeverArrives);
+    hang_up_after(1, rig.send_as(bot(), sell(4))).await;
+    rig.next_write(Fate::Slow(5, true));
+    let second_retry = async {
+        wait(10).await;
+        other.place(&bot(), sell(4)).await
+    };
+    let _ = tokio::join!(rig.send_as(bot(), sell(4)), second_retry);
+    assert_eq!((rig.booked(), rig.held()), (1, 6));
+}

@@ -28,10 +28,9 @@ impl Orders {
     ) -> Step {
         let repeated = match is_idempotent(request.intent()) {
             true => self.judge_idempotent(request, first),
-            false => match first {
-                Some(first) => self.retry_exit(request, first),
-                None => self.await_other_daemon(request),
-            },
+            false => first
+                .and_then(|first| self.retry_exit(request, first))
+                .or_else(|| self.await_other_daemon(request)),
         };
         let step = repeated.or_else(|| self.own_rejection(request));
         let step = step.or_else(|| self.learn_position(request)).unwrap_or_else(|| {

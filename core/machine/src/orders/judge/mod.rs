@@ -128,6 +128,12 @@ impl Orders {
             return Some(Step::Fail(CallError::Conflict { id: holder.id.clone() }));
         }
         let First { serial, record, .. } = first?;
+        // Its first request left before it could be told that the earlier order has other terms.
+        let only_linked = matches!(holder.state, OrderState::Repeated { .. });
+        let intent = request.intent();
+        if only_linked && record.is_resting() && !intent.stop && !record.has_terms_of(intent) {
+            return None;
+        }
         if record.receipt().is_some() {
             return Some(self.read_back(request, serial, record).unwrap_or(Step::Replay(serial)));
         }
