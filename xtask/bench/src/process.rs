@@ -134,12 +134,23 @@ impl Process {
 
     /// Its resident memory, in MiB.
     pub fn memory(&self) -> Result<f64> {
-        Ok(self.count("VmRSS")? / 1024.0)
+        Ok((self.count("VmRSS")? - self.counted_twice()?) / 1024.0)
     }
 
     /// The most resident memory that it has had, in MiB.
     pub fn peak_memory(&self) -> Result<f64> {
-        Ok(self.count("VmHWM")? / 1024.0)
+        Ok((self.count("VmHWM")? - self.counted_twice()?) / 1024.0)
+    }
+
+    /// The KiB of its code that a child has too. The supervisor and the daemon are one file, whose
+    /// pages are in memory once.
+    fn counted_twice(&self) -> Result<f64> {
+        let (ids, program) = (self.ids()?, |id| fs::read_link(format!("/proc/{id}/exe")).ok());
+        let Some(&child) = ids[1..].iter().find(|&&id| program(id) == program(ids[0])) else {
+            return Ok(0.0);
+        };
+        let code = |id| anyhow::Ok(status(id, "RssFile")?.parse::<f64>()?);
+        Ok(code(ids[0])?.min(code(child)?))
     }
 
     /// A number in its `/proc/PID/status`.
