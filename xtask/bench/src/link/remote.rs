@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::SignedDuration;
 use mamori_testkit::{Listening, Simulation, SimulatorPlugin};
+use rcgen::{CertificateParams, KeyPair, PKCS_ED25519};
 use tempfile::TempDir;
 use tokio_rustls::rustls::client::Resumption;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
@@ -32,12 +33,14 @@ pub struct Files {
 impl Files {
     pub fn new() -> Result<Self> {
         let folder = crate::scratch()?;
-        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
-        fs::write(folder.path().join("certificate"), made.cert.pem())?;
-        fs::write(folder.path().join("key"), made.signing_key.serialize_pem())?;
+        // With a slow kind of key, a burst would time nginx's handshakes and not the link.
+        let key = KeyPair::generate_for(&PKCS_ED25519)?;
+        let certificate = CertificateParams::new(["127.0.0.1".to_owned()])?.self_signed(&key)?;
+        fs::write(folder.path().join("certificate"), certificate.pem())?;
+        fs::write(folder.path().join("key"), key.serialize_pem())?;
         fs::write(folder.path().join("page"), page())?;
         let mut roots = RootCertStore::empty();
-        roots.add(made.cert.der().clone())?;
+        roots.add(certificate.der().clone())?;
         let mut client = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots)
