@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::SignedDuration;
 use mamori_testkit::{Listening, Simulation, SimulatorPlugin};
-use rcgen::{CertificateParams, KeyPair, PKCS_ED25519};
+use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256};
 use tempfile::TempDir;
 use tokio_rustls::rustls::client::Resumption;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
@@ -34,7 +34,7 @@ impl Files {
     pub fn new() -> Result<Self> {
         let folder = crate::scratch()?;
         // With a slow kind of key, a burst would time nginx's handshakes and not the link.
-        let key = KeyPair::generate_for(&PKCS_ED25519)?;
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
         let certificate = CertificateParams::new(["127.0.0.1".to_owned()])?.self_signed(&key)?;
         fs::write(folder.path().join("certificate"), certificate.pem())?;
         fs::write(folder.path().join("key"), key.serialize_pem())?;
