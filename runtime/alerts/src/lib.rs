@@ -28,6 +28,7 @@ mod positions;
 mod reconfigure;
 mod rejections;
 mod repeats;
+mod restored;
 mod services;
 mod settings;
 mod state;

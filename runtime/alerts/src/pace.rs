@@ -45,6 +45,13 @@ impl Pace {
         self.len() > known
     }
 
+    /// Like [`Self::merge`], but the times of `other` are the better ones.
+    pub fn correct(&mut self, other: &Self) -> bool {
+        let known = self.len();
+        self.0.extend(other.0.clone());
+        self.len() > known
+    }
+
     /// The same, with its times on another clock.
     pub fn retimed(&self, convert: impl Fn(Timestamp) -> Timestamp) -> Self {
         Self(self.0.iter().map(|(id, &at)| (id.clone(), convert(at))).collect())

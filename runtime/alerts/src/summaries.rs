@@ -7,13 +7,14 @@ use std::mem::take;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use mamori_core::clock::after;
+use mamori_core::clock::{after, between};
 use mamori_core::notice::{Notice, NoticeContext, OrderNote, Topic};
 use tokio::time::Instant;
 
 use crate::fold::{Fold, StoredFold};
 use crate::moment::{Moment, SteadyClock};
 use crate::pace::{PERIOD, Pace};
+use crate::restored::RestoredPace;
 use crate::settings::AlertSettings;
 use crate::store::Batch;
 
@@ -37,6 +38,8 @@ pub(crate) struct Summaries {
     unfolded: BTreeMap<String, Pace>,
     /// The brokers whose news another daemon folds.
     elsewhere: BTreeSet<String>,
+    /// Each broker's messages of the last run.
+    restored: BTreeMap<String, RestoredPace>,
 }
 
 /// A message that is due.
@@ -54,6 +57,7 @@ impl Summaries {
             folds: BTreeMap::new(),
             unfolded: BTreeMap::new(),
             elsewhere: BTreeSet::new(),
+            restored: BTreeMap::new(),
         }
     }
 
@@ -83,6 +87,7 @@ impl Summaries {
 
     /// Keeps a notice about an order for a later message, or gives it back to be sent as it is.
     pub fn add(&mut self, broker: &str, notice: Notice, now: Moment) -> Option<Notice> {
+        self.follow_clock(now);
         let now = self.time(now);
         if !self.folds.contains_key(broker) && !self.elsewhere.contains(broker) {
             let recent = self.unfolded.entry(broker.to_owned()).or_default();
@@ -131,8 +136,10 @@ impl Summaries {
     }
 
     pub fn restore(&mut self, stored: StoredFold, now: Moment) {
-        let StoredFold { broker, fold, .. } = stored;
+        let StoredFold { broker, fold, saved_at, .. } = stored;
         let mut fold = fold.retimed(|wall| self.clock.time_of_wall(wall, now));
+        let restored = RestoredPace::new(fold.pace.clone(), between(saved_at, now.wall), now);
+        self.restored.insert(broker.clone(), restored);
         // The store may have opened late, after more news.
         if let Some(newer) = self.folds.remove(&broker) {
             newer.waiting.into_iter().for_each(|notice| fold.add(notice, newer.waiting_since));
@@ -159,6 +166,7 @@ impl Summaries {
 
     /// Takes the messages that are due.
     pub fn take_due(&mut self, now: Moment) -> Vec<Message> {
+        self.follow_clock(now);
         std::iter::from_fn(|| self.take_message(&self.first_due(now)?, now)).collect()
     }
 
@@ -199,11 +207,16 @@ impl Summaries {
         self.folds.iter().map(|(broker, fold)| (broker, &fold.pace))
     }
 
-    /// Counts messages that any daemon has sent.
+    /// Each broker's latest notices that went unfolded.
+    pub fn unfolded(&self) -> impl Iterator<Item = (&String, &Pace)> {
+        self.unfolded.iter()
+    }
+
+    /// Counts messages that any daemon has sent, at these times.
     pub fn count(&mut self, broker: &str, sent: &Pace) {
         if !sent.is_empty() {
             let fold = self.fold(broker);
-            fold.unsaved |= fold.pace.merge(sent);
+            fold.unsaved |= fold.pace.correct(sent);
         }
     }
 
@@ -232,6 +245,18 @@ impl Summaries {
         }
         fold.waiting.extend(theirs.fold.waiting.iter().cloned());
         fold.with.extend(theirs.fold.with.iter().cloned());
+    }
+
+    /// Counts the last run's messages anew if the clock that dated them has been set back since.
+    fn follow_clock(&mut self, now: Moment) {
+        self.restored.retain(|_, restored| restored.matters(now));
+        for (broker, restored) in &mut self.restored {
+            if let Some(pace) = restored.corrected(now) {
+                let fold = self.folds.entry(broker.clone()).or_default();
+                fold.pace.correct(&pace);
+                fold.unsaved = true;
+            }
+        }
     }
 
     fn fold(&mut self, broker: &str) -> &mut Fold {

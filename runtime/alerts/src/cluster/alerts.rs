@@ -85,6 +85,7 @@ impl ClusterAlerts {
 
     /// Brings it up to date with what one daemon sees. The same view twice changes nothing more.
     pub fn update(&mut self, view: &View, mut summaries: Summaries) -> Outcome {
+        self.orders.count_unfolded(&summaries, view);
         self.orders.inform(&mut summaries, view);
         self.incidents.retain(|shared| !shared.is_expired(view));
         let mut topics = self.check_peers(view);
@@ -129,7 +130,8 @@ impl ClusterAlerts {
         }
         let mut finished = incidents.iter().filter(|shared| shared.is_relapse(local));
         let is_news = SharedIncident::default().would_announce(local, view)
-            && finished.all(|shared| shared.would_announce(local, view));
+            && finished.all(|shared| shared.would_announce(local, view))
+            && !incidents.iter().any(|shared| shared.includes(local, view));
         if is_news || local.told_alone {
             incidents.push(SharedIncident::open(local, view));
         }

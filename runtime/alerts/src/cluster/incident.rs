@@ -62,13 +62,30 @@ impl SharedIncident {
     /// Whether `local` is this outage, seen from elsewhere. If its broker worked well after this
     /// began, this is one machine's own trouble, and must not hide the other.
     pub fn explains(&self, local: &LocalIncident, view: &View) -> bool {
+        self.is_open()
+            && self.covers(&local.incident)
+            && (local.incident.endpoint.is_some() || self.began_with(local, view))
+    }
+
+    /// Whether `local` is one endpoint's share of this outage of its whole broker. It is news only
+    /// if it outlasts this, or needs a person.
+    pub fn includes(&self, local: &LocalIncident, view: &View) -> bool {
+        let is_of_the_whole = |report: &DaemonReport| {
+            let Incident { endpoint, offline, brokers, .. } = &report.incident;
+            endpoint.is_none() && !offline && brokers.is_superset(&local.incident.brokers)
+        };
+        self.is_open()
+            && local.incident.endpoint.is_some()
+            && local.alarms.is_empty()
+            && self.began_with(local, view)
+            && self.reports.iter().any(|it| is_of_the_whole(it) && it.is_still_down(view))
+    }
+
+    fn began_with(&self, local: &LocalIncident, view: &View) -> bool {
         let leeway = view.settings.window.max(NOTICED_WITHIN);
         // A daemon that was asleep has not seen the broker work.
         let watched = between(self.opened_at, view.now).min(view.in_touch_for);
-        let together = |age: Duration| watched <= age.saturating_add(leeway);
-        self.is_open()
-            && self.covers(&local.incident)
-            && (local.incident.endpoint.is_some() || local.age.is_none_or(together))
+        local.age.is_none_or(|age| watched <= age.saturating_add(leeway))
     }
 
     /// Whether `local` is this outage, come back after its recovery notice.

@@ -8,6 +8,7 @@ use mamori_core::clock::{after, before, between};
 use serde::{Deserialize, Serialize};
 
 use super::view::View;
+use crate::local::LocalStatus;
 use crate::pace::{PERIOD, Pace};
 use crate::summaries::{Message, Summaries};
 
@@ -16,6 +17,9 @@ use crate::summaries::{Message, Summaries};
 pub(crate) struct SharedOrders {
     /// By broker.
     paces: BTreeMap<String, Pace>,
+    /// The notices that went one by one, by broker. They count if an outage had begun by then.
+    #[serde(default)]
+    unfolded: BTreeMap<String, Pace>,
     /// The news that has gone into a message, by id, until no daemon has it stored as waiting.
     told: BTreeMap<String, Timestamp>,
 }
@@ -23,6 +27,28 @@ pub(crate) struct SharedOrders {
 impl SharedOrders {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
+    }
+
+    /// Takes note of what one daemon has sent unfolded, and counts what any has sent so during
+    /// this one's outages. The sender may not have seen the outage, and may be gone by now.
+    pub fn count_unfolded(&mut self, summaries: &Summaries, view: &View) {
+        let own_now = summaries.time(view.moment);
+        for (broker, sent) in summaries.unfolded() {
+            let sent = sent.retimed(|at| before(view.now, between(at, own_now)));
+            self.unfolded.entry(broker.clone()).or_default().merge(&sent);
+        }
+        forget_old(&mut self.unfolded, view.now);
+        for local in view.local_incidents.iter().filter(|it| it.status == LocalStatus::Failing) {
+            let age = between(local.incident.started_at, view.moment.wall);
+            for broker in &local.incident.brokers {
+                if let Some(sent) = self.unfolded.get(broker) {
+                    self.paces
+                        .entry(broker.clone())
+                        .or_default()
+                        .merge(&sent.within(age, view.now));
+                }
+            }
+        }
     }
 
     /// Lets one daemon's `summaries` know what all have sent, and which brokers the others fold.
@@ -66,10 +92,14 @@ impl SharedOrders {
             let pace = pace.retimed(|at| before(view.now, between(at, own_now)));
             self.paces.entry(broker.clone()).or_default().merge(&pace);
         }
-        self.paces.retain(|_, pace| {
-            *pace = pace.within(PERIOD, view.now);
-            !pace.is_empty()
-        });
+        forget_old(&mut self.paces, view.now);
         messages
     }
+}
+
+fn forget_old(paces: &mut BTreeMap<String, Pace>, now: Timestamp) {
+    paces.retain(|_, pace| {
+        *pace = pace.within(PERIOD, now);
+        !pace.is_empty()
+    });
 }

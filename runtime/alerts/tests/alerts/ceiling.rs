@@ -1,5 +1,6 @@
 //! An outage is six messages at most in its first ten minutes, whatever else happens in them.
 
+use jiff::SignedDuration;
 use mamori_core::Cause;
 use mamori_core::event::Trouble;
 use mamori_core::notice::{OrderNote, Topic};
@@ -151,4 +152,65 @@ async fn an_offline_machine_is_six_messages_for_all_its_brokers() {
     pass(HOUR).await;
 
     assert_eq!((first_ten_minutes(&rig).len(), named(&rig).len()), (6, 150));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_notice_counts_if_its_daemon_had_not_seen_the_outage_but_not_if_it_came_before() {
+    for (is_before, messages) in [(false, 5), (true, 6)] {
+        let home = Rig::shared("home", "").await;
+        let (mut cloud, mut symbols) = (home.peer("cloud").await, Vec::new());
+        if !is_before {
+            home.fail("us", transient());
+            pass(2).await;
+        }
+        fail_exits(&[&cloud], 10, &mut symbols).await;
+        cloud.restart().await;
+        home.fail("us", transient());
+        pass(40).await;
+        fail_exits(&[&home], 600, &mut symbols).await;
+        pass(HOUR).await;
+
+        assert_eq!((first_ten_minutes(&home).len(), named(&home)), (messages, symbols));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_clock_that_is_ahead_for_a_restart_frees_no_place_but_a_long_stop_does() {
+    for (shared, is_set_back) in [(false, true), (true, true), (false, false)] {
+        let mut rig = if shared { Rig::shared("home", "").await } else { Rig::new("").await };
+        let mut symbols = Vec::new();
+        rig.fail("us", transient());
+        fail_exits(&[&rig], 380, &mut symbols).await;
+        pass(20).await;
+        rig.alerts.stop();
+        rig.context.clock.step(SignedDuration::from_mins(7));
+        rig.restart().await;
+        pass(5).await;
+        if is_set_back {
+            rig.context.clock.step(SignedDuration::from_mins(-7));
+        }
+        rig.fail("us", transient());
+        fail_exits(&[&rig], 190, &mut symbols).await;
+        let summaries = rig.chat.topics().iter().filter(|it| *it == "order-summary").count();
+        assert_eq!(summaries == 3, is_set_back, "{:?}", rig.chat.timeline());
+        pass(HOUR).await;
+        assert_eq!(named(&rig), symbols);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_endpoint_that_fails_in_its_brokers_outage_is_news_only_if_it_outlasts_that() {
+    let home = Rig::shared("home", "").await;
+    let cloud = home.peer("cloud").await;
+    home.fail("us", transient());
+    pass(MINUTE).await;
+    cloud.fail("us", Trouble { endpoint: Some("place".into()), ..transient() });
+    pass(3 * MINUTE).await;
+    assert_eq!(home.chat.topics(), ["detected"]);
+
+    home.heal("us");
+    pass(MINUTE).await;
+    let endpoints = Vec::from_iter(home.chat.incidents().into_iter().map(|it| it.endpoint));
+    assert_eq!(endpoints.iter().flatten().collect::<Vec<_>>(), ["place"]);
+    assert_eq!(endpoints.len(), 3);
 }
