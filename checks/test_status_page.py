@@ -404,6 +404,23 @@ def test_a_failed_exit_needs_a_person_until_its_position_is_closed(page, broker,
     assert broker.position("AAPL") == 0
 
 
+def test_a_failed_exit_is_dismissed_for_good_and_nothing_is_sent(page, broker, daemon):
+    broker.seed("AAPL", 10)
+    daemon.api("GET", "/v1/brokers/sim/positions")
+    broker.inject("rejection", on="writes", times=1)
+    assert send(daemon, SELL, "rejected").status_code == 422
+    log_in(page, daemon)
+    assert_not_green(page, "An exit failed at “sim”: AAPL")
+    assert_fits(page)
+    confirm(page.locator("#positions"), "Dismiss")
+    expect(page.locator("h1")).to_have_text(GREEN)
+
+    daemon.restart()
+    page.reload()
+    expect(page.locator("h1")).to_have_text(GREEN)
+    assert (broker.counts()["writes"], broker.position("AAPL")) == (1, 10)
+
+
 def test_a_close_that_waits_for_the_next_session_is_shown_until_dismissed(page, broker, daemon):
     broker.seed("AAPL", 10)
     broker.market(closed=True)

@@ -47,6 +47,10 @@ impl HoldingsDriver {
         self.machine.lock().set_listing_lag(listing_lag);
     }
 
+    pub fn may_trail(&self, symbol: Option<&str>) -> bool {
+        self.machine.lock().may_trail(symbol)
+    }
+
     pub fn view(&self) -> Option<Holdings> {
         self.machine.lock().view()
     }
@@ -105,6 +109,12 @@ impl Inner {
         if known.next_wake() != wake {
             self.holdings.changed.notify_one();
         }
+    }
+
+    /// Takes note of another daemon's write.
+    pub(super) fn note_others_write(&self, intent: &Intent) {
+        let now = self.orders.tick(Instant::now());
+        self.holdings.machine.lock().on_others_write(now, intent);
     }
 
     /// Has the positions and their stops read soon, since some order has traded.
@@ -216,6 +226,10 @@ impl Inner {
             }
         }
         self.holdings.machine.lock().on_stops(held, stops, asked);
+        let lost = self.holdings.machine.lock().take_lost_stops();
+        for stop in lost {
+            self.tell_of_lost_stop(stop).await;
+        }
     }
 
     pub(super) fn moment(&self, at: Instant) -> Moment {

@@ -120,3 +120,53 @@ async fn a_halt_hides_no_outage_and_leaves_nothing_behind() {
     wait(120).await;
     assert!(concerns(&rig).is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_owed_order_is_told_after_a_sleep_that_outlasts_its_block() {
+    for order in [buy(1), sell(4)] {
+        let rig = Rig::holding_ten(Sort::Explicit, "").await;
+        rig.next_write(Fate::Slow(6, true));
+        hang_up_after(5, rig.send(order)).await;
+        wait(10).await;
+        assert_eq!((rig.booked(), rig.notices()), (1, vec![]));
+        rig.context.clock.step(jiff::SignedDuration::from_hours(1));
+        wait(60).await;
+        assert_eq!(rig.notices(), ["OrderOwed"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_close_counts_while_the_positions_may_not_show_its_entry() {
+    let rig = Rig::holding_ten(Sort::Explicit, "orders.listing_lag = '30s'").await;
+    rig.place(ANYONE, buy(1)).await.unwrap();
+    rig.at_broker().held.clear();
+    reject(&rig, "trend", sell(1)).await;
+    wait(20).await;
+    assert!(rig.holdings().unwrap().positions.is_empty());
+    assert_eq!(concerns(&rig), ["exits-failed"]);
+    wait(30).await;
+    assert!(concerns(&rig).is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_that_the_broker_cancels_is_told_once_and_counts_until_there_is_another() {
+    for by_bot in [false, true] {
+        let mut rig = Rig::holding_ten(Sort::Explicit, "").await;
+        rig.place(ANYONE, stop()).await.unwrap();
+        wait(300).await;
+        if by_bot {
+            rig.cancel(ANYONE, "1").await.unwrap();
+        }
+        rig.at_broker().orders[0].status = OrderStatus::Cancelled;
+        wait(150).await;
+        let lost = usize::from(!by_bot);
+        assert_eq!((rig.notices().len(), rig.open_exits().len()), (lost, lost));
+        rig.crash_and_restart().await;
+        wait(600).await;
+        assert_eq!((rig.notices().len(), rig.open_exits().len()), (0, lost));
+
+        rig.place(ANYONE, stop()).await.unwrap();
+        wait(60).await;
+        assert!(concerns(&rig).is_empty());
+    }
+}

@@ -13,6 +13,7 @@ mod tests;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use mamori_model::notice::{OrderNote, Topic};
 use mamori_model::time::after;
 use mamori_model::{
@@ -51,6 +52,19 @@ pub enum Effect {
     Save(Box<StoredExit>),
     /// Tell a person.
     Notify(Box<Topic>),
+}
+
+/// A stop that the broker no longer has.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LostStop {
+    /// Its order, as people are told of it.
+    pub order: OrderNote,
+    /// What it was to do.
+    pub intent: Intent,
+    /// When it was admitted, if it went through mamori.
+    pub at: Option<Timestamp>,
+    /// The daemon that missed it.
+    pub daemon: String,
 }
 
 /// What to ask the broker about one exit.
@@ -174,6 +188,35 @@ impl Exits {
             exit.moot = moot;
             exit.stored.needs_person &= !moot || is_queued;
         });
+    }
+
+    /// Tells of a stop that rested at the broker and has gone, while its position has not.
+    pub fn on_stop_lost(&mut self, now: Moment, stop: LostStop) {
+        let LostStop { order, intent, at, daemon } = stop;
+        if self.followed.contains_key(&order.id) {
+            return;
+        }
+        let state = ExitState::Unfilled;
+        // The journal has no row to name for a stop that did not go through mamori.
+        let id = at.map(|_| order.id.clone()).unwrap_or_default();
+        let told = OrderNote { id, ..order.clone() };
+        let topic = Topic::ExitFollowed { order: told, stop: true, state };
+        let stored = StoredExit {
+            order,
+            at: at.unwrap_or(now.wall),
+            daemon,
+            intent: Intent { action: Action::Place, stop: true, ..intent },
+            client_id: None,
+            answered: now.wall,
+            subject: None,
+            state,
+            since: now.wall,
+            needs_person: true,
+            told: true,
+            listed: None,
+        };
+        self.follow(Followed::new(stored, now));
+        self.effects.push(Effect::Notify(Box::new(topic)));
     }
 
     /// A person has seen to this exit. It says whether that one needed a person.

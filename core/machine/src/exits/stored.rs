@@ -51,6 +51,11 @@ impl StoredExit {
         self.subject.is_some() || self.needs_person
     }
 
+    /// Whether a person has been told that it came to nothing.
+    pub fn was_told_as_ended(&self) -> bool {
+        self.told && self.subject.is_none() && self.state.is_trouble()
+    }
+
     /// Adds what it knows to the journal's record of its order.
     pub fn add_to(&self, record: &mut OrderRecord) {
         record.followed = Some(self.state);

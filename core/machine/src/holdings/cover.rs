@@ -25,7 +25,7 @@ impl Key {
         Position { symbol, account, quantity, ..Position::default() }
     }
 
-    fn may_be_closed_by(&self, stop: &Stop) -> bool {
+    pub fn may_be_closed_by(&self, stop: &Stop) -> bool {
         let closing_side = if self.short { Side::Buy } else { Side::Sell };
         let same_account =
             self.account.is_none() || stop.account.is_none() || self.account == stop.account;

@@ -4,16 +4,20 @@
 //! positions have none. This is for people alone: no order is judged by it.
 
 mod cover;
+mod lost;
 #[cfg(test)]
 mod tests;
 mod writes;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use mamori_model::{Coverage, Decimal, Holdings, Intent, Position, Stop};
+use mamori_model::{
+    Action, Coverage, Decimal, Effect, Holdings, Intent, Position, Stop, StopCover,
+};
 
 use self::cover::Key;
+use self::lost::{Protected, SeenStops};
 use self::writes::RecentWrites;
 use crate::orders::{Moment, Tick};
 
@@ -23,6 +27,8 @@ const AFTER_ORDER: Duration = Duration::from_secs(2);
 const STOPS_EVERY: Duration = Duration::from_secs(50);
 /// A list of stops says nothing of positions that are this much newer.
 const STOPS_LAST: Duration = Duration::from_secs(100);
+/// The most orders that are remembered as not yet shown by the positions.
+const MOST_ENTRIES: usize = 1024;
 
 /// What to read from the broker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +50,9 @@ pub struct LastKnown {
     held_at: Option<Moment>,
     stops: Option<StopList>,
     writes: RecentWrites,
+    seen: SeenStops,
+    /// The symbols of the latest orders that may have opened a position.
+    entries: VecDeque<(Tick, String)>,
     last_write: Option<Tick>,
     /// The read that follows an order, and the one that follows it once the lists have caught up.
     soon: Option<Tick>,
@@ -72,6 +81,8 @@ impl LastKnown {
             held_at: None,
             stops: None,
             writes: RecentWrites::default(),
+            seen: SeenStops::default(),
+            entries: VecDeque::new(),
             last_write: None,
             soon: None,
             after_lag: None,
@@ -109,6 +120,9 @@ impl LastKnown {
         let is_recent = |list: &StopList| asked.since(list.asked) < STOPS_EVERY;
         self.wants_stops |= self.held != before || !self.stops.as_ref().is_some_and(is_recent);
         self.wants_stops &= !self.held.is_empty();
+        if self.held.is_empty() {
+            self.seen.forget();
+        }
     }
 
     /// Takes in the stops of `held` that were asked for at `asked`, or `None` if that read failed.
@@ -120,9 +134,49 @@ impl LastKnown {
         }
     }
 
+    /// The stops that the latest list shows to have been lost, with their positions still held.
+    /// Each is given once.
+    pub fn take_lost_stops(&mut self) -> Vec<Stop> {
+        let (Some(list), Some(held_at), Some(view)) = (&self.stops, self.held_at, self.view())
+        else {
+            return Vec::new();
+        };
+        let position_of = |stop: &Stop| {
+            let (key, &quantity) = self.held.iter().find(|(key, _)| key.may_be_closed_by(stop))?;
+            let is_exposed = view.positions.iter().any(|it| {
+                (&it.symbol, &it.account, it.quantity) == (&key.symbol, &key.account, quantity)
+                    && matches!(it.stop, StopCover::None | StopCover::Partial)
+            });
+            Some(Protected { size: quantity.abs(), is_exposed })
+        };
+        // A list that failed to be renewed says nothing of the positions that came after it.
+        let times = (list.asked.tick, held_at.tick.min(list.asked.tick));
+        let mut stops = self.writes.applied_to(&list.stops);
+        stops.truncate(list.stops.len());
+        self.seen.compare(&stops, times, self.listing_lag, position_of)
+    }
+
+    /// Whether the positions as last known may not show an entry on this symbol, or on any, yet.
+    pub fn may_trail(&self, symbol: Option<&str>) -> bool {
+        self.entries.iter().any(|(at, entered)| {
+            symbol.is_none_or(|symbol| symbol.eq_ignore_ascii_case(entered))
+                && self.held_at.is_none_or(|held| held.tick < *at + self.listing_lag)
+        })
+    }
+
+    /// Takes note of a write by another daemon, which may have cancelled a stop.
+    pub fn on_others_write(&mut self, now: Tick, intent: &Intent) {
+        self.seen.note_write(now, intent);
+    }
+
     /// Takes note of a write that the broker has, or may have.
     pub fn on_write(&mut self, now: Tick, intent: &Intent, order_id: Option<&str>) {
         self.writes.note(now, intent, order_id);
+        self.seen.note_write(now, intent);
+        if intent.action == Action::Place && intent.effect != Some(Effect::Close) {
+            self.entries.extend(intent.symbol.clone().map(|symbol| (now, symbol)));
+            self.entries.drain(..self.entries.len().saturating_sub(MOST_ENTRIES));
+        }
         self.on_fill(now);
     }
 

@@ -142,3 +142,31 @@ fn an_order_a_second_costs_one_refresh_for_each_rest_and_one_after_the_lag() {
     }
     assert_eq!(refreshes, [3, 8, 13, 22]);
 }
+
+#[test]
+fn a_stop_is_lost_once_and_only_if_nothing_else_explains_it() {
+    let naming = |action, id: &str| Intent { action, targets: vec![id.into()], ..stop_order() };
+    let other = Stop { order_id: Some("2".into()), ..stop(10) };
+    for (seen, write, left, stops, lost) in [
+        (stop(10), None, 10, Some(vec![]), 1),
+        (stop(10), Some(naming(Action::Cancel, "7")), 10, Some(vec![]), 1),
+        (stop(10), Some(naming(Action::Cancel, "1")), 10, Some(vec![]), 0),
+        (stop(10), Some(naming(Action::Amend, "1")), 10, Some(vec![]), 0),
+        (stop(4), None, 6, Some(vec![]), 0),
+        (stop(10), None, 0, Some(vec![]), 0),
+        (stop(10), None, 10, Some(vec![other]), 0),
+        (stop(10), None, 10, None, 0),
+        (suspected(10), None, 10, Some(vec![]), 0),
+    ] {
+        let mut known = knowing(&[position(10)], vec![seen]);
+        assert_eq!(known.take_lost_stops(), []);
+        write.iter().for_each(|write| known.on_write(at(30).tick, write, None));
+        // The positions trail a fill.
+        read(&mut known, 60, &[position(10)], Some(vec![]));
+        assert_eq!(known.take_lost_stops(), []);
+        for (second, lost) in [(120, lost), (180, 0)] {
+            read(&mut known, second, &[position(left)], stops.clone());
+            assert_eq!(known.take_lost_stops().len(), lost, "{write:?} {left} {stops:?}");
+        }
+    }
+}

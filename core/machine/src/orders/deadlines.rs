@@ -142,7 +142,12 @@ impl Record {
             OrderState::Unknown(_) | OrderState::Sending => Some(long_owed),
             _ => {
                 let blocks = self.stands() && !is_idempotent(&self.intent) && !rules.observing;
-                blocks.then_some(long_owed).filter(|&at| Some(at) < self.block_ends(rules, now))
+                // A sleep or a stop can outlast the block, and its bot knows no more for that.
+                let is_unknown_to_bot = self.may_be_retried()
+                    && debt.seen.is_none()
+                    && rules.settings.replay_for > OWED_TOLD_AFTER;
+                let is_news = is_unknown_to_bot || Some(long_owed) < self.block_ends(rules, now);
+                (blocks && is_news).then_some(long_owed)
             }
         }
     }
@@ -177,11 +182,14 @@ impl Record {
             let read_at = self.search.sent_beside.as_ref().and(self.search_at(rules))?;
             return Some((read_at.max(now.tick), Chore::Search));
         }
+        let alert_at = self.alert_at(rules, now);
+        // A person is told of an owed order before its debt is dropped.
+        let told_debt = self.debt().filter(|_| !self.stands() || alert_at.is_none());
         let chores = [
-            (self.debt().and(self.debt_ends(rules, now)), Chore::DropDebt),
+            (told_debt.and(self.debt_ends(rules, now)), Chore::DropDebt),
             (self.search_at(rules), Chore::Search),
             (self.hold_ends(), Chore::EndHold),
-            (self.alert_at(rules, now), Chore::Alert),
+            (alert_at, Chore::Alert),
             (self.closes_at(rules, now), Chore::Close),
         ];
         chores.into_iter().filter_map(|(at, chore)| Some((at?.max(now.tick), chore))).min()

@@ -29,7 +29,10 @@ impl Inner {
     /// The failed exits that need a person, the oldest first.
     pub(in crate::guarded) fn failed_exits(&self) -> Vec<OpenExit> {
         let holdings = self.holdings.view();
-        self.failures.lock().failed_exits(holdings.as_ref(), self.clock.now())
+        // Positions that may not show an entry yet cannot say that there is nothing to close.
+        let shown =
+            |symbol: Option<&str>| holdings.as_ref().filter(|_| !self.holdings.may_trail(symbol));
+        self.failures.lock().failed_exits(shown, self.clock.now())
     }
 
     /// Says whether the failed exit with this id needed a person, which it no longer does.

@@ -103,13 +103,19 @@ impl RecentFailures {
         own.map(|failure| failure.dismissed = true).count() > 0
     }
 
-    /// The exits that failed, the oldest first, unless `holdings` show that they are not needed.
-    pub fn failed_exits(&self, holdings: Option<&Holdings>, now: Timestamp) -> Vec<OpenExit> {
+    /// The exits that failed, the oldest first, unless the `holdings` that speak for their symbols
+    /// show that they are not needed.
+    pub fn failed_exits<'a>(
+        &self,
+        holdings: impl Fn(Option<&str>) -> Option<&'a Holdings>,
+        now: Timestamp,
+    ) -> Vec<OpenExit> {
         let matters = |&(exit, failure): &(&Exit, &Failure)| {
             let at = failure.shown.since;
             let was_fresh =
                 |held: &Holdings| !held.orders_since && between(held.at, at) < FRESH_FOR;
-            let current = holdings.filter(|held| held.at >= at || was_fresh(held));
+            let current =
+                holdings(exit.symbol.as_deref()).filter(|held| held.at >= at || was_fresh(held));
             !failure.dismissed
                 && between(at, now) < COUNTS_FOR
                 && current.is_none_or(|held| exit.is_needed(held))

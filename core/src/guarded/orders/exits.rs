@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mamori_machine::exits::{Answer, Effect, Exits, Question, StoredExit, may_be_exit};
+use mamori_machine::exits::{Answer, Effect, Exits, LostStop, Question, StoredExit, may_be_exit};
 use mamori_machine::orders::{OrderRecord, Orders, StoredOrder};
 use mamori_machine::queue::Priority;
-use mamori_model::notice::Topic;
-use mamori_model::{Holdings, OpenExit, Order, OrderStatus};
+use mamori_model::notice::{OrderNote, Topic};
+use mamori_model::{Holdings, Intent, OpenExit, Order, OrderRequest, OrderStatus, Stop};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
@@ -126,11 +126,41 @@ impl Inner {
 
     /// Whether the journal says that the order with this id of the broker's went out as a stop.
     pub(in crate::guarded) async fn was_sent_as_stop(&self, order_id: &str) -> bool {
-        if self.journal.has_failed_for(&self.name) {
-            return false;
+        let order = self.look_up::<StoredOrder>(by_order_id(&self.name, order_id)).await;
+        order.is_some_and(|order| order.intent().stop)
+    }
+
+    /// Tells of a stop that has gone from the broker, unless some daemon has told of its end.
+    pub(in crate::guarded) async fn tell_of_lost_stop(&self, stop: Stop) {
+        let Some(order_id) = &stop.order_id else { return };
+        let sent = self.look_up::<StoredOrder>(by_order_id(&self.name, order_id)).await;
+        let (close, quantity) = (mamori_model::Effect::Close, stop.quantity.unwrap_or_default());
+        let request = OrderRequest::market(close, stop.side, &stop.symbol, quantity);
+        let request = request.stop(stop.trigger.unwrap_or_default());
+        let Stop { account, quantity, trigger, .. } = stop.clone();
+        let intent = Intent { account, quantity, trigger, ..Intent::of(&request) };
+        let (now, broker) = (self.now(), self.name.to_string());
+        let (order, at) = match sent.filter(|sent| sent.intent().stop) {
+            Some(sent) => (sent.note(now), Some(sent.columns().at)),
+            None => {
+                let id = format!("{broker}:{order_id}");
+                (OrderNote { id, broker, exit: true, ..OrderNote::of(&intent) }, None)
+            }
+        };
+        let known = self.look_up::<StoredExit>(Query::id(&order.id)).await;
+        if !known.is_some_and(|exit| exit.was_told_as_ended()) {
+            let lost = LostStop { order, intent, at, daemon: self.orders.rules.daemon.to_string() };
+            self.change_exits(|exits| exits.on_stop_lost(self.now(), lost));
+            self.exits.changed.notify_one();
         }
-        let load = self.journal.store.load_one::<StoredOrder>(by_order_id(&self.name, order_id));
-        bounded(load).await.ok().flatten().is_some_and(|order| order.intent().stop)
+    }
+
+    /// One document, if the store has it and can be read.
+    async fn look_up<D: Document>(&self, query: Query) -> Option<D> {
+        if self.journal.has_failed_for(&self.name) {
+            return None;
+        }
+        bounded(self.journal.store.load_one(query)).await.ok().flatten()
     }
 
     /// Follows this run's exits, and those that the last run left open. It never ends.

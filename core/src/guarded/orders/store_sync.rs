@@ -129,6 +129,7 @@ impl Inner {
             readable(orders.into_iter().filter(|row| !self.orders.rules.wrote(row.revision)));
         if !theirs.is_empty() {
             theirs.iter().for_each(|order| self.failures.lock().note(order));
+            theirs.iter().for_each(|order| self.note_others_write(order.intent()));
             self.feed([Event::Stored(theirs)]);
         }
         self.orders.cursor.fetch_max(cursor, Ordering::AcqRel);

@@ -8,6 +8,9 @@ impl Wording {
     /// Such as `Order: sell 10 AAPL (stop), sent by trend (m0123)`.
     pub(super) fn order(&self, order: &OrderNote) -> String {
         let terms = self.order_terms(order);
+        if order.id.is_empty() && order.service.is_none() {
+            return say!(self, "Order: {terms}", "注文: {terms}");
+        }
         let (id, service) = (&order.id, self.sender(order.service.as_deref()));
         say!(
             self,
