@@ -174,7 +174,7 @@ def test_pybotters_keeps_a_stream_token(kind, simulate, address_of, pybotters_at
     token = data(call("POST", "/private/v1/ws-auth"))
     for method in ["PUT", "DELETE"]:
         assert data(call(method, "/private/v1/ws-auth", data={"token": token})) is None
-    assert broker.counts()["endpoints"].get("ws-auth", 0) == (3 if address == broker.address else 0)
+    assert broker.counts()["endpoints"]["ws-auth"] == (3 if address == broker.address else 2)
 
 
 @pytest.mark.parametrize("fault", LOST_REPLIES, ids=str)

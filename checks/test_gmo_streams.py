@@ -87,11 +87,36 @@ def test_the_data_store_is_right_after_a_cut(kind, simulate, run_mamori, chat):
     token = asyncio.run(bot())
     assert [order["orderId"] for order in store.orders] == [broker.orders()[1]["id"]]
     assert {ticker["symbol"] for ticker in tickers} == {market["symbol"]}
-    assert broker.counts()["endpoints"]["ws-auth"] == 1
+    assert broker.counts()["endpoints"]["ws-auth"] == 2
     assert chat.messages == []
     shown = daemon.log.read_text() + str(daemon.api("GET", "/v1/status"))
     assert token not in shown
     assert "simulatedToken" not in shown
+
+
+def test_a_bot_may_take_its_token_straight_to_gmo(simulate, run_mamori):
+    broker = simulate("gmo-crypto")
+    daemon = run_mamori(broker)
+    order = {"symbol": "BTC_JPY", "size": "0.01", "side": "BUY", "executionType": "MARKET"}
+    store = pybotters.GMOCoinDataStore()
+
+    async def bot():
+        async with client_of(daemon, broker) as (client, helper):
+            token = await helper.create_access_token()
+            await client.ws_connect(
+                f"ws://{broker.address}/ws/private/v1/{token}",
+                send_json={"command": "subscribe", "channel": "executionEvents"},
+                hdlr_json=store.onmessage,
+            )
+            await until(lambda: subscriptions(broker), "the subscription")
+            await client.fetch("DELETE", "/private/v1/ws-auth", data={"token": token})
+            await asyncio.to_thread(daemon.restart)
+            await helper.extend_access_token(token)
+            assert await helper.create_access_token() == token
+            await client.fetch("POST", "/private/v1/order", data=order)
+            await until(lambda: len(store.executions) == 1, "the fill")
+
+    asyncio.run(bot())
 
 
 def test_a_token_outlives_a_restart(simulate, run_mamori):

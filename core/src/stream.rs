@@ -138,6 +138,8 @@ pub struct Opening {
     pub must_log_in: bool,
     /// What it gets without subscribing.
     pub topics: Topics,
+    /// The service that its credentials were given to. It names a bot that gives no name itself.
+    pub service: Option<std::sync::Arc<str>>,
 }
 
 /// What a bot's message asks for.

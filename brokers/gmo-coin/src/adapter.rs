@@ -11,13 +11,13 @@ use mamori_core::kit::{self, Access, HttpAdapter, Upstream};
 use mamori_core::stream::Feed;
 use mamori_core::transport::{Reply, Request, Verbatim};
 use mamori_core::{
-    Action, Balance, CallError, Capabilities, Cause, Context, Fault, Intent, Lane, Lost, Order,
-    OrderRequest, Position, Quote, Receipt, Route,
+    Action, Balance, CallError, Caller, Capabilities, Cause, Context, Fault, Intent, Lane, Lost,
+    Order, OrderRequest, Position, Quote, Receipt, Route,
 };
 use serde_json::{Value, json};
 
 use crate::client::{Gmo, Query};
-use crate::endpoints::{self, ASSETS, STATUS};
+use crate::endpoints::{self, ASSETS, STATUS, STREAM_TOKEN};
 use crate::positions::{self, YEN};
 use crate::wire::{Asset, FxAssets, Ticker, priced};
 use crate::{Product, config, envelope, order, write};
@@ -61,6 +61,13 @@ impl HttpAdapter for Gmo {
     }
 
     async fn send(&self, request: Request) -> Result<Reply, Fault> {
+        self.sign_and_send(request).await
+    }
+
+    async fn forward(&self, request: Request, caller: &Caller) -> Result<Reply, Fault> {
+        if request.method() != Method::GET && endpoints::name_in(&request) == STREAM_TOKEN.name {
+            return self.token_call(request, caller).await;
+        }
         self.sign_and_send(request).await
     }
 

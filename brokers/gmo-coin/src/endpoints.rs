@@ -18,8 +18,9 @@ pub(crate) const SECOND: Duration = Duration::from_millis(1100);
 /// GMO takes one command a second on its streams, from each address.
 pub(crate) const COMMAND_SPACING: Duration = SECOND;
 
-/// How many symbols' orders one listing asks for in a second: half of crypto's allowance.
-pub(crate) const SYMBOLS_A_SECOND: u32 = 10;
+/// How many symbols' orders one listing asks for in a second: a quarter of crypto's allowance is
+/// left to the bots.
+pub(crate) const SYMBOLS_A_SECOND: usize = 15;
 
 /// Regular maintenance, the pre-open until 11:10, and two minutes for a late opening.
 const MAINTENANCE: &str = "sat 09:00-11:12";
@@ -144,7 +145,7 @@ pub(crate) fn capabilities(product: Product, host: &str) -> Capabilities {
     let (gets, posts) = calls_a_second(product);
     let endpoints = match product {
         Product::Crypto => {
-            let orders = shared.orders.costing(SYMBOLS_A_SECOND).slow(Duration::from_secs(10));
+            let orders = shared.orders.slow(Duration::from_secs(10));
             Endpoints { positions: shared.positions.costing(2), orders, ..shared }
         }
         Product::Fx => Endpoints { find: shared.find.costing(3), ..shared },

@@ -62,7 +62,8 @@ impl Gmo {
     }
 
     /// Every working order. Crypto lists them only by symbol, and has more symbols than calls in
-    /// a second, so this one read has to pace itself.
+    /// a second, so this one read has to pace itself. No symbol can be left out, since an order
+    /// may have been placed elsewhere.
     pub async fn all_active_orders(&self) -> Result<Vec<OrderRow>, Fault> {
         #[derive(Deserialize)]
         struct Listed {
@@ -73,11 +74,14 @@ impl Gmo {
         }
         let symbols: Vec<Listed> = self.data("/public/v1/symbols", &[]).await?;
         let mut orders = Vec::new();
-        for (index, batch) in symbols.chunks(SYMBOLS_A_SECOND as usize).enumerate() {
+        for (index, batch) in symbols.chunks(SYMBOLS_A_SECOND).enumerate() {
             if index > 0 {
                 tokio::time::sleep(SECOND).await;
             }
-            for Listed { symbol } in batch {
+            for (place, Listed { symbol }) in batch.iter().enumerate() {
+                if (index, place) != (0, 0) {
+                    kit::next_slot().await;
+                }
                 orders.extend(self.active_orders(&[("symbol", symbol)]).await?);
             }
         }

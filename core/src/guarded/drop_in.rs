@@ -75,6 +75,11 @@ impl Route {
     }
 }
 
+/// An extension of a [`Route::Once`] request in observe mode, where an adapter should send the
+/// request as it is.
+#[derive(Clone, Copy, Debug)]
+pub struct Observing;
+
 /// A drop-in port for an HTTP broker.
 ///
 /// A request arrives with a path and query but no host. Its service prefix, doubled slashes,

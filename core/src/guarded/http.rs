@@ -11,6 +11,7 @@ use mamori_model::{Accepted, OUTCOME_HEADER, Outcome, Refusal, SERVICE_HEADER};
 use percent_encoding::percent_decode_str;
 use tokio::time::{Instant, timeout};
 
+use super::drop_in::Observing;
 use super::streams::Opened;
 use super::{Broker, unpanicked};
 use crate::keys::{DIALLED_HEADER, is_stand_in};
@@ -88,6 +89,9 @@ impl Broker {
         if dialled.is_some() && !plain_api && needs_key(&route) {
             self.inner.services.showed_key(&caller, stand_in.is_none());
         }
+        if matches!(route, Route::Once(_)) && self.observes() {
+            request.extensions_mut().insert(Observing);
+        }
         let request = Arc::new(request);
         let reply = match route {
             Route::Answer(reply) => reply.into(),
@@ -95,6 +99,7 @@ impl Broker {
                 return Answer { reply: reply.into(), upgrade: Some((server, caller)) };
             }
             Route::Stream(opening) => {
+                caller.service = caller.service.or_else(|| opening.service.clone());
                 let opened = Box::pin(self.open_stream(&request, opening, &caller, stand_in));
                 return Answer::to_upgrade(opened.await, caller);
             }
@@ -196,9 +201,10 @@ impl Broker {
         let asked = Instant::now();
         let send = {
             let call = Arc::new((port.clone(), request.clone(), caller.clone()));
+            let pacer = self.pacer(caller, endpoint);
             move || {
                 let call = call.clone();
-                async move { call.0.forward(&call.1, &call.2).await }
+                pacer.run(async move { call.0.forward(&call.1, &call.2).await })
             }
         };
         let reply = match self.call(caller, endpoint, may_retry, send).await {

@@ -49,7 +49,7 @@ use tokio_util::task::TaskTracker;
 
 use self::attention::RecentFailures;
 pub use self::attention::{Concern, ConcernKind};
-pub use self::drop_in::{Adapter, DropIn, HttpDropIn, Route, StreamDropIn};
+pub use self::drop_in::{Adapter, DropIn, HttpDropIn, Observing, Route, StreamDropIn};
 pub use self::handover::{Handover, Suspended, having_waited};
 use self::holdings::HoldingsDriver;
 pub use self::http::Answer;

@@ -35,8 +35,8 @@ impl Pacer {
 }
 
 /// Waits for a slot in the rate limit, before a request beyond the [cost](Endpoint::cost) of the
-/// call in progress. It works within `positions`, `orders`, `stops`, `find` and `probe`, and
-/// elsewhere returns at once.
+/// call in progress. It works within `positions`, `orders`, `stops`, `find`, `probe` and `forward`,
+/// and elsewhere returns at once.
 pub async fn next_slot() {
     let Ok(Pacer { queue, endpoint, demand }) = PACER.try_with(Pacer::clone) else { return };
     let since = Instant::now();

@@ -41,7 +41,7 @@ impl Broker {
         Ok(working)
     }
 
-    fn pacer(&self, caller: &Caller, endpoint: Endpoint) -> Pacer {
+    pub(super) fn pacer(&self, caller: &Caller, endpoint: Endpoint) -> Pacer {
         let demand = Demand { service: caller.service.clone(), ..Priority::Read.into() };
         Pacer::new(&self.inner.queue, endpoint, demand)
     }

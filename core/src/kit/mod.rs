@@ -31,4 +31,4 @@ pub use self::request::{
     escaped, get, parameter, request, request_fingerprint, secret_header, target, without_headers,
 };
 pub use self::upstream::{Upstream, fault_by_status, judge};
-pub use crate::guarded::next_slot;
+pub use crate::guarded::{Observing, next_slot};

@@ -1,4 +1,4 @@
-//! The stream tokens that bots are given, which only this daemon accepts.
+//! The stream tokens that stand-in keys are given, which only this daemon accepts.
 //!
 //! A token proves itself, so it outlives a restart. It does not expire either: a client that
 //! cannot extend its token may take its next one to GMO's own host.
@@ -30,7 +30,7 @@ pub(crate) struct LocalTokens {
 /// A token that this daemon issued.
 pub(crate) struct Issued {
     serial: Serial,
-    /// The stand-in key that asked for it. It is empty if the real key did.
+    /// The stand-in key that asked for it.
     pub stand_in: Vec<u8>,
 }
 
@@ -51,7 +51,9 @@ impl LocalTokens {
 
     /// A digest that changes with the key.
     pub fn account(&self) -> String {
-        hex::encode(self.mac(&Serial::default(), &[]).finalize().into_bytes())
+        hex::encode(
+            self.keyed("gmo account\0").chain_update(self.key.expose()).finalize().into_bytes(),
+        )
     }
 
     /// Like GMO's own, it has only letters and digits.
@@ -76,14 +78,15 @@ impl LocalTokens {
         deleted.push_front(issued.serial);
     }
 
-    /// A token ends with the key that asked for it: a stand-in's outlives the real key.
-    #[expect(clippy::expect_used, reason = "HMAC takes a key of any length")]
+    /// The real key is no part of it, so a stand-in's token outlives a change of that key.
     fn mac(&self, serial: &Serial, stand_in: &[u8]) -> Hmac<Sha256> {
+        self.keyed("gmo stream token\0").chain_update(serial).chain_update(stand_in)
+    }
+
+    #[expect(clippy::expect_used, reason = "HMAC takes a key of any length")]
+    fn keyed(&self, purpose: &str) -> Hmac<Sha256> {
         Hmac::<Sha256>::new_from_slice(self.local_secret.expose().as_bytes())
             .expect("any length will do")
-            .chain_update("gmo stream token\0")
-            .chain_update(serial)
-            .chain_update([u8::from(stand_in.is_empty())])
-            .chain_update(if stand_in.is_empty() { self.key.expose().as_bytes() } else { stand_in })
+            .chain_update(purpose)
     }
 }

@@ -5,6 +5,7 @@ mod events;
 mod private;
 mod public;
 mod read_back;
+mod shared_token;
 
 use std::sync::Arc;
 
@@ -18,6 +19,7 @@ use serde_json::Value;
 
 use self::private::Private;
 use self::public::Public;
+use self::shared_token::token_in;
 use crate::client::Gmo;
 use crate::endpoints::STREAM_TOKEN;
 use crate::stream_state::LocalTokens;
@@ -52,6 +54,10 @@ impl Gmo {
             ["ws", "private", "v1", token] => match self.token_login(token) {
                 Login::Refused(why) => refusal(StatusCode::UNAUTHORIZED, 5012, why),
                 _ if LocalTokens::is_local(token) => Route::Stream(opening(PRIVATE)),
+                _ if self.streams.token.is(token, self.clock.local.now()) => {
+                    let service = self.streams.token.sole_holder();
+                    Route::Stream(Opening { service, ..opening(PRIVATE) })
+                }
                 _ => match self.streams.url.join(kit::target(request)) {
                     Ok(uri) => Route::ForeignStream(uri),
                     Err(_) => refusal(StatusCode::UNAUTHORIZED, 5012, UNKNOWN_TOKEN),
@@ -81,8 +87,7 @@ impl Gmo {
         }
     }
 
-    /// The route of a call to `ws-auth`. One with other credentials, or about a token of GMO's own,
-    /// goes to GMO.
+    /// The route of a call to `ws-auth`. Only a stand-in key's token is dealt with here.
     pub fn token_route(&self, request: &Request) -> Route {
         if !matches!(self.access_of(request), Access::Granted) {
             return Route::Once(STREAM_TOKEN);
@@ -90,13 +95,13 @@ impl Gmo {
         let tokens = &self.streams.local_tokens;
         let success = |data| Route::Answer(envelope::success(data, self.clock.now()));
         if request.method() == Method::POST {
-            let stand_in = self.login(request).stand_in();
-            let key = stand_in.as_ref().map_or("", |stand_in| stand_in.key.expose());
-            return success(tokens.issue(key.as_bytes()).into());
+            return match self.login(request) {
+                Login::StandIn(it) => success(tokens.issue(it.key.expose().as_bytes()).into()),
+                Login::Refused(why) => Route::Answer(self.failure(5012, why)),
+                Login::Other => Route::Once(STREAM_TOKEN),
+            };
         }
-        let body: Value = serde_json::from_slice(request.body()).unwrap_or_default();
-        let Some(token) = body["token"].as_str().filter(|token| LocalTokens::is_local(token))
-        else {
+        let Some(token) = &token_in(request).filter(|token| LocalTokens::is_local(token)) else {
             return Route::Once(STREAM_TOKEN);
         };
         let is_refused = matches!(self.token_login(token), Login::Refused(_));

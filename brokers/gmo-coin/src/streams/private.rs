@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::Method;
 use jiff::Timestamp;
 use mamori_core::config::Secret;
 use mamori_core::kit::{self, Bytes};
@@ -12,14 +11,14 @@ use mamori_core::stream::{
     Topic, Topics,
 };
 use mamori_core::{Cause, Fault, async_trait};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::commands::{self, Command, Invalid, change};
 use super::read_back::ReadBack;
+use super::shared_token::ends_token;
 use crate::channels::{EXECUTIONS, ORDERS, POSITIONS, SUMMARIES};
 use crate::client::Gmo;
 use crate::endpoints::{COMMAND_SPACING, PRIVATE_READS, STREAM_TOKEN};
-use crate::envelope;
 use crate::stream_state::{Known, RENEW_EVERY, Step};
 
 const CHANNELS: [&str; 4] = [EXECUTIONS, ORDERS, POSITIONS, SUMMARIES];
@@ -27,34 +26,16 @@ const CHANNELS: [&str; 4] = [EXECUTIONS, ORDERS, POSITIONS, SUMMARIES];
 const PERIODIC: &str = "PERIODIC";
 /// A read-back asks about each symbol in turn.
 const READ_BACK_TIME: Duration = Duration::from_secs(20);
-const TOKEN_PATH: &str = "/private/v1/ws-auth";
 
 pub(super) struct Private {
     pub gmo: Arc<Gmo>,
 }
 
 impl Private {
-    async fn ask_for_token(&self) -> Result<Secret, Fault> {
-        let reply = self.gmo.sign_and_send(kit::request(Method::POST, TOKEN_PATH, "{}")?).await?;
-        let token = Secret::new(&envelope::data::<String>(&reply.whole().await?)?);
-        self.gmo.streams.token.keep(token.clone(), self.gmo.clock.local.now());
-        Ok(token)
-    }
-
-    /// A token that GMO will not extend is forgotten.
     async fn extend(&self, token: Secret) -> Result<Secret, Fault> {
-        let (held, body) = (&self.gmo.streams.token, json!({ "token": token.expose() }));
-        let request = kit::request(Method::PUT, TOKEN_PATH, body.to_string())?;
-        match self.gmo.sign_and_send(request).await {
-            Ok(_) => {
-                held.keep(token.clone(), self.gmo.clock.local.now());
-                Ok(token)
-            }
-            Err(fault) if fault.is_rejection() || fault.cause == Cause::Forbidden => {
-                held.forget();
-                Err(token_lost())
-            }
-            Err(fault) => Err(fault),
+        match self.gmo.extend_token(&token).await {
+            Err(fault) if ends_token(&fault) => Err(token_lost()),
+            outcome => outcome.map(|()| token),
         }
     }
 
@@ -109,7 +90,7 @@ impl Feed for Private {
         let token = match streams.token.step(failed, now) {
             Step::Use(token) => token,
             Step::Extend(token) => self.extend(token).await?,
-            Step::Ask => self.ask_for_token().await?,
+            Step::Ask => self.gmo.ask_for_token().await?,
         };
         streams.token.note_use(now);
         let uri = streams.url.join(&format!("/ws/private/v1/{}", kit::escaped(token.expose())))?;
@@ -117,7 +98,8 @@ impl Feed for Private {
     }
 
     async fn renew(&self) -> Result<(), Fault> {
-        self.extend(self.gmo.streams.token.get().ok_or_else(token_lost)?).await.map(drop)
+        let token = self.gmo.streams.token.live(self.gmo.clock.local.now());
+        self.extend(token.ok_or_else(token_lost)?).await.map(drop)
     }
 
     /// The link always has the periodic summaries, and only the bots that asked get them.

@@ -1,4 +1,4 @@
-//! The one token that mamori holds, and the local ones that bots get.
+//! The one token that mamori holds, which bots with the real key share, and the stand-ins' own.
 
 use std::time::Duration;
 
@@ -6,12 +6,12 @@ use mamori_core::config::Section;
 use mamori_core::policy::Policies;
 use mamori_core::settings::NewAdapter;
 use mamori_core::transport::{Transport, Verbatim};
-use mamori_testkit::{StreamFault, StreamScript};
+use mamori_testkit::{DropInPort, StreamFault, StreamScript};
 use serde_json::json;
 use tokio::time::Instant;
 
 use crate::guarded::Guarded;
-use crate::rig::{CRYPTO, FX, KEY, SECRET, body, code, signed, wait, with};
+use crate::rig::{CRYPTO, FX, KEY, Rig, SECRET, body, code, signed, wait, with};
 use crate::socket::Socket;
 
 const FILLS: &[&str] = &["executionEvents"];
@@ -25,6 +25,29 @@ async fn about(gmo: &Guarded, method: &str, token: &str) -> Verbatim {
 fn token_calls(gmo: &Guarded) -> Vec<String> {
     let calls = gmo.sent().into_iter().filter(|call| call.uri().path().ends_with("ws-auth"));
     calls.map(|call| call.method().to_string()).collect()
+}
+
+async fn local_token(gmo: &Guarded) -> String {
+    let stand_in = gmo.context.keys(&Section::default()).issue("trend").unwrap();
+    let (key, secret) = (stand_in.key.expose(), stand_in.secret.expose());
+    let issued = body(&gmo.ask(signed(key, secret, gmo.gmo.now(), "POST", "ws-auth", "")).await);
+    issued["data"].as_str().unwrap().to_owned()
+}
+
+async fn fills_at(server: &dyn Transport, token: &str) -> Socket {
+    let mut socket = Socket::open(server, &format!("/ws/private/v1/{token}")).await.unwrap();
+    socket.command("subscribe", json!({ "channel": FILLS[0] })).await;
+    wait(6).await;
+    socket
+}
+
+/// A token that was fetched from GMO itself.
+async fn direct_token(gmo: &Guarded) -> String {
+    let mut direct = gmo.post("ws-auth", &json!({}));
+    *direct.uri_mut() = "http://127.0.0.1:1/private/v1/ws-auth".parse().unwrap();
+    let issued = body(&gmo.gmo.send(direct).await.unwrap().start);
+    wait(2).await;
+    issued["data"].as_str().unwrap().to_owned()
 }
 
 async fn hears_a_fill(gmo: &Guarded, socket: &Socket) -> bool {
@@ -45,16 +68,91 @@ async fn eight_bots_share_one_token_that_lasts_for_hours() {
         gmo.lands("order", &gmo.market("BUY")).await;
         wait(2).await;
         assert!(sockets.iter().all(|socket| socket.take().len() == 1));
-        assert_eq!(token_calls(&gmo), ["POST", "PUT", "PUT", "PUT", "PUT", "PUT", "PUT"]);
+        // Seven later bots and six renewals each extended it.
+        assert_eq!(token_calls(&gmo), [vec!["POST"], vec!["PUT"; 7 + 6]].concat());
         assert_eq!((gmo.gmo.streams().opened("private"), gmo.told().len()), (1, 0));
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_bots_own_calls_about_its_token_leave_the_post_to_an_exit() {
+async fn the_real_keys_token_works_at_gmo_for_as_long_as_any_bot_extends_it() {
+    for kind in [CRYPTO, FX] {
+        let gmo = Guarded::new(kind).await;
+        let (token, other) = tokio::join!(gmo.token(), gmo.token());
+        assert_eq!(token, other);
+        let socket = fills_at(&gmo.gmo, &token).await;
+        assert_eq!(code(&about(&gmo, "DELETE", &other).await), "");
+        for _ in 0..3 {
+            wait(50 * 60).await;
+            assert_eq!(code(&about(&gmo, "PUT", &token).await), "");
+        }
+        wait(50 * 60).await;
+        assert_eq!(gmo.token().await, token);
+        wait(50 * 60).await;
+        assert!(hears_a_fill(&gmo, &socket).await, "{kind}");
+        assert!(!token_calls(&gmo).contains(&"DELETE".to_owned()));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dead_token_is_neither_extended_nor_handed_out() {
+    for kind in [CRYPTO, FX] {
+        let gmo = Guarded::new(kind).await;
+        let dead = gmo.token().await;
+        gmo.control("expire-tokens", json!(null));
+        let token = gmo.token().await;
+        assert_eq!(code(&about(&gmo, "PUT", &dead).await), "ERR-5106");
+        assert!(hears_a_fill(&gmo, &fills_at(&gmo.gmo, &token).await).await);
+        gmo.control("expire-tokens", json!(null));
+        assert_eq!(code(&about(&gmo, "PUT", &token).await), "ERR-5106");
+        assert_eq!(token_calls(&gmo), ["POST", "PUT", "POST", "PUT", "PUT"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_token_from_before_a_restart_connects_and_is_shared_again_once_extended() {
+    let gmo = Guarded::new(CRYPTO).await;
+    let (token, port) = (direct_token(&gmo).await, DropInPort(gmo.broker.clone()));
+    assert_eq!(code(&about(&gmo, "DELETE", &token).await), "");
+    assert!(hears_a_fill(&gmo, &fills_at(&port, &token).await).await);
+    assert_eq!(code(&about(&gmo, "PUT", &token).await), "");
+    assert_eq!(gmo.token().await, token);
+    assert!(hears_a_fill(&gmo, &fills_at(&port, &token).await).await);
+    assert_eq!(gmo.broker.feeds().len(), 1);
+    assert_eq!(token_calls(&gmo), ["PUT", "PUT"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn in_observe_mode_each_call_is_forwarded() {
+    let gmo = Guarded::with_settings(Rig::new(CRYPTO), "mode = 'observe'").await;
+    let (kept, deleted) = (gmo.token().await, gmo.token().await);
+    assert_eq!(code(&about(&gmo, "DELETE", &deleted).await), "");
+    assert_eq!(code(&about(&gmo, "PUT", &deleted).await), "ERR-5106");
+    assert!(hears_a_fill(&gmo, &fills_at(&gmo.gmo, &kept).await).await);
+    assert!(local_token(&gmo).await.starts_with("mamori"));
+    assert_eq!(token_calls(&gmo), ["POST", "POST", "DELETE", "PUT"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_shared_token_names_a_socket_while_only_one_service_has_it() {
+    let gmo = Guarded::new(CRYPTO).await;
+    for (service, listener) in [("trend", Some("trend".into())), ("grid", None)] {
+        let mut request = gmo.post("ws-auth", &json!({}));
+        request.headers_mut().insert("x-mamori-service", service.parse().unwrap());
+        let issued = body(&gmo.ask(request).await);
+        let socket = gmo.private_with(issued["data"].as_str().unwrap()).await.unwrap();
+        wait(1).await;
+        assert_eq!(gmo.broker.feeds()[0].listeners, [listener].into());
+        drop(socket);
+        wait(1).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stand_ins_calls_about_its_token_leave_the_post_to_an_exit() {
     let gmo = Guarded::new(FX).await;
     gmo.hold("USD_JPY", "10000");
-    let (began, token) = (Instant::now(), gmo.token().await);
+    let (began, token) = (Instant::now(), local_token(&gmo).await);
     assert_eq!(code(&about(&gmo, "PUT", &token).await), "");
     assert_eq!(code(&about(&gmo, "DELETE", &token).await), "");
     gmo.lands("closeOrder", &gmo.market("SELL")).await;
@@ -96,9 +194,9 @@ async fn a_token_that_gmo_has_dropped_is_replaced_while_the_bot_stays_connected(
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_bots_token_outlasts_maintenance_and_a_restart() {
+async fn a_stand_ins_token_outlasts_maintenance_and_a_restart() {
     let gmo = Guarded::new(CRYPTO).await;
-    let (token, socket) = (gmo.token().await, gmo.private(FILLS).await);
+    let (token, socket) = (local_token(&gmo).await, gmo.private(FILLS).await);
     gmo.control("status", json!("MAINTENANCE"));
     wait(2 * 3600).await;
     assert!(!socket.is_open());
@@ -114,17 +212,17 @@ async fn a_bots_token_outlasts_maintenance_and_a_restart() {
 async fn a_reload_keeps_the_link_unless_it_changes_the_key_or_the_streams_url() {
     let same = format!("url = 'http://127.0.0.1:1'\nkey = '{KEY}'\nsecret = '{SECRET}'\n");
     let moved = format!("{same}stream_url = 'ws://127.0.0.1:2'");
-    for (keys, keeps_link, keeps_token) in
-        [(same.replace(KEY, "another-key"), false, false), (moved, false, true), (same, true, true)]
+    for (keys, keeps_link) in
+        [(same.replace(KEY, "another-key"), false), (moved, false), (same, true)]
     {
         let gmo = Guarded::new(CRYPTO).await;
-        let (token, socket) = (gmo.token().await, gmo.private(FILLS).await);
+        let (token, socket) = (local_token(&gmo).await, gmo.private(FILLS).await);
         let (section, context) = (&Section::from_toml(&keys).unwrap(), &gmo.context);
         let new = NewAdapter { adapter: gmo.adapter.clone(), section, context };
         gmo.broker.reconfigure((*gmo.broker.settings()).clone(), Policies::default(), Some(new));
         wait(5).await;
         assert_eq!(socket.is_open(), keeps_link, "{keys}");
-        assert_eq!(gmo.private_with(&token).await.is_ok(), keeps_token, "{keys}");
+        assert_ne!(gmo.private_with(&token).await.err(), Some(401), "{keys}");
         if keeps_link {
             gmo.gmo.inject_stream(StreamScript::new(StreamFault::Cut));
             gmo.lands("order", &gmo.market("BUY")).await;
@@ -137,7 +235,7 @@ async fn a_reload_keeps_the_link_unless_it_changes_the_key_or_the_streams_url() 
 #[tokio::test(start_paused = true)]
 async fn a_token_that_is_deleted_or_made_up_opens_nothing_and_never_reaches_gmo() {
     let gmo = Guarded::new(CRYPTO).await;
-    let (deleted, kept) = (gmo.token().await, gmo.token().await);
+    let (deleted, kept) = (local_token(&gmo).await, local_token(&gmo).await);
     about(&gmo, "DELETE", &deleted).await;
     for token in [&deleted, &format!("{kept}00"), &kept[..kept.len() - 2], "mamori"] {
         assert_eq!(gmo.private_with(token).await.err(), Some(401));
@@ -153,10 +251,8 @@ async fn other_credentials_and_gmos_own_tokens_pass_through() {
     let foreign = gmo.ask(signed("another", SECRET, gmo.gmo.now(), "POST", "ws-auth", "")).await;
     assert_eq!((body(&foreign).get("data"), token_calls(&gmo).len()), (None, 1));
 
-    let mut direct = gmo.post("ws-auth", &json!({}));
-    *direct.uri_mut() = "http://127.0.0.1:1/private/v1/ws-auth".parse().unwrap();
-    let issued = body(&gmo.gmo.send(direct).await.unwrap().start);
-    let token = issued["data"].as_str().unwrap();
+    gmo.token().await;
+    let token = &direct_token(&gmo).await;
     assert_eq!(code(&about(&gmo, "PUT", token).await), "");
     let mut socket = gmo.private_with(token).await.unwrap();
     let command = r#"{ "channel":"executionEvents",  "command":"subscribe" }"#;
@@ -164,17 +260,15 @@ async fn other_credentials_and_gmos_own_tokens_pass_through() {
     wait(1).await;
     assert!(hears_a_fill(&gmo, &socket).await);
     assert_eq!(gmo.gmo.streams().commands[0].text, command);
-    assert_eq!(token_calls(&gmo), ["POST", "PUT"]);
+    assert_eq!(token_calls(&gmo), ["POST", "POST", "PUT"]);
     assert_eq!(gmo.private_with("unknownToGmo").await.err(), Some(401));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_stand_ins_token_names_its_service_and_ends_with_it() {
     let gmo = Guarded::new(CRYPTO).await;
-    let stand_in = gmo.context.keys(&Section::default()).issue("trend").unwrap();
-    let (key, secret) = (stand_in.key.expose(), stand_in.secret.expose());
-    let issued = body(&gmo.ask(signed(key, secret, gmo.gmo.now(), "POST", "ws-auth", "")).await);
-    let token = issued["data"].as_str().unwrap();
+    let (real, token) = (gmo.token().await, &local_token(&gmo).await);
+    assert!(!token.contains(&real));
     let socket = gmo.private_with(token).await.unwrap();
     wait(1).await;
     assert_eq!(gmo.broker.feeds()[0].listeners, [Some("trend".into())].into());

@@ -220,6 +220,29 @@ async fn listing_the_orders_of_forty_coins_keeps_to_the_rate_limit() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_listing_leaves_reads_to_the_bots_and_none_of_theirs_is_refused() {
+    let gmo = crate::guarded::Guarded::new(CRYPTO).await;
+    // The guard makes reads of its own as it starts.
+    crate::rig::wait(5).await;
+    let before = gmo.sent().len();
+    let reads = async {
+        for burst in [5, 20] {
+            let reads = (0..burst).map(|_| gmo.ask(gmo.get("positionSummary")));
+            futures_util::future::join_all(reads).await;
+            tokio::time::sleep(std::time::Duration::from_millis(1150)).await;
+        }
+    };
+    let caller = mamori_core::Caller::default();
+    let (orders, ()) = tokio::join!(gmo.broker.orders(&caller), reads);
+    assert!(orders.unwrap().is_empty());
+    let paths =
+        Vec::from_iter(gmo.sent()[before..].iter().map(|call| call.uri().path().to_owned()));
+    let sent = |name| paths.iter().filter(|path| path.ends_with(name)).count();
+    // A read that GMO refused would have been sent again.
+    assert_eq!((sent("positionSummary"), sent("symbols")), (25, 1), "{paths:?}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_symbol_stays_one_value_in_the_query() {
     let rig = Rig::new(CRYPTO);
     assert_eq!(rig.api().quote("BTC&symbol=ETH#").await.unwrap_err().cause, Cause::Rejected);

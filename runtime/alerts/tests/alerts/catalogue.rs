@@ -86,6 +86,11 @@ fn outages(mut incident: Incident, outside: &str) -> Vec<Topic> {
             it.failure.cause = Cause::RateLimited;
             it.failure.doing = Doing::FeedsDown { feeds, observing: false };
         }),
+        with(&|it| {
+            let feeds = [(text(), Carries::Prices)].into();
+            it.failure.cause = Cause::Rejected;
+            it.failure.doing = Doing::FeedsDown { feeds, observing: false };
+        }),
         with(&plain_api),
         with(&|it| {
             plain_api(it);

@@ -89,14 +89,23 @@ impl Wording {
         }
     }
 
-    /// A broker turns a feed's link away for a limit when some other program holds it.
+    /// A broker turns a feed's link away for a limit when some other program holds it, and rejects
+    /// a subscription to prices when the account has no right to them.
     pub(super) fn feed_remedy(&self, incident: &Incident) -> Option<String> {
-        feeds_of(incident).filter(|_| incident.failure.cause == Cause::RateLimited)?;
-        Some(say!(
-            self,
-            "if it lasts, look for a program that connects straight to this feed with the same key. Stop it, or point it at mamori.",
-            "続く場合は、同じキーでこの配信に直接接続しているプログラムがないか確認し、停止するか mamori 経由に変更してください。",
-        ))
+        let has_orders = feeds_of(incident)?.values().any(|&carries| carries == Carries::Orders);
+        match incident.failure.cause {
+            Cause::RateLimited => Some(say!(
+                self,
+                "if it lasts, look for a program that connects straight to this feed with the same key. Stop it, or point it at mamori.",
+                "続く場合は、同じキーでこの配信に直接接続しているプログラムがないか確認し、停止するか mamori 経由に変更してください。",
+            )),
+            Cause::Rejected if !has_orders => Some(say!(
+                self,
+                "check in the broker's app that the account has quote rights for this market, and that no other device has taken them over. The feed then resumes by itself.",
+                "証券会社のアプリで、この市場の相場情報の利用権限があるか、別の端末に権限が移っていないかを確認してください。権限が戻ると配信は自動で再開します。",
+            )),
+            _ => None,
+        }
     }
 
     pub(super) fn feed_hazard(&self, feed: &str, carries: Carries) -> String {
