@@ -137,14 +137,14 @@ async fn an_owed_order_is_told_after_a_sleep_that_outlasts_its_block() {
 
 #[tokio::test(start_paused = true)]
 async fn a_failed_close_counts_while_the_positions_may_not_show_its_entry() {
-    let rig = Rig::holding_ten(Sort::Explicit, "orders.listing_lag = '30s'").await;
+    let rig = Rig::holding_ten(Sort::Explicit, "").await;
     rig.place(ANYONE, buy(1)).await.unwrap();
     rig.at_broker().held.clear();
     reject(&rig, "trend", sell(1)).await;
-    wait(20).await;
+    wait(120).await;
     assert!(rig.holdings().unwrap().positions.is_empty());
     assert_eq!(concerns(&rig), ["exits-failed"]);
-    wait(30).await;
+    wait(300).await;
     assert!(concerns(&rig).is_empty());
 }
 

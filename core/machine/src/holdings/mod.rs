@@ -27,6 +27,9 @@ const AFTER_ORDER: Duration = Duration::from_secs(2);
 const STOPS_EVERY: Duration = Duration::from_secs(50);
 /// A list of stops says nothing of positions that are this much newer.
 const STOPS_LAST: Duration = Duration::from_secs(100);
+/// How long an entry that the positions have never shown may yet be in them. A broker in trouble
+/// trails by far more than its usual lag.
+const SHOWN_WITHIN: Duration = Duration::from_mins(5);
 /// The most orders that are remembered as not yet shown by the positions.
 const MOST_ENTRIES: usize = 1024;
 
@@ -51,7 +54,7 @@ pub struct LastKnown {
     stops: Option<StopList>,
     writes: RecentWrites,
     seen: SeenStops,
-    /// The symbols of the latest orders that may have opened a position.
+    /// The symbols of the latest orders that may have opened a position, until one is shown.
     entries: VecDeque<(Tick, String)>,
     last_write: Option<Tick>,
     /// The read that follows an order, and the one that follows it once the lists have caught up.
@@ -114,6 +117,10 @@ impl LastKnown {
             let sum = self.held.entry(Key::of(position)).or_default();
             *sum = sum.saturating_add(position.quantity);
         }
+        self.entries.retain(|(at, entered)| {
+            let is_its = |it: &Position| it.symbol == *entered && !it.quantity.is_zero();
+            asked.tick < *at || !positions.iter().any(is_its)
+        });
         if is_whole {
             self.held_at = Some(asked);
         }
@@ -158,9 +165,10 @@ impl LastKnown {
 
     /// Whether the positions as last known may not show an entry on this symbol, or on any, yet.
     pub fn may_trail(&self, symbol: Option<&str>) -> bool {
+        let lag = self.listing_lag.max(SHOWN_WITHIN);
         self.entries.iter().any(|(at, entered)| {
             symbol.is_none_or(|symbol| symbol.eq_ignore_ascii_case(entered))
-                && self.held_at.is_none_or(|held| held.tick < *at + self.listing_lag)
+                && self.held_at.is_none_or(|held| held.tick < *at + lag)
         })
     }
 
