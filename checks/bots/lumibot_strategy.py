@@ -15,10 +15,10 @@ class BuyOnce(Strategy):
     def on_trading_iteration(self):
         if self.first_iteration:
             self.submit_order(self.create_order("AAPL", 10, "buy"))
-        # `on_filled_order` is not called for a fill that comes before the order's reply.
-        elif position := self.get_position("AAPL"):
-            print("bought", position.quantity, flush=True)
-            os._exit(0)
+
+    def on_filled_order(self, position, order, price, quantity, multiplier):
+        print("bought", order.identifier, flush=True)
+        os._exit(0)
 
 
 keys = {"API_KEY": os.environ["APCA_API_KEY_ID"], "API_SECRET": os.environ["APCA_API_SECRET_KEY"]}

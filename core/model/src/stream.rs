@@ -79,7 +79,7 @@ impl Item {
 pub enum ItemKind {
     /// It replaces the one before on its topic, as a quote does. The bot skips to the latest.
     Latest,
-    /// Each one counts and soon goes stale, as with trades. A bot that is 5 s behind is cut off.
+    /// Each one counts and soon goes stale, as with trades. A bot that is far behind is cut off.
     Tick,
     /// Each one counts and stays true, as with bars and news. It waits while there is room.
     Lasting,
@@ -104,6 +104,8 @@ pub struct OrderEvent {
     pub is_last: bool,
     /// Whether some of the order traded in this event.
     pub is_fill: bool,
+    /// How much traded in it, if it says. Its receipt has the order's total up to then.
+    pub traded: Option<Decimal>,
     /// The order as a search would give it, if the event says enough.
     pub receipt: Option<Receipt>,
     /// The whole position in the symbol after a fill, negative if short, if the event says.
@@ -172,7 +174,8 @@ pub struct FeedRules {
     pub spacing: Duration,
     /// The channels that begin with a snapshot. They are subscribed afresh for each new bot.
     pub snapshots: &'static [&'static str],
-    /// The channels that together tell of every change of every order, if any do.
+    /// The channels that together tell of every change of every order, if any do. The first has
+    /// the fills.
     pub all_order_events: &'static [&'static str],
     /// Whether the broker answers pings, so that a missing answer shows a dead link.
     pub answers_pings: bool,

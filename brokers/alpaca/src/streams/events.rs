@@ -63,6 +63,7 @@ fn event(data: &Value) -> Option<OrderEvent> {
         symbol: listed.symbol.unwrap_or_default(),
         is_last: !listed.state.is_working(),
         is_fill,
+        traded: decimal(&data["qty"]).filter(|_| is_fill && !is_spread(&data["order"])),
         receipt: Some(order.receipt(Verbatim::json(StatusCode::OK, &data["order"]))),
         position: decimal(&data["position_qty"]).filter(|_| is_fill),
         terms: terms.map(|((side, quantity), created)| OrderTerms { side, quantity, created }),
@@ -84,13 +85,11 @@ fn rebuilt(mut data: Value) -> Item {
 }
 
 /// The event that put an order in its present state. Where the stream need not have sent one, it
-/// is dated at the start of time, and only tells whether the order works.
-fn state_event(order: &Value, since: Timestamp) -> Option<Item> {
+/// is dated at the start of time, and only tells how the order stands.
+fn state_event(order: &Value, since: Timestamp) -> Item {
     let changed = |key| time(order, key).or(time(order, "updated_at"));
     let (name, at) = match text(order, "status") {
         "filled" if is_spread(order) => ("fill", changed("filled_at")),
-        // Its fills tell of it, and may be listed only later.
-        "filled" if changed("filled_at") >= Some(since) => return None,
         "new" if order["replaces"].is_null() => ("new", changed("submitted_at")),
         "canceled" => ("canceled", changed("canceled_at")),
         "expired" => ("expired", changed("expired_at")),
@@ -99,7 +98,7 @@ fn state_event(order: &Value, since: Timestamp) -> Option<Item> {
         other => (other, None),
     };
     let at = at.filter(|at| *at >= since).unwrap_or(Timestamp::UNIX_EPOCH);
-    Some(rebuilt(json!({ "event": name, "timestamp": at, "order": order })))
+    rebuilt(json!({ "event": name, "timestamp": at, "order": order }))
 }
 
 fn fill_event(fill: Fill, order: &Value) -> Item {
@@ -169,7 +168,7 @@ impl Alpaca {
                 events.extend(order.map(|order| fill_event(fill, order)));
             }
         }
-        events.extend(orders.0.values().filter_map(|order| state_event(order, since)));
+        events.extend(orders.0.values().map(|order| state_event(order, since)));
         Ok(events)
     }
 

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use mamori_core::Decimal;
+use mamori_core::adapter::decimal;
 use mamori_core::stream::{OrderEvent, OrderTerms};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
@@ -121,6 +122,7 @@ impl Gmo {
         let terms = |created| OrderTerms { side: order.side, quantity: order.size, created };
         OrderEvent {
             terms: order.timestamp.parse().ok().filter(|_| is_whole).map(terms),
+            traded: decimal(&message["executionSize"]),
             order_id: order.cancel_id(self.product).to_string(),
             client_id: order.client_order_id.clone(),
             is_last: is_whole && has_ended(message),

@@ -137,8 +137,8 @@ impl Feed for Private {
         &self,
         _: &Topics,
         since: Timestamp,
-        _: &[String],
+        working: &[String],
     ) -> Result<Vec<Item>, Fault> {
-        ReadBack { gmo: &self.gmo, since }.run().await
+        ReadBack { gmo: &self.gmo, since, working }.run().await
     }
 }

@@ -5,10 +5,12 @@
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use mamori_core::adapter::decimal;
-use mamori_core::kit::next_slot;
+use mamori_core::clock::before;
+use mamori_core::kit::{Bytes, next_slot};
 use mamori_core::stream::{Item, ItemKind, OrderEvent, Topic};
 use mamori_core::{Cause, Decimal, Fault};
 use serde_json::{Value, json};
@@ -21,12 +23,19 @@ use crate::lists::{FILLS, MOST_IDS, PAGE};
 use crate::stream_state::fill_key;
 use crate::wire::{self, Execution, OpenPosition, OrderRow};
 
+/// No bot can subscribe to this. Its items tell the engine how much each order has traded.
+const STANDINGS: &str = "standings";
+/// An order that was placed this long before a gap is looked up, if no list has shown its end.
+const LATELY: Duration = Duration::from_mins(5);
+
 type Fill = Whole<Execution>;
 type Orders = BTreeMap<u64, OrderRow>;
 
 pub(super) struct ReadBack<'a> {
     pub gmo: &'a Gmo,
     pub since: Timestamp,
+    /// The orders that the engine takes to be working.
+    pub working: &'a [String],
 }
 
 impl ReadBack<'_> {
@@ -60,6 +69,11 @@ impl ReadBack<'_> {
             items.extend(self.position_items(&from(since), asked).await?);
         }
         items.extend(last);
+
+        let placed = self.gmo.streams.activity.placed_since(before(self.since, LATELY));
+        let unlisted = placed.into_iter().filter(|id| self.working.contains(&id.to_string()));
+        self.add_orders(&mut orders, unlisted.collect()).await?;
+        items.extend(orders.values().map(|order| self.standing(order, asked)));
         Ok(items)
     }
 
@@ -125,6 +139,10 @@ impl ReadBack<'_> {
             ids.extend(self.gmo.streams.activity.placed_since(since));
             ids.extend(self.gmo.streams.known.lock().working(since));
         }
+        self.add_orders(orders, ids).await
+    }
+
+    async fn add_orders(&self, orders: &mut Orders, ids: BTreeSet<u64>) -> Result<(), Fault> {
         let ids = ids.iter().filter(|id| !orders.contains_key(id)).map(u64::to_string);
         for ids in Vec::from_iter(ids).chunks(MOST_IDS) {
             next_slot().await;
@@ -185,6 +203,13 @@ impl ReadBack<'_> {
             Some(self.item(ORDERS, key, &message, created.unwrap_or(now)))
         };
         orders.values().filter_map(item).collect()
+    }
+
+    fn standing(&self, order: &OrderRow, asked: Timestamp) -> Item {
+        let message = self.gmo.order_message(order, "ROR");
+        let mut event = self.gmo.order_event(STANDINGS.to_owned(), &message, asked);
+        event.is_last = event.receipt.as_ref().is_some_and(|receipt| !receipt.is_working());
+        Item::new(Topic::new(STANDINGS, ""), ItemKind::Order(Arc::new(event)), Bytes::new())
     }
 
     /// How each position stands that a recent fill opened, changed or closed.

@@ -76,10 +76,7 @@ impl Bots {
     pub fn end(&mut self, id: BotId, end: End) {
         self.set_topics(id, Topics::new());
         let Some(bot) = self.all.get_mut(&id).filter(|bot| bot.end.is_none()) else { return };
-        if end == End::TooSlow {
-            self.counts.slow_bots += 1;
-            bot.outbox = Outbox::default();
-        }
+        self.counts.slow_bots += u64::from(end == End::TooSlow);
         bot.outbox.drop_prices();
         bot.end = Some(end);
         self.woken.push(id);
@@ -89,6 +86,13 @@ impl Bots {
     pub fn end_all(&mut self, end: &End) {
         for id in self.all.keys().copied().collect::<Vec<_>>() {
             self.end(id, end.clone());
+        }
+    }
+
+    pub fn drop_those_served_by(&mut self, time: Timestamp) {
+        let served = self.all.iter().filter(|(_, bot)| bot.admitted.is_some_and(|it| it <= time));
+        for id in Vec::from_iter(served.map(|(id, _)| *id)) {
+            self.end(id, End::Dropped);
         }
     }
 

@@ -14,7 +14,7 @@ impl FeedMachine {
             if matches!(item.kind, ItemKind::Order(_)) {
                 self.silent_links = 0;
             }
-            return self.orders.live(now.instant, now.time, item);
+            return self.orders.live(now, item);
         }
         self.silent_links = 0;
         if self.prices.is_on() {
@@ -28,7 +28,8 @@ impl FeedMachine {
             match self.rules.carries {
                 Carries::Prices if !self.prices.is_on() => self.prices.restart(now.instant),
                 Carries::Orders => {
-                    self.orders.follow(now.instant, now.time, &self.subscriptions.on_link);
+                    let topics = &self.subscriptions.on_link;
+                    self.orders.follow(now, topics, self.rules.all_order_events);
                 }
                 _ => {}
             }
@@ -44,7 +45,7 @@ impl FeedMachine {
             Some(price_check::Due::Silent) => self.found_silent(now),
             None => {}
         }
-        self.orders.advance(now.instant, now.time);
+        self.orders.advance(now);
         self.run_order_steps(now);
     }
 
@@ -69,6 +70,7 @@ impl FeedMachine {
                 Step::Sound if self.state != FeedState::Live => self.silent_links = 0,
                 Step::Sound => {}
                 Step::GaveUp => self.bots.end_all(&End::Dropped),
+                Step::Overtaken(at) => self.bots.drop_those_served_by(at),
             }
         }
     }

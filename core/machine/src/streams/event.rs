@@ -34,10 +34,26 @@ pub enum Event {
     Sampled(Option<Option<String>>),
     /// The end of an [`Effect::ReadBack`], with `None` if it failed.
     ReadBack(Option<Vec<Item>>),
+    /// There is news of the write with this id in the journal.
+    Written(String, Written),
     /// An order event should have come by now.
     Suspected,
     /// The link and the bots' sockets are to be closed, though nothing has failed.
     Closed,
+}
+
+/// How far a write has got that may place an order.
+#[derive(Clone, Debug)]
+pub enum Written {
+    /// It is on its way to the broker.
+    Sent {
+        /// Whether its order can rest there.
+        rests: bool,
+    },
+    /// It has placed the order with this id.
+    Placed(String),
+    /// It has placed none.
+    NotPlaced,
 }
 
 /// Something for the driver to do.

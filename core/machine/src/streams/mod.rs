@@ -7,6 +7,7 @@
 //! ```
 
 mod bots;
+mod delivered;
 mod delivery;
 mod event;
 mod link;
@@ -15,6 +16,7 @@ mod outbox;
 mod pacer;
 mod price_check;
 mod subscriptions;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod window;
@@ -29,7 +31,7 @@ use mamori_model::{Cause, Fault};
 
 pub use self::bots::BotId;
 use self::bots::Bots;
-pub use self::event::{Effect, Event, Now};
+pub use self::event::{Effect, Event, Now, Written};
 use self::link::Link;
 use self::order_log::OrderLog;
 pub use self::outbox::{End, Outgoing, SharedItem};
@@ -179,6 +181,7 @@ impl FeedMachine {
                 self.prices.sampled(at, sample);
             }
             Event::ReadBack(items) => self.orders.read(at, items),
+            Event::Written(id, news) => self.orders.written(at, id, news),
             Event::Suspected => self.orders.suspect(at),
             Event::Closed => self.go_idle(&End::Dropped),
         }

@@ -1,14 +1,19 @@
-//! Has each order event delivered once and in order, across gaps and silent links.
+//! Has each order event delivered once and in order, or else the bots' sockets closed.
 //!
-//! After a gap, live events are held while the missed ones are read back. They are read once more a
-//! little later, since a broker's lists trail its stream. A quiet link is checked in the same way.
+//! After a gap, or when an event is known to be outstanding, live events are held while the missed
+//! ones are read back. A broker's lists trail its stream, so they are read until they agree with
+//! the [`Tally`], and once more a little later. A quiet link is checked in the same way.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use mamori_model::stream::{Item, ItemKind, OrderEvent, Topic, Topics};
-use mamori_model::time::before;
+use mamori_model::time::{after, before};
+
+use super::delivered::Delivered;
+use super::event::{Now, Written};
+use super::tally::{LISTED_WITHIN, Tally};
 
 /// How long the lists get to catch up, before the first read after a gap or a further try of it.
 const FIRST_READ: Duration = Duration::from_secs(1);
@@ -19,15 +24,14 @@ const GRACE: Duration = Duration::from_secs(2);
 const LONGEST_HOLD: Duration = Duration::from_secs(8);
 /// A read reaches back this much further than it must, in case the two clocks differ.
 const OVERLAP: Duration = Duration::from_secs(60);
-/// For this long after a gap, checks look for its events still, since a list can show one late.
-const LISTED_WITHIN: Duration = Duration::from_secs(300);
+const LEAST_CLOCK_STEP: Duration = Duration::from_secs(2);
 const MOST_HELD: usize = 4096;
-/// The most keys and working orders that are remembered.
-const MOST_REMEMBERED: usize = 16_384;
+const MOST_WORKING: usize = 16_384;
 
 /// Why events are read back.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Reason {
+    Start,
     Gap,
     SecondLook,
     Quiet,
@@ -39,9 +43,25 @@ enum Phase {
     #[default]
     Off,
     Due(Instant, Reason),
-    Reading(Timestamp, Reason),
-    /// These have been missed, unless they come by this time.
-    Unseen(Instant, Reason, Vec<Item>),
+    Reading(Now, Reason),
+    /// A read that began at `asked` found these. They have been missed, unless they come in time.
+    Unseen {
+        until: Instant,
+        asked: Instant,
+        reason: Reason,
+        items: Vec<Item>,
+    },
+}
+
+/// The events that wait until none before them is missing.
+#[derive(Debug, Default)]
+struct Hold {
+    live: Vec<Item>,
+    missed: Vec<Item>,
+    needs_read: bool,
+    /// Until when the link may have lost anything, if it has had a gap.
+    gap_ended: Option<Instant>,
+    until: Option<Instant>,
 }
 
 /// What the feed is to do.
@@ -53,8 +73,10 @@ pub(super) enum Step {
     Silent,
     /// A check has found nothing missing.
     Sound,
-    /// What the gap held cannot be learned in time, so the bots must not rely on their sockets.
+    /// What was missed cannot be learned in time, so the bots must not rely on their sockets.
     GaveUp,
+    /// A fill of this time has come after later ones, to the bots that were served by then.
+    Overtaken(Timestamp),
 }
 
 #[derive(Debug, Default)]
@@ -62,15 +84,20 @@ pub(super) struct OrderLog {
     phase: Phase,
     /// When a link first had each topic. What happened before that was not missed.
     began: BTreeMap<Topic, Timestamp>,
+    /// The same of the fills, if they are wanted.
+    fills_began: Option<Timestamp>,
+    tells_all: bool,
     /// Until when nothing is known to be missing.
     covered: Option<Timestamp>,
     /// When the last gap ended.
     resumed: Option<Timestamp>,
-    held: Option<Vec<Item>>,
-    hold_until: Option<Instant>,
-    /// Each key that has been delivered, and whether it has come live.
-    seen: BTreeMap<String, bool>,
-    seen_in_order: VecDeque<String>,
+    last_look: Option<Now>,
+    /// The clock has been set, and until this time cannot tell what was missed from what is old.
+    clock_doubted: Option<Instant>,
+    hold: Option<Hold>,
+    tally: Tally,
+    delivered: Delivered,
+    newest_fill: Option<Timestamp>,
     working: BTreeSet<String>,
     pub steps: VecDeque<Step>,
 }
@@ -78,27 +105,39 @@ pub(super) struct OrderLog {
 impl OrderLog {
     /// Whether no gap is waiting to be read back.
     pub fn is_current(&self) -> bool {
-        !matches!(self.phase, Phase::Off) && self.held.is_none()
+        !matches!(self.phase, Phase::Off) && self.hold.is_none()
     }
 
     /// The link has all that is wanted, which is these. A read then shows which orders are working.
-    pub fn follow(&mut self, now: Instant, time: Timestamp, topics: &Topics) {
-        if matches!(self.phase, Phase::Reading(..) | Phase::Unseen(..)) {
+    /// The `channels` together tell of all, and the first of the fills.
+    pub fn follow(&mut self, now: Now, topics: &Topics, channels: &[&str]) {
+        if matches!(self.phase, Phase::Reading(..) | Phase::Unseen { .. }) {
             return;
         }
+        let Now { instant: now, time } = now;
         let has_new = topics.iter().any(|topic| !self.began.contains_key(topic));
         if has_new || topics.len() != self.began.len() {
             let began = |topic| self.began.get(topic).copied().unwrap_or(time);
             self.began = topics.iter().map(|topic| (topic.clone(), began(topic))).collect();
-        }
-        self.covered.get_or_insert(time);
-        match self.phase {
-            Phase::Off if self.held.is_some() => {
-                self.resumed = Some(time);
-                self.hold_until.get_or_insert(now + LONGEST_HOLD);
-                self.phase = Phase::Due(now + FIRST_READ, Reason::Gap);
+            let began = |name: &&str| self.began.iter().find(|(it, _)| it.channel == *name);
+            self.tells_all = channels.iter().all(|name| began(name).is_some());
+            self.fills_began = channels.first().and_then(began).map(|(_, began)| *began);
+            if self.fills_began.is_none() {
+                self.tally = Tally::default();
             }
-            Phase::Off => self.phase = Phase::Due(now, Reason::Quiet),
+        }
+        match self.phase {
+            Phase::Off if self.covered.is_none() => {
+                self.covered = Some(time);
+                self.phase = Phase::Due(now, Reason::Start);
+            }
+            Phase::Off => {
+                self.resumed = Some(time);
+                self.phase = Phase::Due(now + FIRST_READ, Reason::Gap);
+                let hold = self.hold.get_or_insert_default();
+                (hold.needs_read, hold.gap_ended) = (true, Some(now));
+                hold.until.get_or_insert(now + LONGEST_HOLD);
+            }
             _ if has_new => self.suspect(now),
             _ => {}
         }
@@ -107,7 +146,7 @@ impl OrderLog {
     pub fn link_closed(&mut self) {
         self.phase = Phase::Off;
         if self.covered.is_some() {
-            self.held.get_or_insert_default();
+            self.hold.get_or_insert_default().needs_read = true;
         }
     }
 
@@ -118,115 +157,235 @@ impl OrderLog {
         }
     }
 
-    pub fn live(&mut self, now: Instant, time: Timestamp, item: Item) {
-        let Some(held) = &mut self.held else {
-            // Other items, such as a periodic summary, do not show that order events come.
-            if event_of(&item).is_some()
-                && let Phase::Due(at, Reason::Quiet) = &mut self.phase
+    pub fn written(&mut self, now: Instant, id: String, news: Written) {
+        if self.fills_began.is_some() {
+            self.tally.write(now, id, news);
+            self.try_release(now);
+        }
+    }
+
+    pub fn live(&mut self, Now { instant: now, time }: Now, item: Item) {
+        // Other items, such as a periodic summary, do not show that order events come.
+        if let Some(event) = event_of(&item) {
+            // An order that replaces another can begin with what that one had traded.
+            self.note(now, event, !event.is_fill && !event.is_last);
+            self.tally.count(event);
+            if self.hold.is_none() && (self.lacks_an_event(now) || self.overtakes_unseen(event)) {
+                self.begin_hold(now);
+            } else if let (Phase::Due(at, Reason::Quiet), None) = (&mut self.phase, &self.hold)
                 && now < *at
             {
                 *at = now + CHECK_AFTER;
                 self.covered = Some(time);
             }
-            return self.release(item, false);
-        };
-        held.push(item);
-        if held.len() >= MOST_HELD {
-            self.give_up();
         }
+        let Some(hold) = &mut self.hold else { return self.release(item, false) };
+        hold.live.push(item);
+        if hold.live.len() >= MOST_HELD {
+            self.give_up(time);
+        }
+        self.try_release(now);
     }
 
     /// Takes what was read back, or `None` if the read failed.
     pub fn read(&mut self, now: Instant, items: Option<Vec<Item>>) {
         let Phase::Reading(asked, reason) = self.phase else { return };
+        let is_start = reason == Reason::Start;
+        let reason = if is_start { Reason::Quiet } else { reason };
         let Some(mut items) = items else {
-            let wait = if self.held.is_some() { FIRST_READ } else { CHECK_AFTER };
+            let wait = if self.hold.is_some() { FIRST_READ } else { CHECK_AFTER };
             self.phase = Phase::Due(now + wait, reason);
             return;
         };
-        items.sort_by_key(|item| event_of(item).map(|event| event.at));
-        items.iter().filter_map(event_of).for_each(|event| self.note_working(event));
+        // What is listed at the very start came before it, whatever this machine's clock says.
+        let is_old = is_start && now < asked.instant + GRACE && !self.tally.has_writes();
+        items.sort_by_key(time_of);
+        for (item, event) in items.iter().filter_map(|item| Some((item, event_of(item)?))) {
+            self.note_working(event);
+            self.note(asked.instant, event, is_old);
+            if is_old {
+                self.delivered.admit(&event.key, true);
+            }
+            if self.delivered.has(&event.key) || self.is_missed(item) {
+                self.tally.count(event);
+            }
+        }
         items.retain(|item| self.is_missed(item));
-        self.phase = if reason == Reason::Gap {
-            self.merge(items);
-            Phase::Due(now + SECOND_READ, Reason::SecondLook)
-        } else if items.is_empty() {
-            self.covered = Some(asked);
-            self.steps.extend((reason == Reason::Quiet).then_some(Step::Sound));
-            Phase::Due(now + CHECK_AFTER, Reason::Quiet)
+        if let Some(hold) = &mut self.hold {
+            hold.live.iter().filter_map(event_of).for_each(|event| self.tally.count(event));
+            // The later read comes first, since it has more of the events that share a time.
+            items.append(&mut hold.missed);
+            (hold.missed, hold.needs_read) = (items, false);
+            self.phase = Phase::Due(now + FIRST_READ, Reason::Gap);
+            self.try_release(now);
+        } else if reason == Reason::Gap {
+            self.merge(items, Vec::new());
+            self.phase = Phase::Due(now + SECOND_READ, Reason::SecondLook);
+        } else if !items.is_empty() {
+            self.phase = Phase::Unseen { until: now + GRACE, asked: asked.instant, reason, items };
+        } else if self.lacks_an_event(now) {
+            self.phase = Phase::Due(now + FIRST_READ, Reason::Gap);
+            self.hold = Some(Hold { until: Some(now + LONGEST_HOLD), ..Hold::default() });
         } else {
-            Phase::Unseen(now + GRACE, reason, items)
-        };
+            self.covered = Some(asked.time);
+            self.steps.extend((reason == Reason::Quiet).then_some(Step::Sound));
+            self.phase = Phase::Due(now + CHECK_AFTER, Reason::Quiet);
+        }
     }
 
     pub fn next_wake(&self) -> Option<Instant> {
         let phase = match self.phase {
-            Phase::Due(at, _) | Phase::Unseen(at, ..) => Some(at),
+            Phase::Due(at, _) | Phase::Unseen { until: at, .. } => Some(at),
             Phase::Off | Phase::Reading(..) => None,
         };
-        phase.into_iter().chain(self.hold_until).min()
+        phase.into_iter().chain(self.hold.as_ref().and_then(|hold| hold.until)).min()
     }
 
-    pub fn advance(&mut self, now: Instant, time: Timestamp) {
-        if self.hold_until.is_some_and(|until| until <= now) {
-            self.give_up();
+    pub fn advance(&mut self, both: Now) {
+        let (Now { instant: now, time }, Some(covered)) = (both, self.covered) else { return };
+        self.watch_clock(both);
+        self.tally.forget_old_writes(now);
+        if matches!(self.phase, Phase::Unseen { until, .. } if until <= now) {
+            self.end_grace(now);
         }
-        match (&mut self.phase, self.covered) {
-            (&mut Phase::Due(at, reason), Some(covered)) if at <= now => {
-                let began = self.began.values().copied().min().unwrap_or(covered);
-                self.phase = Phase::Reading(time, reason);
-                let working = self.working.iter().cloned().collect();
-                let lately = before(time, LISTED_WITHIN);
-                let follows_gap = reason == Reason::Quiet && self.resumed >= Some(lately);
-                let from = if follows_gap { covered.min(lately) } else { covered };
-                self.steps.push_back(Step::ReadBack(began.max(before(from, OVERLAP)), working));
-            }
-            (Phase::Unseen(at, reason, items), _) if *at <= now => {
-                let (reason, items) = (*reason, std::mem::take(items));
-                self.phase = Phase::Due(now + CHECK_AFTER, Reason::Quiet);
-                // What happened in a gap says nothing of the link that followed it.
-                let shows_silence =
-                    |it: &Item| self.is_missed(it) && event_of(it).map(|it| it.at) > self.resumed;
-                let is_silent = reason == Reason::Quiet && items.iter().any(shows_silence);
-                items.into_iter().for_each(|item| self.release(item, true));
-                self.steps.extend(is_silent.then_some(Step::Silent));
-            }
-            _ => {}
+        if let Some(Hold { until: Some(until), .. }) = self.hold
+            && (until <= now || self.clock_doubted.is_some())
+        {
+            self.give_up(time);
+        }
+        if let Phase::Due(at, reason) = self.phase
+            && at <= now
+        {
+            self.phase = Phase::Reading(both, reason);
+            let began = self.began.values().copied().min().unwrap_or(covered);
+            let working = self.working.iter().map(String::as_str).chain(self.tally.open());
+            let working = BTreeSet::from_iter(working).into_iter().map(str::to_owned).collect();
+            // A list can show a gap's events late, so checks go on looking for them.
+            let lately = before(time, LISTED_WITHIN);
+            let follows_gap = reason == Reason::Quiet && self.resumed >= Some(lately);
+            let from = if follows_gap { covered.min(lately) } else { covered.min(time) };
+            self.steps.push_back(Step::ReadBack(began.max(before(from, OVERLAP)), working));
         }
     }
 
-    fn give_up(&mut self) {
-        self.merge(Vec::new());
+    fn watch_clock(&mut self, now: Now) {
+        self.clock_doubted.take_if(|until| *until <= now.instant);
+        let Some(last) = self.last_look.replace(now) else { return };
+        let step = now.time.duration_since(after(last.time, now.instant - last.instant));
+        if step.unsigned_abs() >= LEAST_CLOCK_STEP {
+            let until = now.instant.checked_add(step.unsigned_abs() + LISTED_WITHIN);
+            self.clock_doubted = self.clock_doubted.max(until);
+        }
+    }
+
+    /// What a check found has had its time to come.
+    fn end_grace(&mut self, now: Instant) {
+        let Phase::Unseen { reason, items, .. } = &self.phase else { return };
+        let newest = items.iter().filter(|item| self.is_missed(item)).map(time_of).max();
+        // What happened in a gap says nothing of the link that followed it.
+        let is_silent = *reason == Reason::Quiet && newest.flatten() > self.resumed;
+        if newest.is_some() || self.lacks_an_event(now) {
+            self.begin_hold(now);
+            self.try_release(now);
+        }
+        if self.hold.is_none() {
+            self.phase = Phase::Due(now + CHECK_AFTER, Reason::Quiet);
+        }
+        self.steps.extend(is_silent.then_some(Step::Silent));
+    }
+
+    fn lacks_an_event(&self, now: Instant) -> bool {
+        self.tally.lacks_an_event(now, self.tells_all)
+    }
+
+    /// Whether a live fill is later than one that a check has found, and that has not come.
+    fn overtakes_unseen(&self, live: &OrderEvent) -> bool {
+        let Phase::Unseen { items, .. } = &self.phase else { return false };
+        let mut missed = items.iter().filter(|item| self.is_missed(item)).filter_map(event_of);
+        live.is_fill && missed.any(|event| event.is_fill && event.at < live.at)
+    }
+
+    /// Holds the events of a link that is open, and has lost some.
+    fn begin_hold(&mut self, now: Instant) {
+        let mut hold = Hold { until: Some(now + LONGEST_HOLD), ..Hold::default() };
+        self.phase = match std::mem::take(&mut self.phase) {
+            Phase::Off => Phase::Off,
+            Phase::Reading(asked, _) => Phase::Reading(asked, Reason::Gap),
+            Phase::Due(..) => Phase::Due(now, Reason::Gap),
+            Phase::Unseen { asked, items, .. } => {
+                (hold.missed, hold.gap_ended) = (items, Some(asked));
+                Phase::Due(now, Reason::Gap)
+            }
+        };
+        self.hold = Some(hold);
+    }
+
+    /// Ends the hold if nothing is missing.
+    fn try_release(&mut self, now: Instant) {
+        let is_whole = self.hold.as_ref().is_some_and(|hold| {
+            !hold.needs_read
+                && self.clock_doubted.is_none()
+                && !self.lacks_an_event(now)
+                && hold.gap_ended.is_none_or(|ended| self.tally.accounts_for(ended))
+        });
+        let Some(hold) = self.hold.take_if(|_| is_whole) else { return };
+        self.merge(hold.missed, hold.live);
+        if let Phase::Due(..) = self.phase {
+            self.phase = Phase::Due(now + SECOND_READ, Reason::SecondLook);
+        }
+    }
+
+    /// The sockets close first, so that none is given what came after a missing fill.
+    fn give_up(&mut self, time: Timestamp) {
         self.steps.push_back(Step::GaveUp);
+        self.tally.write_off();
+        if self.clock_doubted.take().is_some() {
+            let times = self.began.values_mut().chain(&mut self.fills_began);
+            times.chain(&mut self.covered).for_each(|it| *it = time.min(*it));
+        }
+        let hold = self.hold.take().unwrap_or_default();
+        self.merge(hold.missed, hold.live);
     }
 
-    /// Ends the hold. The live events keep their order, and one that is in both goes as it came.
-    fn merge(&mut self, mut missed: Vec<Item>) {
-        self.hold_until = None;
-        let held = self.held.take().unwrap_or_default();
+    /// The live events keep their order, and one that is in both goes as it came.
+    fn merge(&mut self, mut missed: Vec<Item>, held: Vec<Item>) {
         let keys: BTreeSet<_> = held.iter().filter_map(event_of).map(|event| &event.key).collect();
-        missed.retain(|item| event_of(item).is_some_and(|event| !keys.contains(&event.key)));
+        missed.retain(|it| {
+            self.is_missed(it) && event_of(it).is_some_and(|it| !keys.contains(&it.key))
+        });
+        missed.sort_by_key(time_of);
+        let fills = missed.iter().filter_map(event_of).filter(|event| event.is_fill);
+        let overtaken = fills.map(|fill| fill.at).filter(|at| Some(*at) < self.newest_fill).max();
         let mut missed = VecDeque::from(missed);
         for live in held {
-            let at = event_of(&live).map_or(Timestamp::MAX, |event| event.at);
-            let is_earlier = |item: &mut Item| event_of(item).is_some_and(|it| it.at <= at);
-            while let Some(item) = missed.pop_front_if(is_earlier) {
+            // An item with no time of its own says nothing of which came first.
+            while let Some(item) = missed.pop_front_if(|item| time_of(item) <= time_of(&live)) {
                 self.release(item, true);
             }
             self.release(live, false);
         }
         missed.into_iter().for_each(|item| self.release(item, true));
+        self.steps.extend(overtaken.map(Step::Overtaken));
     }
 
     fn is_missed(&self, item: &Item) -> bool {
         let both = event_of(item).zip(self.began.get(&item.topic));
-        both.is_some_and(|(event, began)| *began <= event.at && !self.seen.contains_key(&event.key))
+        both.is_some_and(|(event, began)| *began <= event.at && !self.delivered.has(&event.key))
+    }
+
+    /// The fills of an order that is older than the reads reach are counted from its first event.
+    fn note(&mut self, now: Instant, event: &OrderEvent, starts_here: bool) {
+        let (Some(began), Some(covered)) = (self.fills_began, self.covered) else { return };
+        let reach = began.max(before(covered, OVERLAP));
+        let is_older = event.terms.is_none_or(|terms| terms.created < reach)
+            && !self.tally.has_placed(&event.order_id);
+        self.tally.show(now, event, starts_here || is_older);
     }
 
     fn note_working(&mut self, event: &OrderEvent) {
         if event.is_last {
             self.working.remove(&event.order_id);
-        } else if !event.order_id.is_empty() && self.working.len() < MOST_REMEMBERED {
+        } else if !event.order_id.is_empty() && self.working.len() < MOST_WORKING {
             self.working.insert(event.order_id.clone());
         }
     }
@@ -235,28 +394,11 @@ impl OrderLog {
         let Some(event) = event_of(&item) else {
             return self.steps.push_back(Step::Deliver(item, None));
         };
-        match self.seen.get_mut(&event.key) {
-            Some(_) if was_missed => return,
-            // Some brokers' events have no ids, so two live ones can share a key.
-            Some(true) => {}
-            Some(has_come_live) => {
-                *has_come_live = true;
-                return;
-            }
-            None => self.remember(&event.key, !was_missed),
-        }
-        self.note_working(event);
-        let missed_at = was_missed.then_some(event.at);
-        self.steps.push_back(Step::Deliver(item, missed_at));
-    }
-
-    fn remember(&mut self, key: &str, has_come_live: bool) {
-        self.seen.insert(key.to_owned(), has_come_live);
-        self.seen_in_order.push_back(key.to_owned());
-        if self.seen_in_order.len() > MOST_REMEMBERED
-            && let Some(oldest) = self.seen_in_order.pop_front()
-        {
-            self.seen.remove(&oldest);
+        if self.delivered.admit(&event.key, !was_missed) {
+            self.note_working(event);
+            self.newest_fill = self.newest_fill.max(event.is_fill.then_some(event.at));
+            let missed_at = was_missed.then_some(event.at);
+            self.steps.push_back(Step::Deliver(item, missed_at));
         }
     }
 }
@@ -266,4 +408,8 @@ fn event_of(item: &Item) -> Option<&OrderEvent> {
         ItemKind::Order(event) => Some(event),
         _ => None,
     }
+}
+
+fn time_of(item: &Item) -> Option<Timestamp> {
+    event_of(item).map(|event| event.at)
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mamori_machine::order_events::OrderEvents;
-use mamori_machine::orders::Event;
+use mamori_machine::orders::{Event, OrderState, Orders, StoredOrder};
+use mamori_machine::streams::Written;
 use mamori_model::Coverage;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -13,7 +14,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::guarded::Inner;
 use crate::stream::{FeedState, OrderEvent};
-use crate::{Caller, Lost, Position, Receipt};
+use crate::{Action, Caller, Intent, Lost, Position, Receipt};
 
 /// A feed that works tells of an order within this long of the broker's reply.
 const EVENT_WITHIN: Duration = Duration::from_secs(5);
@@ -23,6 +24,11 @@ const EVENT_WITHIN: Duration = Duration::from_secs(5);
 pub(super) struct EventDriver {
     machine: Mutex<OrderEvents>,
     arrived: Notify,
+}
+
+/// An amendment can replace its order with a new one.
+pub(super) fn may_place(intent: &Intent) -> bool {
+    matches!(intent.action, Action::Place | Action::Amend)
 }
 
 impl Inner {
@@ -69,6 +75,30 @@ impl Inner {
         if !ids.is_empty() && self.orders.is_owed_anything() {
             self.feed([Event::Shown(caller.service.clone(), ids.into())]);
         }
+    }
+
+    /// A write that has lapsed may yet be listed, so the feeds go on counting with it.
+    pub(super) fn tell_feeds_of_outcome(&self, orders: &Orders, stored: &StoredOrder) {
+        self.tell_order_feeds(|| {
+            let record = orders.view_stored(stored.clone(), self.now());
+            let news = match (&record.state, record.order_id()) {
+                (OrderState::Sending | OrderState::Unknown(_) | OrderState::Lapsed, _) => {
+                    return None;
+                }
+                (_, Some(order_id)) => Written::Placed(order_id.to_owned()),
+                (_, None) => Written::NotPlaced,
+            };
+            Some((record.id, news))
+        });
+    }
+
+    /// The feeds must then hear of its order, or find it, before they hide a gap from their bots.
+    pub(super) fn tell_feeds_of_departure(&self, id: &str) {
+        self.tell_order_feeds(|| {
+            let record = self.orders.ask(|orders| orders.record(id, self.now()))?;
+            let news = Written::Sent { rests: record.intent.rests };
+            may_place(&record.intent).then_some((record.id, news))
+        });
     }
 
     /// The broker has answered a write. Its events may have come first, or be yet to come.

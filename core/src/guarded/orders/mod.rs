@@ -2,6 +2,7 @@
 //! and runs each effect in a task whose result is the next event.
 
 mod aliases;
+mod awaited;
 mod claim;
 mod events;
 mod exits;
@@ -26,6 +27,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, timeout_at};
 
+use self::awaited::AwaitedReplies;
 use self::events::EventDriver;
 pub(super) use self::exits::ExitDriver;
 use self::halt::Halts;
@@ -65,6 +67,7 @@ pub(super) struct OrderDriver {
     searches: Searches,
     cached_positions: CachedPositions,
     events: EventDriver,
+    awaited: AwaitedReplies,
 }
 
 struct State {
@@ -102,6 +105,7 @@ impl OrderDriver {
             searches: Searches::default(),
             cached_positions: CachedPositions::default(),
             events: EventDriver::default(),
+            awaited: AwaitedReplies::default(),
         }
     }
 
@@ -161,6 +165,7 @@ impl Inner {
                         self.save(&order, expected, moved);
                         if moved {
                             self.follow(&state.machine, &order);
+                            self.tell_feeds_of_outcome(&state.machine, &order);
                         }
                     }
                     Effect::Answer(id, result) => self.answer(state.waiters.remove(&id), result),

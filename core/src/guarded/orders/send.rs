@@ -26,6 +26,8 @@ type Sender = Box<dyn Fn(Stamp) -> BoxFuture<'static, Result<Receipt, Fault>> + 
 
 /// A caller's write, in the words that it came in.
 pub(super) struct Outgoing {
+    /// Its id in the journal.
+    pub id: String,
     pub caller: Caller,
     pub watch: Arc<WriteWatch>,
     pub endpoint: Endpoint,
@@ -79,6 +81,7 @@ impl Inner {
                 deadline: Some(deadline).filter(|_| !self.observes()),
             };
             self.feed([Event::Departed(order.attempt)]);
+            self.tell_feeds_of_departure(&write.id);
             let began = Instant::now();
             let until = began + self.capabilities().order_timeout;
             let failure = match self

@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::Waiter;
+use super::events::may_place;
 use super::history::HistoryQuery;
 use super::limits;
 use super::send::Outgoing;
@@ -94,6 +95,7 @@ impl Broker {
         let id = inner.random.id(inner.clock.now());
         let watch = Arc::new(WriteWatch::new(&id, caller, &intent));
         let outgoing = Arc::new(Outgoing {
+            id: id.clone(),
             watch: watch.clone(),
             caller: caller.clone(),
             endpoint,
@@ -104,6 +106,7 @@ impl Broker {
             over: CancellationToken::new(),
             _life: self._life.clone(),
         });
+        let reply = may_place(&intent).then(|| inner.orders.awaited.begin(caller, &id));
         let (caller, hazard) = (caller.clone(), inner.hazard_for_write(&watch));
         let write = Write { id: id.clone(), caller, intent, hazard, answer_within };
 
@@ -113,6 +116,9 @@ impl Broker {
         let answer = inner.stopped.run_until_cancelled(answered).await.and_then(Result::ok);
         waiting.answered = answer.is_some();
         answer.iter().for_each(|answer| inner.watch_answer(&watch, answer));
+        if let (Some(reply), Some(Ok(accepted))) = (reply, &answer) {
+            reply.answer(accepted);
+        }
         answer.unwrap_or(Err(CallError::Unknown { id }))
     }
 

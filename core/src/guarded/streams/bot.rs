@@ -44,8 +44,11 @@ enum Stop {
 }
 
 impl From<socket::Error> for Stop {
-    fn from(_: socket::Error) -> Self {
-        Self::HungUp
+    fn from(error: socket::Error) -> Self {
+        match error {
+            socket::Error::Capacity(_) => Self::Close(None, "a message may have 1 MiB at most"),
+            _ => Self::HungUp,
+        }
     }
 }
 
@@ -198,6 +201,12 @@ impl Bot {
                 Outgoing::Subscribed(topics) => self.say(Tell::Subscribed(topics)),
                 Outgoing::Rejected(fault) => self.say(Tell::Rejected(fault)),
                 Outgoing::Item(shared) => {
+                    if let ItemKind::Order(event) = &shared.item.kind
+                        && let Some(reply) = self.inner.reply_before(&self.caller, event)
+                    {
+                        socket.flush().await?;
+                        reply.await;
+                    }
                     let convert = || self.feed.convert(&shared.item.body, codec);
                     let body = match codec == self.rules.codec {
                         true => Some(&shared.item.body),

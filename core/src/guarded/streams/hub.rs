@@ -9,10 +9,11 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use crate::Clock;
-use crate::stream::{Feed, FeedRules, FeedStatus};
+use crate::stream::{Carries, Feed, FeedRules, FeedStatus};
 
 pub(super) struct Hub {
     pub name: String,
+    pub carries: Carries,
     pub state: Mutex<State>,
     /// Wakes the link's task. It alone runs the effects, and then wakes the bots.
     pub changed: Notify,
@@ -34,8 +35,9 @@ pub(super) struct Membership {
 
 impl Hub {
     pub fn new(name: &str, rules: FeedRules, clock: Clock) -> Self {
+        let (name, carries) = (name.to_owned(), rules.carries);
         let state = State { machine: FeedMachine::new(rules), feed: None, bots: BTreeMap::new() };
-        Self { name: name.to_owned(), state: Mutex::new(state), changed: Notify::new(), clock }
+        Self { name, carries, state: Mutex::new(state), changed: Notify::new(), clock }
     }
 
     pub fn now(&self) -> Now {

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use http::{StatusCode, Uri};
-use mamori_machine::streams::{End, Event, Pacer};
+use mamori_machine::streams::{End, Event, Pacer, Written};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::timeout;
@@ -28,7 +28,7 @@ use self::hub::{Hub, Membership};
 use self::link::Link;
 use super::{Broker, Inner, unpanicked};
 use crate::keys::{StandIn, is_stand_in};
-use crate::stream::{Feed, FeedRules, FeedStatus, Opening};
+use crate::stream::{Carries, Feed, FeedRules, FeedStatus, Opening};
 use crate::transport::{Request, Stream, Transport, Upgrade, Verbatim};
 use crate::{Caller, DropIn, StreamDropIn};
 
@@ -130,6 +130,15 @@ impl Inner {
     /// once, and a link that has missed an event is replaced.
     pub(super) fn suspect_order_feeds(&self) {
         self.streams.hubs().iter().for_each(|hub| hub.tell(Event::Suspected));
+    }
+
+    /// Gives the feeds of orders the `news` of a write, which is worked out only if there are any.
+    /// It may be called with the order machine locked.
+    pub(super) fn tell_order_feeds(&self, news: impl FnOnce() -> Option<(String, Written)>) {
+        let mut hubs = self.streams.hubs();
+        hubs.retain(|hub| hub.carries == Carries::Orders);
+        let Some((id, news)) = (!hubs.is_empty()).then(news).flatten() else { return };
+        hubs.iter().for_each(|hub| hub.tell(Event::Written(id.clone(), news.clone())));
     }
 
     /// After a reload, goes on with the new adapter's feeds, as far as they are the same ones.

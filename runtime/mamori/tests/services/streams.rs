@@ -188,3 +188,61 @@ async fn an_order_with_no_event_shows_that_the_feed_is_silent() {
         assert_eq!((listener.fills().len(), links, listener.is_open()), (1, 2, true), "{kind}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_gap_is_hidden_only_if_the_lists_show_its_order_in_time() {
+    for kind in ["alpaca", "gmo-crypto", "gmo-fx"] {
+        for (lag, is_bridged) in [(600, true), (7_000, true), (60_000, false)] {
+            let rig = Rig::new(kind, "").start().await;
+            let listener = listen(&rig, "logger").await;
+            let cut = StreamScript::new(StreamFault::Cut).lasting(Duration::from_secs(3));
+            let late = Mishap::LateVisibility(Duration::from_millis(lag));
+            rig.simulation.inject_stream(cut);
+            rig.simulation.inject(Script::new(late).on(Target::Writes).times(1));
+            wait(2).await;
+            let mut bot = native_bot(&rig).1;
+            let missed = bot.order(&rig.entry()).await.unwrap();
+            wait(4).await;
+            let later = bot.order(&rig.entry()).await.unwrap();
+            wait(120).await;
+
+            let heard = Vec::from_iter(listener.fills().into_iter().map(|(order, _)| order));
+            let expected = if is_bridged { vec![missed, later] } else { Vec::new() };
+            assert_eq!((heard, listener.is_open()), (expected, is_bridged), "{kind} {lag}");
+            assert_eq!(rig.broker().feeds()[0].counts.outages, 0);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_service_gets_its_orders_reply_before_its_fill_and_waits_two_seconds_at_most() {
+    let ms = Duration::from_millis;
+    let slow = |time| Script::new(Mishap::Slow(ms(time)));
+    let lost = Script::new(Mishap::Reset).after_accepting();
+    for kind in ["alpaca", "gmo-crypto", "gmo-fx"] {
+        for (script, case) in [(slow(500), "slow"), (lost.clone(), "lost"), (slow(4000), "late")] {
+            let rig = Rig::new(kind, "").start().await;
+            let (own, other) = (listen(&rig, TREND).await, listen(&rig, "logger").await);
+            rig.simulation.inject(script.on(Target::Writes).times(1));
+            let start = Instant::now();
+            let answered = async {
+                send(&rig, rig.entry()).await;
+                start.elapsed()
+            };
+            let heard = async |listener: &Listener| {
+                while listener.fills().is_empty() && start.elapsed() < ms(10_000) {
+                    tokio::time::sleep(ms(5)).await;
+                }
+                start.elapsed()
+            };
+            let (answered, own, other) = tokio::join!(answered, heard(&own), heard(&other));
+            let earliest = match case {
+                "slow" => answered,
+                "lost" => answered + ms(100),
+                _ => other + ms(1990),
+            };
+            let is_right = (earliest..earliest + ms(20)).contains(&own) && other < ms(100);
+            assert!(is_right, "{kind} {case}: {answered:?} {own:?} {other:?}");
+        }
+    }
+}

@@ -1,6 +1,7 @@
 //! A feed with a scripted broker, jumping from one wake to the next.
 
 mod bots;
+mod fills;
 mod links;
 mod orders;
 

@@ -119,8 +119,9 @@ fn a_gap_that_cannot_be_read_back_is_not_hidden_from_the_bots() {
     rig.wait(SECOND);
     rig.happens_live("a");
     rig.wait(SECOND * 8);
-    assert_eq!(rig.read(bot), ["a", "Dropped"]);
+    assert_eq!(rig.read(bot), ["Dropped"]);
     assert_eq!(rig.state(), "live");
+    assert!(rig.effects.iter().any(|(_, it)| matches!(it, Effect::Announce(_))));
 }
 
 #[test]

@@ -1,0 +1,166 @@
+//! A gap is hidden from the bots only if every fill in it is accounted for.
+
+use mamori_model::stream::{OrderEvent, OrderTerms};
+use mamori_model::{Decimal, Receipt, Side};
+
+use super::*;
+use crate::streams::Written;
+
+fn rig() -> Rig {
+    Rig::new(FeedRules { all_order_events: &["channel"], ..rules(Carries::Orders) })
+}
+
+fn listening() -> (Rig, BotId) {
+    let mut rig = rig();
+    let bot = rig.listener("trend", "A");
+    rig.wait(SECOND * 5);
+    (rig, bot)
+}
+
+fn event_in(item: &Item) -> OrderEvent {
+    let ItemKind::Order(event) = &item.kind else { panic!("{item:?}") };
+    OrderEvent::clone(event)
+}
+
+/// What a list of orders shows of the order whose last fill is this.
+fn standing(fill: &Item) -> Item {
+    let event = OrderEvent { is_fill: false, at: Timestamp::UNIX_EPOCH, ..event_in(fill) };
+    item("A", ItemKind::Order(Arc::new(OrderEvent { key: "standing".into(), ..event })), "")
+}
+
+impl Rig {
+    /// One more of an order for three trades now, which makes `total`.
+    fn trades(&mut self, order: &str, total: u8) -> Item {
+        let (key, at) = (format!("{order}{total}"), self.now().time);
+        let event = OrderEvent {
+            key: key.clone(),
+            at,
+            order_id: order.into(),
+            is_fill: true,
+            is_last: total == 3,
+            traded: Some(Decimal::ONE),
+            receipt: Some(Receipt { filled: Some(total.into()), ..Receipt::default() }),
+            terms: Some(OrderTerms { side: Side::Buy, quantity: 3.into(), created: at }),
+            ..OrderEvent::default()
+        };
+        self.wait(SECOND / 10);
+        item("A", ItemKind::Order(Arc::new(event)), key)
+    }
+
+    fn trades_live(&mut self, order: &str, total: u8) {
+        let fill = self.trades(order, total);
+        self.publish(fill);
+    }
+
+    fn sends(&mut self, outcome: Option<Written>) {
+        for news in [Written::Sent { rests: false }].into_iter().chain(outcome) {
+            self.handle(Event::Written("write".into(), news));
+        }
+    }
+}
+
+#[test]
+fn later_fills_wait_for_one_that_is_known_of_and_never_pass_it() {
+    for clue in ["its write", "a lost write", "its order's total", "the next fill's total"] {
+        for is_listed_in_time in [true, false] {
+            let (mut rig, bot) = listening();
+            let hidden = rig.trades("a", 1);
+            match clue {
+                "its write" => rig.sends(Some(Written::Placed("a".into()))),
+                "a lost write" => rig.sends(None),
+                "its order's total" => rig.listed = Some(vec![standing(&hidden)]),
+                _ => {}
+            }
+            rig.cut(SECOND);
+            rig.wait(SECOND);
+            let later = if clue == "the next fill's total" { ("a", 2) } else { ("b", 1) };
+            rig.trades_live(later.0, later.1);
+            rig.wait(SECOND * 4);
+            assert_eq!(rig.read(bot), [""; 0], "{clue}");
+
+            let mut expected = vec!["Dropped".to_owned()];
+            if is_listed_in_time {
+                rig.listed = Some(vec![hidden]);
+                rig.handle(Event::Written("write".into(), Written::Placed("a".into())));
+                expected = vec!["a1".to_owned(), format!("{}{}", later.0, later.1)];
+            }
+            rig.wait(SECOND * 60);
+            assert_eq!(rig.read(bot), expected, "{clue}");
+            assert_eq!(rig.feed.status("").counts.outages, 0);
+
+            let next = rig.listener("next", "A");
+            rig.trades_live("c", 1);
+            assert_eq!(rig.read(next), ["c1"], "{clue}");
+        }
+    }
+}
+
+#[test]
+fn a_write_that_placed_nothing_holds_nothing_up() {
+    let (mut rig, bot) = listening();
+    rig.sends(Some(Written::NotPlaced));
+    rig.cut(SECOND);
+    rig.wait(SECOND * 2);
+    rig.trades_live("a", 1);
+    assert_eq!(rig.read(bot), ["a1"]);
+}
+
+#[test]
+fn a_link_that_drops_a_fill_and_speaks_again_is_read_back_first() {
+    for is_found_by_a_check in [false, true] {
+        let (mut rig, bot) = listening();
+        rig.wait(SECOND);
+        rig.listed = Some(vec![rig.trades("a", 1)]);
+        if is_found_by_a_check {
+            rig.handle(Event::Suspected);
+        } else {
+            rig.sends(Some(Written::Placed("a".into())));
+            rig.wait(SECOND * 3);
+        }
+        rig.trades_live("b", 1);
+        assert_eq!(rig.read(bot), ["a1", "b1"]);
+    }
+}
+
+#[test]
+fn a_fill_that_turns_up_after_later_ones_closes_the_sockets_that_missed_it() {
+    let (mut rig, bot) = listening();
+    let hidden = rig.trades("a", 1);
+    rig.cut(SECOND);
+    rig.wait(SECOND * 3);
+    let newcomer = rig.listener("newcomer", "A");
+    rig.trades_live("b", 1);
+    rig.listed = Some(vec![hidden]);
+    rig.wait(SECOND * 60);
+    assert_eq!(rig.read(bot), ["b1", "a1", "Dropped"]);
+    assert_eq!(rig.read(newcomer), ["b1"]);
+}
+
+#[test]
+fn what_is_listed_at_the_start_is_old_though_the_clock_is_behind() {
+    let mut rig = rig();
+    rig.elapsed = SECOND * 4;
+    rig.listed = Some(vec![rig.trades("a", 1)]);
+    rig.elapsed = Duration::ZERO;
+    let bot = rig.listener("trend", "A");
+    rig.wait(SECOND * 60);
+    assert_eq!((rig.read(bot), rig.dials()), (vec![], 1));
+}
+
+#[test]
+fn the_first_gap_after_the_clock_was_set_is_not_hidden() {
+    let (mut rig, bot) = listening();
+    // The steady clock stays where it is.
+    (rig.start, rig.elapsed) = (rig.start + SECOND * 4, rig.elapsed - SECOND * 4);
+    rig.trades_live("a", 1);
+    rig.cut(SECOND);
+    rig.wait(SECOND * 3);
+    assert_eq!(rig.read(bot), ["a1", "Dropped"]);
+
+    let bot = rig.listener("trend", "A");
+    rig.wait(SECOND * 10);
+    rig.listed = Some(vec![rig.trades("b", 1)]);
+    rig.cut(SECOND);
+    rig.wait(SECOND * 3);
+    assert_eq!(rig.read(bot), ["b1"]);
+}
