@@ -270,3 +270,12 @@ async fn a_stop_frees_the_place_at_alpaca() {
     assert_eq!(desk.simulation.streams().links, []);
     assert!(client.is_closed_within(SECOND).await);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_bot_whose_message_is_too_large_is_told_the_limit() {
+    let desk = desk().await;
+    let mut client = Client::greeted(&desk, "/v2/iex").await;
+    let _ = client.0.send(Message::text("x".repeat(2 << 20))).await;
+    let Some(Ok(Message::Close(Some(frame)))) = client.0.next().await else { panic!("no reason") };
+    assert_eq!(frame.reason, "a message may have 1 MiB at most");
+}

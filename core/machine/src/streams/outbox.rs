@@ -11,8 +11,12 @@ use mamori_model::stream::{Item, ItemKind, Topics};
 
 /// A bot that is further behind than this skips to the latest prices.
 const BEHIND: Duration = Duration::from_secs(1);
-/// The longest wait of a tick. With a second on its way to the bot, it is then 5 s old.
+/// The longest wait of a tick in a large backlog.
 const STALE: Duration = Duration::from_secs(4);
+/// A backlog that a direct link's buffers would hold, so that the broker would not cut the bot off.
+const SMALL_BACKLOG: usize = 1 << 20;
+/// The longest wait of a tick in a small one. Many bots stop reading while they place an order.
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// Skipping reads the whole queue, so it is not done for each item.
 const SKIP_EVERY: Duration = Duration::from_millis(200);
 const MOST_BYTES: usize = 16 << 20;
@@ -117,12 +121,13 @@ impl Outbox {
         self.skipped_at = Some(now);
         let skipped = self.skip_to_latest();
         let oldest_tick = self.queue.iter().find(|(_, outgoing)| outgoing.is_of(&ItemKind::Tick));
-        let is_stale = oldest_tick.is_some_and(|(since, _)| now - *since > STALE);
-        if is_stale || (is_full && self.bytes > MOST_BYTES / 2) {
-            Err(TooSlow)
-        } else {
-            Ok(skipped)
+        let longest = if self.bytes > SMALL_BACKLOG { STALE } else { LONGEST_PAUSE };
+        let is_stale = oldest_tick.is_some_and(|(since, _)| now - *since > longest);
+        if is_full && self.bytes > MOST_BYTES / 2 {
+            *self = Self::default();
+            return Err(TooSlow);
         }
+        if is_stale { Err(TooSlow) } else { Ok(skipped) }
     }
 
     /// The latest of a topic takes the place of its first, so that a busy symbol still gets a turn.

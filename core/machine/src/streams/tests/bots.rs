@@ -92,7 +92,7 @@ fn a_feed_of_orders_takes_the_next_turn() {
 fn a_bot_that_is_behind_skips_quotes_keeps_bars_and_is_cut_off_from_trades() {
     let mut rig = Rig::new(rules(Carries::Prices));
     let [keen, quotes, bars, trades] = ["Q", "Q", "B", "T"].map(|it| rig.listener("bot", it));
-    for second in 0..10 {
+    for second in 0..40 {
         for (symbol, kind) in
             [("Q", ItemKind::Latest), ("B", ItemKind::Lasting), ("T", ItemKind::Tick)]
         {
@@ -102,9 +102,33 @@ fn a_bot_that_is_behind_skips_quotes_keeps_bars_and_is_cut_off_from_trades() {
         assert_eq!(rig.read(keen).len(), 2);
         rig.wait(SECOND);
     }
-    assert_eq!(rig.read(quotes), ["9"]);
-    assert_eq!(rig.read(bars).len(), 20);
+    assert_eq!(rig.read(quotes), ["39"]);
+    assert_eq!(rig.read(bars).len(), 80);
     assert_eq!(rig.read(trades), ["TooSlow"]);
+}
+
+#[test]
+fn a_bot_that_pauses_for_a_slow_order_loses_no_trade() {
+    let mut rig = Rig::new(rules(Carries::Prices));
+    let bot = rig.listener("bot", "T");
+    for second in 0..25 {
+        (0..100).for_each(|_| rig.publish(item("T", ItemKind::Tick, second)));
+        rig.wait(SECOND);
+    }
+    assert_eq!(rig.read(bot).len(), 2500);
+    assert_eq!(rig.feed.status("").counts.slow_bots, 0);
+}
+
+#[test]
+fn a_large_backlog_of_trades_ends_a_bot_soon_and_it_still_gets_its_bars() {
+    let mut rig = Rig::new(rules(Carries::Prices));
+    let bot = rig.listener("bot", "B T");
+    rig.publish(item("B", ItemKind::Lasting, "bar"));
+    for second in 0..5 {
+        (0..2000).for_each(|_| rig.publish(item("T", ItemKind::Tick, second)));
+        rig.wait(SECOND);
+    }
+    assert_eq!(rig.read(bot), ["bar", "TooSlow"]);
 }
 
 #[test]
