@@ -182,6 +182,93 @@ def test_a_bots_connection_lives_through_reloads_and_restarts(alpaca, daemon, st
     assert len(alpaca.orders()) == 2
 
 
+def listeners():
+    return {it.pid for it in psutil.net_connections() if it.status == psutil.CONN_LISTEN}
+
+
+READ_AT_EACH_LINE = {
+    "python": """
+import http.client, os, sys
+keys = {"APCA-API-KEY-ID": os.environ["APCA_API_KEY_ID"]}
+keys["APCA-API-SECRET-KEY"] = os.environ["APCA_API_SECRET_KEY"]
+for _ in sys.stdin:
+    link = http.client.HTTPSConnection("paper-api.alpaca.markets")
+    link.request("GET", "/v2/account", headers=keys)
+    print(link.getresponse().status, flush=True)
+""",
+    "node": """
+const auth = `${process.env.APCA_API_KEY_ID}:${process.env.APCA_API_SECRET_KEY}`;
+const options = { auth, agent: false };
+process.stdin.on("data", () =>
+  require("https").get("https://paper-api.alpaca.markets/v2/account", options, (reply) =>
+    console.log(reply.resume().statusCode)));
+""",
+}
+
+
+@pytest.mark.parametrize("language", READ_AT_EACH_LINE)
+def test_a_relay_that_is_killed_is_replaced_and_still_ends_with_its_bot(language, daemon):
+    program = [PYTHON, "-c"] if language == "python" else ["node", "-e"]
+    command = command_line(daemon, "exec", "--", *program, READ_AT_EACH_LINE[language])
+    others = listeners()
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as bot:
+
+        def read():
+            print(file=bot.stdin, flush=True)
+            return bot.stdout.readline()
+
+        assert read() == "200\n"
+        for _ in range(2):
+            (relay,) = listeners() - others
+            os.kill(relay, signal.SIGKILL)
+            wait_until(lambda relay=relay: relay not in listeners(), "the relay to die")
+            if language == "node":
+                wait_until(lambda: listeners() - others, "another relay")
+                wait_until(psutil.Process(bot.pid).net_connections, "the bot to know of it")
+            assert read() == "200\n"
+    assert bot.returncode == 0
+    wait_until(lambda: listeners() == others, "the relay to end")
+
+
+def test_a_running_bot_follows_a_port_that_is_moved(alpaca, daemon, start_caller):
+    bot = start_caller(command_line(daemon, "exec", "--"))
+    assert bot(f"{PAPER}/v2/account")[0] == 200
+    edit(daemon, daemon.address, "127.0.0.2:7801")
+    assert mamori(daemon, "reload").returncode == 0
+    assert bot(f"{LIVE}/v2/orders", BUY)[0] == 200
+    assert len(alpaca.orders()) == 1
+
+
+def test_a_bot_with_another_accounts_key_is_not_moved_to_this_one(alpaca, daemon, tmp_path):
+    script = tmp_path / "other" / "bot.py"
+    script.parent.mkdir()
+    script.write_text("import os; print(os.environ['APCA_API_KEY_ID'], os.environ['SECRET'])")
+    own_file = script.with_name(".env")
+
+    def run(**variables):
+        return mamori(daemon, "exec", "--", PYTHON, script, **variables)
+
+    assert "APCA_API_KEY_ID in the environment is not" in run(APCA_API_KEY_ID="PKOTHER").stderr
+    for text in ["APCA_API_KEY_ID=PKOTHER", "a stray line\r\nexport APCA_API_KEY_ID = 'PKOTHER'"]:
+        own_file.write_text(text)
+        assert f"APCA_API_KEY_ID in {own_file} is not" in run().stderr
+    own_file.write_text("APCA_API_KEY_ID={key}\nSECRET={secret}".format(**alpaca.settings))
+    assert run().stdout == "{key} {secret}\n".format(**keys_of(daemon, "bot"))
+
+
+def test_a_key_made_for_paper_is_refused_once_the_account_is_live(alpaca, daemon, start_caller):
+    edit(daemon, f'\nurl = "{alpaca.url}"', f'\nurl = "{PAPER}"')
+    assert mamori(daemon, "reload").returncode == 0
+    paper_keys = headers(keys_of(daemon, "trend"))
+    edit(daemon, PAPER, LIVE)
+    assert mamori(daemon, "reload").returncode == 0
+    bot, orders = start_caller(), f"{daemon.url}/v2/orders"
+    assert bot(orders, BUY, paper_keys)[0] == 401
+    assert senders(daemon) == []
+    bot(orders, BUY, headers(keys_of(daemon, "trend")))
+    assert senders(daemon) == ["trend"]
+
+
 def test_a_bot_gets_its_signals_and_gives_its_exit_code(alpaca, daemon, start_caller):
     alpaca.seed("AAPL", 10)
     bot = start_caller(command_line(daemon, "exec", "--", "nice"), start_new_session=True)
@@ -219,8 +306,9 @@ def test_a_bot_that_cannot_be_guarded_is_not_started(daemon):
 
 
 def test_the_hook_runs_the_one_that_it_shadows_and_gets_past_a_proxy(daemon, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text("print('shadowed')")
-    bot = f"import requests; print(requests.get('{PAPER}/v2/account').json()['message'])"
+    (tmp_path / "sitecustomize.py").write_text("mine = print('shadowed')")
+    bot = "import requests; from sitecustomize import mine; "
+    bot += f"print(requests.get('{PAPER}/v2/account').json()['message'])"
     variables = {"PYTHONPATH": str(tmp_path), "HTTPS_PROXY": "http://127.0.0.1:9"}
     ended = mamori(daemon, "exec", "--", PYTHON, "-c", bot, **variables)
     assert ended.stdout.startswith("shadowed\nmamori: no credentials"), ended.stderr

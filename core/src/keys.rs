@@ -1,14 +1,15 @@
 //! Stand-in keys: credentials that name a service, and that only this daemon accepts.
 //!
-//! They are derived from the installation's secret, the broker's name and the service's. So none
-//! is stored, and each outlives a restart and a change of the real key. Only revocations are kept.
+//! They are derived from the installation's secret, the broker's name, whether it is paper or live,
+//! and the service's name. So none is stored, and each outlives a restart and a change of the real
+//! key. Only revocations are kept.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use hmac::{Hmac, KeyInit, Mac};
-use mamori_model::ParseError;
 pub use mamori_model::{Credential, DIALLED_HEADER, Redirect};
+use mamori_model::{Environment, ParseError};
 use sha2::Sha256;
 use subtle::ConstantTimeEq;
 use tokio::sync::watch;
@@ -18,8 +19,8 @@ use crate::config::{Secret, check_name};
 const KEY_PREFIX: &str = "mamori-key.";
 const SECRET_PREFIX: &str = "mamori-secret.";
 
-const WRONG: &str = "this stand-in key is not for this broker of this daemon, or is mistyped; \
-                     get one from `mamori key`";
+const WRONG: &str = "this stand-in key is mistyped, or was made for another account (paper and \
+                     live have their own); get one from `mamori key`";
 const REVOKED: &str = "this stand-in key was revoked; get a new one from `mamori key`";
 const STAND_INS_ALONE: &str =
     "this port is open to the network, so it takes stand-in keys alone; get one from `mamori key`";
@@ -71,6 +72,7 @@ impl KeyRules {
 #[derive(Clone)]
 pub struct Keys {
     broker: Arc<str>,
+    environment: Option<Environment>,
     local_secret: Secret,
     rules: KeyRules,
 }
@@ -100,7 +102,14 @@ pub struct StandIn {
 
 impl Keys {
     pub(crate) fn new(broker: &str, local_secret: Secret, rules: KeyRules) -> Self {
-        Self { broker: broker.into(), local_secret, rules }
+        Self { broker: broker.into(), environment: None, local_secret, rules }
+    }
+
+    /// The keys for an account of this kind, so that one made for paper never trades real money.
+    /// An adapter gives what its [`environment`](crate::BrokerApi::environment) returns.
+    #[must_use]
+    pub fn in_environment(self, environment: Option<Environment>) -> Self {
+        Self { environment, ..self }
     }
 
     /// The credentials of `service`. They are the same each time, until they are revoked.
@@ -158,7 +167,12 @@ impl Keys {
         let mac = Hmac::<Sha256>::new_from_slice(self.local_secret.expose().as_bytes())
             .expect("any length will do")
             .chain_update(&claim)
-            .chain_update(&*self.broker);
+            .chain_update(&*self.broker)
+            .chain_update(match self.environment {
+                None => "",
+                Some(Environment::Paper) => ".paper",
+                Some(Environment::Live) => ".live",
+            });
         claim + &hex::encode(&mac.finalize().into_bytes()[..16])
     }
 }
@@ -234,6 +248,17 @@ mod tests {
         }
         assert_eq!(verdict(&ours, "real", "real"), "other");
         assert!(ours.issue("a.1").is_err());
+    }
+
+    #[test]
+    fn a_key_does_not_follow_its_broker_from_paper_to_live() {
+        let all = [None, Some(Environment::Paper), Some(Environment::Live)];
+        let keys = |environment| keys("us", "this-daemon").in_environment(environment);
+        for (made_in, used_in) in all.into_iter().flat_map(|one| all.map(|other| (one, other))) {
+            let StandIn { key, secret, .. } = keys(made_in).issue("trend").unwrap();
+            let expected = if made_in == used_in { "trend" } else { WRONG };
+            assert_eq!(verdict(&keys(used_in), key.expose(), secret.expose()), expected);
+        }
     }
 
     #[test]

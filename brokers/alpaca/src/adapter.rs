@@ -48,11 +48,7 @@ impl HttpAdapter for Alpaca {
     }
 
     fn environment(&self) -> Option<Environment> {
-        match self.trading.host() {
-            "paper-api.alpaca.markets" => Some(Environment::Paper),
-            "api.alpaca.markets" => Some(Environment::Live),
-            _ => None,
-        }
+        crate::redirect::environment(&self.trading)
     }
 
     /// An order may name a held asset by its id before the positions have been read again.

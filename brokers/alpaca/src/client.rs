@@ -61,9 +61,11 @@ impl Alpaca {
             }
             (None, _) => Ok(data.url().clone()),
         };
+        let trading = upstream("url", url, "https://paper-api.alpaca.markets")?;
+        let keys = context.keys(section).in_environment(crate::redirect::environment(&trading));
         Ok(Self {
             context: context.clone(),
-            trading: upstream("url", url, "https://paper-api.alpaca.markets")?,
+            trading,
             data,
             stream_url: stream_url.map_err(|problem| section.error("stream_url", problem))?,
             credentials: [
@@ -72,7 +74,7 @@ impl Alpaca {
             ],
             key,
             secret,
-            keys: context.keys(section),
+            keys,
             held_assets: Mutex::default(),
             failed_probes: AtomicUsize::default(),
             stated_limits: StatedLimits::default(),

@@ -35,9 +35,8 @@ impl HttpAdapter for Gmo {
         Capabilities { redirect, ..endpoints::capabilities(self.product, self.upstream.host()) }
     }
 
-    /// GMO Coin has no paper accounts.
     fn environment(&self) -> Option<Environment> {
-        (self.upstream.host() == config::host(self.product)).then_some(Environment::Live)
+        config::environment(self.product, self.upstream.host())
     }
 
     /// With GMO's time forgotten, the first signature after a new key could be refused.

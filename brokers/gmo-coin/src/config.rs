@@ -1,6 +1,7 @@
 //! The keys of a `gmo-crypto` or `gmo-fx` section.
 
 use mamori_core::Context;
+use mamori_core::adapter::Environment;
 use mamori_core::config::{BaseUrl, ConfigError, Secret, Section};
 use mamori_core::keys::{Credential, Redirect};
 use mamori_core::kit::Upstream;
@@ -34,14 +35,20 @@ pub(crate) fn build(
         }
         None => url.clone(),
     };
+    let keys = context.keys(section).in_environment(environment(product, url.host()));
     Ok(Gmo {
         product,
         streams: StreamState::new(stream_url, key.clone(), context),
         upstream: Upstream::new(url, context),
         credentials: Credentials::new(key, secret),
-        keys: context.keys(section),
+        keys,
         clock: BrokerClock::new(context.clock.clone()),
     })
+}
+
+/// GMO Coin has no paper accounts.
+pub(crate) fn environment(product: Product, at: &str) -> Option<Environment> {
+    (at == host(product)).then_some(Environment::Live)
 }
 
 pub(crate) fn host(product: Product) -> &'static str {

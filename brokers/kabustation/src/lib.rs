@@ -71,10 +71,10 @@ impl Kabustation {
             calendar: context.calendars.get(Exchange::Jpx),
             clock: context.clock.clone(),
             symbols: Arc::new(Symbols::new(session.clone())),
+            keys: context.keys(section).in_environment(config.url.environment()),
             config,
             local_token,
             former_tokens: Vec::new(),
-            keys: context.keys(section),
             session,
             last_accepted: Arc::default(),
         })

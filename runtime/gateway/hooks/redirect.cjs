@@ -5,18 +5,26 @@
 
 "use strict";
 
+const { spawn } = require("node:child_process");
 const { syncBuiltinESMExports } = require("node:module");
 const net = require("node:net");
+const { createInterface } = require("node:readline");
 const tls = require("node:tls");
 
 /** @typedef {import("node:tls").ConnectionOptions} Options */
 
-const { MAMORI_ROUTES, MAMORI_CERTIFICATE } = process.env;
-if (!MAMORI_ROUTES || !MAMORI_CERTIFICATE) {
+const RECHECK_MILLISECONDS = 20;
+const RETRY_MILLISECONDS = 1000;
+
+const { MAMORI_ROUTES, MAMORI_CERTIFICATE, MAMORI_RELAY } = process.env;
+if (!MAMORI_ROUTES || !MAMORI_CERTIFICATE || !MAMORI_RELAY) {
   throw new Error("mamori: this bot cannot be guarded: MAMORI_ROUTES is not set");
 }
 /** @type {Record<string, [string, number] | undefined>} */
 const routes = JSON.parse(MAMORI_ROUTES);
+/** @type {{ program: string, plan: { routes: object } }} */
+const setup = JSON.parse(MAMORI_RELAY);
+let certificate = MAMORI_CERTIFICATE;
 
 /**
  * Where to connect instead, if this is a broker's address.
@@ -56,9 +64,52 @@ const connectSecurely = tls.connect;
 tls.connect = (...args) => {
   const [options, ...listener] = normalised(args);
   const servername = options.servername || options.host;
-  const pin = { servername, ca: MAMORI_CERTIFICATE, secureContext: null, rejectUnauthorized: true };
+  const pin = { servername, ca: certificate, secureContext: null, rejectUnauthorized: true };
   const pinned = route({ host: servername, port: 443 }) && [{ ...options, ...pin }, ...listener];
   return Reflect.apply(connectSecurely, tls, pinned ?? args);
 };
 
+/**
+ * Holds an idle connection to the relay, so as to replace one that has ended or was killed.
+ * Nothing here keeps the bot from exiting.
+ */
+function watchRelay() {
+  const target = routes[Object.keys(setup.plan.routes)[0] ?? ""];
+  if (!target) return;
+  const [host, port] = target;
+  let next = startRelay;
+  const socket = new net.Socket().unref();
+  socket.on("connect", () => (next = watchRelay));
+  socket.on("error", () => socket.destroy());
+  socket.on("close", () => setTimeout(next, RECHECK_MILLISECONDS).unref());
+  Reflect.apply(connect, socket.resume(), [{ host, port }]);
+}
+
+/** Starts a relay, which lasts until this process ends and so closes the pipe to it. */
+function startRelay() {
+  const relay = spawn(setup.program, ["relay"], {
+    stdio: ["pipe", "pipe", "inherit"],
+    detached: true,
+    windowsHide: true,
+  });
+  const retry = () => setTimeout(watchRelay, RETRY_MILLISECONDS).unref();
+  relay.on("error", (error) => console.error(`mamori: the relay cannot be started: ${error}`));
+  relay.once("close", retry).unref();
+  // With no file descriptor left, it has no pipes.
+  if (!relay.stdin) return;
+  relay.stdin.on("error", () => relay.kill()).write(`${JSON.stringify(setup)}\n`);
+  createInterface(relay.stdout).once("line", (line) => {
+    /** @type {{ certificate: string, addresses: Record<string, string> }} */
+    const ports = JSON.parse(line);
+    certificate = ports.certificate;
+    for (const [address, target] of Object.entries(ports.addresses)) {
+      const { hostname, port } = new URL(`tcp://${target}`);
+      routes[address] = [hostname, Number(port)];
+    }
+    relay.off("close", retry).stdout.destroy();
+    watchRelay();
+  });
+}
+
 syncBuiltinESMExports();
+watchRelay();

@@ -6,6 +6,7 @@ address that is dialled changes: a client still sees, and signs for, the broker'
 
 from __future__ import annotations
 
+import _socket
 import functools
 import importlib.machinery
 import importlib.util
@@ -13,6 +14,7 @@ import json
 import os
 import socket
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -25,6 +27,13 @@ NAMES = {"127.0.0.1": "localhost", "::1": "localhost"}
 # How long moomoo's SDK may hold a call while it is disconnected. By default that has no end, and
 # an order would go out whenever the link came back.
 MOOMOO_CONNECT_SECONDS = 3
+# Windows takes two seconds to refuse a connection.
+PROBE_SECONDS = 5
+# A process group of its own, and no window.
+WINDOWS_RELAY_FLAGS = 0x200 | 0x8000000
+# What `mamori exec` said: how to start a relay, and the certificate of the one in use.
+SETTINGS: dict[str, Any] = {}
+RESTARTING = threading.RLock()
 
 
 def text(host: Any) -> Any:
@@ -36,8 +45,60 @@ def name_of(host: Any) -> str:
     return NAMES.get(name, name)
 
 
+def address_of(host: Any, port: Any) -> str:
+    return f"{name_of(host)}:{443 if port == 'https' else text(port)}"
+
+
 def route(host: Any, port: Any) -> tuple[str, int] | None:
-    return ROUTES.get(f"{name_of(host)}:{443 if port == 'https' else text(port)}")
+    return ROUTES.get(address_of(host, port))
+
+
+def is_closed(target: tuple[str, int]) -> bool:
+    """Whether nothing listens there. It uses the class that no library patches."""
+    probe = _socket.socket()
+    probe.settimeout(PROBE_SECONDS)
+    try:
+        probe.connect(target)
+    except OSError as error:
+        return isinstance(error, ConnectionRefusedError)
+    finally:
+        probe.close()
+    return False
+
+
+def start_relay() -> None:
+    """Starts a relay, which lasts until this process ends and so closes the pipe to it."""
+    import subprocess
+
+    setup = SETTINGS["relay"]
+    SETTINGS["process"] = relay = subprocess.Popen(
+        [setup["program"], "relay", "--detach"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+        creationflags=WINDOWS_RELAY_FLAGS if sys.platform == "win32" else 0,
+        text=True,
+    )
+    print(json.dumps(setup), file=relay.stdin, flush=True)
+    answer = relay.stdout and relay.stdout.readline()
+    relay.wait()
+    if not answer:
+        raise ConnectionRefusedError("mamori: not sent: the bot's relay cannot be started")
+    ports = json.loads(answer)
+    SETTINGS["certificate"] = ports["certificate"]
+    for address, target in ports["addresses"].items():
+        host, _, port = target.rpartition(":")
+        ROUTES[address] = (host, int(port))
+
+
+def open_route(host: Any, port: Any) -> tuple[str, int] | None:
+    """The route for a connection. A relay that has ended, or was killed, is replaced first."""
+    address = address_of(host, port)
+    if address in SETTINGS["relay"]["plan"]["routes"] and is_closed(tried := ROUTES[address]):
+        with RESTARTING:
+            if ROUTES[address] == tried:
+                start_relay()
+    return ROUTES.get(address)
 
 
 def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
@@ -53,7 +114,7 @@ def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
 
 def redirected(sock: socket.socket, address: Any) -> Any:
     """The address that `sock` should connect to in place of `address`."""
-    target = route(*address[:2]) if isinstance(address, tuple) and len(address) > 1 else None
+    target = open_route(*address[:2]) if isinstance(address, tuple) and len(address) > 1 else None
     if target is None:
         return address
     host, port = target
@@ -72,19 +133,33 @@ def patch_ssl(ssl: Any) -> None:
     """For a broker's name, trusts mamori's certificate and no other."""
 
     @functools.lru_cache(maxsize=None)  # noqa: UP033 (`cache` needs Python 3.9)
-    def pinned() -> Any:
+    def pinned(certificate: str) -> Any:
         context = context_class(ssl.PROTOCOL_TLS_CLIENT)
         context.load_verify_locations(cadata=certificate)
         return context
 
     def pin(position: int, original: Any, context: Any, *args: Any, **kwargs: Any) -> Any:
         name = args[position] if len(args) > position else kwargs.get("server_hostname")
-        return original(pinned() if route(name, 443) else context, *args, **kwargs)
+        chosen = pinned(SETTINGS["certificate"]) if route(name, 443) else context
+        return original(chosen, *args, **kwargs)
 
     # truststore puts a class of its own in the module later.
-    context_class, certificate = ssl.SSLContext, os.environ["MAMORI_CERTIFICATE"]
+    context_class = ssl.SSLContext
     wrap(ssl.SSLContext, "wrap_socket", functools.partial(pin, 4))
     wrap(ssl.SSLContext, "wrap_bio", functools.partial(pin, 3))
+
+
+def patch_pyopenssl(module: Any) -> None:
+    """urllib3 can be made to use pyOpenSSL. For a broker's name it gets the `ssl` module back."""
+
+    def wrap_socket(original: Any, context: Any, *args: Any, **kwargs: Any) -> Any:
+        if route(kwargs.get("server_hostname"), 443):
+            return module.ssl.SSLContext(module.ssl.PROTOCOL_TLS_CLIENT).wrap_socket(
+                *args, **kwargs
+            )
+        return original(context, *args, **kwargs)
+
+    wrap(module.PyOpenSSLContext, "wrap_socket", wrap_socket)
 
 
 def sock_connect(original: Any, loop: Any, sock: socket.socket, address: Any) -> Any:
@@ -110,7 +185,7 @@ def patch_libuv_loop(module: Any) -> None:
         port: Any = None,
         **kwargs: Any,
     ) -> Any:
-        target = route(host, port)
+        target = open_route(host, port)
         if target and kwargs.get("ssl") and kwargs.get("server_hostname") is None:
             kwargs["server_hostname"] = host
         return original(loop, protocol_factory, *(target or (host, port)), **kwargs)
@@ -145,6 +220,7 @@ def patch_moomoo(module: Any) -> None:
 
 PATCHES: dict[str, Callable[[Any], None]] = {
     "ssl": patch_ssl,
+    "urllib3.contrib.pyopenssl": patch_pyopenssl,
     "asyncio.proactor_events": patch_proactor,
     "uvloop": patch_libuv_loop,
     "winloop": patch_libuv_loop,
@@ -184,6 +260,8 @@ def or_exit(step: Callable[..., None], *args: Any) -> None:
 
 
 def install() -> None:
+    SETTINGS["relay"] = json.loads(os.environ["MAMORI_RELAY"])
+    SETTINGS["certificate"] = os.environ["MAMORI_CERTIFICATE"]
     for address, (host, port) in json.loads(os.environ["MAMORI_ROUTES"]).items():
         ROUTES[address] = (host, port)
         name = address.rpartition(":")[0]
@@ -202,7 +280,8 @@ def run_shadowed() -> None:
     later = [folder for folder in sys.path[sys.path.index(here) :] if folder != here]
     spec = importlib.machinery.PathFinder.find_spec("sitecustomize", later)
     if spec is not None and spec.loader is not None:
-        spec.loader.exec_module(importlib.util.module_from_spec(spec))
+        module = sys.modules["sitecustomize"] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
 
 
 or_exit(install)

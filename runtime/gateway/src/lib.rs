@@ -16,4 +16,4 @@ pub use self::drop_in::serve_drop_in;
 pub use self::port::{
     BindError, Connection, Listener, SocketKeeper, Sockets, bind, listening_sockets,
 };
-pub use self::relay::{NODE_HOOK, PYTHON_HOOK, Relay, RelayPlan, RelayPorts};
+pub use self::relay::{FindPort, NODE_HOOK, PYTHON_HOOK, Relay, RelayPlan, RelayPorts};

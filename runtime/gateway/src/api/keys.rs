@@ -21,13 +21,13 @@ pub async fn issue(
     let Api { brokers, keys, context, .. } = &daemon.api;
     let access = |broker: &Broker| {
         let (section, port) = (keys.sections.get(broker.name())?, keys.ports.get(broker.name()));
-        let (drop_in, redirect) = (broker.drop_in(), broker.capabilities().redirect.clone());
         Some(BrokerAccess::new(
             &service,
             section,
             port.copied(),
-            drop_in.as_ref(),
-            redirect,
+            broker.drop_in().as_ref(),
+            broker.capabilities().redirect.clone(),
+            broker.status().environment,
             context,
         ))
     };

@@ -7,6 +7,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Once};
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use http::header::{CONTENT_TYPE, HOST, ORIGIN};
 use http::{HeaderValue, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Either, Full};
@@ -25,12 +26,18 @@ use tokio::sync::Mutex;
 
 type Reply = Response<Either<Incoming, Full<Bytes>>>;
 
+/// Finds where the drop-in port that the plan has at this address is now.
+pub type FindPort = Arc<dyn Fn(SocketAddr) -> BoxFuture<'static, Option<SocketAddr>> + Send + Sync>;
+
 /// Serves the connections to one address that a bot dials.
 pub struct Forwarder {
     dialled: HeaderValue,
     is_tls: bool,
     service: HeaderValue,
     target: Result<SocketAddr, String>,
+    find_port: FindPort,
+    /// Where a reload has moved the target to.
+    moved_to: Mutex<Option<SocketAddr>>,
     reported: Once,
 }
 
@@ -40,9 +47,11 @@ impl Forwarder {
         is_tls: bool,
         service: HeaderValue,
         target: Result<SocketAddr, String>,
+        find_port: FindPort,
     ) -> io::Result<Arc<Self>> {
         let dialled = dialled.try_into().map_err(io::Error::other)?;
-        Ok(Arc::new(Self { dialled, is_tls, service, target, reported: Once::new() }))
+        let (moved_to, reported) = (Mutex::new(None), Once::new());
+        Ok(Arc::new(Self { dialled, is_tls, service, target, find_port, moved_to, reported }))
     }
 
     pub async fn serve(self: Arc<Self>, bot: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
@@ -71,7 +80,7 @@ impl Forwarder {
             Ok(target) => *target,
             Err(reason) => return Ok(refuse(request, StatusCode::FORBIDDEN, reason).await),
         };
-        let Ok(daemon) = connected(daemon, target).await else {
+        let Ok(daemon) = connected(daemon, self.connect(target)).await else {
             // These are the statuses of the daemon's own refusals.
             let is_read = request.method().is_safe();
             let status =
@@ -94,19 +103,30 @@ impl Forwarder {
         }
         Ok(reply.map(Either::Left))
     }
+
+    async fn connect(&self, planned: SocketAddr) -> io::Result<TcpStream> {
+        let latest = self.moved_to.lock().await.unwrap_or(planned);
+        let error = match TcpStream::connect(latest).await {
+            Ok(stream) => return Ok(stream),
+            Err(error) => error,
+        };
+        let found = (self.find_port)(planned).await.ok_or(error)?;
+        *self.moved_to.lock().await = Some(found);
+        TcpStream::connect(found).await
+    }
 }
 
 /// The connection to the daemon, made anew if the last one has ended.
 async fn connected(
     slot: &mut Option<SendRequest<Incoming>>,
-    target: SocketAddr,
+    connect: impl Future<Output = io::Result<TcpStream>>,
 ) -> io::Result<&mut SendRequest<Incoming>> {
     if let Some(mut sender) = slot.take()
         && sender.ready().await.is_ok()
     {
         return Ok(slot.insert(sender));
     }
-    let stream = TcpStream::connect(target).await?;
+    let stream = connect.await?;
     stream.set_nodelay(true)?;
     let (sender, connection) = handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
     tokio::spawn(connection.with_upgrades());

@@ -23,6 +23,7 @@ use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
 
+pub use self::forward::FindPort;
 use self::forward::Forwarder;
 
 /// The name and the text of the file that redirects a Python process.
@@ -63,14 +64,15 @@ pub struct Relay {
 
 impl Relay {
     /// Opens its ports on loopback, wherever the system has room.
-    pub async fn start(plan: RelayPlan) -> io::Result<Self> {
+    pub async fn start(plan: RelayPlan, find_port: FindPort) -> io::Result<Self> {
         let service = HeaderValue::try_from(plan.service).map_err(io::Error::other)?;
         let listen = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
         let (tls_port, mut by_name) = (listen().await?, BTreeMap::new());
         let (mut addresses, mut servers) = (BTreeMap::new(), JoinSet::new());
         for (address, target) in plan.routes {
             let name = address.strip_suffix(":443").map(str::to_owned);
-            let forwarder = Forwarder::new(&address, name.is_some(), service.clone(), target)?;
+            let (service, find_port) = (service.clone(), find_port.clone());
+            let forwarder = Forwarder::new(&address, name.is_some(), service, target, find_port)?;
             if let Some(name) = name {
                 addresses.insert(address, tls_port.local_addr()?);
                 by_name.insert(name, forwarder);

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use mamori_core::adapter::Environment;
 use mamori_core::config::{ParseError, Secret, Section};
 use mamori_core::keys::{Credential, Redirect};
 use mamori_core::{Context, DropIn, fingerprint};
@@ -34,9 +35,10 @@ impl BrokerAccess {
         port: Option<SocketAddr>,
         drop_in: Option<&DropIn>,
         redirect: Redirect,
+        environment: Option<Environment>,
         context: &Context,
     ) -> Result<Self, ParseError> {
-        let stand_in = context.keys(section).issue(service)?;
+        let stand_in = context.keys(section).in_environment(environment).issue(service)?;
         let digest = |real: Secret| IssuedCredential::digest(&context.local_secret, real.expose());
         let issued = |&Credential { setting, variable, is_secret }: &Credential| IssuedCredential {
             setting: setting.to_owned(),

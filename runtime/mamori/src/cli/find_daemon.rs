@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use mamori_core::config::{Section, Variables, read_env_file};
 use mamori_store::StateDir;
 
@@ -21,6 +21,13 @@ pub fn locate_daemon(config: &Path) -> Result<(SocketAddr, PathBuf)> {
     let config = std::path::absolute(config)?;
     let mut root = Section::load(&config).or_else(|_| salvage(&config))?;
     let folder = state_dir(&mut root)?;
+    // A daemon may run on after its config has been deleted.
+    if StateDir::read_token(&folder).is_err() && !config.exists() {
+        bail!(
+            "there is no {}; run this in the config's folder, or give --config",
+            config.display()
+        );
+    }
     let address = match StateDir::read_address(&folder) {
         Some(address) => address,
         None => api_address(&mut root)?,

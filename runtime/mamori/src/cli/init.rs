@@ -50,7 +50,7 @@ impl Init {
             };
             format!(
                 "Wrote {}. Next:\n  1. {first}\n  2. mamori check\n  3. mamori run\n  \
-                 4. Point each bot at its broker's `listen` address.",
+                 4. mamori exec -- python bot.py, or point the bot at its broker's `listen`.",
                 file.display()
             )
         });

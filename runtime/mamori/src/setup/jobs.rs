@@ -31,10 +31,10 @@ pub(super) fn read_job(
         return Ok(job);
     }
     // What would stop each run is better found now.
-    let access = |broker: &BrokerPlan| {
-        let (redirect, drop_in) =
-            (broker.adapter.api.capabilities().redirect, &broker.adapter.drop_in);
-        BrokerAccess::new(name, &broker.section, broker.listen, drop_in.as_ref(), redirect, context)
+    let access = |BrokerPlan { adapter, section, listen, .. }: &BrokerPlan| {
+        let (redirect, drop_in) = (adapter.api.capabilities().redirect, adapter.drop_in.as_ref());
+        let environment = adapter.api.environment();
+        BrokerAccess::new(name, section, *listen, drop_in, redirect, environment, context)
     };
     let access = brokers.iter().map(access).collect::<Result<Vec<_>, _>>();
     let access = access.map_err(|problem| section.error("", problem))?;

@@ -72,11 +72,16 @@ impl Bot {
         Ok(Self { program, arguments: arguments.to_vec() })
     }
 
+    /// The first of its arguments that names a script.
+    pub fn script(&self) -> Option<&Path> {
+        let is_script = |word: &&Path| SCRIPT_EXTENSIONS.iter().any(|it| has_extension(word, it));
+        self.arguments.iter().map(Path::new).find(is_script)
+    }
+
     /// The name of its script or module, or else of its program, as a service may be called.
     pub fn name(&self) -> String {
         let arguments = || self.arguments.iter().map(Path::new);
-        let is_script = |word: &&Path| SCRIPT_EXTENSIONS.iter().any(|it| has_extension(word, it));
-        let script = arguments().find(is_script).and_then(Path::file_stem);
+        let script = self.script().and_then(Path::file_stem);
         let module = || arguments().skip_while(|word| *word != Path::new("-m")).nth(1);
         let name = script.or_else(|| module()?.file_name()).or(self.program.file_stem());
         let name = name.unwrap_or_default().to_string_lossy();

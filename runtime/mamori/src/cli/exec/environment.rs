@@ -7,9 +7,10 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use mamori_core::config::Secret;
 use mamori_gateway::NODE_HOOK;
 use mamori_gateway::wire::{BrokerAccess, IssuedCredential};
+
+use super::own_keys::OwnKeys;
 
 /// Such a variable can hold a broker's whole section, keys included.
 const BROKER_OVERRIDES: &str = "MAMORI__BROKERS";
@@ -23,15 +24,19 @@ impl Environment {
     }
 
     /// Replaces every real key, under whatever name. One of a broker that is not `chosen` goes.
-    pub fn replace_keys(&mut self, all: &[BrokerAccess], chosen: &[&BrokerAccess], token: &Secret) {
+    pub fn replace_keys(&mut self, own: &OwnKeys, all: &[BrokerAccess], chosen: &[&BrokerAccess]) {
         let given = || chosen.iter().flat_map(|broker| &broker.credentials);
         for (name, value) in std::env::vars_os() {
-            let digest = Some(IssuedCredential::digest(token, &value.to_string_lossy()));
-            let is_it = |credential: &&IssuedCredential| credential.real_digest == digest;
+            let is_it = |it: &&IssuedCredential| own.is_real(it, &value.to_string_lossy());
             let is_real = all.iter().flat_map(|broker| &broker.credentials).any(|it| is_it(&it));
             if is_real || name.to_string_lossy().starts_with(BROKER_OVERRIDES) {
                 self.0.insert(name, given().find(is_it).map(|it| it.value.clone().into()));
             }
+        }
+        // Otherwise a bot could get one half of a pair from us, and the other from its `.env`.
+        let pairs = chosen.iter().filter(|broker| broker.credentials.len() > 1);
+        for credential in pairs.flat_map(|broker| &broker.credentials) {
+            own.names_in_files(credential).for_each(|name| self.set(name, &credential.value));
         }
         given().for_each(|credential| self.set(&credential.variable, &credential.value));
     }
@@ -81,7 +86,7 @@ impl Environment {
         }
     }
 
-    fn set(&mut self, name: &str, value: impl Into<OsString>) {
+    pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
         self.0.insert(name.into(), Some(value.into()));
     }
 

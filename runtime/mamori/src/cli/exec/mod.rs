@@ -7,6 +7,7 @@
 mod bot;
 mod environment;
 mod hooks;
+mod own_keys;
 mod relay;
 
 use std::ffi::OsString;
@@ -22,6 +23,7 @@ use mamori_store::StateDir;
 
 use self::bot::Bot;
 use self::environment::Environment;
+use self::own_keys::OwnKeys;
 pub use self::relay::RunRelay;
 use super::client::Client;
 use super::find_daemon::locate_daemon;
@@ -57,10 +59,14 @@ impl Exec {
         let Routes { chosen, relayed, mut direct } =
             Routes::new(&brokers, &self.brokers).map_err(anyhow::Error::msg)?;
 
+        let own_keys = OwnKeys::read(&bot, StateDir::read_token(&state_dir)?);
+        own_keys.check_accounts(&chosen, config)?;
         let mut environment = Environment::inherited();
-        environment.replace_keys(&brokers, &chosen, &StateDir::read_token(&state_dir)?);
+        environment.replace_keys(&own_keys, &brokers, &chosen);
         let plan = RelayPlan { service: service.clone(), routes: relayed };
-        let (ports, keep_alive) = relay::start(&plan, &environment)?;
+        let setup = relay::Setup::new(plan, &chosen, state_dir.clone())?;
+        let (ports, keep_alive) = relay::start(&setup, &environment)?;
+        environment.set("MAMORI_RELAY", serde_json::to_string(&setup)?);
         direct.extend(ports.addresses);
         let hooks = hooks::install(&state_dir)?;
         environment.redirect(&service, &hooks, &direct, &ports.certificate)?;
