@@ -1,7 +1,7 @@
 //! What a feed is told, and what it asks its driver to do.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use mamori_model::Fault;
@@ -45,8 +45,10 @@ pub enum Event {
 /// How far a write has got that may place an order.
 #[derive(Clone, Debug)]
 pub enum Written {
-    /// It is on its way to the broker.
+    /// It has left for the broker.
     Sent {
+        /// How long ago. Another daemon's write is heard of late.
+        age: Duration,
         /// Whether its order can rest there.
         rests: bool,
     },

@@ -181,7 +181,7 @@ impl FeedMachine {
                 self.prices.sampled(at, sample);
             }
             Event::ReadBack(items) => self.orders.read(at, items),
-            Event::Written(id, news) => self.orders.written(at, id, news),
+            Event::Written(id, news) => self.orders.written(now, id, news),
             Event::Suspected => self.orders.suspect(at),
             Event::Closed => self.go_idle(&End::Dropped),
         }

@@ -157,8 +157,9 @@ impl OrderLog {
         }
     }
 
-    pub fn written(&mut self, now: Instant, id: String, news: Written) {
-        if self.fills_began.is_some() {
+    pub fn written(&mut self, Now { instant: now, time }: Now, id: String, news: Written) {
+        let Some(began) = self.fills_began else { return };
+        if !matches!(news, Written::Sent { age, .. } if before(time, age) < began.min(time)) {
             self.tally.write(now, id, news);
             self.try_release(now);
         }

@@ -52,11 +52,12 @@ impl Tally {
     pub fn write(&mut self, now: Instant, id: String, news: Written) {
         let place = self.writes.iter().position(|write| write.id == id);
         match (news, place) {
-            (Written::Sent { rests }, None) => {
+            (Written::Sent { age, rests }, None) if age < LISTED_WITHIN => {
+                let sent = now.checked_sub(age).unwrap_or(now);
                 let orders = &self.orders;
                 self.writes.retain(|write| write.order(orders).is_none_or(|it| !it.has_ended));
                 self.writes.drain(..self.writes.len().saturating_sub(MOST_WRITES - 1));
-                self.writes.push_back(Write { id, sent: now, placed: None, rests });
+                self.writes.push_back(Write { id, sent, placed: None, rests });
             }
             (Written::Placed(order_id), Some(place)) => {
                 self.writes[place].placed.get_or_insert((order_id, now));
@@ -75,7 +76,7 @@ impl Tally {
     }
 
     pub fn forget_old_writes(&mut self, now: Instant) {
-        while self.writes.pop_front_if(|write| write.sent + LISTED_WITHIN < now).is_some() {}
+        self.writes.retain(|write| now < write.sent + LISTED_WITHIN);
     }
 
     /// Notes how an order stood at `now`. If this is the first word of it, `starts_here` says that

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
+use crate::clock::between;
 use crate::guarded::Inner;
 use crate::stream::{FeedState, OrderEvent};
 use crate::{Action, Caller, Intent, Lost, Position, Receipt};
@@ -96,8 +97,20 @@ impl Inner {
     pub(super) fn tell_feeds_of_departure(&self, id: &str) {
         self.tell_order_feeds(|| {
             let record = self.orders.ask(|orders| orders.record(id, self.now()))?;
-            let news = Written::Sent { rests: record.intent.rests };
+            let news = Written::Sent { age: Duration::ZERO, rests: record.intent.rests };
             may_place(&record.intent).then_some((record.id, news))
+        });
+    }
+
+    pub(super) fn tell_feeds_of_others_write(&self, stored: &StoredOrder) {
+        self.orders.ask(|orders| {
+            self.tell_order_feeds(|| {
+                let record = orders.view_stored(stored.clone(), self.now());
+                let age = between(record.at, self.clock.now());
+                let news = Written::Sent { age, rests: record.intent.rests };
+                may_place(&record.intent).then_some((record.id, news))
+            });
+            self.tell_feeds_of_outcome(orders, stored);
         });
     }
 

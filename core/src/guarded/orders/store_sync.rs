@@ -115,7 +115,7 @@ impl Inner {
         })
     }
 
-    pub(super) async fn read_changes(self: &Arc<Self>) -> Result<(), StoreError> {
+    pub(in crate::guarded) async fn read_changes(self: &Arc<Self>) -> Result<(), StoreError> {
         if let Some(feed) = self.feed_of_changes() {
             self.take_in_changes(bounded(self.journal.store.changes(feed)).await?);
         }
@@ -130,6 +130,7 @@ impl Inner {
         if !theirs.is_empty() {
             theirs.iter().for_each(|order| self.failures.lock().note(order));
             theirs.iter().for_each(|order| self.note_others_write(order.intent()));
+            theirs.iter().for_each(|order| self.tell_feeds_of_others_write(order));
             self.feed([Event::Stored(theirs)]);
         }
         self.orders.cursor.fetch_max(cursor, Ordering::AcqRel);

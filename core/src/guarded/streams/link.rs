@@ -27,6 +27,7 @@ const SEND_TIMEOUT: Duration = Duration::from_secs(2);
 pub(super) const CLOSE_TIMEOUT: Duration = Duration::from_millis(500);
 /// The wait after a renewal has failed in a way that passes.
 const RENEW_AGAIN: Duration = Duration::from_secs(30);
+const CHANGES_TIMEOUT: Duration = Duration::from_secs(1);
 const IDLE_SLEEP: Duration = Duration::from_secs(3600);
 
 /// The end of something that runs beside the link.
@@ -140,7 +141,10 @@ impl Link {
             }),
             Effect::ReadBack(topics, since, working) => self.start(async move {
                 let events = async { feed.read_back(&topics, since, &working).await };
-                Done::Event(Event::ReadBack(inner.read_for_feed(rules.reads, events).await.ok()))
+                // What other daemons have sent must be accounted for too.
+                let theirs = timeout(CHANGES_TIMEOUT, inner.read_changes());
+                let events = inner.read_for_feed(rules.reads, events);
+                Done::Event(Event::ReadBack(tokio::join!(biased; theirs, events).1.ok()))
             }),
             Effect::HangUp | Effect::Announce(_) | Effect::Report => {}
         }

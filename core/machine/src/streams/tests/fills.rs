@@ -53,7 +53,8 @@ impl Rig {
     }
 
     fn sends(&mut self, outcome: Option<Written>) {
-        for news in [Written::Sent { rests: false }].into_iter().chain(outcome) {
+        for news in [Written::Sent { age: Duration::ZERO, rests: false }].into_iter().chain(outcome)
+        {
             self.handle(Event::Written("write".into(), news));
         }
     }
@@ -103,6 +104,19 @@ fn a_write_that_placed_nothing_holds_nothing_up() {
     rig.wait(SECOND * 2);
     rig.trades_live("a", 1);
     assert_eq!(rig.read(bot), ["a1"]);
+}
+
+#[test]
+fn another_daemons_write_counts_from_when_it_left_unless_nobody_listened_then() {
+    for (age, told) in [(1, &["Dropped"][..]), (60, &[])] {
+        let (mut rig, bot) = listening();
+        rig.cut(SECOND);
+        rig.wait(SECOND);
+        let sent = Written::Sent { age: SECOND * age, rests: false };
+        rig.handle(Event::Written("theirs".into(), sent));
+        rig.wait(SECOND * 20);
+        assert_eq!(rig.read(bot), told);
+    }
 }
 
 #[test]
