@@ -7,6 +7,7 @@
 //! that is named there from [`HttpAdapter::feed`](crate::kit::HttpAdapter::feed).
 
 use std::fmt;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -139,7 +140,7 @@ pub struct Opening {
     /// What it gets without subscribing.
     pub topics: Topics,
     /// The service that its credentials were given to. It names a bot that gives no name itself.
-    pub service: Option<std::sync::Arc<str>>,
+    pub service: Option<Arc<str>>,
 }
 
 /// What a bot's message asks for.

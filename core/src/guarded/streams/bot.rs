@@ -15,7 +15,7 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
 use super::foreign;
 use super::hub::Membership;
-use super::socket::{self, Socket, Wire};
+use super::socket::{self, CLOSE_TIMEOUT, Socket, Wire};
 use crate::Caller;
 use crate::guarded::Inner;
 use crate::keys::StandIn;
@@ -26,7 +26,6 @@ const LOGIN_TIMEOUT: Duration = Duration::from_secs(10);
 const REFUSAL_DELAY: Duration = Duration::from_secs(2);
 /// A bot that takes nothing for this long is dropped.
 const STALL: Duration = Duration::from_secs(60);
-const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 /// Some clients show only the first of the fills that come in one read.
 const BETWEEN_MISSED_FILLS: Duration = Duration::from_millis(20);
 const MOST_PER_WRITE: usize = 1024;

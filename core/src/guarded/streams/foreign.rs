@@ -6,13 +6,12 @@ use futures_util::{SinkExt, StreamExt};
 use http::{HeaderMap, Uri, header};
 use tokio::time::timeout;
 
-use super::socket::{self, Socket, Wire};
+use super::socket::{self, CLOSE_TIMEOUT, Socket, Wire, is_data};
 use crate::Fault;
 use crate::stream::Message;
 use crate::transport::{Request, Transport, Upgrade};
 
 const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
-const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Sends a bot's upgrade to the broker as it is.
 pub(super) async fn upgrade(
@@ -67,8 +66,4 @@ pub(super) async fn relay(
     };
     let close = |socket| socket::close(socket, reason.clone(), CLOSE_TIMEOUT);
     tokio::join!(close(bot), close(broker));
-}
-
-fn is_data(frame: &Wire) -> bool {
-    frame.is_text() || frame.is_binary()
 }

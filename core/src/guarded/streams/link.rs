@@ -182,7 +182,7 @@ impl Link {
             let read = match frame {
                 Some(Ok(Wire::Close(_))) | None => Err(socket::broken(None)),
                 Some(Err(error)) => Err(socket::broken(Some(error))),
-                Some(Ok(frame)) if frame.is_text() || frame.is_binary() => {
+                Some(Ok(frame)) if socket::is_data(&frame) => {
                     unpanicked(|| feed.read(&frame.into_data(), incoming))
                 }
                 Some(Ok(_)) => Ok(()),

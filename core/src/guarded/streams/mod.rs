@@ -32,6 +32,8 @@ use crate::stream::{Carries, Feed, FeedRules, FeedStatus, Opening};
 use crate::transport::{Request, Stream, Transport, Upgrade, Verbatim};
 use crate::{Caller, DropIn, StreamDropIn};
 
+const NOT_A_HANDSHAKE: &str = "connect to this path with a WebSocket client";
+
 /// All of a broker's feeds.
 pub(super) struct Streams {
     transport: Arc<dyn Transport>,
@@ -76,15 +78,11 @@ impl Broker {
         caller: &Caller,
         stand_in: Option<StandIn>,
     ) -> Opened {
-        let refused = |status, reason: &str| (self.refusal_reply(status, reason), None);
         let Some(acceptance) = socket::acceptance(request) else {
-            return refused(
-                StatusCode::BAD_REQUEST,
-                "connect to this path with a WebSocket client",
-            );
+            return self.refuse_upgrade(StatusCode::BAD_REQUEST, NOT_A_HANDSHAKE);
         };
         let Some(feed) = self.inner.feed_named(&opening.feed) else {
-            return refused(StatusCode::NOT_FOUND, "the broker has no such stream");
+            return self.refuse_upgrade(StatusCode::NOT_FOUND, "the broker has no such stream");
         };
         let (must_log_in, headers) = (opening.must_log_in, request.headers().clone());
         let mut bot = Bot::new(self.inner.clone(), feed, opening, headers, caller.clone());
@@ -92,32 +90,35 @@ impl Broker {
             Ok(()) => (acceptance, Some(Accepted::of(Peer::Engine(Box::new(bot))))),
             Err(End::Unavailable(fault)) => {
                 let reason = format!("the broker's stream is unavailable: {fault}");
-                refused(StatusCode::SERVICE_UNAVAILABLE, &reason)
+                self.refuse_upgrade(StatusCode::SERVICE_UNAVAILABLE, &reason)
             }
-            Err(_) => refused(StatusCode::SERVICE_UNAVAILABLE, "the stream has closed; try again"),
+            Err(_) => self.refuse_upgrade(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the stream has closed; try again",
+            ),
         }
     }
 
     /// Passes on an upgrade that has other credentials.
     pub(super) async fn open_foreign_stream(&self, request: &Request, uri: Uri) -> Opened {
-        let refused = |status, reason: &str| (self.refusal_reply(status, reason), None);
         if request.headers().values().any(is_stand_in) {
-            return refused(
+            return self.refuse_upgrade(
                 StatusCode::FORBIDDEN,
                 "a stand-in key cannot be used for this request",
             );
         }
         if socket::acceptance(request).is_none() {
-            return refused(
-                StatusCode::BAD_REQUEST,
-                "connect to this path with a WebSocket client",
-            );
+            return self.refuse_upgrade(StatusCode::BAD_REQUEST, NOT_A_HANDSHAKE);
         }
         match foreign::upgrade(&*self.inner.streams.transport, request.clone(), uri).await {
             Ok(Upgrade::Switched(reply, link)) => (reply, Some(Accepted::of(Peer::Broker(link)))),
             Ok(Upgrade::Refused(reply)) => (reply, None),
-            Err(fault) => refused(StatusCode::BAD_GATEWAY, &fault.to_string()),
+            Err(fault) => self.refuse_upgrade(StatusCode::BAD_GATEWAY, &fault.to_string()),
         }
+    }
+
+    fn refuse_upgrade(&self, status: StatusCode, reason: &str) -> Opened {
+        (self.refusal_reply(status, reason), None)
     }
 }
 

@@ -22,6 +22,8 @@ use crate::{Cause, Fault};
 
 pub(super) type Socket = WebSocketStream<Box<dyn Stream>>;
 
+/// How long a bot's socket, or a link of its own, gets to close.
+pub(super) const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 /// It has room for a subscription to every listed share.
 const LARGEST_FROM_BOT: usize = 1 << 20;
 const LARGEST_FROM_BROKER: usize = 16 << 20;
@@ -98,6 +100,10 @@ pub(super) fn broken(error: Option<Error>) -> Fault {
         Some(Error::Capacity(error)) => Fault::maybe_accepted(Cause::Unreadable, error),
         _ => Fault::maybe_accepted(Cause::Disconnected, "the stream was closed"),
     }
+}
+
+pub(super) fn is_data(frame: &Wire) -> bool {
+    frame.is_text() || frame.is_binary()
 }
 
 /// As a frame, so that text is not checked again for each bot.
