@@ -59,6 +59,8 @@ pub enum Effect {
 pub struct LostStop {
     /// Its order, as people are told of it.
     pub order: OrderNote,
+    /// The broker's id for it.
+    pub order_id: String,
     /// What it was to do.
     pub intent: Intent,
     /// When it was admitted, if it went through mamori.
@@ -192,8 +194,11 @@ impl Exits {
 
     /// Tells of a stop that rested at the broker and has gone, while its position has not.
     pub fn on_stop_lost(&mut self, now: Moment, stop: LostStop) {
-        let LostStop { order, intent, at, daemon } = stop;
-        if self.followed.contains_key(&order.id) {
+        let LostStop { order, order_id, intent, at, daemon } = stop;
+        let was_lost_in_a_move = self.followed.values().any(|exit| {
+            exit.stored.state == ExitState::Gone && exit.stored.intent.targets.contains(&order_id)
+        });
+        if was_lost_in_a_move || self.followed.contains_key(&order.id) {
             return;
         }
         let state = ExitState::Unfilled;

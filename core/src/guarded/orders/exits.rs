@@ -149,7 +149,8 @@ impl Inner {
         };
         let known = self.look_up::<StoredExit>(Query::id(&order.id)).await;
         if !known.is_some_and(|exit| exit.was_told_as_ended()) {
-            let lost = LostStop { order, intent, at, daemon: self.orders.rules.daemon.to_string() };
+            let (order_id, daemon) = (order_id.clone(), self.orders.rules.daemon.to_string());
+            let lost = LostStop { order, order_id, intent, at, daemon };
             self.change_exits(|exits| exits.on_stop_lost(self.now(), lost));
             self.exits.changed.notify_one();
         }
