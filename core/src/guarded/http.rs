@@ -103,6 +103,12 @@ impl Broker {
                 let opened = Box::pin(self.open_stream(&request, opening, &caller, stand_in));
                 return Answer::to_upgrade(opened.await, caller);
             }
+            Route::Foreign { .. } | Route::ForeignStream(_)
+                if request.headers().values().any(is_stand_in) =>
+            {
+                let reason = "a stand-in key cannot be used for this request";
+                self.refusal_reply(StatusCode::FORBIDDEN, reason).into()
+            }
             Route::ForeignStream(uri) => {
                 let opened = Box::pin(self.open_foreign_stream(&request, uri));
                 return Answer::to_upgrade(opened.await, caller);
@@ -118,10 +124,6 @@ impl Broker {
             Route::Once(endpoint) => self.forward(port, request, &caller, endpoint, false).await,
             Route::Write(endpoint, intent) => {
                 self.submit(port, Key::Configured, request, &caller, endpoint, *intent).await.into()
-            }
-            Route::Foreign { .. } if request.headers().values().any(is_stand_in) => {
-                let reason = "a stand-in key cannot be used for this request";
-                self.refusal_reply(StatusCode::FORBIDDEN, reason).into()
             }
             Route::Foreign { write } => match self.retry_with_former_key(&request, &write) {
                 Some((port, endpoint, intent)) => {

@@ -27,7 +27,7 @@ use self::bot::Bot;
 use self::hub::{Hub, Membership};
 use self::link::Link;
 use super::{Broker, Inner, unpanicked};
-use crate::keys::{StandIn, is_stand_in};
+use crate::keys::StandIn;
 use crate::stream::{Carries, Feed, FeedRules, FeedStatus, Opening};
 use crate::transport::{Request, Stream, Transport, Upgrade, Verbatim};
 use crate::{Caller, DropIn, StreamDropIn};
@@ -101,12 +101,6 @@ impl Broker {
 
     /// Passes on an upgrade that has other credentials.
     pub(super) async fn open_foreign_stream(&self, request: &Request, uri: Uri) -> Opened {
-        if request.headers().values().any(is_stand_in) {
-            return self.refuse_upgrade(
-                StatusCode::FORBIDDEN,
-                "a stand-in key cannot be used for this request",
-            );
-        }
         if socket::acceptance(request).is_none() {
             return self.refuse_upgrade(StatusCode::BAD_REQUEST, NOT_A_HANDSHAKE);
         }
