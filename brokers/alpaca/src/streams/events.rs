@@ -80,7 +80,7 @@ fn is_spread(order: &Value) -> bool {
 
 /// The mark tells a bot that the event has no `position_qty`, and that its order may be newer.
 fn rebuilt(mut data: Value) -> Item {
-    data["mamori"] = "read back".into();
+    data["mamori"] = "recovered".into();
     item(&data, json!({ "stream": TRADE_UPDATES, "data": data }).to_string().into())
 }
 

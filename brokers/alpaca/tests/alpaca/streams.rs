@@ -224,7 +224,7 @@ async fn a_gaps_events_are_rebuilt_for_old_orders_and_new_ones() {
     for (event, order) in [("canceled", old), ("fill", filled), ("new", resting)] {
         let data = &client.next().await["data"];
         assert_eq!([&data["event"], &data["order"]["id"]], [&json!(event), &json_of(&order)["id"]]);
-        assert!(data["mamori"] == "read back" && data["position_qty"].is_null());
+        assert!(data["mamori"] == "recovered" && data["position_qty"].is_null());
     }
     assert!(timeout(SECOND * 50, client.next()).await.is_err(), "each comes once");
 }
