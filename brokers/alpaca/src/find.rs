@@ -19,6 +19,8 @@ use crate::wire::{self, Order, plain};
 
 /// How long an order can be queued for the market to open.
 const LONGEST_QUEUE: Duration = Duration::from_secs(7 * 24 * 3600);
+/// How long a fill may be missing from the positions.
+const POSITIONS_LAG: Duration = Duration::from_secs(15);
 const CENT: Decimal = Decimal::from_parts(1, 0, 0, false, 2);
 
 impl Alpaca {
@@ -110,6 +112,10 @@ impl Alpaca {
             body: Box<RawValue>,
         }
         let closes = self.closes(lost).await?;
+        // With no order to show for it, an empty list of positions may only be a late one.
+        if closes.is_empty() && self.context.clock.now() < lost.latest(POSITIONS_LAG) {
+            return Ok(None);
+        }
         let closed = self.held().await?.into_iter().all(|held| {
             closes.iter().filter_map(|close| close.order.listed().working()).any(|order| {
                 order.symbol == held.symbol && order.quantity == Some(held.quantity.abs())

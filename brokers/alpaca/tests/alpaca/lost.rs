@@ -106,6 +106,18 @@ async fn a_close_is_not_mistaken_for_an_earlier_one_or_for_a_bots_own_sale() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_lost_close_of_everything_is_not_called_done_by_positions_that_lag() {
+    let desk = desk_holding(&[]).await;
+    let once = |mishap| Script::new(mishap).on(Target::Writes).times(1);
+    desk.simulation.inject(once(Mishap::LateVisibility(Duration::from_secs(3))));
+    through(&desk, "POST /v2/orders", market("buy", 10, "AAPL")).await;
+    desk.simulation.inject(once(Mishap::Reset));
+    assert_eq!(through(&desk, "DELETE /v2/positions", "").await.status, 207);
+    sleep(Duration::from_secs(5)).await;
+    assert_eq!((desk.placed(), held(&desk, "AAPL")), (2, 0.into()));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_close_is_found_behind_a_full_page_of_later_orders() {
     let desk = desk_holding(&[("AAPL", 10)]).await;
     let late =
