@@ -229,7 +229,14 @@ async fn a_hundred_reloads_disturb_no_bot_and_no_job() {
     assert!(get(&mut kept_alive, "/v2/account", &credentials).await.starts_with("HTTP/1.1 200"));
     // A masked ping, which is answered with a pong.
     push.write_all(&[0x89, 0x80, 0, 0, 0, 0]).await.unwrap();
-    assert_eq!(push.read_u8().await.unwrap(), 0x8a);
+    let mut head = [0; 2];
+    push.read_exact(&mut head).await.unwrap();
+    // mamori's own pings may come first.
+    while head[0] == 0x89 {
+        push.read_exact(&mut vec![0; head[1].into()]).await.unwrap();
+        push.read_exact(&mut head).await.unwrap();
+    }
+    assert_eq!(head, [0x8a, 0]);
     relayed.positions().await.unwrap();
     kabu_bot.positions().await.unwrap();
     assert_eq!(moomoo.simulation.counts().of("handshake"), handshakes);
