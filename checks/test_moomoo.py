@@ -307,6 +307,7 @@ def test_the_sdk_gets_its_prices_again_when_opend_drops_them(sdk, opend, run_mam
 
     # The next daemon has to go on watching it.
     subprocess.run([MAMORI, "--config", daemon.config, "restart"], check=True)
+    wait_until(lambda: opend.counts()["endpoints"]["subscribe to prices"] == 2, "the handover")
     opend.control("drop-subscriptions")
     wait_until(lambda: ok(quotes.query_subscription())["sub_list"], "the renewal")
     prices.queue.clear()
