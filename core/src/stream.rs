@@ -81,7 +81,8 @@ pub trait Feed: Send + Sync {
     /// For a feed of orders: the events on these topics since a time, rebuilt from REST. Each is an
     /// [`ItemKind::Order`] that the stream must have sent, and the engine drops those that it did.
     /// `working` has the ids of the orders that were working when they were last heard of.
-    /// It is first asked on subscribing. Events from before then only tell which orders are working.
+    /// It is first asked on subscribing. Events from before then only tell which orders are
+    /// working.
     async fn read_back(
         &self,
         _topics: &Topics,

@@ -163,7 +163,8 @@ impl Fault {
         Self::new(cause, Delivery::MaybeAccepted, message)
     }
 
-    /// Whether it is a refusal in the broker's error format, in words that the adapter does not know.
+    /// Whether it is a refusal in the broker's error format, in words that the adapter does not
+    /// know.
     pub fn is_unlisted(&self) -> bool {
         self.cause == Cause::Unrecognised && self.delivery == Delivery::Refused
     }

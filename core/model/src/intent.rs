@@ -65,7 +65,8 @@ pub struct Intent {
     /// The symbols that a cancel is confined to, where it can name several.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub symbols: Vec<String>,
-    /// Equal for requests that differ only in timestamps, signatures and tokens: see [`fingerprint`].
+    /// Equal for requests that differ only in timestamps, signatures and tokens: see
+    /// [`fingerprint`].
     pub fingerprint: String,
     /// Whatever else the adapter needs to find it again and to word its reply.
     pub clues: serde_json::Value,
@@ -207,7 +208,8 @@ pub struct Receipt {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Stage {
-    /// It is at the market, or waits for its trigger. So is an order of which the broker does not say.
+    /// It is at the market, or waits for its trigger. So is an order of which the broker does not
+    /// say.
     #[default]
     Live,
     /// The broker has received it, and has yet to pass it on.

@@ -87,7 +87,8 @@ impl Clock {
         steady.checked_add(self.asleep_before(Instant::now())).unwrap_or(steady)
     }
 
-    /// The length of a sleep that has only just ended, for which a new request may have waited unread.
+    /// The length of a sleep that has only just ended, for which a new request may have waited
+    /// unread.
     pub(crate) fn just_slept(&self) -> Duration {
         let last = self.read_sleeps(Sleeps::last).filter(|sleep| sleep.end.elapsed() < CATCH_UP);
         last.map_or(Duration::ZERO, |sleep| sleep.end - sleep.start)
@@ -112,8 +113,8 @@ impl Clock {
     }
 }
 
-/// Time since a start. A suspend can stop one clock and a correction rewinds the other, so this uses
-/// whichever has moved further.
+/// Time since a start. A suspend can stop one clock and a correction rewinds the other, so this
+/// uses whichever has moved further.
 #[derive(Clone, Debug)]
 pub struct Stopwatch {
     clock: Clock,

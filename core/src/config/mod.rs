@@ -44,7 +44,7 @@ pub fn suggest(wrong: &str, known: &[&str]) -> String {
     }
 }
 
-/// Checks the name of a broker, a notifier or a job, which goes into URLs, paths and variables.
+/// Checks a name that goes into URLs, paths, variables or stand-in keys, such as a broker's.
 pub fn check_name(name: &str) -> Result<(), ParseError> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_');
     match name.len() {

@@ -1,4 +1,5 @@
-//! The one retry loop. A [`Guard`](super::Guard) and a broker's reads differ only in their [`Gate`].
+//! The one retry loop. A [`Guard`](super::Guard) and a broker's reads differ only in their
+//! [`Gate`].
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};

@@ -104,8 +104,9 @@ pub trait HttpDropIn: Send + Sync {
     /// Sends a [`Route::Foreign`] as it is. Only the transport's faults are errors.
     async fn pass(&self, request: &Request) -> Result<Reply, Fault>;
 
-    /// The positions of the account that a [`Route::Foreign`] order is for, read with that request's
-    /// own credentials. In a halt they tell an entry from an exit; with `None`, it might be an exit.
+    /// The positions of the account that a [`Route::Foreign`] order is for, read with that
+    /// request's own credentials. In a halt they tell an entry from an exit; with `None`, it might
+    /// be an exit.
     async fn foreign_positions(&self, _request: &Request) -> Option<Vec<Position>> {
         None
     }
@@ -143,7 +144,7 @@ pub trait HttpDropIn: Send + Sync {
         None
     }
 
-    /// The origins of the broker's own that its samples send with a WebSocket's upgrade.
+    /// The broker's own origins, which its sample programs send with a WebSocket's upgrade.
     fn stream_origins(&self) -> &'static [&'static str] {
         &[]
     }

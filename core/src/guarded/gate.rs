@@ -46,7 +46,8 @@ impl Inner {
         start_by: Instant,
         lease: Duration,
     ) -> Result<TryPermit<'_>, Refusal> {
-        // A bot that reads its position or a price before it retries an exit must not be kept from that exit.
+        // A bot that reads its position or a price before it retries an exit must not be kept from
+        // that exit.
         let reconciles =
             || demand.priority == Priority::Read && self.may_retry_exit(&demand.service);
         let mut trial_wait = None;

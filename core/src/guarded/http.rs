@@ -258,7 +258,8 @@ impl Broker {
         let Accepted { id, outcome, receipt } =
             match self.write(caller, endpoint, intent, send).await {
                 Ok(accepted) => accepted,
-                // A client would have sent it again after the broker's 504, and more often than we have.
+                // A client would have sent it again after the broker's 504, and more often than we
+                // have.
                 Err(error @ CallError::Unknown { .. })
                     if reduces_risk && (1..CLIENTS_TRIES).contains(&timeouts.load(Relaxed)) =>
                 {

@@ -78,7 +78,8 @@ use crate::notice::Topic;
 use crate::policy::Policies;
 use crate::{BrokerApi, Capabilities, Cause, Clock, Context, Fault};
 
-/// How long a shutdown waits for orders on their way. What is left is searched for at the next start.
+/// How long a shutdown waits for orders on their way. What is left is searched for at the next
+/// start.
 const SHUTDOWN_WAIT: Duration = Duration::from_secs(10);
 
 /// A broker behind the guard. Clones share it, and it stops when the last is dropped.

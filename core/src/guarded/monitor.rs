@@ -121,8 +121,8 @@ impl Inner {
         health.lane_fault(lane).is_none()
     }
 
-    /// A search that gets no answer is as good as a failed check. It counts only as the first sign of
-    /// trouble, and the probes say the rest.
+    /// A search that gets no answer is as good as a failed check. It counts only as the first sign
+    /// of trouble, and the probes say the rest.
     pub(super) fn search_timed_out(&self, lane: Lane, failure: &Failure) {
         let is_probed = self.settings().breaker.probe_every.is_some();
         let mut health = self.health.lock();

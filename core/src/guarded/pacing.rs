@@ -35,8 +35,9 @@ impl Pacer {
 }
 
 /// Waits for a slot in the rate limit, before a request beyond the [cost](Endpoint::cost) of the
-/// call in progress. It works within `positions`, `orders`, `stops`, `find`, `probe` and `forward`,
-/// and elsewhere returns at once.
+/// call in progress. It works within `positions`, `orders` and `forward`, and within every read
+/// that mamori makes for itself, such as `find` or a feed's `read_back`. Elsewhere it returns at
+/// once.
 pub async fn next_slot() {
     let Ok(Pacer { queue, endpoint, demand }) = PACER.try_with(Pacer::clone) else { return };
     let since = Instant::now();

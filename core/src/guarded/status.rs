@@ -3,8 +3,7 @@
 use std::fmt;
 
 use jiff::Timestamp;
-use mamori_model::Class;
-use mamori_model::{Environment, Holdings, OpenExit};
+use mamori_model::{Class, Environment, Holdings, OpenExit};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 

@@ -195,7 +195,8 @@ impl<'a> Matcher<'a> {
 
     /// Whether an order that was created then can have come of the lost write.
     pub fn is_in_time(&self, created: Timestamp) -> bool {
-        // A time that is yet to come shows that our clock is slow, not that the order is a later one.
+        // A time that is yet to come shows that our clock is slow, not that the order is a later
+        // one.
         let is_ahead = created > after(self.now, LONGEST_REPLY);
         created >= self.lost.earliest() && (created <= self.latest() || is_ahead)
     }

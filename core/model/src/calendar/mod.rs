@@ -74,7 +74,8 @@ impl Calendar {
             .unwrap_or(Date::MAX)
     }
 
-    /// The regular sessions of `date`, in local time: none on a closed day, two around a lunch break.
+    /// The regular sessions of `date`, in local time: none on a closed day, two around a lunch
+    /// break.
     pub fn sessions(&self, date: Date) -> Vec<Range<Time>> {
         match self.exchange {
             _ if !self.is_trading_day(date) => Vec::new(),

@@ -19,7 +19,8 @@ pub enum Kind {
     Urgent,
     /// Something befell a job.
     Jobs,
-    /// The daemon restarted after a crash, refused a new config, or keeps refusing calls for a limit.
+    /// The daemon restarted after a crash, refused a new config, or keeps refusing calls for a
+    /// limit.
     Daemon,
     /// An order was placed.
     Orders,

@@ -39,7 +39,8 @@ struct Failure {
 pub(in crate::guarded) struct RecentFailures {
     /// The latest failure of each.
     exits: BTreeMap<Exit, Failure>,
-    /// For each service, the times and ids of its latest failures since it last had an order placed.
+    /// For each service, the times and ids of its latest failures since it last had an order
+    /// placed.
     streaks: BTreeMap<Option<String>, BTreeSet<(Timestamp, String)>>,
 }
 
@@ -97,7 +98,8 @@ impl RecentFailures {
         }
     }
 
-    /// A person has seen to this exit. It says whether that one had failed, and was not dismissed yet.
+    /// A person has seen to this exit. It says whether that one had failed, and was not dismissed
+    /// yet.
     pub fn dismiss(&mut self, id: &str) -> bool {
         let own = self.exits.values_mut().filter(|it| it.shown.id == id && !it.dismissed);
         own.map(|failure| failure.dismissed = true).count() > 0
@@ -188,8 +190,8 @@ fn has_failed(state: &OrderState) -> bool {
     }
 }
 
-/// Whether it was refused for a reason that is shown for as long as it holds, or that the config asks
-/// for.
+/// Whether it was refused for a reason that is shown for as long as it holds, or that the config
+/// asks for.
 fn is_refused_on_purpose(state: &OrderState) -> bool {
     use Refusal::{CircuitOpen, OncePerDay, SafeState};
     matches!(state, OrderState::Refused(SafeState(_) | CircuitOpen(_) | OncePerDay(_)))

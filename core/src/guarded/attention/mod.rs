@@ -72,7 +72,8 @@ impl Broker {
 
     fn health_concerns(&self, status: &BrokerStatus) -> Vec<ConcernKind> {
         let refuses_entries = !self.observes() && !status.plain_api;
-        // A halt outranks an outage as the reason for a refusal, but must not hide it from a person.
+        // A halt outranks an outage as the reason for a refusal, but must not hide it from a
+        // person.
         let outage = self.inner.health.lock().hazard(Instant::now().into_std());
         let is_told_apart = |hazard: &Hazard| matches!(hazard, Hazard::Halted(_) | Hazard::Journal);
         let pause = outage.or_else(|| self.inner.hazard().filter(|it| !is_told_apart(it)));

@@ -13,8 +13,9 @@ use crate::{DropIn, Lane};
 const ASK_EVERY: Duration = Duration::from_secs(60);
 
 impl Inner {
-    /// Makes a probe's read whenever the transport needs one for the host of `lane`. The read counts
-    /// against mamori's own share of the rate limit, and not towards health. It never ends.
+    /// Makes a probe's read whenever the transport needs one for the host of `lane`. The read
+    /// counts against mamori's own share of the rate limit, and not towards health. It ends only if
+    /// the broker has no HTTP drop-in port.
     pub(super) async fn keep_alive(self: Arc<Self>, lane: Lane) {
         loop {
             let Some(DropIn::Http(port)) = self.drop_in() else { return };

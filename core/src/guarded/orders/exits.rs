@@ -53,8 +53,8 @@ impl Document for StoredExit {
 }
 
 impl Broker {
-    /// The exits that failed, or were accepted and have left their position open. Each needs a person.
-    /// [`Self::release`] says that one has been seen to.
+    /// The exits that failed, or were accepted and have left their position open. Each needs a
+    /// person. [`Self::release`] says that one has been seen to.
     pub fn open_exits(&self) -> Vec<OpenExit> {
         let mut exits = self.inner.failed_exits();
         exits.extend(self.inner.exits.machine.lock().open());
@@ -231,7 +231,8 @@ impl Inner {
         }
     }
 
-    /// What a close of everything has left and, once it is overdue, whether any of its orders works.
+    /// What a close of everything has left and, once it is overdue, whether any of its orders
+    /// works.
     async fn read_left(&self, overdue: bool) -> Option<Answer> {
         // The orders are read first, or one that fills between the reads would seem to have failed.
         let (endpoint, read) =

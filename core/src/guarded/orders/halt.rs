@@ -203,7 +203,8 @@ impl HaltSwitch {
         let reason =
             row.index.open.then(|| reason.unwrap_or_else(|| "reason unreadable".to_owned()));
         let mut held = self.held.lock();
-        // A slow read can bring a row that ours has replaced, and only a shared store is read again.
+        // A slow read can bring a row that ours has replaced, and only a shared store is read
+        // again.
         let is_replaced = !self.shared && self.was_set.load(Ordering::Relaxed);
         if self.unsaved.is_empty() && !is_replaced {
             *held = (reason, row.revision);

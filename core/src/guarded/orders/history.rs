@@ -18,7 +18,8 @@ pub struct HistoryQuery {
     pub key: Option<String>,
     /// The one that created the order with this id at the broker.
     pub order_id: Option<String>,
-    /// Only those whose state has this [`OrderState::name`](mamori_machine::orders::OrderState::name).
+    /// Only those whose state has this
+    /// [`OrderState::name`](mamori_machine::orders::OrderState::name).
     pub state: Option<&'static str>,
     /// Only those that still bear on other orders, or are still searched for.
     pub open: bool,

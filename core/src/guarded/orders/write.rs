@@ -89,7 +89,8 @@ impl Broker {
             inner.tell_of_late_exit(caller, &intent);
             return Err(Refusal::Stopping.into());
         }
-        // A clean stop waits for it from here on, or it would be left in the journal and never sent.
+        // A clean stop waits for it from here on, or it would be left in the journal and never
+        // sent.
         let _admitted = inner.sends.token();
         inner.read_cached_positions();
         let id = inner.random.id(inner.clock.now());
@@ -142,7 +143,8 @@ impl Broker {
 }
 
 impl Inner {
-    /// Tells of a write that came after the stop had begun, if it may be an exit. It is in no journal.
+    /// Tells of a write that came after the stop had begun, if it may be an exit. It is in no
+    /// journal.
     fn tell_of_late_exit(&self, caller: &Caller, intent: &Intent) {
         let is_exit = intent.effect == Some(Effect::Close) || may_be_exit(intent);
         if is_exit && intent.action == Action::Place {

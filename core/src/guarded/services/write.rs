@@ -163,7 +163,8 @@ impl Inner {
         }
     }
 
-    /// An exit has ended in doubt once its caller has left and a try has failed so, in either order.
+    /// An exit has ended in doubt once its caller has left and a try has failed so, in either
+    /// order.
     fn count_doubtful_exit(&self, write: &WriteWatch) {
         let is_exit = write.is_exit();
         let mut progress = write.progress.lock();
