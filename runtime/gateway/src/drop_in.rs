@@ -56,7 +56,8 @@ fn raw_server(broker: &Broker) -> Option<Arc<dyn StreamDropIn>> {
     }
 }
 
-/// Keeps `reachable` true while the broker takes connections. If the adapter panics, the port is left open.
+/// Keeps `reachable` true while the broker takes connections. If the adapter panics, the port is
+/// left open.
 async fn track_reachability(broker: Broker, reachable: watch::Sender<bool>) {
     while let Some(server) = raw_server(&broker) {
         let now = AssertUnwindSafe(server.is_reachable()).catch_unwind().await.unwrap_or(true);

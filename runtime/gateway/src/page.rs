@@ -6,7 +6,8 @@ use bytes::Bytes;
 use http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY};
 use mamori_core::notice::Language;
 
-/// Only our own files, no inline code, no framing, and no way for a script to turn text into markup.
+/// Only our own files, no inline code, no framing, and no way for a script to turn text into
+/// markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";

@@ -144,7 +144,8 @@ impl Mamori {
         self.brokers.iter().find(|broker| broker.name() == name)
     }
 
-    /// Stops the jobs, lets orders on their way end, saves everything and sends what notices it can.
+    /// Stops the jobs, lets orders on their way end, saves everything and sends what notices it
+    /// can.
     pub async fn shut_down(mut self) {
         self.scheduler.shut_down().await;
         let stopping =

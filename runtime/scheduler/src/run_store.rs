@@ -242,8 +242,8 @@ impl RunStore {
         }
     }
 
-    /// Closes each unanswered claim that was made, so that it neither holds the job nor looks like a
-    /// run that crashed. The row may as well be another machine's, so it is read first.
+    /// Closes each unanswered claim that was made, so that it neither holds the job nor looks like
+    /// a run that crashed. The row may as well be another machine's, so it is read first.
     async fn release_unanswered(&self) -> Result<(), StoreError> {
         loop {
             let Some(run) = self.unanswered.lock().front().cloned() else { return Ok(()) };

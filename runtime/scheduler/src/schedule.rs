@@ -137,7 +137,8 @@ impl Schedule {
         Some(Step::Skip(cause, due.at, result))
     }
 
-    /// Takes every time that has come: one step for all that are too late, and the newest that is not.
+    /// Takes every time that has come: one step for all that are too late, and the newest that is
+    /// not.
     fn take_due(&mut self, now: Timestamp) -> (Option<Step>, Option<Due>) {
         let (mut late, mut runs, mut fresh) = (None, 0u32, None);
         while self.wake_at().is_some_and(|wake| wake <= now) {

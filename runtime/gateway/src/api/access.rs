@@ -51,7 +51,8 @@ fn wrong_token() -> Problem {
     Problem::new(StatusCode::UNAUTHORIZED, detail)
 }
 
-/// 128 random bits. It is not a `Secret`, since those are remembered for as long as the daemon runs.
+/// 128 random bits. It is not a `Secret`, since those are remembered for as long as the daemon
+/// runs.
 fn random_token() -> Result<String, Problem> {
     let mut bits = [0; 16];
     getrandom::fill(&mut bits).map_err(|error| {

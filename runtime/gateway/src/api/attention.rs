@@ -21,7 +21,8 @@ pub fn list(api: &Api, status: &Status, language: Language) -> Vec<Attention> {
     let mut list: Vec<Attention> = Vec::new();
     for concern in concerns {
         let title = redacted(concern.title(language));
-        // Every broker reports the one journal, and failing orders are seen by broker and by service.
+        // Every broker reports the one journal, and failing orders are seen by broker and by
+        // service.
         if list.iter().all(|earlier| earlier.title != title) {
             let outage = outage(&concern, &incidents);
             let is_maintenance = outage.is_some_and(|it| it.failure.expected && !it.overran);

@@ -1,4 +1,5 @@
-//! Prometheus metrics. They need no token, so every label is a name from the config or a fixed word.
+//! Prometheus metrics. They need no token, so every label is a name from the config or a fixed
+//! word.
 
 use std::fmt::{Display, Write};
 

@@ -114,7 +114,8 @@ impl Sockets {
         }
     }
 
-    /// Makes HTTP requests that are not reads wait from now on, and lets those go that waited so far.
+    /// Makes HTTP requests that are not reads wait from now on, and lets those go that waited so
+    /// far.
     pub fn hold_writes(&self) {
         self.0.holding.send_replace(true);
     }

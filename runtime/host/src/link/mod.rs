@@ -49,7 +49,8 @@ enum Outgoing {
     Receipt,
 }
 
-/// A packet is kept until it has arrived: Windows and macOS may lose a socket that is closed sooner.
+/// A packet is kept until it has arrived: Windows and macOS may lose a socket that is closed
+/// sooner.
 struct Unconfirmed {
     packet: Packet,
     _waiting: Option<oneshot::Sender<()>>,

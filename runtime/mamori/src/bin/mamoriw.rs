@@ -1,4 +1,5 @@
-//! `mamoriw LOG ARGUMENT...` keeps `mamori ARGUMENT...` running with no window, its output in `LOG`.
+//! `mamoriw LOG ARGUMENT...` keeps `mamori ARGUMENT...` running with no window, its output in
+//! `LOG`.
 //!
 //! It is what `mamori service install` gives to Windows Task Scheduler.
 

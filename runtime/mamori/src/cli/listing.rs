@@ -1,4 +1,5 @@
-//! What `orders` and `incidents` share: `--since`, `--csv`, and printing a history a page at a time.
+//! What `orders` and `incidents` share: `--since`, `--csv`, and printing a history a page at a
+//! time.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
@@ -107,7 +108,8 @@ impl Listing {
         self.since.is_some() || self.csv.is_some()
     }
 
-    /// Prints every row at `path`, which ends in `?` or `&`. As text, it says `none` if there is none.
+    /// Prints every row at `path`, which ends in `?` or `&`. As text, it says `none` if there is
+    /// none.
     pub async fn print<T: Listed>(
         &self,
         client: &Client,

@@ -135,7 +135,8 @@ async fn listen(rig: &Rig<'_>, interest: Interest) -> Result<Listener, String> {
     Ok(bot)
 }
 
-/// Connects the simulator's own client to the drop-in port, as the service that the drill trades as.
+/// Connects the simulator's own client to the drop-in port, as the service that the drill trades
+/// as.
 async fn connect(rig: &Rig<'_>, interest: Interest) -> Option<Listener> {
     let port = DropInPort(rig.broker.clone());
     let (line, mut bot) = rig.subject.stand_in.bot(port, rig.clock.clone())?;

@@ -37,7 +37,8 @@ impl Mamori {
             }
         }
         self.services.reconfigure(services);
-        // A new broker may be the same account as a removed one, so it starts when that has stopped.
+        // A new broker may be the same account as a removed one, so it starts when that has
+        // stopped.
         let removed = self.brokers.iter().filter(|it| !new.brokers.contains_key(it.name()));
         let retiring = removed.cloned().map(|broker| async move { broker.retire().await });
         JoinSet::from_iter(retiring).join_all().await;

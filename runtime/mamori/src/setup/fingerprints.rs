@@ -21,7 +21,8 @@ impl Fingerprints {
             };
             root.split(&[group]);
             for (name, section) in sections {
-                // A job's `env_file` is read at each run, so its contents are no part of the config.
+                // A job's `env_file` is read at each run, so its contents are no part of the
+                // config.
                 let digest = match group {
                     "jobs" => section.fingerprint(),
                     _ => section.fingerprint_with_files(),

@@ -104,7 +104,8 @@ impl Config {
         })
     }
 
-    /// `context`, with this config's zone, language, closures, `public_url` and name for the machine.
+    /// `context`, with this config's zone, language, closures, `public_url` and name for the
+    /// machine.
     pub fn adapt(&self, context: Context) -> Context {
         let (timezone, calendars) = (self.timezone.clone(), self.closures.clone());
         let machine = self.machine.clone().unwrap_or(context.machine);

@@ -17,7 +17,7 @@ use super::{BrokerPlan, Config};
 
 const DAY: Duration = Duration::from_hours(24);
 
-/// Everything that a config describes. Making one touches no file and no network.
+/// Everything that a config describes. Making one writes no file and uses no network.
 #[non_exhaustive]
 pub struct Plan {
     /// What the plugins were built with.

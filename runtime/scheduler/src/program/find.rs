@@ -11,7 +11,8 @@ use super::{Program, ProgramError};
 const WINDOWS_EXTENSIONS: [&str; 4] = ["com", "exe", "bat", "cmd"];
 
 impl Program {
-    /// The file that a run would start now. It fails if the folder or `env_file` would fail the run.
+    /// The file that a run would start now. It fails if the folder or `env_file` would fail the
+    /// run.
     pub fn find(&self) -> Result<PathBuf, ProgramError> {
         let (cwd, from_file) = self.surroundings()?;
         self.find_from(&cwd, &from_file)

@@ -230,7 +230,8 @@ impl Children {
         }
     }
 
-    /// Gives the daemon that serves what waits for it. Only then is it known which ports are wanted.
+    /// Gives the daemon that serves what waits for it. Only then is it known which ports are
+    /// wanted.
     fn bring_up_to_date(&mut self) {
         let Self { processes, ports, serving, .. } = self;
         let Some(daemon) = serving.and_then(|id| processes.get(&id)) else { return };

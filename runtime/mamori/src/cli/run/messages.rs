@@ -22,7 +22,8 @@ pub enum Command {
     Prepare {
         force: bool,
     },
-    /// Take the store and serve. `runs` go on in other processes, and `note` is for the state folder.
+    /// Take the store and serve. `runs` go on in other processes, and `note` is for the state
+    /// folder.
     Start {
         note: String,
         runs: Vec<Value>,
