@@ -86,7 +86,7 @@ impl Incidents {
         self.merge_if_offline(now);
     }
 
-    /// Failures that turn out to be one endpoint's were that endpoint's all along. If they have been
+    /// Failures that turn out to be one endpoint's were that endpoint's all along. If they were
     /// announced as the broker's, the same incident goes on, with no second alert and no recovery.
     fn narrow_to_endpoint(&mut self, broker: &str, troubles: &[&Trouble], now: Moment) {
         let endpoints: Option<Vec<_>> = troubles.iter().map(|one| one.endpoint.as_ref()).collect();

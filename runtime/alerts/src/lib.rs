@@ -1,8 +1,8 @@
 //! Decides what people are told and when, and sees that it arrives.
 //!
 //! ```text
-//! events ─┬─ incidents ───────────┬─ an outbox per destination ─ Notifier
-//!         └─ repeats ─ summaries ─┘
+//! events ─┬─ incidents ────────────────────────┬─ an outbox per destination ─ Notifier
+//!         └─ rejections ─ repeats ─ summaries ─┘
 //! ```
 //!
 //! One outage is one alert and one recovery notice, however many services it hits and even if the

@@ -36,7 +36,7 @@ impl Moment {
 }
 
 /// Steady time in the form of timestamps, for rules that also run on a database's clock or that
-/// are stored. It starts level with the wall clock, and is then moved by neither a step nor a sleep.
+/// are stored. It starts level with the wall clock, and no step or sleep moves it.
 #[derive(Clone, Copy)]
 pub(crate) struct SteadyClock {
     origin: Moment,

@@ -1,4 +1,6 @@
-//! Suppresses repeats: the first is told at once, and the next after a quiet time carries their count.
+//! Suppresses repeats.
+//!
+//! The first is told at once, and the next after a quiet time carries their count.
 
 use std::collections::BTreeMap;
 use std::mem::{Discriminant, discriminant};

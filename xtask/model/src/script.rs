@@ -17,7 +17,8 @@ pub struct Ask {
     pub(crate) price: Option<u8>,
     pub(crate) client_id: Option<&'static str>,
     pub(crate) key: Option<&'static str>,
-    /// Its bot first gives up waiting and reads the broker's list, and asks only once that has shown an order.
+    /// Its bot first gives up waiting and reads the broker's list, and asks only once that has
+    /// shown an order.
     pub(crate) looks_first: bool,
 }
 

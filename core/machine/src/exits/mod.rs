@@ -168,8 +168,8 @@ impl Exits {
         }
     }
 
-    /// Takes in the positions as last known. An exit with nothing left to close needs nobody, unless
-    /// it still waits for the next session, where it could open a position on the other side.
+    /// Takes in the positions as last known. An exit with nothing left to close needs nobody,
+    /// unless it waits for the next session, where it could open a position on the other side.
     pub fn on_holdings(&mut self, holdings: &Holdings) {
         let lag = self.listing_lag;
         for exit in std::mem::take(&mut self.candidates) {

@@ -39,7 +39,7 @@ pub(super) enum Subject {
     Order(String),
     /// The order that it changed in place.
     Amendment,
-    /// The order that an amendment failed to change. If `refused`, a person has been told that much.
+    /// The order that an amendment failed to change. If `refused`, a person has been told so.
     OldOrder { refused: bool },
     /// The positions, for a close of everything. Those on `reentered` symbols may be new ones.
     Positions { reentered: Vec<String> },

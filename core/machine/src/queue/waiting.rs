@@ -7,7 +7,7 @@ use super::{Demand, Priority, Ticket};
 
 /// How many calls of one priority may wait.
 const MOST_WAITING: usize = 1024;
-/// How many more reads may wait, one for each service, so that one service cannot shut out the rest.
+/// How many more reads may wait, one for each service, so that none can shut out the rest.
 const FIRST_READS: usize = 64;
 
 #[derive(Debug)]

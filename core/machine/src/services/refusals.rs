@@ -1,4 +1,6 @@
-//! A service whose orders are all refused in the same way. The broker is well, so no outage says so.
+//! A service whose orders are all refused in the same way.
+//!
+//! The broker is well, so no outage says so.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

@@ -66,7 +66,7 @@ impl SharedOrders {
         summaries.folded_elsewhere(theirs.map(|it| it.broker.clone()).collect(), view.moment);
     }
 
-    /// Takes the messages that are due from a copy of one daemon's `summaries` and the others' news.
+    /// Takes the due messages from a copy of one daemon's `summaries` and the others' news.
     /// They follow the notices that have just been `raised`.
     pub fn take_due(
         &mut self,

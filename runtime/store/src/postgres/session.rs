@@ -35,7 +35,7 @@ const SETTINGS: &str = "
     SET statement_timeout = 2000";
 /// The same lock as in `2.sql`.
 const LOCK: &str = "SELECT pg_advisory_xact_lock(120265215275625)";
-/// A write on a connection that we gave up may still be on its way, and must not land on a newer one.
+/// A write on an abandoned connection may still be on its way, and must not overwrite a newer one.
 const END_OUR_EARLIER_SESSIONS: &str = "
     SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
     WHERE application_name = current_setting('application_name')

@@ -41,7 +41,7 @@ pub enum Limit {
     LikeRetry,
     /// Two orders on the same terms both lost their replies, at a broker with no client id.
     Twins,
-    /// [`Self::LikeRetry`], under 10 s after its service had seen the order, or from an unnamed caller.
+    /// [`Self::LikeRetry`], under 10 s after its service saw the order, or from an unnamed caller.
     JustSeen,
     /// A named service had a new wish like one that it had been waiting on for over 2 s.
     LikeTimeout,

@@ -1,7 +1,7 @@
 //! One state of everything, and the steps that lead on from it.
 //!
-//! Whatever is due at one instant runs in every order, and time then jumps to the next thing that is
-//! due. A bot acts, a resting order fills, or a crash or an outage strikes, after any *eventful*
+//! Whatever is due at one instant runs in every order, and time then jumps to the next thing that
+//! is due. A bot acts, a resting order fills, or a crash or an outage strikes, after any *eventful*
 //! step: one that is more than a fruitless search or a poll.
 
 mod bots;

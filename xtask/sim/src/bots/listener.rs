@@ -110,7 +110,7 @@ impl Bot<'_> {
         timeout(CONNECT_TIMEOUT, opened).await.ok()?.ok()
     }
 
-    /// Notes each fill that it has heard by the venue's number, or as `None` if there is no such fill.
+    /// Notes each fill that it has heard by the venue's number, or as `None` if it has none.
     fn record_fills(&self, listener: &Listener, name_of: NameOf) {
         let simulation = &self.world.markets[self.broker].simulation;
         let number = |(_, id): (String, String)| {
