@@ -103,7 +103,7 @@ impl Alpaca {
         Ok(closes.into_iter().map(receipt).collect())
     }
 
-    /// Finds it only once its work is seen to be complete: nothing is left but what is being closed.
+    /// Finds it only once its work is seen to be done: nothing is left but what is being closed.
     async fn find_close_all(&self, lost: &Lost, cancels: bool) -> Result<Option<Receipt>, Fault> {
         #[derive(Serialize)]
         struct Closed {

@@ -1,4 +1,4 @@
-//! Alpaca for mamori: the trading and market data hosts, typed and behind one drop-in port.
+//! Alpaca for mamori: trading and market data, typed and behind one drop-in port with the streams.
 //!
 //! It sends and classifies; retrying is the guard's job. Alpaca refuses a client id that it has
 //! seen, so a lost order can be found exactly, and a repeat of it cannot be placed twice.

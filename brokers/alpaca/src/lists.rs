@@ -30,7 +30,7 @@ impl Alpaca {
         self.look_up(&format!("/v2/orders/{id}?nested=true")).await
     }
 
-    /// Reads one order. Only "order not found" is `None`: a wrong path has the same status and code.
+    /// Reads one order. Only "order not found" is `None`: a wrong path has its status and code too.
     pub async fn look_up(&self, target: &str) -> Result<Option<(Order, Verbatim)>, Fault> {
         match self.read(target).await {
             Ok(reply) => Ok(Some((reply.parse::<Order>()?, reply))),

@@ -31,7 +31,7 @@ impl BrokerClock {
         local.checked_add(*self.lead.lock()).unwrap_or(local)
     }
 
-    /// Corrects the lead, unless the wait for this reply, and `age`, explain the time that it bears.
+    /// Corrects the lead, unless `age` and the wait for this reply explain the time that it bears.
     /// `during` is that wait on the local clock.
     pub fn learn(&self, dated: Timestamp, during: RangeInclusive<Timestamp>, age: SignedDuration) {
         let least = dated.duration_since(*during.end());

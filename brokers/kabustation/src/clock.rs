@@ -1,4 +1,4 @@
-//! The broker's clock. The app has only the PC's to tell, but the broker dates each order that it takes.
+//! The broker's clock. The app can tell only the PC's, but the broker dates each order it takes.
 
 use std::ops::RangeInclusive;
 

@@ -13,8 +13,8 @@ pub const TOKEN_MISMATCH: i64 = 4001009;
 pub const WRONG_PASSWORD: i64 = 4001013;
 pub const SOME_NOT_REGISTERED: i64 = 4001019;
 pub const LIST_FULL: i64 = 4002006;
-/// The order has expired, has ended or is being cancelled; there is no position to close. Code 8 is not among
-/// them, since it also stands for a position that another order reserves.
+/// The order has expired, has ended or is being cancelled; there is no position to close. Code 8
+/// is not among them, since it also stands for a position that another order reserves.
 pub const NOTHING_LEFT: [i64; 5] = [42, 47, 60, 4004002, 1009001];
 
 pub struct Meaning {

@@ -19,7 +19,7 @@ pub struct Config {
     /// For typed orders. A bot's own orders say which they mean.
     #[serde(default)]
     pub account_type: AccountType,
-    /// Whether typed cash buys are held as margin collateral, as they must be with a margin account.
+    /// Whether typed cash buys are held as margin collateral, as a margin account requires.
     #[serde(default)]
     pub margin_account: bool,
 }

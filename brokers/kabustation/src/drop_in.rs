@@ -103,7 +103,7 @@ fn body(request: &Request) -> Value {
 }
 
 impl Kabustation {
-    /// It asks nothing of the app, so a bot that starts while the app is logged out needs no restart.
+    /// It asks nothing of the app, so a bot can start while the app is logged out.
     fn log_in(&self, request: &Request) -> Verbatim {
         let Some(password) = Fields::of(&body(request)).text("APIPassword") else {
             return bad_request(r#"send {"APIPassword": "..."} as JSON"#);

@@ -139,7 +139,7 @@ impl Session {
         };
         let late = |_| Err(Fault::not_sent(Cause::Timeout, "the app issued no token in time"));
         let token = timeout(ISSUE_TIMEOUT, obtain).await.unwrap_or_else(late);
-        // Whatever befell the request for a token, the call that wanted it has not been carried out.
+        // Whatever befell the request for a token, the call that wanted it was not carried out.
         token.map_err(|fault| Fault { delivery: Delivery::NotSent, ..fault })
     }
 

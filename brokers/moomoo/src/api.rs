@@ -108,7 +108,7 @@ impl BrokerApi for Client {
 
     fn intent(&self, order: &OrderRequest) -> Result<Intent, Fault> {
         let write = Write::new(id::PLACE, &order::to_wire(order, self.config.sub_account)?);
-        // The wire enforces no effect. A caller's word that it closes needs proof; that it opens, none.
+        // The wire enforces no effect. A caller is believed that it opens, but not that it closes.
         let effect = Some(order.effect).filter(|&said| said == Effect::Open);
         Ok(self.in_account(Intent { effect, ..write.intent().map_err(rejected)? }))
     }

@@ -112,7 +112,7 @@ impl Search<'_> {
         }
     }
 
-    /// The order as the matcher should see it, if it has the lost one's remark, type and sub-account.
+    /// The order for the matcher, if it has the lost one's remark, type and sub-account.
     fn if_alike(&self, order: &Order) -> Option<Listed> {
         // An order that names no sub-account is in the general one.
         let account = self.lost.intent.account.as_deref().unwrap_or(NAMES[0]);

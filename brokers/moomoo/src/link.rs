@@ -54,7 +54,7 @@ impl Link {
 
     /// Sends a request and waits for its reply.
     ///
-    /// `make` runs when its turn to write has come, so serials rise and a late order can be held back.
+    /// `make` runs at its turn to write, so serials rise and a late order can be held back.
     pub async fn exchange(
         &self,
         make: impl FnOnce() -> Result<Frame, Fault>,

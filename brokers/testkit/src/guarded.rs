@@ -1,4 +1,4 @@
-//! The two ways in to a guarded broker, with no socket, so that one [`Bot`] can be sent through both.
+//! The two ways in to a guarded broker, with no socket, so that one [`Bot`] can use both.
 
 use mamori_core::transport::{Reply, Request, Stream, Transport, Upgrade};
 use mamori_core::{

@@ -23,7 +23,7 @@ pub struct SimulatorPlugin {
     pub symbol: &'static str,
     /// A usual size for an order. Twice and three times as much must be valid too.
     pub quantity: Decimal,
-    /// A moment when the market is open and stays so for an hour, for a simulated clock to start at.
+    /// When a simulated clock starts. The market is open then, and stays so for an hour.
     pub trading_time: Timestamp,
     /// Builds a sample bot.
     pub bot: fn(Line) -> Box<dyn Bot>,

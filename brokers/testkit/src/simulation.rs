@@ -1,4 +1,4 @@
-//! A simulator with its venue, scripts and log. Every fault is applied here, whatever the transport.
+//! A simulator with its venue, scripts and log. Faults of calls are applied here, on any transport.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -10,7 +10,7 @@
 //! | `replace-error` | `"refused"`, `"taken"` or `null` | answers replacements with "order isn't sent to exchange yet", and makes them all the same if `"taken"` |
 //! | `late-duplicate-check` | `true` | looks for a repeated client id after the money and the shares, and words it with Alpaca's other code |
 //!
-//! Any symbol of the right form can be traded. There is no news, and an option's price has
+//! Any symbol of the right form can be traded. Only the stream has news, and an option's price has
 //! nothing to do with its strike.
 //! Cancels take effect at once, a trailing stop does not trail, a multi-leg order fills at the
 //! market whatever its limit, and there is no wash-trade check and no rate limit until one is set.

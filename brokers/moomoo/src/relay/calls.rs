@@ -233,7 +233,7 @@ impl Session {
         self.client.learn_account().await;
         let intent = self.client.in_account(intent);
         let (client, entitled) = (self.client.clone(), self.entitled.load(Relaxed));
-        // The guard's "unknown" has none of OpenD's words, and they may be the reason for a refusal.
+        // The guard's "unknown" has none of OpenD's words, which may be the reason for a refusal.
         let last_words = Arc::new(Mutex::new(String::new()));
         let shared = Arc::new((client, write, last_words.clone()));
         let send = move |stamp: Stamp| {

@@ -17,7 +17,8 @@ use crate::write::Write;
 pub enum Route {
     /// It goes to OpenD on the bot's own connection, as it is.
     Pass {
-        /// Whether it could move money but cannot be read, in which case a notice says that it went unguarded.
+        /// Whether it could move money but cannot be read. A notice then says that it went
+        /// unguarded.
         write: bool,
     },
     /// A write for another account. It goes as it is too, unless a halt stops it.

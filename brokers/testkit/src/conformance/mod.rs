@@ -64,7 +64,7 @@ pub use self::unlisted::{
 /// An id like the guard's own.
 const STAMPED_ID: &str = "m0123456789abcdef012";
 
-/// Declares the conformance tests of the adapter of this kind. For a second kind, put it in a module.
+/// Declares the conformance tests of the adapter of this kind. A second kind needs a module.
 #[macro_export]
 macro_rules! conformance {
     ($kind:expr) => {

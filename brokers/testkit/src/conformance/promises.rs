@@ -33,7 +33,7 @@ pub fn a_crash_does_not_double_an_order(kind: &str) {
     });
 }
 
-/// Promise 1, when the broker dates an order well before or after the machine says that it was sent.
+/// Promise 1, when the broker dates an order well before or after the machine says it was sent.
 pub fn a_wrong_clock_hides_no_lost_order(kind: &str) {
     for_each(kind, [30, 480, -480].map(SignedDuration::from_secs), async |desk, &error| {
         desk.restart_with_clock_off_by(error).await;
@@ -46,7 +46,8 @@ pub fn a_wrong_clock_hides_no_lost_order(kind: &str) {
     });
 }
 
-/// Promise 1, for a bot that retries at a fresh price, or with another size. Promise 2: its exits pass meanwhile.
+/// Promise 1, for a bot that retries at a fresh price, or with another size. Promise 2: its exits
+/// pass meanwhile.
 pub fn an_unknown_order_blocks_its_retry_at_another_price(kind: &str) {
     for_each(kind, [()], async |desk, ()| {
         desk.hold(1).await;

@@ -39,13 +39,13 @@ impl Listing {
         Self { base: price, tick, earlier: VecDeque::new() }
     }
 
-    /// A price of 20 to 499 units that follows from the symbol's name, and so is the same in every run.
+    /// A price of 20 to 499 units that follows from the symbol, and so is the same in every run.
     pub fn invented(symbol: &str, unit: Decimal, tick: Decimal) -> Self {
         let units = symbol.bytes().fold(0, |sum, byte| (sum * 31 + u32::from(byte)) % 480) + 20;
         Self::new(unit.saturating_mul(units.into()), tick)
     }
 
-    /// An [`invented`](Self::invented) price for any ticker that a US share could have, such as `BRK.B`.
+    /// An [`invented`](Self::invented) price for any ticker of a US share's form, such as `BRK.B`.
     pub fn of_us_share(ticker: &str) -> Option<Self> {
         let has_letters = |text: &str, most| {
             (1..=most).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_uppercase())
