@@ -22,7 +22,7 @@ struct Arguments {
     #[arg(long, conflicts_with_all = ["faults", "from", "violations", "planted"])]
     seed: Option<u64>,
     /// Plant bugs in the daemon, and see each one caught
-    #[arg(long, alias = "teeth", conflicts_with_all = ["from", "violations"])]
+    #[arg(long, conflicts_with_all = ["from", "violations"])]
     planted: bool,
 }
 
