@@ -21,8 +21,11 @@ struct Arguments {
     /// Replay one run, and print the trace of both plays
     #[arg(long, conflicts_with_all = ["faults", "from", "violations", "planted"])]
     seed: Option<u64>,
+    /// Also list each case that is counted under a limit whose name holds this text
+    #[arg(long, value_name = "TEXT")]
+    limit: Vec<String>,
     /// Plant bugs in the daemon, and see each one caught
-    #[arg(long, conflicts_with_all = ["from", "violations"])]
+    #[arg(long, conflicts_with_all = ["from", "violations", "limit"])]
     planted: bool,
 }
 
@@ -41,6 +44,10 @@ fn check(arguments: &Arguments) -> Result<bool> {
         None => (String::new(), campaign(arguments.from.into(), None, enough)?),
     };
     print!("{trace}{tally}");
+    for text in &arguments.limit {
+        println!("Within limits, with \"{text}\"");
+        tally.excused(text).for_each(|case| println!("  {case}"));
+    }
     if let Some(first) = tally.violations.first() {
         println!("To see one: cargo xtask sim --seed {}", first.seed);
     }

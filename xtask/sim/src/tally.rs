@@ -23,6 +23,16 @@ pub struct Violation {
     pub what: String,
 }
 
+/// A case in which a promise gave way within a limit.
+#[derive(Debug)]
+struct Excused {
+    /// The finding and its limit, as they are counted.
+    name: String,
+    seed: u64,
+    broker: usize,
+    at: At,
+}
+
 /// Counts over many runs.
 #[derive(Debug, Default)]
 pub struct Tally {
@@ -30,12 +40,26 @@ pub struct Tally {
     counts: BTreeMap<&'static str, BTreeMap<String, u64>>,
     /// Every broken promise.
     pub violations: Vec<Violation>,
+    excused: Vec<Excused>,
 }
 
 impl Tally {
     /// How many faults struck. Those of the direct plays are not counted again.
     pub fn faults(&self) -> u64 {
         self.counts.get(FAULTS).map_or(0, |counts| counts.values().sum())
+    }
+
+    /// A line for each case that is counted under a limit whose name holds `text`.
+    pub fn excused(&self, text: &str) -> impl Iterator<Item = String> {
+        let cases = self.excused.iter().filter(move |case| case.name.contains(text));
+        cases.map(|Excused { name, seed, broker, at }| {
+            format!("seed {seed} at {at:.3?}: broker{broker}: {name}")
+        })
+    }
+
+    pub(crate) fn excuse(&mut self, name: String, seed: u64, broker: usize, at: At) {
+        self.count("Limits", &name, 1);
+        self.excused.push(Excused { name, seed, broker, at });
     }
 
     pub(crate) fn count(&mut self, heading: &'static str, name: impl fmt::Display, count: usize) {
@@ -53,6 +77,7 @@ impl Tally {
             }
         }
         self.violations.extend(other.violations);
+        self.excused.extend(other.excused);
     }
 
     pub(crate) fn count_run(&mut self, run: &Run) {

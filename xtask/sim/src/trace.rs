@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use mamori::Notice;
+
 use crate::history::{Action, Arrival, At, Attempt, Booked, Effort, History, Socket};
 use crate::market;
 use crate::run::Run;
@@ -73,7 +75,10 @@ fn lines(history: &History) -> Vec<Line> {
         lines.push((order.taken, "BOOKED", format!("{whose}#{number} {side} {quantity}, {fate}")));
     }
     for (at, notice) in &history.chat {
-        lines.push((*at, "chat", format!("{:?}", notice.topic).chars().take(240).collect()));
+        let Notice { id, machine, topic, .. } = notice;
+        let topic: String = format!("{topic:?}").chars().take(240).collect();
+        let from = machine.as_ref().map(|it| format!(" of {it}")).unwrap_or_default();
+        lines.push((*at, "chat", format!("{topic} (notice {id}{from})")));
     }
     for Socket { span, fills } in &history.listening.sockets {
         let fills = Vec::from_iter(fills.iter().flatten());

@@ -107,8 +107,9 @@ impl<'a> Checker<'a> {
         finding: &str,
         limit: Result<Limit, impl fmt::Display>,
     ) {
+        let seed = self.scenario.seed;
         match limit {
-            Ok(limit) => self.tally.count("Limits", format_args!("{finding}: {limit:?}"), 1),
+            Ok(limit) => self.tally.excuse(format!("{finding}: {limit:?}"), seed, self.broker, at),
             Err(detail) => self.broken(promise, at, format_args!("{finding}: {detail}")),
         }
     }
