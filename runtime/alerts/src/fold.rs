@@ -5,7 +5,7 @@ use std::mem::discriminant;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use mamori_core::clock::after;
+use mamori_core::clock::{after, before};
 use mamori_core::notice::{Notice, OrderNote, Resolution, Topic};
 use mamori_core::store::{Document, Index};
 use serde::{Deserialize, Serialize};
@@ -19,6 +19,8 @@ const GATHER: Duration = Duration::from_secs(10);
 const MANY: usize = 300;
 /// Past this many, new ones are only counted.
 const MOST_WAITING: usize = 1000;
+/// The most time between runs that may be a clock's error. A longer stop frees places again.
+const MOST_DOUBTED: Duration = Duration::from_mins(30);
 
 /// One broker's messages so far, and the news that waits for the next.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -32,6 +34,8 @@ pub(crate) struct Fold {
     pub waiting: Vec<Notice>,
     pub waiting_since: Timestamp,
     pub omitted: u32,
+    /// The time since the last message that no run saw pass, and that `pace` leaves out.
+    doubted: Duration,
     /// The outage is over or the daemon is stopping, so what waits should go as soon as it may.
     #[serde(skip)]
     pub hurried: bool,
@@ -71,6 +75,32 @@ impl Fold {
         }
     }
 
+    /// Takes note that the wall clock moved on by `unseen` between two runs, and returns how much
+    /// of that to count. One of them may have had it wrong, which must not free a place.
+    pub fn doubt(&mut self, unseen: Duration) -> Duration {
+        let doubted = unseen.min(MOST_DOUBTED.saturating_sub(self.doubted));
+        self.doubted += doubted;
+        unseen - doubted
+    }
+
+    /// Counts a message that goes `now`.
+    pub fn record(&mut self, id: &str, now: Timestamp) {
+        self.pace.record(id, now);
+        self.doubted = Duration::ZERO;
+        self.unsaved = true;
+    }
+
+    /// Adds what this run has folded and sent before it could read the last run's fold.
+    pub fn continue_with(&mut self, newer: Self) {
+        newer.waiting.into_iter().for_each(|notice| self.add(notice, newer.waiting_since));
+        if self.pace.merge(&newer.pace) {
+            self.doubted = Duration::ZERO;
+        }
+        self.with.extend(newer.with);
+        self.troubled_at = self.troubled_at.max(newer.troubled_at);
+        self.unsaved = true;
+    }
+
     pub fn add(&mut self, notice: Notice, now: Timestamp) {
         if self.waiting.is_empty() {
             self.waiting_since = now;
@@ -108,15 +138,22 @@ impl Fold {
         }
     }
 
-    /// When the next message may go after those of `pace`, if there is anything to say.
-    pub fn due(&self, pace: &Pace, wait: Duration) -> Option<Timestamp> {
+    /// When the next message may go after those of `pace`, if there is anything to say. While the
+    /// count `is_partial`, only an open position is told at once, in case the rest turns up.
+    pub fn due(&self, pace: &Pace, wait: Duration, is_partial: bool) -> Option<Timestamp> {
         let latest = self.waiting.last()?;
         let gathered = after(self.waiting_since, GATHER.min(wait));
-        let wanted = match pace.gap_ends(wait) {
+        // Only the limit doubts the clock. The gaps take its word.
+        let by_the_clock = |at| before(at, self.doubted);
+        let gap_ends =
+            pace.gap_ends(wait).filter(|_| self.waiting_since < by_the_clock(pace.ends()));
+        let can_wait = || !self.waiting.iter().any(|it| it.topic.leaves_position_open());
+        let wanted = match gap_ends.map(by_the_clock) {
             _ if self.hurried => self.waiting_since,
             Some(gap_ends) => gap_ends.max(gathered),
             // The bot may only just have been told "unknown", and be about to try again.
             None if matches!(latest.topic, Topic::ExitNotFound { .. }) => gathered,
+            None if is_partial && can_wait() => gathered,
             None => self.waiting_since,
         };
         Some(wanted.max(pace.room_at()))

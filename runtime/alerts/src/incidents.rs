@@ -241,6 +241,13 @@ impl Incidents {
         self.outages.iter_mut().for_each(|outage| outage.room_at = room_at(&outage.record.brokers));
     }
 
+    /// Says whether the store works, and which incidents it has as they stand.
+    pub fn set_store(&mut self, works: bool, is_written: impl Fn(&str) -> bool) {
+        for outage in &mut self.outages {
+            outage.set_store(works, is_written(&outage.record.id));
+        }
+    }
+
     /// The brokers that have spoken.
     pub fn brokers(&self) -> BTreeSet<String> {
         self.local.keys().cloned().collect()

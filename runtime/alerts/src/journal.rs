@@ -14,6 +14,7 @@ pub(crate) struct JournalAlerts {
     /// The change that people have not heard of, and when they are to.
     untold: Option<(Instant, Topic)>,
     told_down: bool,
+    is_failing: bool,
     /// No failure is told before this, because its return just was.
     hold: Instant,
     /// The failures since the last one that was told.
@@ -23,7 +24,8 @@ pub(crate) struct JournalAlerts {
 impl JournalAlerts {
     pub fn new(settings: &AlertSettings, now: Moment) -> Self {
         let AlertSettings { settle, window, .. } = *settings;
-        Self { settle, window, untold: None, told_down: false, hold: now.steady, failures: 0 }
+        let (untold, hold) = (None, now.steady);
+        Self { settle, window, untold, told_down: false, is_failing: false, hold, failures: 0 }
     }
 
     pub fn reconfigure(&mut self, settings: &AlertSettings) {
@@ -31,12 +33,18 @@ impl JournalAlerts {
         self.window = settings.window;
     }
 
+    pub fn is_failing(&self) -> bool {
+        self.is_failing
+    }
+
     pub fn failed(&mut self, error: String) {
+        self.is_failing = true;
         self.failures = self.failures.saturating_add(1);
         self.untold = (!self.told_down).then_some((self.hold, Topic::JournalDown { error }));
     }
 
     pub fn works(&mut self, now: Moment) {
+        self.is_failing = false;
         self.untold = match (self.told_down, self.failures) {
             (true, _) => Some((now.plus(self.settle), Topic::JournalBack)),
             (false, 0) => Some((now.steady, Topic::JournalBack)),

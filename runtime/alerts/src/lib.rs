@@ -28,7 +28,6 @@ mod positions;
 mod reconfigure;
 mod rejections;
 mod repeats;
-mod restored;
 mod services;
 mod settings;
 mod state;
@@ -39,6 +38,7 @@ mod tasks;
 mod watch;
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -50,7 +50,7 @@ use mamori_core::store::{Store, StoreError};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::task::{AbortHandle, JoinSet};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout, timeout_at};
 
 pub use self::destination::{Destination, DestinationState, DestinationStatus};
 pub use self::history::{IncidentFilter, IncidentPage, Uptime};
@@ -166,20 +166,25 @@ impl Alerts {
         self.shut_down_within(DRAIN_TIMEOUT).await;
     }
 
-    /// The same, but it sends for no longer than `limit`.
+    /// The same, but no send begins after `limit`. One that is under way gets a third as long.
     pub async fn shut_down_within(&self, limit: Duration) {
         let Some(mut tasks) = self.tasks.lock().take() else { return };
         let alerts = &self.inner;
         alerts.advance();
         alerts.flush_held();
+        let (deadline, grace) = (Instant::now() + limit, limit / 3);
         let drained = async {
             self.sync().await;
             while alerts.locked.lock().outboxes.iter().any(Outbox::is_busy) {
                 alerts.tried.notified().await;
             }
-            self.sync().await;
         };
-        let _ = timeout(limit, drained).await;
+        let _ = timeout_at(deadline, drained).await;
+        // A send that is cut short may have arrived, and would be repeated. The request for the
+        // lock outlives its timeout, and so keeps any other from beginning.
+        let mut last_sends = pin!(alerts.sending.write());
+        let _ended = timeout(grace, &mut last_sends).await;
+        let _ = timeout_at(deadline + grace * 2, self.sync()).await;
         tasks.shutdown().await;
         alerts.with(|state, now, batch| {
             let incidents = state.incidents.save_all(alerts.known_services(now), now);

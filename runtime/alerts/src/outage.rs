@@ -51,6 +51,9 @@ pub(crate) struct Outage {
     pub broker_quiet_until: Option<Instant>,
     /// Whether the store has it as open.
     pub stored_open: bool,
+    /// Whether the store has it as announced.
+    is_alert_stored: bool,
+    store_works: bool,
 }
 
 /// The next thing to do about an incident.
@@ -112,6 +115,8 @@ impl Outage {
             suspect: None,
             broker_quiet_until: None,
             stored_open: false,
+            is_alert_stored: false,
+            store_works: true,
         }
     }
 
@@ -234,6 +239,11 @@ impl Outage {
         self.broker_quiet_until = quiet_until.map(|until| self.clock.instant(until));
     }
 
+    pub fn set_store(&mut self, works: bool, is_written: bool) {
+        self.store_works = works;
+        self.is_alert_stored = self.is_announced() && (self.is_alert_stored || is_written);
+    }
+
     pub fn mark_offline(&mut self) {
         self.record.offline = true;
     }
@@ -253,11 +263,14 @@ impl Outage {
     }
 
     fn condition(&self) -> Condition {
-        let AlertSettings { wait, settle, .. } = self.settings;
+        let AlertSettings { wait, settle, window, .. } = self.settings;
         let alarms = self.failures().filter(|down| down.at_once).map(|down| down.failure.cause);
         let alarms: Vec<_> = alarms.collect();
         if !self.is_down() {
-            return Condition::Over { due: self.clock.time(self.turned.plus(settle)) };
+            // Whoever finds the alert in the store would repeat a recovery that is not there.
+            let awaits_store = self.is_alert_stored && !self.store_works;
+            let due = self.turned.plus(if awaits_store { settle.max(window) } else { settle });
+            return Condition::Over { due: self.clock.time(due) };
         }
         if alarms.is_empty() && !self.is_unexpected() {
             return Condition::Waiting;

@@ -52,6 +52,8 @@ pub(crate) struct AlertState {
     pub sync_wanted: Notify,
     /// Held during a sync.
     pub syncing: tokio::sync::Mutex<()>,
+    /// Read during each send. A stop writes it, to let those end and no other begin.
+    pub sending: tokio::sync::RwLock<()>,
     /// This machine's name, if others share the store.
     machine: Option<String>,
     started_at: Timestamp,
@@ -130,6 +132,7 @@ impl AlertState {
             tried: Notify::new(),
             sync_wanted: Notify::new(),
             syncing: tokio::sync::Mutex::default(),
+            sending: tokio::sync::RwLock::default(),
             machine,
             started_at: now.wall,
         }
@@ -156,6 +159,8 @@ impl AlertState {
     pub fn advance(&self) -> Option<Instant> {
         self.with(|state, now, batch| {
             state.incidents.set_room(|brokers| state.summaries.room_at(brokers));
+            let is_written = |id: &str| self.store.is_written::<StoredIncident>(id);
+            state.incidents.set_store(self.can_record(state), is_written);
             for (stored, topic) in state.incidents.advance(self.known_services(now), now) {
                 batch.add(&stored);
                 match topic {
@@ -187,6 +192,12 @@ impl AlertState {
             ];
             times.into_iter().flatten().min()
         })
+    }
+
+    /// Whether the next run and the other daemons would learn of a notice that went now.
+    fn can_record(&self, state: &LockedState) -> bool {
+        let is_cut_off = self.store.is_shared() && state.alone;
+        !(self.store.is_failing() || state.journal.is_failing() || is_cut_off)
     }
 
     pub fn tell_of_outage(
@@ -341,7 +352,7 @@ impl AlertState {
         let rejections = self.store.take_own::<StoredRejection>(self.started_at).await?;
         self.with(|state, now, batch| {
             state.alone = !self.store.is_shared();
-            folds.into_iter().for_each(|fold| state.summaries.restore(fold, now));
+            state.summaries.restore(folds, self.store.is_shared(), now);
             for stored in incidents.into_iter().rev() {
                 state.incidents.restore(stored, now);
             }
@@ -400,6 +411,7 @@ impl AlertState {
             state.watch.extend_to(now.wall);
             if let Some(marker) = &mut state.marker {
                 batch.add(&state.watch);
+                state.summaries.save_ages(now, batch);
                 marker.at = now.wall;
                 marker.running = running;
                 batch.add(marker);

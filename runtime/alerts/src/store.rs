@@ -2,17 +2,13 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use jiff::Timestamp;
 use mamori_core::Context;
 use mamori_core::store::{
     Document, Query, Row, Store, StoreError, Swap, WriteBehind, bounded, readable,
 };
-use tokio::time::sleep;
 
-/// How long to leave a failed store alone.
-pub(crate) const RETRY_AFTER: Duration = Duration::from_secs(5);
 /// The most rows that wait for a failed store.
 const MOST_ROWS: usize = 4096;
 /// The owner of the rows in a store that is not shared.
@@ -120,6 +116,11 @@ impl AlertStore {
         readable(&self.buffer.pending(D::KIND))
     }
 
+    /// Whether no change to this document waits for the store.
+    pub fn is_written<D: Document>(&self, id: &str) -> bool {
+        self.buffer.get(D::KIND, id).is_none()
+    }
+
     /// Lets writing begin.
     pub fn open(&self) {
         self.open.store(true, Ordering::Release);
@@ -149,12 +150,7 @@ impl AlertStore {
         result.is_ok()
     }
 
-    pub async fn keep_writing(&self) {
-        loop {
-            self.buffer.wait_for_work().await;
-            while !self.flush().await {
-                sleep(RETRY_AFTER).await;
-            }
-        }
+    pub async fn wait_for_work(&self) {
+        self.buffer.wait_for_work().await;
     }
 }

@@ -7,14 +7,13 @@ use std::mem::take;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use mamori_core::clock::{after, between};
+use mamori_core::clock::{after, before, between};
 use mamori_core::notice::{Notice, NoticeContext, OrderNote, Topic};
 use tokio::time::Instant;
 
 use crate::fold::{Fold, StoredFold};
 use crate::moment::{Moment, SteadyClock};
 use crate::pace::{PERIOD, Pace};
-use crate::restored::RestoredPace;
 use crate::settings::AlertSettings;
 use crate::store::Batch;
 
@@ -38,8 +37,8 @@ pub(crate) struct Summaries {
     unfolded: BTreeMap<String, Pace>,
     /// The brokers whose news another daemon folds.
     elsewhere: BTreeSet<String>,
-    /// Each broker's messages of the last run.
-    restored: BTreeMap<String, RestoredPace>,
+    /// Whether the last run's folds have been read. Until then, any broker may be in an outage.
+    is_restored: bool,
 }
 
 /// A message that is due.
@@ -57,7 +56,7 @@ impl Summaries {
             folds: BTreeMap::new(),
             unfolded: BTreeMap::new(),
             elsewhere: BTreeSet::new(),
-            restored: BTreeMap::new(),
+            is_restored: false,
         }
     }
 
@@ -87,9 +86,9 @@ impl Summaries {
 
     /// Keeps a notice about an order for a later message, or gives it back to be sent as it is.
     pub fn add(&mut self, broker: &str, notice: Notice, now: Moment) -> Option<Notice> {
-        self.follow_clock(now);
         let now = self.time(now);
-        if !self.folds.contains_key(broker) && !self.elsewhere.contains(broker) {
+        if self.is_restored && !self.folds.contains_key(broker) && !self.elsewhere.contains(broker)
+        {
             let recent = self.unfolded.entry(broker.to_owned()).or_default();
             *recent = recent.within(BURST_WITHIN, now);
             if recent.len() < BURST {
@@ -97,7 +96,7 @@ impl Summaries {
                 return Some(notice);
             }
             // The burst counts as the first message.
-            self.fold(broker).pace.record(&format!("before {}", notice.id), now);
+            self.fold(broker).record(&format!("before {}", notice.id), now);
         }
         self.fold(broker).add(notice, now);
         None
@@ -120,10 +119,7 @@ impl Summaries {
         for (_, fold) in self.folds.iter_mut().filter(|(name, _)| incident.brokers.contains(*name))
         {
             match notice.topic {
-                Topic::Escalated { .. } => {
-                    fold.pace.record(&notice.id, time);
-                    fold.unsaved = true;
-                }
+                Topic::Escalated { .. } => fold.record(&notice.id, time),
                 Topic::Recovered { .. } => fold.hurried = true,
                 _ => {}
             }
@@ -135,20 +131,19 @@ impl Summaries {
         self.clock.instant(self.pace_of(brokers).room_at())
     }
 
-    pub fn restore(&mut self, stored: StoredFold, now: Moment) {
-        let StoredFold { broker, fold, saved_at, .. } = stored;
-        let mut fold = fold.retimed(|wall| self.clock.time_of_wall(wall, now));
-        let restored = RestoredPace::new(fold.pace.clone(), between(saved_at, now.wall), now);
-        self.restored.insert(broker.clone(), restored);
-        // The store may have opened late, after more news.
-        if let Some(newer) = self.folds.remove(&broker) {
-            newer.waiting.into_iter().for_each(|notice| fold.add(notice, newer.waiting_since));
-            fold.pace.merge(&newer.pace);
-            fold.with.extend(newer.with);
-            fold.troubled_at = fold.troubled_at.max(newer.troubled_at);
-            fold.unsaved = true;
+    /// Takes up the last run's folds. A shared store has a clock of its own to correct them by.
+    pub fn restore(&mut self, stored: Vec<StoredFold>, is_shared: bool, now: Moment) {
+        for StoredFold { broker, mut fold, saved_at, .. } in stored {
+            let unseen = between(saved_at, now.wall);
+            let saved = before(self.time(now), if is_shared { unseen } else { fold.doubt(unseen) });
+            let mut fold = fold.retimed(|wall| before(saved, between(wall, saved_at)));
+            // The store may have opened late, after more news.
+            if let Some(newer) = self.folds.remove(&broker) {
+                fold.continue_with(newer);
+            }
+            self.folds.insert(broker, fold);
         }
-        self.folds.insert(broker, fold);
+        self.is_restored = true;
     }
 
     /// When a message is next due, or a fold ends. What is due already is left out.
@@ -166,7 +161,6 @@ impl Summaries {
 
     /// Takes the messages that are due.
     pub fn take_due(&mut self, now: Moment) -> Vec<Message> {
-        self.follow_clock(now);
         std::iter::from_fn(|| self.take_message(&self.first_due(now)?, now)).collect()
     }
 
@@ -200,6 +194,12 @@ impl Summaries {
             }
             open
         });
+    }
+
+    /// Stores how long ago the messages went, since the next run counts only time that was seen.
+    pub fn save_ages(&mut self, now: Moment, batch: &mut Batch) {
+        self.folds.values_mut().for_each(|fold| fold.unsaved |= !fold.pace.is_empty());
+        self.save(now, batch);
     }
 
     /// Each broker's messages.
@@ -247,18 +247,6 @@ impl Summaries {
         fold.with.extend(theirs.fold.with.iter().cloned());
     }
 
-    /// Counts the last run's messages anew if the clock that dated them has been set back since.
-    fn follow_clock(&mut self, now: Moment) {
-        self.restored.retain(|_, restored| restored.matters(now));
-        for (broker, restored) in &mut self.restored {
-            if let Some(pace) = restored.corrected(now) {
-                let fold = self.folds.entry(broker.clone()).or_default();
-                fold.pace.correct(&pace);
-                fold.unsaved = true;
-            }
-        }
-    }
-
     fn fold(&mut self, broker: &str) -> &mut Fold {
         self.folds.entry(broker.to_owned()).or_default()
     }
@@ -278,7 +266,8 @@ impl Summaries {
     }
 
     fn due(&self, broker: &str) -> Option<Timestamp> {
-        self.folds.get(broker)?.due(&self.pace_of(&self.group(broker)), self.wait)
+        let pace = self.pace_of(&self.group(broker));
+        self.folds.get(broker)?.due(&pace, self.wait, !self.is_restored)
     }
 
     fn take_message(&mut self, broker: &str, now: Moment) -> Option<Message> {
@@ -288,9 +277,8 @@ impl Summaries {
             let fold = self.fold(&broker);
             message.news.append(&mut fold.waiting);
             message.omitted = message.omitted.saturating_add(take(&mut fold.omitted));
-            fold.pace.record(&id, now);
+            fold.record(&id, now);
             fold.hurried = false;
-            fold.unsaved = true;
         }
         Some(message)
     }

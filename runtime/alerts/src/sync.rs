@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::try_join_all;
+use jiff::Timestamp;
+use mamori_core::clock::after;
 use mamori_core::lease::{self, Lease};
 use mamori_core::store::{Document, Query, Row, StoreError, Swap};
 use tokio::time::{Instant, timeout};
@@ -11,7 +14,11 @@ use tokio::time::{Instant, timeout};
 use crate::cluster::{ClusterAlerts, Peer, View};
 use crate::documents::{RunMarker, StoredIncident};
 use crate::fold::StoredFold;
-use crate::state::AlertState;
+use crate::moment::Moment;
+use crate::state::{AlertState, LockedState, Setup};
+
+/// A sync that fails this quickly is tried once more, before the daemon speaks for itself.
+const RETRY_WITHIN: Duration = Duration::from_secs(1);
 
 /// Syncs whenever there is news, and at each renewal of the lease.
 pub(crate) async fn sync_task(alerts: Arc<AlertState>) {
@@ -28,22 +35,66 @@ pub(crate) async fn sync_task(alerts: Arc<AlertState>) {
 /// Syncs once, and says whether the store allowed it.
 pub(crate) async fn sync(alerts: &AlertState, judges_others: bool) -> bool {
     let _alone = alerts.syncing.lock().await;
+    let began = Instant::now();
+    let mut may_retry = !alerts.locked.lock().alone;
     loop {
         match try_sync(alerts, judges_others).await {
             Ok(true) => return true,
             Ok(false) => {}
+            Err(_) if may_retry && began.elapsed() < RETRY_WITHIN => may_retry = false,
             Err(_) => {
-                alerts.with(|state, now, batch| {
-                    state.alone = true;
-                    for topic in state.pending.take_held() {
-                        alerts.tell_of_outage(topic, state, now, batch);
-                    }
-                    alerts.send_summaries(state, now, batch);
-                });
-                alerts.timer.notify_one();
+                speak_alone(alerts);
                 return false;
             }
         }
+    }
+}
+
+/// Sends this daemon's own news. For `window` after its last sync, it keeps back an alert that
+/// the daemons would not have sent as things stood then.
+fn speak_alone(alerts: &AlertState) {
+    let setup = alerts.setup();
+    alerts.with(|state, moment, batch| {
+        state.alone = true;
+        let last =
+            state.pending.last_sync().filter(|it| moment.since(it.at) < setup.settings.window);
+        let no_news = last.map(|last| {
+            let now = after(last.now, moment.since(last.at));
+            let view = view(alerts, &setup, state, now, moment);
+            last.cluster.no_news(&View { in_touch_for: last.in_touch_for, ..view })
+        });
+        for topic in state.pending.take_held(&no_news.unwrap_or_default()) {
+            alerts.tell_of_outage(topic, state, moment, batch);
+        }
+        alerts.send_summaries(state, moment, batch);
+    });
+    alerts.timer.notify_one();
+}
+
+/// What this daemon knows by itself, when the database's clock says `now`.
+fn view<'a>(
+    alerts: &'a AlertState,
+    setup: &'a Setup,
+    state: &LockedState,
+    now: Timestamp,
+    moment: Moment,
+) -> View<'a> {
+    let known = alerts.known_services(moment);
+    View {
+        daemon: &alerts.store.daemon,
+        context: &setup.context,
+        settings: &setup.settings,
+        now,
+        moment,
+        folds: Vec::new(),
+        peers: BTreeMap::new(),
+        judges_others: false,
+        in_touch_for: Duration::ZERO,
+        local_incidents: state.pending.complete(state.incidents.local_incidents(known, moment)),
+        brokers: state.incidents.brokers(),
+        failing: state.incidents.failing(moment),
+        wanted: state.outboxes.iter().flat_map(|to| to.destination.kinds()).collect(),
+        delivered: state.pending.delivered(&state.outboxes),
     }
 }
 
@@ -74,26 +125,15 @@ async fn try_sync(alerts: &AlertState, judges_others: bool) -> Result<bool, Stor
 
     let setup = alerts.setup();
     let (view, heard, summaries) = alerts.with(|state, moment, _| {
-        state.alone = false;
-        let known = alerts.known_services(moment);
+        if std::mem::take(&mut state.alone) {
+            // A recovery notice may be waiting for the store.
+            alerts.timer.notify_one();
+        }
         let in_touch_for = state.pending.in_touch_for(now);
-        let view = View {
-            daemon: &store.daemon,
-            context: &setup.context,
-            settings: &setup.settings,
-            now,
-            moment,
-            folds,
-            peers,
-            // After a sleep too, the others may have slept as well.
-            judges_others: judges_others && in_touch_for >= lease::TERM,
-            in_touch_for,
-            local_incidents: state.pending.complete(state.incidents.local_incidents(known, moment)),
-            brokers: state.incidents.brokers(),
-            failing: state.incidents.failing(moment),
-            wanted: state.outboxes.iter().flat_map(|to| to.destination.kinds()).collect(),
-            delivered: state.pending.delivered(&state.outboxes),
-        };
+        // After a sleep too, the others may have slept as well.
+        let judges_others = judges_others && in_touch_for >= lease::TERM;
+        let own = view(alerts, &setup, state, now, moment);
+        let view = View { folds, peers, judges_others, in_touch_for, ..own };
         (view, state.pending.count(), state.summaries.clone())
     });
     let before = latest.pop().unwrap_or_default();
@@ -120,6 +160,7 @@ async fn try_sync(alerts: &AlertState, judges_others: bool) -> Result<bool, Stor
             &mut state.outboxes,
             batch,
         );
+        state.pending.remember(cluster, &view);
     });
     alerts.delivery_wanted.notify_waiters();
     Ok(true)

@@ -9,8 +9,9 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::{sleep, sleep_until, timeout, timeout_at};
 
 use crate::state::AlertState;
-use crate::store::RETRY_AFTER;
 
+/// How long to leave a failed store alone. A crash in this time forgets what people were told.
+const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// How long a notice waits to be stored before it goes out from memory.
 const STORE_FIRST: Duration = Duration::from_secs(1);
 
@@ -27,7 +28,14 @@ pub(crate) async fn persist_task(alerts: Arc<AlertState>, tried: oneshot::Sender
         alerts.store.flush().await;
         drop(tried);
     }
-    alerts.store.keep_writing().await;
+    loop {
+        alerts.store.wait_for_work().await;
+        while !alerts.store.flush().await {
+            sleep(RETRY_AFTER).await;
+        }
+        // A recovery notice may be waiting for the store.
+        alerts.timer.notify_one();
+    }
 }
 
 /// Moves the incidents along.
@@ -64,6 +72,7 @@ pub(crate) async fn delivery_task(alerts: Arc<AlertState>, name: String) {
         if !alerts.store.is_failing() {
             let _ = timeout(STORE_FIRST, alerts.store.flush()).await;
         }
+        let _sending = alerts.sending.read().await;
         alerts.record(&destination, &notice.id, destination.send(&notice).await);
     }
 }

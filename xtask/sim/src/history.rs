@@ -121,6 +121,8 @@ pub struct Attempt {
     pub span: Span,
     /// When the bot stopped listening, if it left the connection open.
     pub abandoned: Option<At>,
+    /// Its bot opened a socket and was never greeted, so it sent no more than its handshake.
+    pub lacked_session: bool,
     pub told: Told,
 }
 

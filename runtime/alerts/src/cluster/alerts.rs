@@ -1,6 +1,6 @@
 //! What the daemons together have told people, and what they have still to send. It does no I/O.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -108,6 +108,14 @@ impl ClusterAlerts {
         }
         self.queues.retain(|kind, queue| queue.update(view.wanted.contains(kind), view));
         Outcome { raised, ended }
+    }
+
+    /// The ids of one daemon's incidents that would get no notice.
+    pub fn no_news(&self, view: &View) -> BTreeSet<String> {
+        let mut cluster = self.clone();
+        let locals = view.local_incidents.iter();
+        let silent = locals.filter(|local| cluster.apply(local, Duration::ZERO, view).is_none());
+        silent.map(|local| local.incident.id.clone()).collect()
     }
 
     pub fn has_report(&self, daemon: &str, incident: &str) -> bool {

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use mamori_core::Cause;
 use mamori_core::clock::{after, between};
-use mamori_core::notice::{Incident, Topic};
+use mamori_core::notice::{Failure, Incident, Topic};
 use serde::{Deserialize, Serialize};
 
 use super::view::View;
@@ -60,11 +61,20 @@ impl SharedIncident {
     }
 
     /// Whether `local` is this outage, seen from elsewhere. If its broker worked well after this
-    /// began, this is one machine's own trouble, and must not hide the other.
+    /// began, this may be one machine's own trouble, and must not hide the other.
     pub fn explains(&self, local: &LocalIncident, view: &View) -> bool {
         self.is_open()
             && self.covers(&local.incident)
-            && (local.incident.endpoint.is_some() || self.began_with(local, view))
+            && (local.incident.endpoint.is_some()
+                || self.began_with(local, view)
+                || self.is_answered_like(local, view))
+    }
+
+    /// Whether the broker itself gives `local` the answer that it gives a daemon here.
+    fn is_answered_like(&self, local: &LocalIncident, view: &View) -> bool {
+        let answer = answer_in(&local.incident.failure);
+        let mut down = self.reports.iter().filter(|report| report.is_still_down(view));
+        answer.is_some() && down.any(|report| answer_in(&report.incident.failure) == answer)
     }
 
     /// Whether `local` is one endpoint's share of this outage of its whole broker. It is news only
@@ -118,6 +128,7 @@ impl SharedIncident {
             known.status != Status::of(local)
                 || known.incident.brokers != local.incident.brokers
                 || known.incident.endpoint != local.incident.endpoint
+                || answer_in(&known.incident.failure) != answer_in(&local.incident.failure)
         }) {
             self.note(local, view);
         }
@@ -234,6 +245,12 @@ impl Status {
             LocalStatus::Over | LocalStatus::OverAndTold => Self::Over,
         }
     }
+}
+
+/// The cause of a failure, if it is the broker's own word that it is down.
+fn answer_in(failure: &Failure) -> Option<Cause> {
+    let is_answer = matches!(failure.cause, Cause::ServerError | Cause::Maintenance);
+    (is_answer && !failure.is_local()).then_some(failure.cause)
 }
 
 /// One daemon has already waited out `wait`, and cannot end a shared outage by itself.

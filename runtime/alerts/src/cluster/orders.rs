@@ -74,7 +74,8 @@ impl SharedOrders {
         raised: &[Notice],
         view: &View,
     ) -> Vec<Message> {
-        for stored in view.others_folds() {
+        // After an outage of the store, another daemon's row may hold news that it has since sent.
+        for stored in view.others_folds().filter(|_| view.judges_others) {
             summaries.include(stored, view.moment);
         }
         summaries.discard(|notice| self.told.contains_key(&notice.id));

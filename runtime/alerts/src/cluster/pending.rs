@@ -8,11 +8,14 @@ use mamori_core::clock::between;
 use mamori_core::notice::{Kind, Topic};
 use mamori_core::{Notice, lease};
 
+use super::alerts::ClusterAlerts;
+use super::view::View;
 use crate::local::{LocalIncident, LocalStatus};
+use crate::moment::Moment;
 use crate::outbox::Outbox;
 use crate::store::Batch;
 
-/// The most incidents that are remembered for a store that is down.
+/// The most incidents, and the most messages, that are remembered for a store that is down.
 const MOST_TOLD_ALONE: usize = 256;
 
 #[derive(Default)]
@@ -21,13 +24,41 @@ pub(crate) struct PendingSync {
     held: Vec<Topic>,
     /// The last thing that it did say of each incident.
     told_alone: BTreeMap<String, Topic>,
+    /// The ids of the messages about orders that it has sent by itself. The write that failed may
+    /// have put one of them in the shared queue all the same.
+    sent_alone: BTreeSet<String>,
     /// The shared notices that are in its outboxes, by id.
     queued: BTreeMap<String, Kind>,
     /// The first and the last sync since it last slept or lost the store, by the database's clock.
     in_touch: Option<(Timestamp, Timestamp)>,
+    last_sync: Option<LastSync>,
+}
+
+/// How things stood after the last sync that worked.
+pub(crate) struct LastSync {
+    pub cluster: ClusterAlerts,
+    /// By the database's clock.
+    pub now: Timestamp,
+    pub at: Moment,
+    pub in_touch_for: Duration,
 }
 
 impl PendingSync {
+    pub fn remember(&mut self, cluster: ClusterAlerts, view: &View) {
+        let &View { now, moment: at, in_touch_for, .. } = view;
+        self.last_sync = Some(LastSync { cluster, now, at, in_touch_for });
+    }
+
+    pub fn last_sync(&self) -> Option<&LastSync> {
+        self.last_sync.as_ref()
+    }
+
+    pub fn sent_alone(&mut self, id: &str) {
+        if self.sent_alone.len() < MOST_TOLD_ALONE {
+            self.sent_alone.insert(id.to_owned());
+        }
+    }
+
     /// Takes note of a sync, and says for how long this daemon has synced without a break.
     pub fn in_touch_for(&mut self, now: Timestamp) -> Duration {
         let unbroken = self.in_touch.filter(|&(_, last)| between(last, now) <= lease::TERM);
@@ -44,15 +75,26 @@ impl PendingSync {
         self.held.len()
     }
 
-    /// Gives up waiting for the store, and returns what to say.
-    pub fn take_held(&mut self) -> Vec<Topic> {
-        for topic in &self.held {
+    /// Gives up waiting for the store, and returns what to say. The alert of an incident that is
+    /// `no_news` stays, and so does all that follows from it.
+    pub fn take_held(&mut self, no_news: &BTreeSet<String>) -> Vec<Topic> {
+        let mut kept = BTreeSet::new();
+        let goes = |topic: &mut Topic| {
+            let Some(id) = topic.incident().map(|one| &one.id) else { return true };
+            let is_alert = matches!(topic, Topic::Detected { .. });
+            if is_alert && no_news.contains(id) && !self.told_alone.contains_key(id) {
+                kept.insert(id.clone());
+            }
+            !kept.contains(id)
+        };
+        let topics: Vec<_> = self.held.extract_if(.., goes).collect();
+        for topic in &topics {
             self.told_alone.extend(topic.incident().map(|one| (one.id.clone(), topic.clone())));
         }
         while self.told_alone.len() > MOST_TOLD_ALONE {
             self.told_alone.pop_first();
         }
-        std::mem::take(&mut self.held)
+        topics
     }
 
     /// Adds the incidents that have ended since the last sync, and what was said alone.
@@ -84,6 +126,7 @@ impl PendingSync {
     /// the store fails before the hold ends.
     pub fn synced(&mut self, count: usize, is_shared: impl Fn(&str) -> bool) {
         self.told_alone.clear();
+        self.sent_alone.clear();
         let mut untold = BTreeMap::new();
         for topic in self.held.drain(..count) {
             match &topic {
@@ -102,7 +145,8 @@ impl PendingSync {
         let is_sent = |(id, kind): &(&String, &Kind)| {
             outboxes.iter().any(|to| to.destination.wants(**kind) && !to.holds(id))
         };
-        self.queued.iter().filter(is_sent).map(|(id, _)| id.clone()).collect()
+        let sent = self.queued.iter().filter(is_sent).map(|(id, _)| id);
+        sent.chain(&self.sent_alone).cloned().collect()
     }
 
     /// Makes the outboxes hold `assigned`. A notice that has left it is either `delivered`, and now

@@ -71,7 +71,11 @@ impl AlertState {
 
     pub(super) fn send(&self, messages: Vec<Message>, state: &mut LockedState, batch: &mut Batch) {
         for message in messages {
-            self.raise(state, message.into_notice(&self.setup().context), batch);
+            let notice = message.into_notice(&self.setup().context);
+            if self.store.is_shared() {
+                state.pending.sent_alone(&notice.id);
+            }
+            self.raise(state, notice, batch);
         }
     }
 }

@@ -175,27 +175,94 @@ async fn a_notice_counts_if_its_daemon_had_not_seen_the_outage_but_not_if_it_cam
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_clock_that_is_ahead_for_a_restart_frees_no_place_but_a_long_stop_does() {
-    for (shared, is_set_back) in [(false, true), (true, true), (false, false)] {
-        let mut rig = if shared { Rig::shared("home", "").await } else { Rig::new("").await };
-        let mut symbols = Vec::new();
-        rig.fail("us", transient());
-        fail_exits(&[&rig], 380, &mut symbols).await;
-        pass(20).await;
-        rig.alerts.stop();
-        rig.context.clock.step(SignedDuration::from_mins(7));
-        rig.restart().await;
-        pass(5).await;
-        if is_set_back {
-            rig.context.clock.step(SignedDuration::from_mins(-7));
+async fn a_clock_that_is_wrong_before_or_after_a_restart_frees_no_place() {
+    for shared in [false, true] {
+        for (before, after) in [(0, 7), (-7, 0), (-9, 9), (7, -7)] {
+            let mut rig = if shared { Rig::shared("home", "").await } else { Rig::new("").await };
+            let mut symbols = Vec::new();
+            rig.fail("us", transient());
+            fail_exits(&[&rig], 400, &mut symbols).await;
+            rig.context.clock.step(SignedDuration::from_mins(before));
+            fail_exits(&[&rig], 10, &mut symbols).await;
+            rig.alerts.stop();
+            rig.context.clock.step(SignedDuration::from_mins(after - before));
+            rig.restart().await;
+            rig.fail("us", transient());
+            fail_exits(&[&rig], 190, &mut symbols).await;
+
+            let summaries = rig.chat.topics().iter().filter(|it| *it == "order-summary").count();
+            assert_eq!(summaries, 3, "{shared} {before} {after}: {:?}", rig.chat.timeline());
+            pass(HOUR).await;
+            assert_eq!(named(&rig), symbols);
         }
-        rig.fail("us", transient());
-        fail_exits(&[&rig], 190, &mut symbols).await;
-        let summaries = rig.chat.topics().iter().filter(|it| *it == "order-summary").count();
-        assert_eq!(summaries == 3, is_set_back, "{:?}", rig.chat.timeline());
-        pass(HOUR).await;
-        assert_eq!(named(&rig), symbols);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_stop_the_first_notice_waits_only_for_a_free_place() {
+    for (outage, stop, waits) in [(160, 20, false), (400, 20, true), (400, 41, false)] {
+        let (mut rig, mut symbols) = (Rig::new("").await, Vec::new());
+        rig.fail("us", transient());
+        fail_exits(&[&rig], outage - 10, &mut symbols).await;
+        pass(10).await;
+        rig.alerts.shut_down().await;
+        pass(stop * MINUTE).await;
+        rig.restart().await;
+        rig.tell(failed("us", "LATER"));
+        pass(1).await;
+        assert_eq!(!named(&rig).contains(&"LATER".into()), waits, "{outage} {stop}");
+        pass(215).await;
+        assert!(named(&rig).contains(&"LATER".into()));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_daemon_that_keeps_dying_at_once_does_not_hold_its_news_for_ever() {
+    let (mut rig, mut symbols) = (Rig::new("").await, Vec::new());
+    rig.fail("us", transient());
+    fail_exits(&[&rig], 420, &mut symbols).await;
+    for _ in 0..40 {
+        rig.alerts.progress();
+        pass(1).await;
+        rig.alerts.stop();
+        pass(MINUTE).await;
+        rig.restart().await;
+    }
+    assert_eq!(named(&rig), symbols);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_goes_before_the_store_can_be_read_is_paced_and_counted() {
+    let (mut rig, mut symbols) = (Rig::new("").await, Vec::new());
+    rig.fail("us", transient());
+    fail_exits(&[&rig], 10, &mut symbols).await;
+    rig.store.rows.set_broken(true);
+    rig.restart().await;
+    fail_exits(&[&rig], 50, &mut symbols).await;
+    rig.store.rows.set_broken(false);
+    rig.fail("us", transient());
+    fail_exits(&[&rig], 500, &mut symbols).await;
+    pass(HOUR).await;
+
+    let timeline = first_ten_minutes(&rig);
+    assert_eq!((timeline.len(), &*timeline[1]), (5, "exit-failed@10"), "{timeline:?}");
+    assert_eq!(named(&rig), symbols);
+}
+
+#[tokio::test(start_paused = true)]
+async fn news_that_leaves_no_position_open_gives_the_store_a_moment_to_open() {
+    let (mut rig, mut symbols) = (Rig::new("").await, Vec::new());
+    rig.fail("us", transient());
+    fail_exits(&[&rig], 400, &mut symbols).await;
+    rig.store.rows.set_broken(true);
+    rig.restart().await;
+    rig.tell(Topic::PassedInDoubt { order: order("AAPL") });
+    pass(5).await;
+    rig.store.rows.set_broken(false);
+    pass(HOUR).await;
+
+    assert_eq!(first_ten_minutes(&rig).len(), 5, "{:?}", rig.chat.timeline());
+    assert!(named(&rig).contains(&"AAPL".into()));
 }
 
 #[tokio::test(start_paused = true)]

@@ -248,12 +248,54 @@ async fn without_the_database_each_daemon_speaks_and_nothing_is_repeated_afterwa
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_alert_that_is_held_back_goes_out_if_the_database_fails() {
+async fn an_alert_that_is_held_back_goes_out_on_time_if_the_database_fails() {
     let (home, cloud) = pair().await;
     home.outage(40, 40).await;
     cloud.fail("us", transient());
     pass(MINUTE).await;
     cloud.store.hung.store(true, Ordering::Relaxed);
-    pass(20).await;
-    assert_eq!(home.chat.topics(), ["detected", "recovered", "detected"]);
+    pass(220).await;
+    assert_eq!(home.chat.topics(), ["detected", "recovered", "daemon-silent"]);
+    pass(25).await;
+    assert_eq!(home.chat.topics()[3..], ["detected"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_short_loss_of_the_database_repeats_neither_the_alert_nor_the_recovery() {
+    let (home, cloud) = pair().await;
+    home.fail("us", transient());
+    pass(40).await;
+    home.store.rows.set_broken(true);
+    cloud.outage(40, 0).await;
+    home.heal("us");
+    pass(2 * MINUTE).await;
+    home.store.rows.set_broken(false);
+    pass(10 * MINUTE).await;
+    assert_eq!(home.chat.topics(), ["detected", "recovered"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_whose_answer_is_lost_sends_its_notice_once() {
+    let (home, _cloud) = pair().await;
+    home.fail("us", transient());
+    pass(5).await;
+    *home.store.unanswered_claims.lock() = 1;
+    home.tell(unknown("AAPL"));
+    pass(5).await;
+    *home.store.unanswered_claims.lock() = 1;
+    pass(10 * MINUTE).await;
+    assert_eq!(home.chat.timeline(), ["order-unknown@5", "detected@30"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_broker_that_tells_both_machines_that_it_is_down_is_one_outage_however_far_apart() {
+    let (home, cloud) = pair().await;
+    home.fail("us", trouble(Cause::Timeout, "us.test"));
+    pass(MINUTE).await;
+    home.fail("us", transient());
+    pass(10 * MINUTE).await;
+    cloud.outage(100, 0).await;
+    home.heal("us");
+    pass(10 * MINUTE).await;
+    assert_eq!(home.chat.topics(), ["detected", "recovered"]);
 }

@@ -1,6 +1,7 @@
 //! Crashes, clean stops and a store that does not work.
 
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use mamori_core::clock::between;
 use mamori_core::event::Harm;
@@ -202,6 +203,50 @@ async fn a_store_that_opens_late_still_yields_the_recovery() {
     pass(MINUTE).await;
 
     assert_eq!(rig.chat.topics(), ["detected", "recovered"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_recovery_waits_a_window_for_a_store_that_has_its_alert() {
+    for (broken_for, is_killed, at) in [(100, false, 140), (100, true, 170), (HOUR, false, 340)] {
+        let mut rig = Rig::new("").await;
+        rig.outage(40, 0).await;
+        rig.store.rows.set_broken(true);
+        pass(broken_for).await;
+        if is_killed {
+            rig.alerts.stop();
+        }
+        rig.store.rows.set_broken(false);
+        if is_killed {
+            rig.restart().await;
+            rig.heal("us");
+        }
+        pass(HOUR).await;
+
+        let mut told = rig.chat.taken.lock().clone();
+        told.retain(|(_, notice)| matches!(notice.topic, Topic::Recovered { .. }));
+        assert!(matches!(told[..], [(then, _)] if then.abs_diff(at) <= 1), "{told:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_recovery_whose_alert_was_never_stored_does_not_wait() {
+    let rig = Rig::new("").await;
+    rig.store.rows.set_broken(true);
+    rig.outage(40, MINUTE).await;
+    assert_eq!(rig.chat.timeline(), ["detected@30", "recovered@70"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_clean_stop_lets_a_send_end_so_that_the_next_run_does_not_repeat_it() {
+    let mut rig = Rig::new("").await;
+    *rig.chat.always.lock() = Act::Linger(Duration::from_millis(800));
+    ["A", "B", "C", "D", "E"].iter().for_each(|symbol| rig.tell(unknown(symbol)));
+    rig.alerts.shut_down().await;
+    assert_eq!(rig.chat.topics().len(), 4);
+
+    rig.restart().await;
+    pass(MINUTE).await;
+    assert_eq!(rig.chat.topics().len(), 5);
 }
 
 #[tokio::test(start_paused = true)]

@@ -79,7 +79,7 @@ impl Rig {
         let context = Context::simulated(network.clone(), clock, self.context.random.bits());
         let context = Context { machine: machine.to_owned(), ..context };
         let rows = self.store.rows.clone();
-        let store = Arc::new(Disk { rows, shared_clock: Some(database), hung: false.into() });
+        let store = Arc::new(Disk { rows, shared_clock: Some(database), ..Disk::default() });
         let (settings, destinations) =
             (self.settings.clone(), vec![Destination::new("ops", chat.clone())]);
         let alerts = start(&settings, &destinations, &store, &context).await;
@@ -182,7 +182,11 @@ pub fn unknown(symbol: &str) -> Topic {
 /// How a chat service meets one try.
 #[derive(Clone)]
 pub enum Act {
-    Take { pause: u64 },
+    Take {
+        pause: u64,
+    },
+    /// It takes the notice, and is slow to say so.
+    Linger(Duration),
     Fail(Undelivered),
     Hang,
     Panic,
@@ -244,6 +248,11 @@ impl Notifier for Chat {
                 self.taken.lock().push((now, notice.clone()));
                 Ok(Duration::from_secs(pause))
             }
+            Act::Linger(time) => {
+                self.taken.lock().push((now, notice.clone()));
+                tokio::time::sleep(time).await;
+                Ok(Duration::ZERO)
+            }
             Act::Fail(why) => Err(why),
             Act::Hang => pending().await,
             Act::Panic => panic!("a notifier's bug"),
@@ -256,6 +265,8 @@ impl Notifier for Chat {
 pub struct Disk {
     pub rows: Arc<MemoryStore>,
     pub hung: AtomicBool,
+    /// How many of the next claims take effect, and are reported to have failed.
+    pub unanswered_claims: Mutex<u32>,
     /// The database's clock, if it is shared.
     pub shared_clock: Option<Clock>,
 }
@@ -269,7 +280,11 @@ impl Disk {
 #[async_trait]
 impl Store for Disk {
     async fn claim(&self, claim: Claim) -> Result<Claimed, StoreError> {
-        self.reach().await.claim(claim).await
+        let claimed = self.reach().await.claim(claim).await;
+        let mut unanswered = self.unanswered_claims.lock();
+        let Some(fewer) = unanswered.checked_sub(1) else { return claimed };
+        *unanswered = fewer;
+        Err(StoreError("the connection closed".to_owned()))
     }
 
     async fn put(&self, rows: Vec<Row>) -> Result<(), StoreError> {

@@ -48,10 +48,10 @@ async fn our_own_errors_are_in_japanese_and_what_they_quote_is_kept() {
     for (topic, words) in [
         (
             journal("PostgreSQL refused (out of memory); see the server's log"),
-            "PostgreSQL が拒否しました（out of memory）。サーバーのログを確認してください",
+            "PostgreSQL が拒否しました「out of memory」。サーバーのログを確認してください",
         ),
         (job(JobNews::Failed("exit status: 3".into())), "エラー: 終了コード 3"),
-        (job(JobNews::Failed("no signal today".into())), "エラー: no signal today"),
+        (job(JobNews::Failed("no signal today".into())), "エラー: 「no signal today」"),
         (
             job(JobNews::Unclaimed("the store did not answer".into())),
             "データベースから応答がありません",

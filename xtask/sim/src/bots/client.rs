@@ -1,6 +1,8 @@
 //! One bot's connection: to a broker, to its drop-in port, or to the typed API.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use mamori::transport::{KEY_HEADER, Reply, Request, SERVICE_HEADER, Stream, Transport};
@@ -10,6 +12,7 @@ use parking_lot::Mutex;
 use tokio::io::{copy_bidirectional, duplex};
 use tokio::task::yield_now;
 use tokio::time::sleep;
+use tokio_util::io::InspectReader;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -42,6 +45,7 @@ struct Session {
     daemon: usize,
     life: CancellationToken,
     key: Arc<Mutex<Option<String>>>,
+    awaits_greeting: Arc<AtomicBool>,
 }
 
 pub struct Client {
@@ -89,6 +93,7 @@ impl Client {
             action,
             span: Span::new(now, if session.is_some() { At::MAX } else { now }),
             abandoned: None,
+            lacked_session: false,
             told: Told::Unreachable,
         };
         let index = {
@@ -110,6 +115,7 @@ impl Client {
             let attempt = &mut record.traffic.lock().attempts[index];
             attempt.span.to = world.now();
             attempt.told = told.clone();
+            attempt.lacked_session = session.awaits_greeting.load(Relaxed);
             let session = (told != Told::HungUp).then_some(session);
             (told, session)
         });
@@ -144,7 +150,7 @@ impl Client {
             true => (None, CancellationToken::new()),
             false => machine.reach(self.broker).map(|(broker, life)| (Some(broker), life))?,
         };
-        let key = Arc::<Mutex<_>>::default();
+        let (key, awaits_greeting) = (Arc::<Mutex<_>>::default(), Arc::<AtomicBool>::default());
         let bot: Box<dyn Bot> = match guarded {
             Some(broker) if self.typed => {
                 let mut caller = self.name.as_deref().map(Caller::named).unwrap_or_default();
@@ -157,6 +163,7 @@ impl Client {
                     guarded,
                     name: self.name.clone(),
                     key: key.clone(),
+                    awaits_greeting: awaits_greeting.clone(),
                     socket: Mutex::default(),
                 };
                 (self.world.markets[self.broker].profile.plugin.bot)(Line {
@@ -166,7 +173,7 @@ impl Client {
                 })
             }
         };
-        Some(Session { bot, daemon: ask.daemon, life, key })
+        Some(Session { bot, daemon: ask.daemon, life, key, awaits_greeting })
     }
 }
 
@@ -215,6 +222,8 @@ struct Wire {
     guarded: Option<Broker>,
     name: Option<String>,
     key: Arc<Mutex<Option<String>>>,
+    /// Nothing has come back on its latest socket.
+    awaits_greeting: Arc<AtomicBool>,
     /// Closes when the bot goes, even if a task of its client still holds the connection.
     socket: Mutex<Option<AbortOnDropHandle<()>>>,
 }
@@ -235,10 +244,15 @@ impl Transport for Wire {
     }
 
     async fn connect(&self, address: &str) -> Result<Box<dyn Stream>, Fault> {
-        let mut far = match self.guarded.clone() {
+        let awaits_greeting = self.awaits_greeting.clone();
+        awaits_greeting.store(true, Relaxed);
+        let far = match self.guarded.clone() {
             Some(broker) => DropInPort(broker).connect(address).await?,
             None => self.world.network.connect(address).await?,
         };
+        let mut far = InspectReader::new(far, move |bytes| {
+            awaits_greeting.fetch_and(bytes.is_empty(), Relaxed);
+        });
         let (ours, mut theirs) = duplex(1 << 16);
         let carry = async move { drop(copy_bidirectional(&mut far, &mut theirs).await) };
         *self.socket.lock() = Some(AbortOnDropHandle::new(tokio::spawn(carry)));

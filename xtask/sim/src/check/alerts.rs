@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use mamori::clock::{after, between};
+use mamori::clock::between;
 use mamori::notice::{Incident, Kind, Topic};
 use mamori::policy::Class;
 use mamori::{Decimal, Lane, Notice};
@@ -42,7 +42,8 @@ impl<'a> Checker<'a> {
         for announcement in &announcements {
             // One that was announced as the broker's may turn out to be one endpoint's.
             let last = announcements.iter().rfind(|it| it.incident.id == announcement.incident.id);
-            let endpoint = &last.unwrap_or(announcement).incident.endpoint;
+            let later = last.and_then(|it| it.incident.endpoint.as_ref());
+            let endpoint = announcement.incident.endpoint.as_ref().or(later);
             subjects.entry(endpoint).or_default().push(*announcement);
         }
         for alert in announcements.iter().filter(|it| it.down) {
@@ -77,7 +78,7 @@ impl<'a> Checker<'a> {
                 it.down && relapses == 0 && outage.covers(failing)
             };
             if let [first, .., last] = Vec::from_iter(announcements.iter().filter(is_of_this))[..] {
-                let limit = self.lost_track(Span::new(first.at, last.at));
+                let limit = self.lost_track(&[first.incident, last.incident], last.at);
                 self.found(6, last.at, "alert out of turn", limit.ok_or("two for one outage"));
             }
         }
@@ -109,9 +110,14 @@ impl<'a> Checker<'a> {
                 notice.at >= *started_at && brokers.iter().any(|it| is_about_orders(notice, it))
             }
         };
-        let messages = chat.iter().filter(|(at, _)| span.holds(*at)).filter(is_counted).count();
+        let counted = chat.iter().filter(|(at, _)| span.holds(*at)).filter(is_counted);
+        let messages = counted.clone().count();
         if messages > MOST_MESSAGES {
-            self.found(6, span.to, "over six messages", self.lost_track(span).ok_or(messages));
+            // A run that has no record of the alert knows of no outage to count for.
+            let known = counted.filter(|(at, _)| !self.is_untracked(*at)).count();
+            let is_unknowable = known <= MOST_MESSAGES || self.is_lost(alert.at);
+            let limit = is_unknowable.then_some(CouldNotKnow);
+            self.found(6, span.to, "over six messages", limit.ok_or(messages));
         }
     }
 
@@ -124,23 +130,23 @@ impl<'a> Checker<'a> {
             return;
         };
         let lately = Span::moment(alert.at).reaching_back(QUEUED);
+        let raised_by = self.moments_of(raised.at, alert.at).max().unwrap_or(alert.at);
+        // Another daemon dates a shared alert before the database has taken it.
+        let raised_by = raised_by + seconds(u64::from(self.scenario.daemons > 1));
         let overtakes = |(at, notice): &&&(At, Notice)| {
             let is_same_machine =
                 notice.machine.as_ref().is_none_or(|it| alert.incident.machines.contains(it));
-            // Another daemon dates a shared alert before the database has taken it.
-            let raised_by = after(raised.at, seconds(u64::from(self.scenario.daemons > 1)));
             lately.holds(*at)
                 && *at < alert.at
                 && is_about_orders(notice, &market::name(self.broker))
                 && is_same_machine
-                && notice.at > raised_by
+                && self.moments_of(notice.at, *at).min().is_some_and(|it| it > raised_by)
         };
         if let Some(&&(at, _)) = chat.iter().find(overtakes) {
-            let is_shared = self.scenario.daemons > 1;
-            let limit = self.lost_track(lately).or_else(|| {
-                let was_moved = is_shared && history.restarts(lately).next().is_some();
-                (was_moved || history.clock_was_wrong(lately)).then_some(CouldNotKnow)
-            });
+            // The alert is in the hands of a daemon that has died, or in a store that is failing.
+            let was_moved = self.scenario.daemons > 1
+                && history.restarts(Span::new(raised_by - seconds(1), alert.at)).next().is_some();
+            let limit = (was_moved || self.is_out_of_touch(at)).then_some(CouldNotKnow);
             self.found(6, at, "an alert waited behind an order", limit.ok_or(&alert.incident.id));
         }
     }
@@ -173,7 +179,7 @@ impl<'a> Checker<'a> {
             let what = format!("{symbol} wish {}", effort.wish);
             let left_no_trace = |attempt: &Attempt| match &attempt.told {
                 // A bot that cannot open its session never sends the exit, so mamori never sees it.
-                Told::No(why) if why.contains("handshake") => true,
+                _ if attempt.lacked_session => true,
                 Told::Unreachable => true,
                 // What has reached the broker is in the journal, unless the store was failing.
                 _ => {
@@ -183,8 +189,19 @@ impl<'a> Checker<'a> {
                 }
             };
             let limit = attempts().all(left_no_trace).then_some(CouldNotKnow);
+            if limit.is_some() && self.an_alert_lists(symbol, lately.from) {
+                return self.tally.count("Traffic through mamori", "open positions listed", 1);
+            }
             self.found(6, effort.span.to, "an open position was not named", limit.ok_or(what));
         }
+    }
+
+    /// Whether a notice of the broker's outage since `from` has the symbol among its positions.
+    fn an_alert_lists(&self, symbol: &str, from: At) -> bool {
+        let notices = self.history.chat.iter().filter(|(at, _)| *at >= from);
+        let incidents = notices.filter_map(|(_, it)| it.topic.incident());
+        let lists = incidents.filter_map(|it| it.positions.get(&market::name(self.broker)));
+        lists.flat_map(|it| it.held.iter().flatten()).any(|it| it.symbol == symbol)
     }
 
     /// The chat, without the second copies of what was sent twice.
@@ -199,9 +216,11 @@ impl<'a> Checker<'a> {
         let mut last: Option<Announcement> = None;
         for &next in announcements {
             let since = Span::new(last.map_or(At::ZERO, |last| last.at), next.at);
+            let both = [last.unwrap_or(next).incident, next.incident];
             if next.down == last.is_some_and(|last| last.down) {
                 let what = if next.down { "a second alert" } else { "a recovery with no alert" };
-                self.found(6, next.at, "alert out of turn", self.lost_track(since).ok_or(what));
+                let limit = self.lost_track(&both, next.at);
+                self.found(6, next.at, "alert out of turn", limit.ok_or(what));
             } else if next.down
                 && last.is_some()
                 && since.length() + QUEUED < WINDOW
@@ -210,7 +229,8 @@ impl<'a> Checker<'a> {
                 && history.restarts(since.reaching_back(QUEUED)).next().is_none()
             {
                 let what = "within `window` of a recovery";
-                self.found(6, next.at, "alert out of turn", self.lost_track(since).ok_or(what));
+                let limit = self.lost_track(&both, next.at);
+                self.found(6, next.at, "alert out of turn", limit.ok_or(what));
             }
             last = Some(next);
         }
@@ -222,7 +242,7 @@ impl<'a> Checker<'a> {
                         && it.endpoint.is_some()
                         && it.failure.class == Class::Permanent
                 });
-            let limit = self.lost_track(Span::new(last.at, history.end));
+            let limit = self.lost_track(&[last.incident], history.end);
             let limit = limit.or(awaits_call.then_some(CouldNotKnow));
             self.found(6, history.end, "alert out of turn", limit.ok_or("no recovery was told"));
         }
@@ -240,8 +260,7 @@ impl<'a> Checker<'a> {
                     let mut copies =
                         history.chat.iter().filter(|(then, it)| it.id == notice.id && *then < at);
                     let is_unrecorded = copies.any(|&(then, _)| {
-                        history.may_be_forgotten(then)
-                            || self.lost_track(Span::new(then, at)).is_some()
+                        history.may_be_forgotten(then) || self.is_cut_off(then + seconds(1))
                     });
                     let limit = is_unrecorded.then_some(CouldNotKnow);
                     self.found(6, at, "notice sent twice", limit.ok_or(&notice.id));
@@ -260,15 +279,14 @@ impl<'a> Checker<'a> {
         announcements
     }
 
-    /// Without the store, neither a new daemon nor a second one knows what the chat was told.
-    fn lost_track(&self, span: Span) -> Option<Limit> {
-        let history = self.history;
-        let at_restart = history.restarts(span).any(|down| {
-            history.store_faltered(down.extended(seconds(1)).reaching_back(seconds(6)))
-        });
-        let between_daemons =
-            self.scenario.daemons > 1 && history.store_faltered(span.reaching_back(QUEUED));
-        (at_restart || between_daemons).then_some(CouldNotKnow)
+    /// Whether something that was said of these incidents by `until` was untracked.
+    fn lost_track(&self, incidents: &[&Incident], until: At) -> Option<Limit> {
+        let is_theirs = |one: &Incident| incidents.iter().any(|it| it.id == one.id);
+        let mut said =
+            self.history.chat.iter().filter(|(at, notice)| {
+                *at <= until && notice.topic.incident().is_some_and(is_theirs)
+            });
+        said.any(|&(at, _)| self.is_untracked(at)).then_some(CouldNotKnow)
     }
 }
 

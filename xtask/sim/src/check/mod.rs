@@ -11,6 +11,7 @@ mod hold;
 mod once;
 mod safety;
 mod streams;
+mod tracking;
 mod truth;
 
 use std::fmt;
