@@ -52,6 +52,7 @@ impl FeedMachine {
     pub(super) fn run_order_steps(&mut self, now: Now) {
         while let Some(step) = self.orders.steps.pop_front() {
             match step {
+                Step::RecallWrites => self.effects.push_back(Effect::RecallWrites),
                 Step::ReadBack(since, working) => {
                     let topics = self.subscriptions.on_link.clone();
                     self.effects.push_back(Effect::ReadBack(topics, since, working));

@@ -71,6 +71,8 @@ pub enum Effect {
     Ping,
     /// Read what REST shows for these topics.
     Sample(Topics),
+    /// Tell of each write whose outcome is not known yet, as an [`Event::Written`].
+    RecallWrites,
     /// Read the order events on these topics since this time. These orders were working.
     ReadBack(Topics, Timestamp, Vec<String>),
     /// Tell the rest of the broker of an order event.

@@ -10,6 +10,7 @@ mod bots;
 mod delivered;
 mod delivery;
 mod event;
+mod hold;
 mod link;
 mod order_log;
 mod outbox;

@@ -8,11 +8,12 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use mamori_model::stream::{Item, ItemKind, OrderEvent, Topic, Topics};
+use mamori_model::stream::{Item, OrderEvent, Topic, Topics};
 use mamori_model::time::{after, before};
 
 use super::delivered::Delivered;
 use super::event::{Now, Written};
+use super::hold::{Hold, event_of, fill_of, time_of};
 use super::tally::{LISTED_WITHIN, Tally};
 
 /// How long the lists get to catch up, before the first read after a gap or a further try of it.
@@ -53,20 +54,10 @@ enum Phase {
     },
 }
 
-/// The events that wait until none before them is missing.
-#[derive(Debug, Default)]
-struct Hold {
-    live: Vec<Item>,
-    missed: Vec<Item>,
-    needs_read: bool,
-    /// Until when the link may have lost anything, if it has had a gap.
-    gap_ended: Option<Instant>,
-    until: Option<Instant>,
-}
-
 /// What the feed is to do.
 #[derive(Debug)]
 pub(super) enum Step {
+    RecallWrites,
     ReadBack(Timestamp, Vec<String>),
     /// With the time of its event, if it was missed.
     Deliver(Item, Option<Timestamp>),
@@ -121,9 +112,11 @@ impl OrderLog {
             self.began = topics.iter().map(|topic| (topic.clone(), began(topic))).collect();
             let began = |name: &&str| self.began.iter().find(|(it, _)| it.channel == *name);
             self.tells_all = channels.iter().all(|name| began(name).is_some());
-            self.fills_began = channels.first().and_then(began).map(|(_, began)| *began);
-            if self.fills_began.is_none() {
-                self.tally = Tally::default();
+            let fills_began = channels.first().and_then(began).map(|(_, began)| *began);
+            match (std::mem::replace(&mut self.fills_began, fills_began), fills_began) {
+                (_, None) => self.tally = Tally::default(),
+                (None, Some(_)) => self.steps.push_back(Step::RecallWrites),
+                (Some(_), Some(_)) => {}
             }
         }
         match self.phase {
@@ -159,10 +152,11 @@ impl OrderLog {
 
     pub fn written(&mut self, Now { instant: now, time }: Now, id: String, news: Written) {
         let Some(began) = self.fills_began else { return };
-        if !matches!(news, Written::Sent { age, .. } if before(time, age) < began.min(time)) {
-            self.tally.write(now, id, news);
-            self.try_release(now);
-        }
+        // The events of an earlier write may have come before anybody listened.
+        let is_earlier =
+            matches!(news, Written::Sent { age, .. } if before(time, age) < began.min(time));
+        self.tally.write(now, id, news, !is_earlier);
+        self.try_release(now);
     }
 
     pub fn live(&mut self, Now { instant: now, time }: Now, item: Item) {
@@ -172,7 +166,9 @@ impl OrderLog {
             self.note(now, event, !event.is_fill && !event.is_last);
             self.tally.count(event);
             if self.hold.is_none() && (self.lacks_an_event(now) || self.overtakes_unseen(event)) {
-                self.begin_hold(now);
+                let hold = self.begin_hold(now);
+                // The link may have lost more since the check that found these.
+                hold.needs_read = !hold.missed.is_empty();
             } else if let (Phase::Due(at, Reason::Quiet), None) = (&mut self.phase, &self.hold)
                 && now < *at
             {
@@ -212,21 +208,21 @@ impl OrderLog {
             }
         }
         items.retain(|item| self.is_missed(item));
+        if reason == Reason::Gap && self.hold.is_none() && !items.is_empty() {
+            self.hold = Some(Hold::until(now + LONGEST_HOLD));
+        }
         if let Some(hold) = &mut self.hold {
             hold.live.iter().filter_map(event_of).for_each(|event| self.tally.count(event));
-            // The later read comes first, since it has more of the events that share a time.
-            items.append(&mut hold.missed);
-            (hold.missed, hold.needs_read) = (items, false);
+            hold.add_missed(items, asked.instant..=now);
             self.phase = Phase::Due(now + FIRST_READ, Reason::Gap);
             self.try_release(now);
         } else if reason == Reason::Gap {
-            self.merge(items, Vec::new());
             self.phase = Phase::Due(now + SECOND_READ, Reason::SecondLook);
         } else if !items.is_empty() {
             self.phase = Phase::Unseen { until: now + GRACE, asked: asked.instant, reason, items };
         } else if self.lacks_an_event(now) {
             self.phase = Phase::Due(now + FIRST_READ, Reason::Gap);
-            self.hold = Some(Hold { until: Some(now + LONGEST_HOLD), ..Hold::default() });
+            self.hold = Some(Hold::until(now + LONGEST_HOLD));
         } else {
             self.covered = Some(asked.time);
             self.steps.extend((reason == Reason::Quiet).then_some(Step::Sound));
@@ -302,35 +298,34 @@ impl OrderLog {
     /// Whether a live fill is later than one that a check has found, and that has not come.
     fn overtakes_unseen(&self, live: &OrderEvent) -> bool {
         let Phase::Unseen { items, .. } = &self.phase else { return false };
-        let mut missed = items.iter().filter(|item| self.is_missed(item)).filter_map(event_of);
-        live.is_fill && missed.any(|event| event.is_fill && event.at < live.at)
+        let mut missed = items.iter().filter(|item| self.is_missed(item)).filter_map(fill_of);
+        live.is_fill && missed.any(|fill| fill.at < live.at)
     }
 
     /// Holds the events of a link that is open, and has lost some.
-    fn begin_hold(&mut self, now: Instant) {
-        let mut hold = Hold { until: Some(now + LONGEST_HOLD), ..Hold::default() };
+    fn begin_hold(&mut self, now: Instant) -> &mut Hold {
+        let mut hold = Hold::until(now + LONGEST_HOLD);
         self.phase = match std::mem::take(&mut self.phase) {
             Phase::Off => Phase::Off,
             Phase::Reading(asked, _) => Phase::Reading(asked, Reason::Gap),
             Phase::Due(..) => Phase::Due(now, Reason::Gap),
             Phase::Unseen { asked, items, .. } => {
-                (hold.missed, hold.gap_ended) = (items, Some(asked));
+                hold.add_missed(items, asked..=now);
                 Phase::Due(now, Reason::Gap)
             }
         };
-        self.hold = Some(hold);
+        self.hold.insert(hold)
     }
 
     /// Ends the hold if nothing is missing.
     fn try_release(&mut self, now: Instant) {
         let is_whole = self.hold.as_ref().is_some_and(|hold| {
-            !hold.needs_read
-                && self.clock_doubted.is_none()
+            self.clock_doubted.is_none()
                 && !self.lacks_an_event(now)
-                && hold.gap_ended.is_none_or(|ended| self.tally.accounts_for(ended))
+                && hold.is_accounted_for(&self.tally)
         });
         let Some(hold) = self.hold.take_if(|_| is_whole) else { return };
-        self.merge(hold.missed, hold.live);
+        self.merge(hold);
         if let Phase::Due(..) = self.phase {
             self.phase = Phase::Due(now + SECOND_READ, Reason::SecondLook);
         }
@@ -345,27 +340,16 @@ impl OrderLog {
             times.chain(&mut self.covered).for_each(|it| *it = time.min(*it));
         }
         let hold = self.hold.take().unwrap_or_default();
-        self.merge(hold.missed, hold.live);
+        self.merge(hold);
     }
 
-    /// The live events keep their order, and one that is in both goes as it came.
-    fn merge(&mut self, mut missed: Vec<Item>, held: Vec<Item>) {
-        let keys: BTreeSet<_> = held.iter().filter_map(event_of).map(|event| &event.key).collect();
-        missed.retain(|it| {
-            self.is_missed(it) && event_of(it).is_some_and(|it| !keys.contains(&it.key))
-        });
-        missed.sort_by_key(time_of);
-        let fills = missed.iter().filter_map(event_of).filter(|event| event.is_fill);
-        let overtaken = fills.map(|fill| fill.at).filter(|at| Some(*at) < self.newest_fill).max();
-        let mut missed = VecDeque::from(missed);
-        for live in held {
-            // An item with no time of its own says nothing of which came first.
-            while let Some(item) = missed.pop_front_if(|item| time_of(item) <= time_of(&live)) {
-                self.release(item, true);
-            }
-            self.release(live, false);
+    fn merge(&mut self, mut hold: Hold) {
+        hold.missed.retain(|item| self.is_missed(item));
+        let times = hold.lost_fills().map(|fill| fill.at);
+        let overtaken = times.filter(|at| Some(*at) < self.newest_fill).max();
+        for (item, was_missed) in hold.in_order() {
+            self.release(item, was_missed);
         }
-        missed.into_iter().for_each(|item| self.release(item, true));
         self.steps.extend(overtaken.map(Step::Overtaken));
     }
 
@@ -402,15 +386,4 @@ impl OrderLog {
             self.steps.push_back(Step::Deliver(item, missed_at));
         }
     }
-}
-
-fn event_of(item: &Item) -> Option<&OrderEvent> {
-    match &item.kind {
-        ItemKind::Order(event) => Some(event),
-        _ => None,
-    }
-}
-
-fn time_of(item: &Item) -> Option<Timestamp> {
-    event_of(item).map(|event| event.at)
 }

@@ -2,6 +2,7 @@
 //! that were sent, and how much of each order is said to have traded.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use mamori_model::Decimal;
@@ -35,6 +36,9 @@ struct Write {
     /// The order's id and when that was learned, unless the outcome is unknown.
     placed: Option<(String, Instant)>,
     rests: bool,
+    /// Whether the link must tell of its order. If not, the write only counts when events are
+    /// missed, since its order may yet trade.
+    expects_event: bool,
 }
 
 #[derive(Debug, Default)]
@@ -49,7 +53,7 @@ struct Order {
 }
 
 impl Tally {
-    pub fn write(&mut self, now: Instant, id: String, news: Written) {
+    pub fn write(&mut self, now: Instant, id: String, news: Written, expects_event: bool) {
         let place = self.writes.iter().position(|write| write.id == id);
         match (news, place) {
             (Written::Sent { age, rests }, None) if age < LISTED_WITHIN => {
@@ -57,7 +61,7 @@ impl Tally {
                 let orders = &self.orders;
                 self.writes.retain(|write| write.order(orders).is_none_or(|it| !it.has_ended));
                 self.writes.drain(..self.writes.len().saturating_sub(MOST_WRITES - 1));
-                self.writes.push_back(Write { id, sent, placed: None, rests });
+                self.writes.push_back(Write { id, sent, placed: None, rests, expects_event });
             }
             (Written::Placed(order_id), Some(place)) => {
                 self.writes[place].placed.get_or_insert((order_id, now));
@@ -68,11 +72,11 @@ impl Tally {
     }
 
     pub fn has_writes(&self) -> bool {
-        !self.writes.is_empty()
+        self.expecting().next().is_some()
     }
 
     pub fn has_placed(&self, order_id: &str) -> bool {
-        self.writes.iter().any(|write| write.order_id() == Some(order_id))
+        self.expecting().any(|write| write.order_id() == Some(order_id))
     }
 
     pub fn forget_old_writes(&mut self, now: Instant) {
@@ -122,13 +126,14 @@ impl Tally {
                 && (tells_all || !write.rests)
                 && write.order(&self.orders).is_none()
         };
-        !self.short.is_empty() || self.writes.iter().any(is_overdue)
+        !self.short.is_empty() || self.expecting().any(is_overdue)
     }
 
-    /// Whether each order that was sent by `time` has ended, or has been shown since.
-    pub fn accounts_for(&self, time: Instant) -> bool {
-        let is_current = |order: &Order| order.has_ended || order.shown >= Some(time);
-        let mut earlier = self.writes.iter().filter(|write| write.sent <= time);
+    /// Whether each order that was sent by the end of `span` has ended, or has been shown since its
+    /// start.
+    pub fn accounts_for(&self, span: &RangeInclusive<Instant>) -> bool {
+        let is_current = |order: &Order| order.has_ended || order.shown >= Some(*span.start());
+        let mut earlier = self.writes.iter().filter(|write| write.sent <= *span.end());
         earlier.all(|write| write.order(&self.orders).is_some_and(is_current))
     }
 
@@ -139,13 +144,18 @@ impl Tally {
         placed.chain(self.short.iter().map(String::as_str))
     }
 
-    /// Nothing that is outstanding is waited for any longer.
+    /// No event that is outstanding is waited for any longer.
     pub fn write_off(&mut self) {
-        let orders = &self.orders;
-        self.writes.retain(|write| write.order(orders).is_some());
+        for write in &mut self.writes {
+            write.expects_event &= write.order(&self.orders).is_some();
+        }
         for id in std::mem::take(&mut self.short) {
             self.change(&id, |order| order.covered = order.filled);
         }
+    }
+
+    fn expecting(&self) -> impl Iterator<Item = &Write> {
+        self.writes.iter().filter(|write| write.expects_event)
     }
 
     fn change(&mut self, id: &str, change: impl FnOnce(&mut Order)) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mamori_machine::order_events::OrderEvents;
-use mamori_machine::orders::{Event, OrderState, Orders, StoredOrder};
+use mamori_machine::orders::{Event, OrderRecord, OrderState, Orders, StoredOrder};
 use mamori_machine::streams::Written;
 use mamori_model::Coverage;
 use parking_lot::Mutex;
@@ -105,13 +105,26 @@ impl Inner {
     pub(super) fn tell_feeds_of_others_write(&self, stored: &StoredOrder) {
         self.orders.ask(|orders| {
             self.tell_order_feeds(|| {
-                let record = orders.view_stored(stored.clone(), self.now());
-                let age = between(record.at, self.clock.now());
-                let news = Written::Sent { age, rests: record.intent.rests };
-                may_place(&record.intent).then_some((record.id, news))
+                self.sent_earlier(orders.view_stored(stored.clone(), self.now()))
             });
             self.tell_feeds_of_outcome(orders, stored);
         });
+    }
+
+    /// A write that left before a feed began can still place its order.
+    pub(in crate::guarded) fn tell_feeds_of_pending_writes(&self) {
+        self.orders.ask(|orders| {
+            let records = orders.records(self.now(), |_, _| true).into_iter().rev();
+            for record in records.filter(|it| it.state.is_pending()) {
+                self.tell_order_feeds(|| self.sent_earlier(record));
+            }
+        });
+    }
+
+    fn sent_earlier(&self, record: OrderRecord) -> Option<(String, Written)> {
+        let age = between(record.at, self.clock.now());
+        let news = Written::Sent { age, rests: record.intent.rests };
+        may_place(&record.intent).then_some((record.id, news))
     }
 
     /// The broker has answered a write. Its events may have come first, or be yet to come.

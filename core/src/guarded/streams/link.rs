@@ -102,6 +102,7 @@ impl Link {
             match next {
                 Ok((Effect::Report, _)) => self.inner.feed_changed(&self.hub.status()),
                 Ok((Effect::Announce(event), _)) => self.inner.order_event_came(&event),
+                Ok((Effect::RecallWrites, _)) => self.inner.tell_feeds_of_pending_writes(),
                 Ok((Effect::HangUp, _)) => self.hang_up().await,
                 Ok((effect, Some(feed))) => {
                     if let Err(fault) = caught(self.carry_out(effect, feed)).await {
@@ -146,7 +147,7 @@ impl Link {
                 let events = inner.read_for_feed(rules.reads, events);
                 Done::Event(Event::ReadBack(tokio::join!(biased; theirs, events).1.ok()))
             }),
-            Effect::HangUp | Effect::Announce(_) | Effect::Report => {}
+            Effect::HangUp | Effect::RecallWrites | Effect::Announce(_) | Effect::Report => {}
         }
         Ok(())
     }

@@ -14,7 +14,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::dice::Dice;
-use crate::history::{Fault, GapEntry, Listening, Socket, Span};
+use crate::history::{At, Fault, GapEntry, Listening, Socket, Span};
 use crate::scenario;
 use crate::world::World;
 
@@ -38,6 +38,8 @@ struct Bot<'a> {
     /// The last time in which the broker refused every link, and how long the machine had slept
     /// before it.
     refused: Mutex<Option<(Span, Duration)>>,
+    /// When it last had a socket, or asked for one. Without a token it cannot ask.
+    last_at_feed: Mutex<At>,
 }
 
 /// Listens at each broker that has such a stream. It never ends.
@@ -46,7 +48,8 @@ pub async fn listen(world: &Arc<World>) {
         let world = world.clone();
         async move {
             let dice = Dice::new(world.scenario.seed.rotate_left(32) ^ (broker as u64 + 1));
-            let bot = Bot { world: &world, broker, dice, refused: Mutex::default() };
+            let (refused, last_at_feed) = Default::default();
+            let bot = Bot { world: &world, broker, dice, refused, last_at_feed };
             if bot.dice.percent(35) && world.markets[broker].profile.streams_orders {
                 tokio::join!(biased; bot.stay_connected(), bot.break_stream());
             }
@@ -75,6 +78,7 @@ impl Bot<'_> {
                 let socket = Socket { span: Span::moment(from), fills: Vec::new() };
                 self.record(|listening| listening.sockets.push(socket));
                 while listener.is_open() {
+                    *self.last_at_feed.lock() = self.world.now();
                     was_served |= opened.elapsed() > LONG_GAP;
                     sleep(LOOK_EVERY).await;
                     self.record_fills(&listener, name_of);
@@ -90,7 +94,8 @@ impl Bot<'_> {
     fn is_in_long_gap(&self) -> bool {
         let now = self.world.now();
         self.refused.lock().is_some_and(|(gap, slept)| {
-            gap.from + LONG_GAP < now && now < gap.to && slept == self.world.time_asleep()
+            let is_long = gap.from + LONG_GAP < now && now < gap.to;
+            is_long && gap.from <= *self.last_at_feed.lock() && slept == self.world.time_asleep()
         })
     }
 
@@ -105,6 +110,7 @@ impl Bot<'_> {
             let mut listen = bot.listen(Interest::Orders).await?;
             listen.request.headers_mut().extend(LISTENER.parse().map(|it| (SERVICE_HEADER, it)));
             let name_of = listen.execution_id;
+            *self.last_at_feed.lock() = self.world.now();
             Listener::open(&line, listen).await.map(|listener| (listener, name_of))
         };
         timeout(CONNECT_TIMEOUT, opened).await.ok()?.ok()

@@ -107,8 +107,8 @@ fn a_write_that_placed_nothing_holds_nothing_up() {
 }
 
 #[test]
-fn another_daemons_write_counts_from_when_it_left_unless_nobody_listened_then() {
-    for (age, told) in [(1, &["Dropped"][..]), (60, &[])] {
+fn another_daemons_write_counts_for_five_minutes_from_when_it_left() {
+    for (age, told) in [(1, &["Dropped"][..]), (60, &["Dropped"]), (300, &[])] {
         let (mut rig, bot) = listening();
         rig.cut(SECOND);
         rig.wait(SECOND);
@@ -177,4 +177,55 @@ fn the_first_gap_after_the_clock_was_set_is_not_hidden() {
     rig.cut(SECOND);
     rig.wait(SECOND * 3);
     assert_eq!(rig.read(bot), ["b1"]);
+}
+
+#[test]
+fn a_write_from_before_anybody_listened_holds_up_a_gap_and_nothing_else() {
+    let (mut rig, bot) = listening();
+    assert!(rig.effects.iter().any(|(_, effect)| *effect == Effect::RecallWrites));
+    for news in [Written::Sent { age: SECOND * 30, rests: false }, Written::Placed("a".into())] {
+        rig.handle(Event::Written("slow".into(), news));
+    }
+    rig.wait(SECOND * 3);
+    rig.trades_live("b", 1);
+    assert_eq!(rig.read(bot), ["b1"]);
+
+    let hidden = rig.trades("a", 1);
+    rig.cut(SECOND);
+    rig.wait(SECOND * 3);
+    rig.trades_live("c", 1);
+    rig.listed = Some(vec![hidden]);
+    rig.wait(SECOND * 2);
+    assert_eq!(rig.read(bot), ["a1", "c1"]);
+}
+
+#[test]
+fn an_open_link_that_has_lost_one_fill_may_have_lost_that_of_an_unknown_write() {
+    let (mut rig, bot) = listening();
+    rig.sends(None);
+    let (hidden, listed) = (rig.trades("a", 1), rig.trades("b", 1));
+    rig.listed = Some(vec![listed.clone()]);
+    rig.trades_live("b", 2);
+    rig.wait(SECOND * 3);
+    assert_eq!(rig.read(bot), [""; 0]);
+
+    rig.listed = Some(vec![hidden, listed]);
+    rig.handle(Event::Written("write".into(), Written::Placed("a".into())));
+    rig.wait(SECOND * 2);
+    assert_eq!(rig.read(bot), ["a1", "b1", "b2"]);
+}
+
+#[test]
+fn a_fill_that_is_read_back_waits_for_an_earlier_one_that_came_late() {
+    let (mut rig, bot) = listening();
+    let fills = [rig.trades("a", 1), rig.trades("b", 1)];
+    let cancel = OrderEvent { key: "cancel".into(), at: rig.now().time, ..OrderEvent::default() };
+    rig.listed = None;
+    rig.cut(SECOND);
+    rig.wait(SECOND * 2);
+    rig.publish(item("A", ItemKind::Order(Arc::new(cancel)), "cancel"));
+    rig.publish(fills[0].clone());
+    rig.listed = Some(fills.to_vec());
+    rig.wait(SECOND * 2);
+    assert_eq!(rig.read(bot), ["cancel", "a1", "b1"]);
 }
