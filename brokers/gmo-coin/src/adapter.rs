@@ -17,7 +17,7 @@ use mamori_core::{
 use serde_json::{Value, json};
 
 use crate::client::{Gmo, Query};
-use crate::endpoints::{self, ASSETS, STATUS, STREAM_TOKEN};
+use crate::endpoints::{self, ASSETS, STREAM_TOKEN};
 use crate::positions::{self, YEN};
 use crate::wire::{Asset, FxAssets, Ticker, priced};
 use crate::{Product, config, envelope, order, write};
@@ -167,8 +167,9 @@ impl HttpAdapter for Gmo {
         Ok(Some(self.status().await? == "OPEN"))
     }
 
+    /// The public API can be down by itself, and its replies may come from a cache.
     async fn time(&self) -> Result<Option<Timestamp>, Fault> {
-        Ok(envelope::response_time(&self.read(STATUS, &[]).await?))
+        Ok(envelope::response_time(&self.read(ASSETS, &[]).await?))
     }
 
     fn lists_positions(&self, request: &Request, _: &[&str]) -> Option<Coverage> {

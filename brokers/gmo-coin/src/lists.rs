@@ -6,6 +6,7 @@ use mamori_core::Fault;
 use mamori_core::kit::{self, Page};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use tokio::time::{Instant, sleep_until};
 
 use crate::Product;
 use crate::client::{Gmo, Query};
@@ -73,17 +74,16 @@ impl Gmo {
             return self.active_orders(&[]).await;
         }
         let symbols: Vec<Listed> = self.data("/public/v1/symbols", &[]).await?;
-        let mut orders = Vec::new();
-        for (index, batch) in symbols.chunks(SYMBOLS_A_SECOND).enumerate() {
-            if index > 0 {
-                tokio::time::sleep(SECOND).await;
+        let (mut orders, mut asked_at) = (Vec::new(), Vec::new());
+        for Listed { symbol } in &symbols {
+            if let Some(&earlier) = asked_at.iter().nth_back(SYMBOLS_A_SECOND - 1) {
+                sleep_until(earlier + SECOND).await;
             }
-            for (place, Listed { symbol }) in batch.iter().enumerate() {
-                if (index, place) != (0, 0) {
-                    kit::next_slot().await;
-                }
-                orders.extend(self.active_orders(&[("symbol", symbol)]).await?);
+            if !asked_at.is_empty() {
+                kit::next_slot().await;
             }
+            asked_at.push(Instant::now());
+            orders.extend(self.active_orders(&[("symbol", symbol)]).await?);
         }
         Ok(orders)
     }

@@ -208,7 +208,9 @@ impl Client {
     async fn connect(&self) -> Result<Arc<Connection>, Fault> {
         let mut slot = self.connection.lock().await;
         match &*slot {
-            Slot::Connected(connection) if connection.is_open() => return Ok(connection.clone()),
+            Slot::Connected(connection) if connection.is_open() && !connection.has_lapsed() => {
+                return Ok(connection.clone());
+            }
             Slot::Refused(fault, at) if at.elapsed() < REFUSAL_PAUSE => return Err(fault.clone()),
             _ => *slot = Slot::Empty,
         }

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use jiff::Timestamp;
+use mamori_core::clock::Stopwatch;
 use mamori_core::transport::Stream;
 use mamori_core::{Cause, Clock, Fault, Lane, Scope, Stamp};
 use parking_lot::Mutex;
@@ -27,6 +28,8 @@ use crate::wire::{self, id, unreadable};
 
 /// OpenD answers a keep-alive itself, so silence for this long is a dead socket.
 const KEEP_ALIVE_TIMEOUT: Duration = Duration::from_secs(10);
+/// OpenD hangs up after this long without a keep-alive, whatever interval it names.
+const IDLE_LIMIT: Duration = Duration::from_secs(30);
 const HELLO_SERIAL: u32 = 1;
 
 pub struct Connection {
@@ -39,6 +42,8 @@ pub struct Connection {
     notices: Arc<AtomicU64>,
     report: Mutex<Option<Report>>,
     account: OnceCell<Account>,
+    /// It stops being restarted once it has passed [`IDLE_LIMIT`].
+    since_keep_alive: Mutex<Stopwatch>,
 }
 
 /// What OpenD last said of itself.
@@ -64,6 +69,7 @@ impl Connection {
         let connection = Arc::new(Self {
             link,
             cipher,
+            since_keep_alive: Mutex::new(clock.stopwatch()),
             clock,
             id: welcome.connection,
             serial: AtomicU32::new(HELLO_SERIAL + 1),
@@ -71,7 +77,6 @@ impl Connection {
             report: Mutex::default(),
             account: OnceCell::new(),
         });
-        // OpenD hangs up after 30 s without one, whatever interval it names.
         let interval = Duration::from_secs(welcome.keep_alive.clamp(1, 20).unsigned_abs().into());
         tokio::spawn(keep_alive(Arc::downgrade(&connection), interval * 4 / 5));
         Ok(connection)
@@ -79,6 +84,12 @@ impl Connection {
 
     pub fn is_open(&self) -> bool {
         self.link.is_open()
+    }
+
+    /// Whether a sleep has outlasted OpenD's wait for a keep-alive. The socket may still look open,
+    /// and an order that was written to it would be in doubt.
+    pub fn has_lapsed(&self) -> bool {
+        self.since_keep_alive.lock().elapsed() >= IDLE_LIMIT
     }
 
     /// Sends a request that has no [`PacketId`].
@@ -194,6 +205,9 @@ async fn keep_alive(connection: Weak<Connection>, interval: Duration) {
     loop {
         sleep(interval).await;
         let Some(connection) = connection.upgrade().filter(|held| held.is_open()) else { return };
+        if !connection.has_lapsed() {
+            *connection.since_keep_alive.lock() = connection.clock.stopwatch();
+        }
         let beat = KeepAlive { time: connection.clock.now().as_second() }.encode_to_vec();
         if timeout(KEEP_ALIVE_TIMEOUT, connection.call(id::KEEP_ALIVE, beat)).await.is_err() {
             connection.link.close();

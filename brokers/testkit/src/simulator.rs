@@ -132,22 +132,25 @@ pub struct Call {
     pub lane: Option<Lane>,
     /// Whether it places, amends or cancels an order, or moves money.
     pub write: bool,
+    /// Whether the broker counts it in a rate limit of writes.
+    #[serde(skip)]
+    pub spends_write_limit: bool,
 }
 
 impl Call {
     /// A call that moves no money.
     pub const fn read(endpoint: &'static str, lane: Lane) -> Self {
-        Self { endpoint, lane: Some(lane), write: false }
+        Self { endpoint, lane: Some(lane), write: false, spends_write_limit: false }
     }
 
     /// An order, an amendment, a cancel or a transfer.
     pub const fn write(endpoint: &'static str) -> Self {
-        Self { endpoint, lane: Some(Lane::Orders), write: true }
+        Self { endpoint, lane: Some(Lane::Orders), write: true, spends_write_limit: true }
     }
 
     /// A login, a handshake or a keep-alive. Faults aimed at a lane leave it alone.
     pub const fn session(endpoint: &'static str) -> Self {
-        Self { endpoint, lane: None, write: false }
+        Self { endpoint, lane: None, write: false, spends_write_limit: false }
     }
 }
 

@@ -39,6 +39,11 @@ pub(crate) trait Gate<E> {
     fn allows_retry(&self) -> bool {
         true
     }
+
+    /// What the backoff is cut to, if the caller is in a hurry.
+    fn longest_pause(&self) -> Option<Duration> {
+        None
+    }
 }
 
 /// A try that has failed.
@@ -216,7 +221,8 @@ impl<'a, G> Tries<'a, G> {
         let Some(then) = self.retrier.next_try(self.made, asked_to_wait, start_by, now) else {
             return false;
         };
-        sleep_until(then).await;
+        let longest = self.gate.longest_pause().filter(|&longest| asked_to_wait < Some(longest));
+        sleep_until(longest.map_or(then, |longest| then.min(now + longest))).await;
         true
     }
 

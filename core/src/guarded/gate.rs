@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use mamori_machine::health::{Denied, EndpointPermit, Failure};
 use mamori_machine::queue::{Demand, Priority};
 use mamori_model::{Impact, Refusal};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::pacing::Pacer;
 use super::queue::InFlight;
@@ -20,16 +20,32 @@ use crate::{CallError, Caller, Case, Cause, Delivery, Endpoint, Fault, Lane};
 /// How long a call waits for a half-open lane's trial, whose result decides whether this call may
 /// go.
 const TRIAL_WAIT: Duration = Duration::from_secs(1);
+/// How long a call of mamori's own waits before it asks for the one slot that orders have. After a
+/// sleep or a restart, exits come at the moment when a stream needs its token, and are still being
+/// journalled.
+const ORDERS_HEAD_START: Duration = Duration::from_millis(500);
 
-/// A permit for one try, and its place in flight. Dropped unused, it gives both back.
+/// A permit for one try, with its slot and its place in flight. Dropped unused, it gives all back.
 pub(super) struct TryPermit<'a> {
     inner: &'a Inner,
     admitted: EndpointPermit,
     place: Option<InFlight<'a>>,
+    is_used: bool,
+}
+
+impl TryPermit<'_> {
+    /// The try begins, so its slot is spent whatever comes of it.
+    pub fn spend(mut self) -> Self {
+        self.is_used = true;
+        self
+    }
 }
 
 impl Drop for TryPermit<'_> {
     fn drop(&mut self) {
+        if let Some(place) = self.place.take_if(|_| !self.is_used) {
+            place.give_back();
+        }
         if self.admitted.permit.is_some() {
             self.inner.health.lock().abandoned(self.admitted);
         }
@@ -49,7 +65,7 @@ impl Inner {
         // A bot that reads its position or a price before it retries an exit must not be kept from
         // that exit.
         let reconciles =
-            || demand.priority == Priority::Read && self.may_retry_exit(&demand.service);
+            || demand.priority == Priority::Read && self.may_reconcile(&demand.service);
         let mut trial_wait = None;
         let admitted = loop {
             let trial_over = self.health_changed.notified();
@@ -71,7 +87,7 @@ impl Inner {
                 }
             }
         };
-        let mut permit = TryPermit { inner: self, admitted, place: None };
+        let mut permit = TryPermit { inner: self, admitted, place: None, is_used: false };
         if !self.observes() {
             permit.place = Some(self.enter_queue(&endpoint, demand, start_by).await?);
         }
@@ -80,7 +96,8 @@ impl Inner {
 
     /// A permit for a try that goes even though the queue has refused it.
     pub(super) fn force(&self, endpoint: Endpoint) -> TryPermit<'_> {
-        TryPermit { inner: self, admitted: EndpointPermit { endpoint, permit: None }, place: None }
+        let admitted = EndpointPermit { endpoint, permit: None };
+        TryPermit { inner: self, admitted, place: None, is_used: false }
     }
 
     /// Makes try number `attempt`, and records what it says about the broker's health.
@@ -91,7 +108,7 @@ impl Inner {
         until: Instant,
         call: impl Future<Output = Result<T, Fault>>,
     ) -> Result<T, Box<Failure>> {
-        let began = Instant::now();
+        let (permit, began) = (permit.spend(), Instant::now());
         let result = timeout_at(until, caught(call)).await;
         self.record_try(permit, attempt, began, result.unwrap_or_else(|_| Err(timed_out(began))))
     }
@@ -124,7 +141,7 @@ impl Inner {
                 if let Some(place) = &permit.place
                     && failure.fault.delivery == Delivery::NotSent
                 {
-                    place.refund_exit();
+                    place.note_unsent();
                 }
                 self.health.lock().failed(admitted, failure.without_reply(), Instant::now().into());
                 let of = self.settings().retry.attempts;
@@ -148,6 +165,9 @@ impl Inner {
         timeout: Duration,
         call: impl Future<Output = Result<T, Fault>>,
     ) -> Result<Result<T, Box<Failure>>, Refusal> {
+        if self.takes_only_slot_of_orders(&endpoint) {
+            sleep(ORDERS_HEAD_START).await;
+        }
         let start_by = Instant::now() + timeout / 2;
         let _place = self.enter_queue(&endpoint, priority.into(), start_by).await?;
         let began = Instant::now();
@@ -155,6 +175,13 @@ impl Inner {
         let result = timeout_at(began + timeout, caught(call)).await;
         let result = result.unwrap_or_else(|_| Err(timed_out(began)));
         Ok(self.judge_try(&endpoint, 1, began.elapsed(), result))
+    }
+
+    fn takes_only_slot_of_orders(&self, endpoint: &Endpoint) -> bool {
+        let capabilities = self.capabilities();
+        let mut limits = capabilities.limits.iter();
+        endpoint.allowance == capabilities.endpoints.place.allowance
+            && limits.any(|limit| limit.allowance == endpoint.allowance && limit.calls == 1)
     }
 
     /// [`Self::internal_read`] with the usual timeout, for when only success matters.

@@ -23,7 +23,7 @@ impl Broker {
         let start_by = Instant::now() + LONGEST_EXIT_WAIT;
         let lease = inner.settings().retry.deadline;
         let permit = inner.admit(endpoint, Priority::Exit.into(), start_by, lease).await;
-        let permit = permit.unwrap_or_else(|_| inner.force(endpoint));
+        let permit = permit.unwrap_or_else(|_| inner.force(endpoint)).spend();
         let mut sent = Sent { inner, caller, permit: Some(permit), began: Instant::now() };
         let result = caught(call).await;
         sent.record(result)

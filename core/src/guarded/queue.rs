@@ -38,10 +38,17 @@ impl InFlight<'_> {
         }
     }
 
-    /// See [`Queue::refund_exit`].
-    pub fn refund_exit(&self) {
+    /// See [`Queue::note_unsent`].
+    pub fn note_unsent(&self) {
         if let Some(place) = &self.place {
-            self.queue.change(|state| state.queue.refund_exit(place));
+            self.queue.change(|state| state.queue.note_unsent(place));
+        }
+    }
+
+    /// See [`Queue::give_back`].
+    pub fn give_back(mut self) {
+        if let Some(place) = self.place.take() {
+            self.queue.change(|state| state.queue.give_back(place));
         }
     }
 }
@@ -67,7 +74,7 @@ impl Drop for Waiting<'_> {
             if state.waiters.remove(&self.ticket).is_some() {
                 state.queue.leave(self.ticket, Instant::now().into());
             } else if let Ok(place) = self.started.try_recv() {
-                state.queue.finish(place);
+                state.queue.give_back(place);
             }
         });
     }
@@ -133,9 +140,11 @@ impl CallQueue {
         demand: Demand,
         since: Instant,
     ) -> Result<(), Instant> {
+        let mut state = self.state.lock();
+        // The calls that are due go first, whichever timer has fired first.
+        self.advance(&mut state);
         let (since, now) = (since.into(), Instant::now().into());
-        let taken = self.state.lock().queue.take_further_slot(endpoint, demand, since, now);
-        taken.map_err(Instant::from)
+        state.queue.take_further_slot(endpoint, demand, since, now).map_err(Instant::from)
     }
 
     /// Starts waiting calls as their slots come. It never ends.
@@ -198,7 +207,7 @@ impl CallQueue {
                         Some(waiter) => waiter.send(place).err(),
                         None => Some(place),
                     };
-                    unwanted.into_iter().for_each(|place| state.queue.finish(place));
+                    unwanted.into_iter().for_each(|place| state.queue.give_back(place));
                 }
             }
         };

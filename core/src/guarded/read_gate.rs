@@ -19,6 +19,8 @@ use crate::{CallError, Caller, Endpoint, Fault};
 const OBSERVED_TIMEOUT: Duration = Duration::from_secs(120);
 /// If a plain API asks for a longer wait, its caller is told at once, and decides for itself.
 const LONGEST_PLAIN_WAIT: Duration = Duration::from_secs(3);
+/// An exit may be waiting on the read, and its bot would ask the broker about this often.
+const RECONCILING_PAUSE: Duration = Duration::from_secs(1);
 
 /// How far a call has come, as both its caller and its own future see it.
 #[derive(Default)]
@@ -95,7 +97,7 @@ impl<'a> Gate<Fault> for ReadGate<'a> {
         match self.inner.admit(self.endpoint, demand, start_by, lease).await {
             Ok(permit) => {
                 self.progress.in_flight.fetch_add(1, Relaxed);
-                Ok(Try { permit, number, began: Instant::now() })
+                Ok(Try { permit: permit.spend(), number, began: Instant::now() })
             }
             Err(refusal) if number == 1 => Err(self.refuse(refusal)),
             Err(refusal) => Err(refusal.into()),
@@ -125,5 +127,9 @@ impl<'a> Gate<Fault> for ReadGate<'a> {
         self.may_retry
             && !self.progress.hung_up.load(Relaxed)
             && !self.inner.health.lock().would_deny(&self.endpoint, Instant::now().into())
+    }
+
+    fn longest_pause(&self) -> Option<Duration> {
+        self.inner.may_reconcile(&self.caller.service).then_some(RECONCILING_PAUSE)
     }
 }

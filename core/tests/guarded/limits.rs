@@ -143,13 +143,14 @@ async fn no_order_waits_out_a_sleep_or_a_halt() {
         rig.context.clock.step(jiff::SignedDuration::from_hours(8));
     };
     assert_eq!(tokio::join!(rig.send(sell(1)), sleep).0, "TooLate");
+    assert_eq!(rig.send(buy(3)).await, "Answered 2");
 
     let halt = async {
         wait(1).await;
         rig.halt("enough").await.unwrap();
     };
     assert_eq!(tokio::join!(rig.send(buy(2)), halt).0, "SafeState");
-    assert_eq!((rig.booked(), rig.notices()), (1, vec!["ExitFailed".to_owned()]));
+    assert_eq!((rig.booked(), rig.notices()), (2, vec!["ExitFailed".to_owned()]));
 }
 
 #[tokio::test(start_paused = true)]

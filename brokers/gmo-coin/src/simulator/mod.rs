@@ -257,7 +257,7 @@ impl HttpFace for Exchange {
         let table =
             if request.uri().path().starts_with("/public/") { PUBLIC_READS } else { PRIVATE_READS };
         if name == STREAM_TOKEN.name {
-            Call::session(STREAM_TOKEN.name)
+            Call { spends_write_limit: true, ..Call::session(STREAM_TOKEN.name) }
         } else if request.method() == Method::GET {
             let endpoint = table.get(name);
             Call::read(endpoint.name, endpoint.lane)

@@ -93,6 +93,45 @@ async fn on_fx_a_partial_close_is_held_for_the_listing_lag_and_then_sent() {
     assert_eq!((guard.posts().len(), guard.position("USD_JPY")), (2, number("10000")));
 }
 
+#[tokio::test(start_paused = true)]
+async fn on_fx_an_entry_that_is_stopped_at_its_slot_leaves_that_slot_to_an_exit() {
+    let rig = Rig::new(FX);
+    rig.hold("USD_JPY", "20000");
+    let guard = Guarded::with_settings(rig, "").await;
+    wait(5).await;
+    let (buy, sale) = (guard.market("BUY"), guard.market("SELL"));
+    guard.lands("closeOrder", &sale).await;
+    let halt = async {
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        guard.broker.halt("a test").await.unwrap();
+    };
+    tokio::join!(guard.write("order", &buy), halt);
+
+    let began = guard.gmo.now();
+    guard.lands("closeOrder", &sale).await;
+    assert_eq!((guard.gmo.now(), guard.posts().len()), (began, 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn on_fx_a_hold_ends_soon_after_its_search_was_refused_as_one_too_many() {
+    let rig = Rig::new(FX);
+    rig.hold("USD_JPY", "20000");
+    let guard = Guarded::with_settings(rig, "").await;
+    wait(5).await;
+    guard.gmo.inject(Script::new(Mishap::ErrorPage(503)).on(Target::Writes).times(1));
+    let (began, half) = (guard.gmo.now(), guard.market("SELL"));
+    let first = tokio::time::timeout(Duration::from_secs(1), guard.write("closeOrder", &half));
+    first.await.unwrap_err();
+
+    let refuse = async {
+        tokio::time::sleep(Duration::from_millis(3990)).await;
+        let search = Target::Endpoint("activeOrders".into());
+        guard.gmo.inject(Script::new(Mishap::RateLimit).on(search).times(1));
+    };
+    tokio::join!(guard.lands("closeOrder", &half), refuse);
+    assert_eq!(between(began, guard.gmo.now()).as_secs(), 6);
+}
+
 /// A guard that has replayed the resting order `first` to its retry, `second`.
 async fn after_a_replay(kind: &str) -> Guarded {
     let guard = Guarded::new(kind).await;

@@ -290,3 +290,25 @@ async fn gmos_token_is_a_secret_and_neither_token_is_shown() {
     let shown = format!("{:?}", gmo.broker.feeds());
     assert!(shown.contains("Down") && !shown.contains("/ws/"), "{shown}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn on_fx_the_links_token_leaves_the_slot_to_an_exit_that_comes_with_it() {
+    let rig = Rig::new(FX);
+    rig.hold("USD_JPY", "10000");
+    let gmo = Guarded::with_settings(rig, "").await;
+    wait(5).await;
+    let path = format!("/ws/private/v1/{}", local_token(&gmo).await);
+    let listen = async {
+        let mut socket = gmo.socket(&path).await.unwrap();
+        socket.command("subscribe", json!({ "channel": FILLS[0] })).await;
+        wait(5).await;
+    };
+    let exit = async {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        gmo.lands("closeOrder", &gmo.market("SELL")).await;
+    };
+    tokio::join!(listen, exit);
+    let posts = gmo.sent().into_iter().filter(|call| call.method() == "POST");
+    let paths = Vec::from_iter(posts.map(|call| call.uri().path().to_owned()));
+    assert_eq!(paths, ["/private/v1/closeOrder", "/private/v1/ws-auth"]);
+}

@@ -220,6 +220,16 @@ async fn listing_the_orders_of_forty_coins_keeps_to_the_rate_limit() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_time_that_a_listing_has_taken_counts_towards_its_pace() {
+    let rig = Rig::new(CRYPTO);
+    let each = std::time::Duration::from_millis(100);
+    rig.gmo.inject(mamori_testkit::Script::new(mamori_testkit::Mishap::Slow(each)));
+    let began = tokio::time::Instant::now();
+    rig.api().orders().await.unwrap();
+    assert_eq!(began.elapsed(), each * u32::try_from(rig.sent().len()).unwrap());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_listing_leaves_reads_to_the_bots_and_none_of_theirs_is_refused() {
     let gmo = crate::guarded::Guarded::new(CRYPTO).await;
     // The guard makes reads of its own as it starts.

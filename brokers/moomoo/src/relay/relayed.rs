@@ -21,6 +21,7 @@ use super::calls::{Answer, Session};
 use super::recap::Recap;
 use super::route::{Call, Route, Router};
 use super::subscriptions::Subscriptions;
+use super::upstream::REPLY_AWAITED;
 use super::watch::Watch;
 use crate::frame::{Codec, Frame};
 
@@ -28,6 +29,11 @@ use crate::frame::{Codec, Frame};
 pub const STALL: Duration = Duration::from_secs(10);
 /// How many guarded calls a bot may have open, before the next is left unread.
 const CALLS: usize = 256;
+/// After OpenD has hung up, a bot's socket stays open until it has been idle for this long. An exit
+/// often follows a wake-up or a reply at once, and the SDK takes 6 s to connect again.
+const LINGER: Duration = Duration::from_millis(250);
+/// After this long it closes as soon as no call is open, since the bot is missing its pushes.
+const LONGEST_LINGER: Duration = Duration::from_secs(2);
 
 pub type Bot = Framed<Box<dyn Stream>, Codec>;
 
@@ -88,37 +94,52 @@ impl Relayed {
     pub async fn run(mut self) -> io::Result<Option<Suspended>> {
         let session = self.session.clone();
         let _watch = self.watch();
-        let mut linked = true;
-        // When OpenD hangs up, the bot still gets the outcome of the orders that it has sent.
-        while linked || !self.calls.is_empty() {
+        // When OpenD hung up on the bot's own connection, and when a guarded call last ended.
+        let (mut unlinked, mut answered) = (None::<Instant>, Instant::now());
+        loop {
+            let closes = unlinked.filter(|_| self.calls.is_empty());
+            let closes = closes.map(|at| (at.max(answered) + LINGER).min(at + LONGEST_LINGER));
             let leaving = session.handover.is_cancelled();
             let awaited = session.upstream.awaited_until().filter(|_| leaving);
             let awaited = awaited.filter(|&until| until > Instant::now());
             if leaving && awaited.is_none() && self.calls.is_empty() {
-                return Ok(self.suspend());
+                return Ok(self.suspend().filter(|_| unlinked.is_none()));
             }
             tokio::select! {
                 biased;
                 () = session.handover.cancelled(), if !leaving => {}
                 request = next(&mut self.bot), if !leaving && self.calls.len() < CALLS => {
-                    let request = request?;
-                    if linked {
-                        self.take(request, Duration::ZERO).await?;
+                    match unlinked {
+                        None => self.take(request?, Duration::ZERO).await?,
+                        Some(at) => self.take_unlinked(request?, at),
                     }
                 }
-                Some(answer) = self.calls.join_next() => match answer? {
-                    Answer::Reply(reply) => self.send_to_bot(reply).await?,
-                    Answer::PassOn(request) => request.encode(&mut self.passed_on),
-                    Answer::Silence => {}
-                },
-                frame = self.from_opend.recv(), if linked => match frame {
+                Some(answer) = self.calls.join_next() => {
+                    answered = Instant::now();
+                    match answer? {
+                        Answer::Reply(reply) => self.send_to_bot(reply).await?,
+                        Answer::PassOn(request) => request.encode(&mut self.passed_on),
+                        Answer::Silence => {}
+                    }
+                }
+                frame = self.from_opend.recv(), if unlinked.is_none() => match frame {
                     Some(frame) => self.pass_to_bot(session.upstream.for_bot(frame)).await?,
-                    None => linked = false,
+                    None => unlinked = Some(Instant::now()),
                 },
                 Some(()) = OptionFuture::from(awaited.map(sleep_until)) => {}
+                Some(()) = OptionFuture::from(closes.map(sleep_until)) => return Ok(None),
             }
         }
-        Ok(None)
+    }
+
+    /// Guarded calls go out on mamori's connection, so they are served without the bot's own. That
+    /// has an end, or a bot whose calls overlap would never connect again.
+    fn take_unlinked(&mut self, request: Frame, since: Instant) {
+        if since.elapsed() < REPLY_AWAITED
+            && let Route::Call(call, cipher) = self.router.route(&request)
+        {
+            self.calls.spawn(self.session.clone().answer(request, call, cipher));
+        }
     }
 
     /// Acts on a request that has `waited` outside this process.

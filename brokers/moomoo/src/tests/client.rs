@@ -33,6 +33,17 @@ async fn a_silent_socket_is_given_up_and_replaced() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn no_order_is_written_to_a_connection_that_slept_through_its_keep_alives() {
+    for (slept, handshakes) in [(20, 1), (31, 2)] {
+        let rig = Rig::new();
+        rig.place(&buy(1)).await.unwrap();
+        rig.context.clock.step(jiff::SignedDuration::from_secs(slept));
+        rig.place(&buy(1)).await.unwrap();
+        assert_eq!(rig.calls("handshake"), handshakes);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn after_a_restart_it_reconnects_and_unlocks_again() {
     let rig = Rig::new();
     rig.place(&buy(1)).await.unwrap();

@@ -114,6 +114,35 @@ async fn when_opend_restarts_the_bot_gets_its_answer_and_then_a_closed_socket() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_exit_that_comes_just_after_opend_hung_up_on_its_bot_is_sent() {
+    let relayed = Relayed::new().await;
+    relayed.hold(Some("general"), 5);
+    let mut bot = relayed.bot().await;
+    relayed.opend.inject(Script::new(Mishap::Reset).on(at("accounts")).times(1));
+    bot.send(id::ACCOUNTS, GetAccounts::default().encode_to_vec()).await;
+    sleep(Duration::from_millis(100)).await;
+
+    bot.call(id::POSITIONS, positions()).await.unwrap();
+    bot.place(&sell(5)).await.unwrap();
+    assert_eq!(relayed.placed(), 1);
+    assert!(bot.reply().await.is_none());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bot_that_never_pauses_is_still_made_to_connect_again() {
+    let relayed = Relayed::new().await;
+    let mut bot = relayed.bot().await;
+    relayed.opend.inject(Script::new(Mishap::Reset).on(at("accounts")).times(1));
+    bot.send(id::ACCOUNTS, GetAccounts::default().encode_to_vec()).await;
+    for _ in 0..12 {
+        sleep(Duration::from_millis(160)).await;
+        bot.call(id::POSITIONS, positions()).await.unwrap();
+    }
+    let closed = tokio::time::timeout(Duration::from_millis(160), bot.reply()).await;
+    assert!(closed.unwrap().is_none());
+}
+
+#[tokio::test(start_paused = true)]
 async fn half_a_frame_from_opend_never_reaches_the_bot() {
     let (ours, mut opend) = tokio::io::duplex(1 << 10);
     let (sender, mut frames) = tokio::sync::mpsc::channel(4);

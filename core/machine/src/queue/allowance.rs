@@ -89,8 +89,7 @@ struct Rate {
     pause: Option<Pause>,
     /// The calls in flight that went beyond the count, by priority.
     exceeding: [u32; 5],
-    /// The latest call was an exit that failed without an answer, and another exit may take its
-    /// slot.
+    /// The broker may never have counted the latest call, and an exit may take its slot.
     has_freed_slot: bool,
 }
 
@@ -128,6 +127,16 @@ impl Allowance {
 
     pub fn slot(&mut self, call: &Waiter, now: Instant) -> Slot {
         self.rate.slot(call, now)
+    }
+
+    /// When a call in flight may make one more request. A long list would otherwise take each slot
+    /// as it came, and a waiting call of a higher priority would get none.
+    pub fn further_slot(&mut self, call: &Waiter, now: Instant) -> Instant {
+        let higher = Waiter::PRIORITIES.into_iter().take_while(|&it| it < call.demand.priority);
+        let mut higher = higher.filter(|&it| it <= Priority::Entry);
+        let ahead = higher.find_map(|priority| self.waiting.of(priority).front());
+        let ahead = ahead.map_or(now, |ahead| self.rate.slot(ahead, now).at);
+        ahead.max(self.rate.slot(call, now).at)
     }
 
     /// Whether one call too many would fail alone: the broker has not said "too many", and does
@@ -196,7 +205,13 @@ impl Allowance {
     }
 
     pub fn refund(&mut self, place: &Place) {
-        self.rate.meters.iter_mut().for_each(|meter| meter.refund(place.started));
+        self.rate.meters.iter_mut().for_each(|meter| meter.refund(place));
+    }
+
+    /// A limit per second keeps its count of such a call, which is soon over and paces the tries.
+    pub fn refund_unsent(&mut self, place: &Place) {
+        let longer = self.rate.meters.iter_mut().filter(|meter| !meter.is_per_second());
+        longer.for_each(|meter| meter.refund(place));
     }
 
     pub fn finish(&mut self, place: &Place) {

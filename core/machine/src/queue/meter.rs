@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use mamori_model::Limit;
 
-use super::Priority;
 use super::shares::Shares;
 use super::waiting::Waiter;
+use super::{Place, Priority};
 use crate::quota::Quota;
 
 /// A limit over this span or less counts as "per second": its next slot is never far off.
@@ -44,7 +44,8 @@ impl Ceilings {
         let for_exits = if takes_orders { twentieth } else { 0 };
         let for_entries = (for_exits * 2).div_ceil(5);
         let read = calls - for_exits - for_entries;
-        let bots = read - twentieth;
+        // Under a limit per second, mamori's own calls get their share by going ahead of reads.
+        let bots = if per <= PER_SECOND { read } else { read - twentieth };
         let for_latecomers = if takes_orders || per <= PER_SECOND { 0 } else { calls / 14 };
         // Of a limit per second, mamori's share is counted over a minute.
         let spans = if per <= PER_SECOND { MINUTE.div_duration_f32(per) as u32 } else { 1 };
@@ -185,12 +186,13 @@ impl Meter {
         }
     }
 
-    /// Takes back one request of an exit or a cancel that started `at`. A limit per second keeps
-    /// its count, which is soon over and paces the tries.
-    pub fn refund(&mut self, at: Instant) {
-        if !self.is_per_second() {
-            self.all.refund(at);
-            self.bots.refund(at);
+    /// Takes the call in this place off the count.
+    pub fn refund(&mut self, place: &Place) {
+        let is_internal = place.priority == Priority::Internal;
+        let of_its_kind = if is_internal { &mut self.internal } else { &mut self.bots };
+        for _ in 0..place.cost {
+            self.all.refund(place.started);
+            of_its_kind.refund(place.started);
         }
     }
 

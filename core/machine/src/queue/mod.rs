@@ -63,11 +63,14 @@ pub struct Demand {
     pub service: Option<Arc<str>>,
     /// What it trades. A cancel goes before a close of its own symbol.
     pub symbol: Option<String>,
+    /// Whether it repeats a write that may have landed. It then goes after the first tries of its
+    /// priority.
+    pub is_copy: bool,
 }
 
 impl From<Priority> for Demand {
     fn from(priority: Priority) -> Self {
-        Self { priority, service: None, symbol: None }
+        Self { priority, service: None, symbol: None, is_copy: false }
     }
 }
 
@@ -85,6 +88,7 @@ pub struct Ticket {
 pub struct Place {
     allowance: usize,
     priority: Priority,
+    cost: u32,
     /// Whether the call goes beyond mamori's own count of a limit.
     exceeds: bool,
     /// Its number among the calls that its allowance has started, unless it took another's slot.
@@ -220,7 +224,7 @@ impl Queue {
         let ticket = Ticket { number: 0, allowance: index };
         let waiter =
             Waiter { ticket, demand, cost: 1, since, start_by, round: 0, follows_cancels: false };
-        let free_at = allowance.slot(&waiter, now).at;
+        let free_at = allowance.further_slot(&waiter, now);
         let due = if allowance.may_be_exceeded(now) { free_at.min(start_by) } else { free_at };
         if due > now {
             return Err(due);
@@ -272,12 +276,23 @@ impl Queue {
         }
     }
 
-    /// The call in this place got no connection, so the broker cannot have counted it. No breaker
-    /// stops exits and cancels, and their tries would leave no reads for when the broker is back.
-    pub fn refund_exit(&mut self, place: &Place) {
-        if place.priority.reduces_risk() {
-            self.allowances[place.allowance].refund(place);
+    /// The call in this place got no connection, so the broker cannot have counted it, and an exit
+    /// may take its slot. Exits and cancels are also taken off a longer count: no breaker stops
+    /// them, and their tries would leave no reads for when the broker is back.
+    pub fn note_unsent(&mut self, place: &Place) {
+        let allowance = &mut self.allowances[place.allowance];
+        if let Some(slot) = place.own_slot {
+            allowance.free_slot(slot);
         }
+        if place.priority.reduces_risk() {
+            allowance.refund_unsent(place);
+        }
+    }
+
+    /// Gives back the place and the slot of a call that was never tried.
+    pub fn give_back(&mut self, place: Place) {
+        self.allowances[place.allowance].refund(&place);
+        self.finish(place);
     }
 
     /// Removes a call that nobody waits for any more.
@@ -346,7 +361,8 @@ impl Queue {
         let priority = waiter.demand.priority;
         let allowance = waiter.ticket.allowance;
         let own_slot = self.allowances[allowance].count_start();
-        let place = Place { allowance, priority, exceeds, own_slot, started: now };
+        let place =
+            Place { allowance, priority, cost: waiter.cost, exceeds, own_slot, started: now };
         self.in_flight[priority as usize] += 1;
         self.round = self.round.max(waiter.round);
         self.allowances[place.allowance].start(waiter, &place, now);

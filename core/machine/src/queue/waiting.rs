@@ -56,8 +56,7 @@ impl Waiting {
         if line.len() >= most {
             return false;
         }
-        let behind = line.partition_point(|other| other.round <= waiter.round);
-        line.insert(behind, waiter);
+        insert(line, waiter);
         true
     }
 
@@ -68,7 +67,7 @@ impl Waiting {
         })
     }
 
-    /// Makes the cancels of `symbol` the last of the exits, and says whether there were any.
+    /// Moves the cancels of `symbol` among the exits, and says whether there were any.
     pub fn promote_cancels(&mut self, symbol: &str) -> bool {
         let [exits, cancels, ..] = &mut self.by_priority;
         let is_promoted = |cancel: &Waiter| cancel.demand.symbol.as_deref() == Some(symbol);
@@ -78,11 +77,19 @@ impl Waiting {
         for mut cancel in std::mem::take(cancels) {
             if is_promoted(&cancel) {
                 cancel.demand.priority = Priority::Exit;
-                exits.push_back(cancel);
+                // It must precede the close, even if that is a first try and it is not.
+                cancel.demand.is_copy = false;
+                insert(exits, cancel);
             } else {
                 cancels.push_back(cancel);
             }
         }
         true
     }
+}
+
+fn insert(line: &mut VecDeque<Waiter>, waiter: Waiter) {
+    let rank = |waiter: &Waiter| (waiter.round, waiter.demand.is_copy);
+    let behind = line.partition_point(|other| rank(other) <= rank(&waiter));
+    line.insert(behind, waiter);
 }

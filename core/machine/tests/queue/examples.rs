@@ -44,6 +44,21 @@ fn calls_go_in_order_of_priority() {
 }
 
 #[test]
+fn a_copy_goes_after_the_first_tries_of_its_priority_and_before_all_that_is_lower() {
+    let mut calls = [Entry, Exit, Cancel, Exit].map(|kind| Call::new(kind, START));
+    calls[1].demand.is_copy = true;
+    let played = play(&[Limit::new(ORDERS, 1, millis(100))], 64, &calls);
+    assert_eq!(played.started, [0, 200, 300, 100].map(|at| Some(millis(at))));
+}
+
+#[test]
+fn bots_may_read_up_to_the_whole_of_a_limit_per_second() {
+    let calls = vec![Call::new(Read, START).spending("data"); 20];
+    let played = play(&[Limit::new("data", 20, SECOND)], 64, &calls);
+    assert_eq!(played.started, [Some(START); 20]);
+}
+
+#[test]
 fn a_cancel_goes_before_a_close_of_its_own_symbol_only() {
     let calls = [(Cancel, "A"), (Cancel, "A"), (Cancel, "B"), (Exit, "B"), (Cancel, "B")];
     let calls = calls.map(|(priority, symbol)| Call::new(priority, START).of(symbol));

@@ -1,8 +1,8 @@
-//! The slot of an exit that broke down, at one order a second.
+//! Who gets a slot that a call has left unused, under a limit per second.
 
 use std::time::Instant;
 
-use mamori_machine::queue::Priority::{self, Entry, Exit};
+use mamori_machine::queue::Priority::{self, Entry, Exit, Read};
 use mamori_machine::queue::{Arrival, Place, Queue};
 use mamori_model::{Capabilities, Limit};
 
@@ -50,4 +50,35 @@ fn a_slot_is_freed_once_and_not_after_a_later_call() {
     let _entry = start(&mut queue, Entry, now + SECOND * 4).unwrap();
     queue.free_slot_of_exit(&slow);
     assert!(start(&mut queue, Exit, now + SECOND * 4).is_none());
+}
+
+#[test]
+fn an_exit_takes_the_slot_of_any_call_that_got_no_connection() {
+    for (next, starts) in [(Exit, true), (Entry, false)] {
+        let (mut queue, now) = (queue(ONE_A_SECOND), Instant::now());
+        let entry = start(&mut queue, Entry, now).unwrap();
+        queue.note_unsent(&entry);
+        assert_eq!(start(&mut queue, next, now).is_some(), starts, "{next:?}");
+    }
+}
+
+#[test]
+fn a_call_that_was_never_tried_leaves_its_slot_to_any_other() {
+    let (mut queue, now) = (queue(ONE_A_SECOND.locking_out()), Instant::now());
+    let unused = start(&mut queue, Entry, now).unwrap();
+    queue.give_back(unused);
+    assert!(start(&mut queue, Entry, now).is_some());
+    assert!(start(&mut queue, Exit, now).is_none());
+}
+
+#[test]
+fn a_long_list_leaves_the_free_slots_to_a_search_that_an_exit_waits_for() {
+    let (mut queue, now) = (queue(Limit::new(ORDERS, 3, SECOND)), Instant::now());
+    let endpoint = Capabilities::default().endpoints.place;
+    let _list = start(&mut queue, Read, now).unwrap();
+    assert_eq!(queue.take_further_slot(&endpoint, Read.into(), now, now), Ok(()));
+
+    let search = queue.arrive(&endpoint.costing(3), Exit.into(), now + SECOND * 5, now);
+    assert!(matches!(search, Arrival::Waiting(_)));
+    assert_eq!(queue.take_further_slot(&endpoint, Read.into(), now, now), Err(now + SECOND));
 }

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use mamori::{Lane, Side};
+use mamori::{Endpoint, Lane, Side};
 use mamori_testkit::Mishap;
 
 use super::Checker;
@@ -18,6 +18,8 @@ use crate::history::{Arrival, At, Attempt, Booked, Effort, Fault, Span, Told};
 
 /// The longest pause between two copies, which is no longer than between a bot's own tries.
 const RESEND_PAUSE: Duration = seconds(1);
+/// How long a sound store may take over an exit, which is not in the queue until then.
+const JOURNAL: Duration = Duration::from_millis(20);
 
 impl Checker<'_> {
     /// The reason why `ours` had not landed by `until`, or what mamori did that has none.
@@ -45,10 +47,12 @@ impl Checker<'_> {
             let lacks_try =
                 has_failed && sends.is_empty() && !is_brief && !self.read_arrived(attempt);
             let applies = |during: &Span| during.meets(span);
+            let slots = self.slots_taken(attempt, &reasons);
 
             if lacks_try {
                 let last = Span::moment(span.to);
-                let reason = reasons.iter().find(|(_, during)| during.meets(last));
+                let slots = slots.iter().filter(|_| attempt.told == Told::HungUp);
+                let reason = reasons.iter().chain(slots).find(|(_, during)| during.meets(last));
                 let what = format!(
                     "{} at {:.3?} got no try: {:?}",
                     attempt.action, span.from, attempt.told
@@ -56,7 +60,7 @@ impl Checker<'_> {
                 used.push(reason.ok_or(what)?.0);
             }
             if uncovered(span, &busy) > OVERHEAD / 2 {
-                let reasons = reasons.iter().filter(|(_, during)| applies(during));
+                let reasons = reasons.iter().chain(&slots).filter(|(_, during)| applies(during));
                 used.extend(reasons.clone().map(|&(limit, _)| limit));
                 busy.extend(reasons.map(|&(_, during)| during));
                 let idle = uncovered(span, &busy);
@@ -99,12 +103,6 @@ impl Checker<'_> {
                 let end = history.awake_after(call.at, self.rate_limit_pause());
                 reasons.push((NextSlot, Span::new(call.at, end)));
             }
-            if call.call.write && self.is_near_rate_limit(call.at) {
-                reasons.push((
-                    NextSlot,
-                    Span::new(call.at, history.awake_after(call.at, self.slot())),
-                ));
-            }
             // A bot waits for a read or a login that hangs, with mamori or without.
             if !call.call.write && call.fate.mishap.is_some() {
                 let wait = call.delay().unwrap_or(READ_TIMEOUT) + LATENCY;
@@ -125,6 +123,38 @@ impl Checker<'_> {
         reasons.extend(history.faults(|it| *it == Fault::Panic).map(|it| (DaemonDown, it)));
         reasons.extend(self.reasons_of_requests(exit));
         reasons
+    }
+
+    /// The times when other calls had used up the limit per second that `attempt` spends.
+    fn slots_taken(&self, attempt: &Attempt, reasons: &[(Limit, Span)]) -> Vec<(Limit, Span)> {
+        let (history, endpoints) = (self.history, &self.profile.capabilities.endpoints);
+        let is_write = attempt.action.is_write();
+        let spends = |it: &&Arrival| match is_write {
+            true => it.call.spends_write_limit,
+            false => it.call.lane == Some(Lane::Account),
+        };
+        // Only another exit may take a slot that an exit is ready for.
+        let first_send = history.sends_for(attempt).next().map_or(attempt.span.to, |it| it.at);
+        let went_ahead = |call: &Arrival| {
+            let wish = history.sender(call).and_then(|by| history.effort(by.wish?));
+            is_write
+                && (attempt.span.from + JOURNAL..first_send).contains(&call.at)
+                && !wish.is_some_and(|it| it.side == Side::Sell || it.is_exit())
+                && !reasons.iter().any(|(_, during)| during.holds(call.at))
+        };
+        let endpoint = if is_write { endpoints.place } else { endpoints.orders };
+        let mut taken = Vec::new();
+        for (most, per) in self.limits_of(endpoint).filter(|&(_, per)| per < OVERHEAD) {
+            let lately = history.arrivals_in(history.and_awake_before(attempt.span, per));
+            let calls = Vec::from_iter(lately.iter().filter(spends));
+            for (first, last) in calls.iter().zip(calls.iter().skip(most - 1)) {
+                let free = history.awake_after(first.at, per);
+                if last.at < free && !went_ahead(last) {
+                    taken.push((NextSlot, Span::new(last.at, free)));
+                }
+            }
+        }
+        taken
     }
 
     /// The reasons that cover one request each.
@@ -185,7 +215,7 @@ impl Checker<'_> {
     fn was_turned_down(&self, send: &Arrival) -> bool {
         send.fate.mishap.is_none()
             && send.landed.is_none()
-            && !self.is_near_rate_limit(send.at)
+            && !self.is_over_rate_limit(send.at)
             && !self.history.clock_was_wrong(Span::moment(send.at))
     }
 
@@ -196,8 +226,8 @@ impl Checker<'_> {
         orders.any(|it| meanwhile.holds(it.taken) || meanwhile.holds(it.changed))
     }
 
-    /// Whether the writes up to `at` have used up one of the broker's limits.
-    fn is_near_rate_limit(&self, at: At) -> bool {
+    /// Whether the calls up to `at` are more than one of the broker's limits of writes allows.
+    fn is_over_rate_limit(&self, at: At) -> bool {
         self.write_limits().any(|(calls, per)| {
             let lately = self.history.and_awake_before(Span::moment(at), per);
             // A broker may count a write when it gets round to it.
@@ -205,18 +235,9 @@ impl Checker<'_> {
             let counts = |it: &&Arrival| {
                 [Some(it.at), it.landed].into_iter().flatten().any(|at| lately.holds(at))
             };
-            let writes = earlier.filter(|it| it.call.write).filter(counts);
-            writes.count() >= calls.max(2)
+            let writes = earlier.filter(|it| it.call.spends_write_limit).filter(counts);
+            writes.count() > calls
         })
-    }
-
-    /// The time between two writes that a limit per second allows.
-    fn slot(&self) -> Duration {
-        self.write_limits()
-            .map(|(_, per)| per)
-            .filter(|&per| per < OVERHEAD)
-            .max()
-            .unwrap_or_default()
     }
 
     /// The longest that a broker's "too many" can hold a write up.
@@ -225,9 +246,12 @@ impl Checker<'_> {
     }
 
     fn write_limits(&self) -> impl Iterator<Item = (usize, Duration)> {
-        let capabilities = &self.profile.capabilities;
-        let limits = capabilities.limits.iter();
-        let limits = limits.filter(|it| it.allowance == capabilities.endpoints.place.allowance);
+        self.limits_of(self.profile.capabilities.endpoints.place)
+    }
+
+    fn limits_of(&self, endpoint: Endpoint) -> impl Iterator<Item = (usize, Duration)> {
+        let limits = self.profile.capabilities.limits.iter();
+        let limits = limits.filter(move |it| it.allowance == endpoint.allowance);
         limits.map(|limit| (limit.calls as usize, limit.per))
     }
 }
