@@ -7,8 +7,15 @@ use anyhow::{Context, Result};
 
 const CATALOGUE: &str = "core/model/src/notice/text/errors.rs";
 /// Where the errors arise.
-const FOLDERS: [&str; 5] =
-    ["core/src", "notifiers", "runtime/alerts/src", "runtime/scheduler/src", "runtime/store/src"];
+const FOLDERS: [&str; 7] = [
+    "core/machine/src",
+    "core/src",
+    "notifiers",
+    "runtime/alerts/src",
+    "runtime/gateway/src",
+    "runtime/scheduler/src",
+    "runtime/store/src",
+];
 
 fn add_source(path: &Path, source: &mut String) -> Result<()> {
     if path.is_dir() {
@@ -36,7 +43,11 @@ fn every_translated_error_is_still_worded_so() -> Result<()> {
         pieces.extend(english.split("{}").map(str::trim));
     }
     assert!(pieces.len() > 50, "only {pieces:?} were found");
-    pieces.retain(|piece| !source.contains(piece));
+    // The error of a file is a string of its own, which is put after the file's name.
+    let follows_file = |piece: &str| {
+        piece.strip_prefix(": ").is_some_and(|error| source.contains(&format!("\"{error}")))
+    };
+    pieces.retain(|piece| !source.contains(piece) && !follows_file(piece));
     assert!(pieces.is_empty(), "{CATALOGUE} translates words that no error has: {pieces:?}");
     Ok(())
 }

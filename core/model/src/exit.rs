@@ -60,9 +60,20 @@ pub struct OpenExit {
     pub quantity: Option<Decimal>,
     /// Whether it is a stop, or moves one.
     pub stop: bool,
+    /// A stop's trigger, if that is known.
+    #[serde(default)]
+    pub trigger: Option<Decimal>,
     /// What became of it.
     pub state: ExitState,
     /// Since when.
     #[cfg_attr(feature = "openapi", schema(value_type = String, format = DateTime))]
     pub since: Timestamp,
+}
+
+impl OpenExit {
+    /// Whether it is a stop that the broker had, and has no longer.
+    pub fn is_lost_stop(&self) -> bool {
+        self.stop
+            && matches!(self.state, ExitState::Rejected | ExitState::Unfilled | ExitState::Gone)
+    }
 }

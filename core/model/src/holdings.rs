@@ -53,7 +53,7 @@ pub enum StopCover {
 }
 
 /// A stop that works at the broker, or something that may be one.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stop {
     /// The broker's id of its order, if that is listed.
     pub order_id: Option<String>,

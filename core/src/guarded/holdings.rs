@@ -3,19 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mamori_machine::holdings::{LastKnown, Refresh};
-use mamori_machine::orders::{Moment, Tick};
+use jiff::Timestamp;
+use mamori_machine::holdings::{LastKnown, Refresh, StoredStop};
+use mamori_machine::orders::{Moment, StoredOrder, Tick};
 use mamori_machine::queue::Priority;
 use mamori_model::{Coverage, Holdings};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{Broker, Inner};
 use crate::clock::before;
 use crate::event::Event;
-use crate::store::{Document, Index, Query, bounded};
+use crate::store::{Document, Index, Query, StoreError, bounded};
 use crate::{Endpoint, Intent, Lane, Position};
 
 /// The least time between two refreshes.
@@ -24,6 +25,10 @@ const LEAST_REST: Duration = Duration::from_secs(10);
 const BOTS_READS_EVERY: Duration = Duration::from_secs(15);
 /// How many orders that a list does not call stops are looked up in the journal.
 const MOST_LOOKUPS: usize = 100;
+/// How many of the latest orders a start looks through for the cancels of stops.
+const MOST_RECALLED: usize = 1000;
+/// How often the store is asked again for the stops of the last run.
+const RESTORE_EVERY: Duration = Duration::from_secs(5);
 /// Each kind of background read keeps to one part in this many of mamori's own share of a limit.
 const PARTS_OF_SHARE: u32 = 4;
 /// The same while an order is unknown, because the search for it needs the share more.
@@ -34,13 +39,16 @@ pub(super) struct HoldingsDriver {
     machine: Mutex<LastKnown>,
     /// When to look at the positions that a bot has read, if one has.
     bots_read_due: Mutex<Option<Tick>>,
+    /// The stops as the store has them, once it has been read.
+    saved_stops: Mutex<Option<Vec<StoredStop>>>,
     changed: Notify,
 }
 
 impl HoldingsDriver {
     pub fn new(listing_lag: Duration) -> Self {
         let machine = Mutex::new(LastKnown::new(listing_lag));
-        Self { machine, bots_read_due: Mutex::default(), changed: Notify::new() }
+        let (bots_read_due, saved_stops, changed) = Default::default();
+        Self { machine, bots_read_due, saved_stops, changed }
     }
 
     pub fn set_listing_lag(&self, listing_lag: Duration) {
@@ -53,6 +61,14 @@ impl HoldingsDriver {
 
     pub fn view(&self) -> Option<Holdings> {
         self.machine.lock().view()
+    }
+
+    /// The view, and when it was read by the steady clock.
+    pub fn dated_view(&self, now: Moment) -> Option<(Holdings, Tick)> {
+        let known = self.machine.lock();
+        let holdings = known.view()?;
+        let read = known.read_at().unwrap_or_else(|| now.recall(holdings.at));
+        Some((holdings, read.tick))
     }
 }
 
@@ -69,6 +85,23 @@ impl Document for StoredHoldings {
     fn index(&self) -> Index {
         let (id, owner) = (self.broker.clone(), self.broker.clone());
         Index { id, owner, at: self.holdings.at, ..Index::default() }
+    }
+}
+
+/// The stops that were last seen at a broker, so that one which goes between two runs is missed.
+#[derive(Serialize, Deserialize)]
+struct StoredStops {
+    broker: String,
+    at: Timestamp,
+    stops: Vec<StoredStop>,
+}
+
+impl Document for StoredStops {
+    const KIND: &'static str = "stops";
+
+    fn index(&self) -> Index {
+        let (id, owner) = (self.broker.clone(), self.broker.clone());
+        Index { id, owner, at: self.at, ..Index::default() }
     }
 }
 
@@ -112,9 +145,11 @@ impl Inner {
     }
 
     /// Takes note of another daemon's write.
-    pub(super) fn note_others_write(&self, intent: &Intent) {
-        let now = self.orders.tick(Instant::now());
-        self.holdings.machine.lock().on_others_write(now, intent);
+    pub(super) fn note_others_write(&self, order: &StoredOrder) {
+        if may_have_acted(order) {
+            let now = self.orders.tick(Instant::now());
+            self.holdings.machine.lock().on_others_write(now, order.intent());
+        }
     }
 
     /// Has the positions and their stops read soon, since some order has traded.
@@ -133,9 +168,12 @@ impl Inner {
 
     /// Keeps the holdings fresh, and passes on each change. With checks off it reads nothing.
     pub(super) async fn watch_holdings(self: Arc<Self>) {
-        if self.capabilities().plain_api {
-            return;
+        if !self.capabilities().plain_api {
+            tokio::join!(biased; self.refresh_holdings(), self.restore_stops());
         }
+    }
+
+    async fn refresh_holdings(self: &Arc<Self>) {
         let endpoints = self.capabilities().endpoints;
         self.restore_holdings().await;
         let mut published = None;
@@ -146,6 +184,7 @@ impl Inner {
                 self.publish(&holdings);
                 published = Some(holdings);
             }
+            self.save_stops();
             let now = self.orders.tick(Instant::now());
             let wake = self.holdings.machine.lock().next_wake();
             let wake = wake.into_iter().chain(*self.holdings.bots_read_due.lock()).min();
@@ -178,6 +217,45 @@ impl Inner {
         let load = self.journal.store.load_one::<StoredHoldings>(Query::id(&self.name));
         if let Ok(Some(stored)) = bounded(load).await {
             self.holdings.machine.lock().on_stored(stored.holdings);
+        }
+    }
+
+    async fn restore_stops(&self) {
+        // A shared store may be on another machine.
+        if self.capabilities().data_stays_local && self.journal.store.is_shared() {
+            return;
+        }
+        while bounded(self.try_restore_stops()).await.is_err() {
+            sleep(RESTORE_EVERY).await;
+        }
+        self.holdings.changed.notify_one();
+    }
+
+    async fn try_restore_stops(&self) -> Result<(), StoreError> {
+        let store = &self.journal.store;
+        let stored = store.load_one::<StoredStops>(Query::id(&self.name)).await?;
+        let stops = stored.map(|stored| stored.stops).unwrap_or_default();
+        if !stops.is_empty() {
+            // A bot may have cancelled a stop after it was last seen.
+            let latest = Query { limit: Some(MOST_RECALLED), ..Query::owner(&self.name) };
+            let latest: Vec<StoredOrder> = store.load(latest).await?;
+            let writes = latest.iter().rev().filter(|order| may_have_acted(order));
+            let writes = writes.map(|order| (order.columns().at, order.intent()));
+            let now = self.moment(Instant::now());
+            self.holdings.machine.lock().on_stored_stops(now, stops.clone(), writes);
+        }
+        *self.holdings.saved_stops.lock() = Some(stops);
+        Ok(())
+    }
+
+    fn save_stops(&self) {
+        let stops = self.holdings.machine.lock().seen_stops();
+        let mut saved = self.holdings.saved_stops.lock();
+        if saved.as_ref().is_some_and(|saved| *saved != stops) {
+            *saved = Some(stops.clone());
+            drop(saved);
+            let (broker, at) = (self.name.to_string(), self.clock.now());
+            self.save_later(&StoredStops { broker, at, stops });
         }
     }
 
@@ -235,4 +313,8 @@ impl Inner {
     pub(super) fn moment(&self, at: Instant) -> Moment {
         Moment { tick: self.orders.tick(at), wall: before(self.clock.now(), at.elapsed()) }
     }
+}
+
+fn may_have_acted(order: &StoredOrder) -> bool {
+    order.state().is_pending() || order.state().receipt().is_some()
 }

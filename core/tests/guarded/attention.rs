@@ -170,3 +170,43 @@ async fn a_stop_that_the_broker_cancels_is_told_once_and_counts_until_there_is_a
         assert!(concerns(&rig).is_empty());
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_that_goes_between_two_runs_is_told_unless_it_filled_or_its_bot_cancelled_it() {
+    for (end, by_bot, lost) in [
+        (OrderStatus::Expired, false, 1),
+        (OrderStatus::Cancelled, false, 1),
+        (OrderStatus::Cancelled, true, 0),
+        (OrderStatus::Filled, false, 0),
+        (OrderStatus::Open, false, 0),
+    ] {
+        let mut rig = Rig::holding_ten(Sort::Explicit, "").await;
+        rig.place(ANYONE, stop()).await.unwrap();
+        wait(300).await;
+        if by_bot {
+            rig.cancel(ANYONE, "1").await.unwrap();
+        }
+        wait(1).await;
+        rig.stop();
+        rig.at_broker().orders[0].status = end;
+        rig.at_broker().held.retain(|_, _| end != OrderStatus::Filled);
+        wait(8 * 3600).await;
+        for told in [lost, 0] {
+            rig.crash_and_restart().await;
+            wait(150).await;
+            assert_eq!(rig.notices(), ["ExitFollowed"].repeat(told), "{end:?} {by_bot}");
+            assert_eq!(concerns(&rig), ["stops-lost"].repeat(lost), "{end:?} {by_bot}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn positions_from_before_the_clock_was_set_back_do_not_speak_for_a_later_exit() {
+    let rig = Rig::new(Sort::Explicit, "").await;
+    wait(15).await;
+    rig.context.clock.step(jiff::SignedDuration::from_mins(-10));
+    rig.place(ANYONE, OrderRequest { symbol: "OTHER".into(), ..buy(1) }).await.unwrap();
+    rig.at_broker().held.insert("ACME".into(), 10.into());
+    reject(&rig, "trend", sell(10)).await;
+    assert_eq!(concerns(&rig), ["exits-failed"]);
+}

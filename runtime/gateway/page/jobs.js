@@ -63,11 +63,8 @@ function outcome(run, now) {
   ];
 }
 
-/** @param {string} text Why a run failed, as the operating system or the job itself put it. */
-function reason(text) {
-  const code = /^exit (?:status|code): (\S+)$/.exec(text)?.[1];
-  return code ? say(`exit code ${code}`, `終了コード ${code}`) : text;
-}
+/** @param {string} text Why a run failed. Unix calls an exit code a status. */
+const reason = (text) => text.replace(/^exit (?:status|code): /, "exit code ");
 
 /**
  * @param {string} name

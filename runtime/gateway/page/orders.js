@@ -135,13 +135,20 @@ function blocking({ service }, { until, blocks }, now) {
 }
 
 /** @param {OpenExit} exit */
-export function describeExit({ stop, side, quantity, symbol }) {
+export function describeExit({ stop, trigger, side, quantity, symbol }) {
   const what = [side && term(side), quantity, symbol].filter(Boolean).join(" ");
-  return facts([stop ? say("Stop", "逆指値") : say("Exit", "決済"), what]);
+  const named = trigger ? say(`Stop at ${trigger}`, `逆指値 ${trigger}`) : say("Stop", "逆指値");
+  return facts([stop ? named : say("Exit", "決済"), what]);
 }
 
-/** @param {string} state What became of an exit after the broker accepted it. */
-export function exitPill(state) {
+/**
+ * @param {string} state What became of an exit after the broker accepted it.
+ * @param {boolean} isStop
+ */
+export function exitPill(state, isStop) {
+  if (isStop && state === "unfilled") {
+    return pill("bad", say("cancelled or expired at the broker", "証券会社で取消または失効"));
+  }
   /** @type {Record<string, [string, string]>} */
   const states = {
     following: ["calm", say("accepted, not yet filled", "受付済み・約定は未確認")],
@@ -161,8 +168,8 @@ export function exitPill(state) {
 }
 
 /** @param {Order} order */
-function statePill({ state, followed }) {
-  if (state === "accepted" && followed) return exitPill(followed);
+function statePill({ state, followed, type }) {
+  if (state === "accepted" && followed) return exitPill(followed, type === "stop");
   /** @type {Record<string, [string, string]>} */
   const states = {
     sending: ["calm", say("on its way", "送信中")],

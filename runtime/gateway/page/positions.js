@@ -40,7 +40,7 @@ function openExit(exit, now) {
       {},
       h("strong", {}, describeExit(exit)),
       " ",
-      exitPill(exit.state),
+      exitPill(exit.state, exit.stop),
       detail(facts([when(Date.parse(exit.since), now, exactly), exit.service])),
     ),
     button(say("Dismiss", "確認済み"), "dismiss-exit", { name: exit.id }),

@@ -49,6 +49,7 @@
  * @property {?string} side
  * @property {?string} quantity
  * @property {boolean} stop
+ * @property {?string} trigger
  * @property {string} state
  * @property {string} since
  *

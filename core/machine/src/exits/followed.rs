@@ -215,6 +215,7 @@ impl Followed {
             side: order.side,
             quantity: order.quantity,
             stop: intent.stop,
+            trigger: intent.trigger,
             state: *state,
             since: *since,
         }

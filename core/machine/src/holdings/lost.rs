@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use mamori_model::{Action, Decimal, Intent, Stop};
+use serde::{Deserialize, Serialize};
 
-use crate::orders::Tick;
+use crate::orders::{Moment, Tick};
 
 /// The most cancels that are remembered.
 const MOST_WITHDRAWALS: usize = 1024;
@@ -24,8 +26,18 @@ struct Seen {
     stop: Stop,
     /// The size of its position when it was last listed.
     held: Decimal,
-    listed: Tick,
+    listed: Moment,
     missed: Option<Tick>,
+}
+
+/// A stop that was seen at the broker, in the form that outlives a restart.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StoredStop {
+    stop: Stop,
+    /// The size of its position then.
+    held: Decimal,
+    /// When it was last listed.
+    listed: Timestamp,
 }
 
 /// A write that may end stops. With no targets it may end all, or all on `symbol`.
@@ -52,13 +64,31 @@ impl SeenStops {
         }
     }
 
+    pub fn to_stored(&self) -> Vec<StoredStop> {
+        let stored = |Seen { stop, held, listed, .. }: &Seen| StoredStop {
+            stop: stop.clone(),
+            held: *held,
+            listed: listed.wall,
+        };
+        self.stops.values().map(stored).collect()
+    }
+
+    /// What this run has seen of a stop is newer, and stays.
+    pub fn restore(&mut self, now: Moment, stored: Vec<StoredStop>) {
+        for StoredStop { stop, held, listed } in stored {
+            let Some(id) = stop.order_id.clone() else { continue };
+            let seen = Seen { stop, held, listed: now.recall(listed), missed: None };
+            self.stops.entry(id).or_insert(seen);
+        }
+    }
+
     /// Takes in the stops that were listed at `asked`, beside positions of `held_at`, and gives
     /// those that are lost. A stop that has filled is missing too, so one is lost only when
     /// positions that have had `lag` to show a fill do not.
     pub fn compare(
         &mut self,
         listed: &[Stop],
-        (asked, held_at): (Tick, Tick),
+        (asked, held_at): (Moment, Tick),
         lag: Duration,
         position_of: impl Fn(&Stop) -> Option<Protected>,
     ) -> Vec<Stop> {
@@ -71,7 +101,7 @@ impl SeenStops {
             let is_withdrawn = self.withdrawals.iter().any(|it| it.explains(id, seen, lag));
             let position = position_of(&seen.stop).filter(|it| it.size >= seen.held);
             let Some(position) = position.filter(|_| !is_withdrawn) else { return false };
-            let missed = *seen.missed.get_or_insert(asked);
+            let missed = *seen.missed.get_or_insert(asked.tick);
             if held_at <= missed + lag {
                 return true;
             }
@@ -99,6 +129,6 @@ impl Withdrawal {
             [] => self.symbol.as_ref().is_none_or(|it| it.eq_ignore_ascii_case(&seen.stop.symbol)),
             ids => ids.iter().any(|it| it == id),
         };
-        is_hit && self.at + lag + SLOW_CANCEL > seen.listed
+        is_hit && self.at + lag + SLOW_CANCEL > seen.listed.tick
     }
 }

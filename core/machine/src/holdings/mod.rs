@@ -12,11 +12,13 @@ mod writes;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use mamori_model::{
     Action, Coverage, Decimal, Effect, Holdings, Intent, Position, Stop, StopCover,
 };
 
 use self::cover::Key;
+pub use self::lost::StoredStop;
 use self::lost::{Protected, SeenStops};
 use self::writes::RecentWrites;
 use crate::orders::{Moment, Tick};
@@ -105,6 +107,24 @@ impl LastKnown {
         self.stored = Some(holdings);
     }
 
+    /// The stops that would be missed if they went, for the next run.
+    pub fn seen_stops(&self) -> Vec<StoredStop> {
+        self.seen.to_stored()
+    }
+
+    /// Takes in the stops that an earlier run had seen, and the writes that may have ended some.
+    pub fn on_stored_stops<'a>(
+        &mut self,
+        now: Moment,
+        stops: Vec<StoredStop>,
+        writes: impl Iterator<Item = (Timestamp, &'a Intent)>,
+    ) {
+        if self.held_at.is_none() || !self.held.is_empty() {
+            writes.for_each(|(at, intent)| self.seen.note_write(now.recall(at).tick, intent));
+            self.seen.restore(now, stops);
+        }
+    }
+
     /// Takes in a list of positions that was asked for at `asked`, by mamori or by a bot.
     pub fn on_positions(&mut self, positions: &[Position], coverage: &Coverage, asked: Moment) {
         let is_whole = *coverage == Coverage::All;
@@ -157,7 +177,7 @@ impl LastKnown {
             Some(Protected { size: quantity.abs(), is_exposed })
         };
         // A list that failed to be renewed says nothing of the positions that came after it.
-        let times = (list.asked.tick, held_at.tick.min(list.asked.tick));
+        let times = (list.asked, held_at.tick.min(list.asked.tick));
         let mut stops = self.writes.applied_to(&list.stops);
         stops.truncate(list.stops.len());
         self.seen.compare(&stops, times, self.listing_lag, position_of)
@@ -172,19 +192,16 @@ impl LastKnown {
         })
     }
 
-    /// Takes note of a write by another daemon, which may have cancelled a stop.
+    /// Takes note of a write by another daemon, which may have cancelled a stop or opened a
+    /// position. That daemon makes the reads that follow it.
     pub fn on_others_write(&mut self, now: Tick, intent: &Intent) {
-        self.seen.note_write(now, intent);
+        self.note_change(now, intent);
     }
 
     /// Takes note of a write that the broker has, or may have.
     pub fn on_write(&mut self, now: Tick, intent: &Intent, order_id: Option<&str>) {
         self.writes.note(now, intent, order_id);
-        self.seen.note_write(now, intent);
-        if intent.action == Action::Place && intent.effect != Some(Effect::Close) {
-            self.entries.extend(intent.symbol.clone().map(|symbol| (now, symbol)));
-            self.entries.drain(..self.entries.len().saturating_sub(MOST_ENTRIES));
-        }
+        self.note_change(now, intent);
         self.on_fill(now);
     }
 
@@ -227,13 +244,12 @@ impl LastKnown {
 
     /// What is held, unless it has never been read.
     pub fn view(&self) -> Option<Holdings> {
-        let Some(held_at) = self.held_at else {
+        let Some(at) = self.read_at() else {
             let stored = self.stored.clone()?;
             let orders_since = stored.orders_since || self.last_write.is_some();
             return Some(Holdings { orders_since, ..stored });
         };
-        let list = self.stops.as_ref().filter(|list| held_at.since(list.asked) < STOPS_LAST);
-        let list = list.filter(|_| !self.held.is_empty());
+        let list = self.current_stops();
         let stops = list.map(|list| self.writes.applied_to(&list.stops)).unwrap_or_default();
         let holding = |(key, &quantity): (&Key, &Decimal)| {
             // A position that has changed since may have gained a stop, or spent one.
@@ -244,10 +260,29 @@ impl LastKnown {
         };
         let mut positions: Vec<_> = self.held.iter().map(holding).collect();
         positions.sort_by_key(|holding| holding.stop);
-        let oldest = list.map(|list| list.asked).filter(|asked| asked.tick < held_at.tick);
-        let at = oldest.unwrap_or(held_at);
         let orders_since = self.last_write.is_some_and(|write| write >= at.tick);
         Some(Holdings { at: at.wall, orders_since, positions })
+    }
+
+    /// When the oldest part of the [view](Self::view) was asked for, if that was in this run.
+    pub fn read_at(&self) -> Option<Moment> {
+        let held_at = self.held_at?;
+        let stops_at = self.current_stops().map(|list| list.asked);
+        Some(stops_at.filter(|asked| asked.tick < held_at.tick).unwrap_or(held_at))
+    }
+
+    fn current_stops(&self) -> Option<&StopList> {
+        let held_at = self.held_at.filter(|_| !self.held.is_empty())?;
+        self.stops.as_ref().filter(|list| held_at.since(list.asked) < STOPS_LAST)
+    }
+
+    fn note_change(&mut self, now: Tick, intent: &Intent) {
+        self.last_write = Some(now);
+        self.seen.note_write(now, intent);
+        if intent.action == Action::Place && intent.effect != Some(Effect::Close) {
+            self.entries.extend(intent.symbol.clone().map(|symbol| (now, symbol)));
+            self.entries.drain(..self.entries.len().saturating_sub(MOST_ENTRIES));
+        }
     }
 
     fn stops_due(&self) -> Option<Tick> {

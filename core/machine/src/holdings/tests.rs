@@ -1,4 +1,3 @@
-use jiff::Timestamp;
 use mamori_model::{Effect, OrderRequest, Side, StopCover};
 
 use super::*;

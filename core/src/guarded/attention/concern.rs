@@ -26,6 +26,11 @@ pub enum ConcernKind {
         /// What they were to close.
         symbols: Vec<Option<String>>,
     },
+    /// The broker no longer has stops whose positions are still held.
+    StopsLost {
+        /// What they were to close.
+        symbols: Vec<Option<String>>,
+    },
     /// Orders may be live.
     UnknownOrders {
         /// How many.
@@ -88,6 +93,7 @@ impl ConcernKind {
         match self {
             Self::ExitsFailed { .. } => "exits-failed",
             Self::ExitsNotFilled { .. } => "exits-not-filled",
+            Self::StopsLost { .. } => "stops-lost",
             Self::UnknownOrders { .. } => "unknown-orders",
             Self::LapsedOrders { .. } => "lapsed-orders",
             Self::JournalDown => "journal-down",
@@ -109,6 +115,7 @@ impl ConcernKind {
         match self {
             Self::ExitsFailed { .. }
             | Self::ExitsNotFilled { .. }
+            | Self::StopsLost { .. }
             | Self::LapsedOrders { has_exit: true, .. } => 0,
             Self::UnknownOrders { .. } => 1,
             Self::JournalDown | Self::EntriesPaused | Self::FeedsDown { .. } => 2,

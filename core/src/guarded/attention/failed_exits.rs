@@ -1,8 +1,10 @@
 //! The exits that were never placed: listing them, and a person's word that one has been seen to.
 
 use jiff::Timestamp;
+use mamori_machine::orders::StoredOrder;
 use mamori_model::OpenExit;
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
 use crate::guarded::Inner;
 use crate::store::{Document, Index, Query, StoreError};
@@ -26,13 +28,20 @@ impl Document for Dismissal {
 }
 
 impl Inner {
+    /// Takes note of a record as it now stands, in case it has failed or makes up for a failure.
+    pub(in crate::guarded) fn note_failure(&self, order: &StoredOrder) {
+        let admitted = self.moment(Instant::now()).recall(order.columns().at).tick;
+        self.failures.lock().note(order, admitted);
+    }
+
     /// The failed exits that need a person, the oldest first.
     pub(in crate::guarded) fn failed_exits(&self) -> Vec<OpenExit> {
-        let holdings = self.holdings.view();
+        let now = self.moment(Instant::now());
+        let holdings = self.holdings.dated_view(now);
         // Positions that may not show an entry yet cannot say that there is nothing to close.
         let shown =
             |symbol: Option<&str>| holdings.as_ref().filter(|_| !self.holdings.may_trail(symbol));
-        self.failures.lock().failed_exits(shown, self.clock.now())
+        self.failures.lock().failed_exits(shown, now.wall)
     }
 
     /// Says whether the failed exit with this id needed a person, which it no longer does.

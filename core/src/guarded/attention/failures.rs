@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use mamori_machine::orders::{OrderState, StoredOrder};
+use mamori_machine::orders::{OrderState, StoredOrder, Tick};
 use mamori_model::notice::OrderNote;
 use mamori_model::time::between;
 use mamori_model::{Action, ExitState, Holdings, Intent, OpenExit, Refusal, StopCover};
@@ -31,6 +31,8 @@ struct Exit {
 #[derive(Debug)]
 struct Failure {
     shown: OpenExit,
+    /// What came before or after it is told by the steady clock, since the other can be set.
+    admitted: Tick,
     /// A person has seen to it.
     dismissed: bool,
 }
@@ -46,7 +48,7 @@ pub(in crate::guarded) struct RecentFailures {
 
 impl RecentFailures {
     /// Takes note of a record as it now stands. The same one may be given again.
-    pub fn note(&mut self, order: &StoredOrder) {
+    pub fn note(&mut self, order: &StoredOrder, admitted: Tick) {
         let (intent, columns) = (order.intent(), order.columns());
         // A cancel or an amendment that comes too late is an everyday failure, and leaves no risk.
         if intent.action != Action::Place {
@@ -60,7 +62,7 @@ impl RecentFailures {
             if order.is_exit() && !self.exits.is_empty() {
                 let placed = Exit::all_of(intent);
                 self.exits.retain(|failed, failure| {
-                    failure.shown.since > at
+                    failure.admitted > admitted
                         || !placed.iter().any(|it| it.makes_up_for(failed, intent))
                 });
             }
@@ -79,13 +81,14 @@ impl RecentFailures {
                     side: OrderNote::of(intent).side.filter(|_| intent.legs.is_empty()),
                     quantity: intent.quantity,
                     stop: exit.is_stop,
+                    trigger: intent.trigger,
                     state: ExitState::Failed,
                     since: at,
                 };
                 let is_later =
-                    |known: &Failure| known.shown.id != shown.id && known.shown.since <= at;
+                    |known: &Failure| known.shown.id != shown.id && known.admitted <= admitted;
                 if self.exits.get(&exit).is_none_or(is_later) {
-                    self.exits.insert(exit, Failure { shown, dismissed: false });
+                    self.exits.insert(exit, Failure { shown, admitted, dismissed: false });
                 }
             }
         }
@@ -106,21 +109,22 @@ impl RecentFailures {
     }
 
     /// The exits that failed, the oldest first, unless the `holdings` that speak for their symbols
-    /// show that they are not needed.
+    /// show that they are not needed. Those come with the time of their read.
     pub fn failed_exits<'a>(
         &self,
-        holdings: impl Fn(Option<&str>) -> Option<&'a Holdings>,
+        holdings: impl Fn(Option<&str>) -> Option<&'a (Holdings, Tick)>,
         now: Timestamp,
     ) -> Vec<OpenExit> {
         let matters = |&(exit, failure): &(&Exit, &Failure)| {
             let at = failure.shown.since;
-            let was_fresh =
-                |held: &Holdings| !held.orders_since && between(held.at, at) < FRESH_FOR;
-            let current =
-                holdings(exit.symbol.as_deref()).filter(|held| held.at >= at || was_fresh(held));
+            let is_current = |(held, read): &&(Holdings, Tick)| {
+                let age = failure.admitted.since(*read).max(between(held.at, at));
+                *read >= failure.admitted || (!held.orders_since && age < FRESH_FOR)
+            };
+            let current = holdings(exit.symbol.as_deref()).filter(is_current);
             !failure.dismissed
                 && between(at, now) < COUNTS_FOR
-                && current.is_none_or(|held| exit.is_needed(held))
+                && current.is_none_or(|(held, _)| exit.is_needed(held))
         };
         let mut exits: Vec<_> =
             self.exits.iter().filter(matters).map(|(_, failure)| failure.shown.clone()).collect();

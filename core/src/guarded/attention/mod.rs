@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 
 use mamori_machine::orders::{OrderRecord, OrderState};
 use mamori_model::notice::Wording;
-use mamori_model::{ExitState, Hazard};
+use mamori_model::{ExitState, Hazard, OpenExit};
 use tokio::time::Instant;
 
 pub use self::concern::{Concern, ConcernKind};
@@ -23,19 +23,16 @@ impl Broker {
         let mut kinds = unresolved_orders(&self.unresolved());
         let (failed, unfilled): (Vec<_>, Vec<_>) =
             status.open_exits.iter().partition(|exit| exit.state == ExitState::Failed);
-        if !failed.is_empty() {
-            let symbols: BTreeSet<_> = failed.iter().map(|exit| exit.symbol.clone()).collect();
-            kinds.push(ConcernKind::ExitsFailed { symbols: symbols.into_iter().collect() });
-        }
+        let (lost, unfilled): (Vec<_>, Vec<_>) =
+            unfilled.into_iter().partition(|exit| exit.is_lost_stop());
+        kinds.extend(symbols_of(&failed).map(|symbols| ConcernKind::ExitsFailed { symbols }));
+        kinds.extend(symbols_of(&lost).map(|symbols| ConcernKind::StopsLost { symbols }));
         {
             let (failures, now) = (inner.failures.lock(), inner.clock.now());
             let services = failures.failing_services(now);
             kinds.extend(services.map(|service| ConcernKind::OrdersFailing { service }));
         }
-        if !unfilled.is_empty() {
-            let symbols = unfilled.iter().map(|exit| exit.symbol.clone()).collect();
-            kinds.push(ConcernKind::ExitsNotFilled { symbols });
-        }
+        kinds.extend(symbols_of(&unfilled).map(|symbols| ConcernKind::ExitsNotFilled { symbols }));
         kinds.extend(self.health_concerns(&status));
         kinds.extend(self.feed_concern());
         let mut concerns: Vec<_> = kinds.into_iter().map(|kind| kind.about(self.name())).collect();
@@ -85,6 +82,12 @@ impl Broker {
         let halt = (status.halted && refuses_entries).then_some(ConcernKind::Halted);
         trouble.into_iter().chain(halt).collect()
     }
+}
+
+/// Each symbol once, unless there are no exits.
+fn symbols_of(exits: &[&OpenExit]) -> Option<Vec<Option<String>>> {
+    let symbols: BTreeSet<_> = exits.iter().map(|exit| exit.symbol.clone()).collect();
+    (!symbols.is_empty()).then(|| symbols.into_iter().collect())
 }
 
 fn unresolved_orders(orders: &[OrderRecord]) -> Vec<ConcernKind> {

@@ -39,6 +39,14 @@ impl Concern {
                     "{name}で決済注文が成立していません：{symbols}"
                 )
             }
+            ConcernKind::StopsLost { symbols } => {
+                let symbols = listed(symbols, language);
+                say!(
+                    language,
+                    "A stop is not in place at {name}: {symbols}",
+                    "{name}で逆指値が有効になっていません：{symbols}"
+                )
+            }
             ConcernKind::UnknownOrders { count, .. } => {
                 let orders = orders(*count, language);
                 say!(
@@ -131,6 +139,11 @@ impl Concern {
                 language,
                 "The position may still be open, or have no stop. Look at the broker. If the exit still waits there, cancel it before you place another.",
                 "ポジションが残っているか、逆指値がない可能性があります。証券会社で確認してください。決済注文が残っている場合は、取り消してから発注し直してください。"
+            ),
+            ConcernKind::StopsLost { .. } => say!(
+                language,
+                "The broker no longer has it, and the position is open without it. Place a new stop there, or close the position.",
+                "証券会社に逆指値がなくなり、ポジションだけが残っています。証券会社で逆指値を入れ直すか、決済してください。"
             ),
             ConcernKind::ExitsFailed { .. } => say!(
                 language,

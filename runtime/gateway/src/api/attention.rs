@@ -91,7 +91,7 @@ fn outage_advice(incident: &Incident, wording: &Wording, language: Language) -> 
 fn section(kind: &ConcernKind) -> &'static str {
     use ConcernKind::*;
     match kind {
-        ExitsFailed { .. } | ExitsNotFilled { .. } => "positions",
+        ExitsFailed { .. } | ExitsNotFilled { .. } | StopsLost { .. } => "positions",
         UnknownOrders { .. } | LapsedOrders { .. } | OwedOrders { .. } => "unresolved",
         JournalDown => "journal",
         EntriesPaused | FeedsDown { .. } | CallsFailing | Halted => "brokers",

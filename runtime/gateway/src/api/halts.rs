@@ -10,7 +10,7 @@ use mamori_core::store::StoreError;
 
 use super::daemon::{Daemon, State};
 use super::extract::{Body, line};
-use super::problem::redacted;
+use super::language::AcceptLanguage;
 use super::status::{services, statuses};
 use crate::wire::{Halt, Problem, Resume, Steered};
 
@@ -23,16 +23,21 @@ const LONGEST_NAME: usize = 64;
 )]
 pub async fn halt(
     daemon: State,
+    language: AcceptLanguage,
     halt: Result<Body<Halt>, Problem>,
 ) -> Result<Json<Steered>, Problem> {
-    let halted = async { try_halt(&daemon, halt?.0).await };
+    let halted = async { try_halt(&daemon, language, halt?.0).await };
     halted.await.map_err(|problem| Problem {
         detail: format!("nothing was halted: {}", problem.detail),
         ..problem
     })
 }
 
-async fn try_halt(daemon: &Daemon, halt: Halt) -> Result<Json<Steered>, Problem> {
+async fn try_halt(
+    daemon: &Daemon,
+    language: AcceptLanguage,
+    halt: Halt,
+) -> Result<Json<Steered>, Problem> {
     let brokers = daemon.brokers(halt.broker.as_deref())?;
     if brokers.iter().all(|broker| broker.capabilities().plain_api) {
         return Err(Problem::new(
@@ -59,7 +64,7 @@ async fn try_halt(daemon: &Daemon, halt: Halt) -> Result<Json<Steered>, Problem>
     };
     // Together, so that a slow store keeps no broker trading.
     let saves = join_all(brokers.iter().map(halt_one)).await;
-    Ok(steered(daemon, brokers, saves))
+    Ok(steered(daemon, language, brokers, saves))
 }
 
 /// Lifts a halt. A service that was halted by name is resumed only by name.
@@ -67,7 +72,11 @@ async fn try_halt(daemon: &Daemon, halt: Halt) -> Result<Json<Steered>, Problem>
     post, path = "/v1/resume", request_body = Option<Resume>,
     responses((status = OK, body = Steered)),
 )]
-pub async fn resume(daemon: State, Body(resume): Body<Resume>) -> Result<Json<Steered>, Problem> {
+pub async fn resume(
+    daemon: State,
+    language: AcceptLanguage,
+    Body(resume): Body<Resume>,
+) -> Result<Json<Steered>, Problem> {
     let brokers = daemon.brokers(resume.broker.as_deref())?;
     let service = service_name(resume.service.as_deref())?;
     let resume_one = async |broker: &Broker| match service {
@@ -75,7 +84,7 @@ pub async fn resume(daemon: State, Body(resume): Body<Resume>) -> Result<Json<St
         None => broker.resume().await,
     };
     let saves = join_all(brokers.iter().map(resume_one)).await;
-    Ok(steered(&daemon, brokers, saves))
+    Ok(steered(&daemon, language, brokers, saves))
 }
 
 fn service_name(name: Option<&str>) -> Result<Option<&str>, Problem> {
@@ -94,6 +103,7 @@ fn check_room(daemon: &Daemon, brokers: &[Broker], service: &str) -> Result<(), 
 
 fn steered(
     daemon: &Daemon,
+    language: AcceptLanguage,
     brokers: &[Broker],
     saves: Vec<Result<(), StoreError>>,
 ) -> Json<Steered> {
@@ -102,6 +112,6 @@ fn steered(
         brokers: statuses(brokers, None),
         services: services(daemon),
         observing: observing.map(|broker| broker.name().to_owned()).collect(),
-        unsaved: saves.into_iter().find_map(Result::err).map(redacted),
+        unsaved: saves.into_iter().find_map(Result::err).map(|error| language.error(error)),
     })
 }

@@ -6,6 +6,7 @@ use mamori_scheduler::{JobStatus, Run};
 
 use super::daemon::State;
 use super::extract::{Path, Query, limit};
+use super::language::AcceptLanguage;
 use super::problem::redacted;
 use crate::wire::{JobLog, LogQuery, Problem, RunQuery, RunsQuery};
 
@@ -13,8 +14,8 @@ use crate::wire::{JobLog, LogQuery, Problem, RunQuery, RunsQuery};
 #[utoipa::path(
     get, path = "/v1/jobs", operation_id = "jobs", responses((status = OK, body = Vec<JobStatus>)),
 )]
-pub async fn list(daemon: State) -> Json<Vec<JobStatus>> {
-    Json(daemon.api.scheduler.jobs())
+pub async fn list(daemon: State, language: AcceptLanguage) -> Json<Vec<JobStatus>> {
+    Json(language.jobs(daemon.api.scheduler.jobs()))
 }
 
 /// Starts a job now. The run goes on if the caller hangs up.
@@ -45,10 +46,12 @@ pub async fn run(
 )]
 pub async fn runs(
     daemon: State,
+    language: AcceptLanguage,
     Path(name): Path<String>,
     Query(query): Query<RunsQuery>,
 ) -> Result<Json<Vec<Run>>, Problem> {
-    Ok(Json(daemon.api.scheduler.runs(&name, limit(query.limit)?).await?))
+    let runs = daemon.api.scheduler.runs(&name, limit(query.limit)?).await?;
+    Ok(Json(runs.into_iter().map(|run| language.run(run)).collect()))
 }
 
 /// The output of one of a job's runs, finished or not.

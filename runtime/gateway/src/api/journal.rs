@@ -157,12 +157,24 @@ pub async fn resolve(
 #[utoipa::path(
     post, path = "/v1/journal/{id}/release",
     params(("id" = String, Path, description = "A journal id, a key, or the broker's order id")),
-    responses((status = OK, body = JournalEntry)),
+    responses((
+        status = OK, body = Option<JournalEntry>,
+        description = "It is null for a lost stop that the journal does not have",
+    )),
 )]
-pub async fn release(daemon: State, Path(id): Path<String>) -> Result<Json<JournalEntry>, Problem> {
-    let record = find_first_try(&daemon, &id).await?;
+pub async fn release(
+    daemon: State,
+    Path(id): Path<String>,
+) -> Result<Json<Option<JournalEntry>>, Problem> {
+    // A stop that was placed by hand, or long ago, is listed though it is in no journal.
+    let id = id.trim();
+    let lists_it = |broker: &&Broker| broker.open_exits().iter().any(|exit| exit.id == id);
+    if let Some(broker) = daemon.api.brokers.iter().find(lists_it) {
+        return Ok(Json(broker.release(id).await.ok().map(Into::into)));
+    }
+    let record = find_first_try(&daemon, id).await?;
     match daemon.broker(&record.broker)?.release(&record.id).await {
-        Ok(record) => Ok(Json(record.into())),
+        Ok(record) => Ok(Json(Some(record.into()))),
         // It was settled so long ago that only the store remembers it.
         Err(ResolveError::NotFound) => Err(ResolveError::NotOwed.into()),
         Err(error) => Err(error.into()),

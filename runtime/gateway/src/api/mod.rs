@@ -28,7 +28,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::body::Body;
-use axum::middleware::from_fn_with_state;
+use axum::middleware::{from_fn, from_fn_with_state};
 use axum::response::Response;
 use axum::routing::{delete, get, post};
 use http::header::{CACHE_CONTROL, X_CONTENT_TYPE_OPTIONS};
@@ -98,6 +98,7 @@ fn routes(daemon: Arc<Daemon>) -> Router {
         .route("/v1/jobs/{name}/runs", get(jobs::runs))
         .route("/v1/jobs/{name}/log", get(jobs::log))
         .route("/v1/logout", post(access::log_out))
+        .route_layer(from_fn(language::translate_problem))
         .route_layer(from_fn_with_state(daemon.clone(), access::token_or_session));
     page::routes(daemon.api.context.language)
         .route("/healthz", get(status::health))

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use axum::Extension;
 use axum::response::{IntoResponse, Response};
 use http::header::WWW_AUTHENTICATE;
 use http::{HeaderValue, StatusCode};
@@ -115,7 +116,7 @@ impl From<Problem> for Verbatim {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let Verbatim { status, headers, body } = self.into();
-        (status, headers, body).into_response()
+        let Verbatim { status, headers, body } = self.clone().into();
+        (status, headers, Extension(self), body).into_response()
     }
 }

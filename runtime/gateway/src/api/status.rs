@@ -30,8 +30,10 @@ pub async fn status(daemon: State, language: AcceptLanguage) -> Json<Status> {
     let wording = language.wording(&api.context.timezone);
     // This may wait, so it goes first, and the rest is all of one moment.
     let unresolved = journal::unresolved(&daemon, wording.as_ref()).await;
-    let notifier =
-        |to: DestinationStatus| DestinationStatus { error: to.error.map(redacted), ..to };
+    let notifier = |to: DestinationStatus| DestinationStatus {
+        error: to.error.map(|it| language.error(it)),
+        ..to
+    };
     let status = Status {
         attention: Vec::new(),
         version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -39,12 +41,12 @@ pub async fn status(daemon: State, language: AcceptLanguage) -> Json<Status> {
         now: daemon.now(),
         timezone: api.context.timezone.iana_name().map(str::to_owned),
         language: api.context.language,
-        journal_error: api.journal.trouble().map(redacted),
+        journal_error: api.journal.trouble().map(|it| language.error(it)),
         brokers: statuses(&api.brokers, wording.as_ref()),
         notifiers: api.alerts.destinations().into_iter().map(notifier).collect(),
         unresolved,
         services: services(&daemon),
-        jobs: api.scheduler.jobs(),
+        jobs: language.jobs(api.scheduler.jobs()),
     };
     let attention = attention::list(api, &status, language.0.unwrap_or_default());
     Json(Status { attention, ..status })

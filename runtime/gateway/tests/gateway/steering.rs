@@ -217,3 +217,17 @@ async fn without_its_store_the_daemon_says_so_and_can_still_be_halted() {
     let halted = rig.api("POST /v1/halt").json().await;
     assert_eq!((&halted["unsaved"], rig.a.status().halted), (&json!(trouble), true));
 }
+
+#[tokio::test]
+async fn errors_of_the_store_and_of_jobs_are_in_japanese_for_who_asks() {
+    let rig = Rig::with(Mode::Guard, Arc::new(FullDisk)).await;
+    let in_japanese = |line: &str| rig.api(line).header("accept-language", "ja");
+    rig.api("POST /v1/jobs/leaky/run?wait=true").json().await;
+    let (quoted, reason) = ("「the disk is full at [secret]」", "「bad key [secret]」");
+    let status = in_japanese("GET /v1/status").json().await;
+    assert_eq!(status["journal_error"], quoted);
+    assert_eq!(status["jobs"][0]["last"]["result"]["reason"], reason);
+    assert_eq!(in_japanese("POST /v1/halt").json().await["unsaved"], quoted);
+    in_japanese("GET /v1/journal/k").send().await.is_problem(503, "注文の記録を読み込めません。");
+    in_japanese("GET /v1/jobs/none/runs").send().await.is_problem(404, "というジョブはありません");
+}

@@ -1,6 +1,7 @@
 //! `mamori key`.
 
 use std::io::Write;
+use std::net::SocketAddr;
 use std::path::Path;
 
 use anyhow::{Result, bail};
@@ -11,6 +12,7 @@ use serde_json::json;
 use super::client::escaped;
 use super::find_daemon::find_daemon;
 use super::output::Output;
+use crate::setup::reachable;
 
 #[derive(Debug, clap::Args)]
 pub struct Key {
@@ -61,10 +63,19 @@ fn describe(RevokedKeys { service, is_known }: &RevokedKeys) -> String {
 fn as_env_file(brokers: &[BrokerAccess]) -> String {
     let mut lines = Vec::new();
     for BrokerAccess { broker, port, credentials, .. } in brokers {
-        lines.extend(port.map(|port| format!("# {broker}, at http://{port}")));
+        lines.extend(port.map(|port| format!("# {broker}, at {}", address(port))));
         lines.extend(credentials.iter().map(|it| format!("{}={}", it.variable, it.value)));
     }
     lines.join("\n")
+}
+
+/// No bot can dial a wildcard, and only its reader knows this machine's name on another.
+fn address(listen: SocketAddr) -> String {
+    let here = format!("http://{}", reachable(listen));
+    match listen.ip().is_unspecified() {
+        true => format!("{here}, or from elsewhere at port {} of this machine", listen.port()),
+        false => here,
+    }
 }
 
 fn as_json(brokers: &[BrokerAccess]) -> String {
@@ -73,4 +84,17 @@ fn as_json(brokers: &[BrokerAccess]) -> String {
         credentials.iter().for_each(|it| all[broker][&it.setting] = json!(it.value));
     }
     format!("{all:#}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wildcard_is_never_given_as_an_address() {
+        let shown = |listen: &str| address(listen.parse().unwrap());
+        assert_eq!(shown("192.0.2.1:7801"), "http://192.0.2.1:7801");
+        assert!(shown("0.0.0.0:7801").starts_with("http://127.0.0.1:7801, or from elsewhere"));
+        assert!(shown("[::]:7801").starts_with("http://[::1]:7801, or from elsewhere"));
+    }
 }

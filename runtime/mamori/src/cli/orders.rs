@@ -13,6 +13,7 @@ use super::spreadsheet::Cell;
 
 /// How many are listed for a look at the latest.
 const LATEST: usize = 20;
+const DISMISSED: &str = "This exit is no longer listed. Nothing has changed at the broker.";
 
 #[derive(Debug, clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -77,11 +78,15 @@ impl Orders {
                     .await?
             }
             Some(Command::Release { id }) => {
-                let entry: JournalEntry =
+                let entry: Option<JournalEntry> =
                     client.post(&format!("/v1/journal/{}/release", escaped(&id)), &()).await?;
+                let Some(entry) = entry else {
+                    out.show(&(), || DISMISSED.to_owned());
+                    return Ok(());
+                };
                 out.say("Released: the bot's next order on this symbol and side is a new one.\n");
                 if entry.followed.is_some_and(|state| state.is_trouble()) {
-                    out.say("This exit is no longer listed. Nothing has changed at the broker.\n");
+                    out.say(format!("{DISMISSED}\n"));
                 }
                 if matches!(&*entry.state, "unknown" | "sending" | "lapsed") {
                     eprintln!(
@@ -98,6 +103,7 @@ impl Orders {
 
     async fn list(self, client: &Client, times: &Times, out: Output) -> Result<()> {
         let mut listing = self.listing;
+        let most_unresolved = listing.limit.unwrap_or(usize::MAX);
         if !listing.is_history() {
             listing.limit.get_or_insert(LATEST);
         }
@@ -108,7 +114,12 @@ impl Orders {
                 self.broker.as_ref().is_none_or(|broker| entry.broker == broker.trim())
             });
             if self.unresolved {
-                out.show(&waiting, || unresolved(&waiting, times));
+                let left_out = waiting.len().saturating_sub(most_unresolved);
+                waiting.truncate(most_unresolved);
+                out.show(&waiting, || match left_out {
+                    0 => unresolved(&waiting, times),
+                    _ => format!("{}\n\nAnd {left_out} more.", unresolved(&waiting, times)),
+                });
                 return Ok(());
             }
             if !waiting.is_empty() {
@@ -207,8 +218,8 @@ fn rows(entries: &[JournalEntry], times: &Times) -> String {
     let row = |entry: &JournalEntry| {
         let repeat = entry.repeat_of.as_ref().map(|id| format!("a retry of {id}"));
         let note = entry.reason.clone().or(repeat).or(entry.order_id.clone()).map(one_line);
-        let followed = entry.followed.map(super::positions::exit_state);
-        let notes: Vec<_> = note.into_iter().chain(followed).chain(owed(entry, times)).collect();
+        let notes: Vec<_> =
+            note.into_iter().chain(followed(entry)).chain(owed(entry, times)).collect();
         [
             entry.id.clone(),
             times.show(entry.at),
@@ -220,6 +231,12 @@ fn rows(entries: &[JournalEntry], times: &Times) -> String {
         ]
     };
     table(Some(["ID", "TIME", "BROKER", "SERVICE", "ORDER", "STATE", ""]), entries.iter().map(row))
+}
+
+/// What became of an exit after the broker's answer.
+fn followed(entry: &JournalEntry) -> Option<String> {
+    let is_stop = entry.terms.order_type == Some(OrderType::Stop);
+    entry.followed.map(|state| super::positions::exit_state(state, is_stop))
 }
 
 /// Whom an order holds up while its caller lacks the outcome, and until when.
@@ -293,18 +310,16 @@ fn details(entry: &JournalEntry, times: &Times) -> String {
         .owed
         .as_ref()
         .map(|owed| format!("its caller has lacked the outcome since {}", times.show(owed.since)));
+    let role = match entry.action {
+        Action::Place if entry.exit => " (an exit)",
+        Action::Place => " (an entry)",
+        Action::Amend | Action::Cancel | Action::Other => "",
+    };
     let fields = [
         ("Id", Some(entry.id.clone())),
-        (
-            "Order",
-            Some(format!(
-                "{} ({})",
-                describe(entry),
-                if entry.exit { "an exit" } else { "an entry" }
-            )),
-        ),
+        ("Order", Some(describe(entry) + role)),
         ("State", Some(format!("{} since {}", entry.state, times.show(entry.since)))),
-        ("Since then", entry.followed.map(super::positions::exit_state)),
+        ("Since then", followed(entry)),
         ("Why", entry.reason.clone()),
         ("Known by", known_by.map(str::to_owned)),
         ("Retry of", entry.repeat_of.clone()),
@@ -331,16 +346,28 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn a_line_break_in_outside_text_splits_no_row() {
+    fn rejected(action: &str) -> JournalEntry {
         let at = "2027-01-13T15:00:00Z";
         let entry = json!({
-            "id": "m1", "broker": "us", "action": "place", "exit": false, "state": "rejected",
+            "id": "m1", "broker": "us", "action": action, "exit": false, "state": "rejected",
             "symbol": "A\nB", "reason": "no\r\nsuch symbol", "whole_position": false,
             "targets": [], "symbols": [], "positions": [], "at": at, "since": at,
             "unsettled": false, "open": false,
         });
-        let text = rows(&[serde_json::from_value(entry).unwrap()], &Times(TimeZone::UTC));
+        serde_json::from_value(entry).unwrap()
+    }
+
+    #[test]
+    fn only_an_order_is_called_an_entry() {
+        for action in ["place", "cancel", "amend", "other"] {
+            let text = details(&rejected(action), &Times(TimeZone::UTC));
+            assert_eq!(text.contains("an entry"), action == "place", "{text}");
+        }
+    }
+
+    #[test]
+    fn a_line_break_in_outside_text_splits_no_row() {
+        let text = rows(&[rejected("place")], &Times(TimeZone::UTC));
         assert!(text.lines().count() == 2 && text.contains("A B"), "{text}");
     }
 }

@@ -61,33 +61,49 @@ pub fn open_exits<'a>(
     brokers: impl Iterator<Item = (&'a String, &'a [OpenExit])>,
     times: &Times,
 ) -> Option<String> {
-    let row = |broker: &String, exit: &OpenExit| {
-        let words = [
-            exit.stop.then(|| "stop:".to_owned()),
-            Some(exit.side.map_or_else(|| "close".to_owned(), |side| side.to_string())),
-            exit.quantity.map(|quantity| quantity.normalize().to_string()),
-            exit.symbol.clone(),
-        ];
-        [
-            exit.id.clone(),
-            times.show(exit.since),
-            broker.clone(),
-            exit.service.clone().unwrap_or_default(),
-            words.into_iter().flatten().collect::<Vec<_>>().join(" "),
-            exit_state(exit.state),
-        ]
-        .map(one_line)
-    };
-    let rows: Vec<_> =
-        brokers.flat_map(|(name, exits)| exits.iter().map(move |exit| row(name, exit))).collect();
-    let heading = "These exits have not closed their positions; once you have seen to one, \
-                   `mamori orders release ID`";
+    let exits = brokers.flat_map(|(name, exits)| exits.iter().map(move |exit| (name, exit)));
+    let (stops, closes): (Vec<_>, Vec<_>) = exits.partition(|(_, exit)| exit.stop);
+    let groups = [
+        (stops, "These stops are not in place as their bots meant"),
+        (closes, "These exits have not closed their positions"),
+    ];
     let header = ["ID", "SINCE", "BROKER", "SERVICE", "ORDER", "STATE"];
-    (!rows.is_empty()).then(|| format!("{heading}:\n{}", table(Some(header), rows)))
+    let groups = groups.iter().filter(|(exits, _)| !exits.is_empty());
+    let mut parts = Vec::from_iter(groups.map(|(exits, heading)| {
+        let rows = exits.iter().map(|(broker, exit)| exit_row(broker, exit, times));
+        format!("{heading}:\n{}", table(Some(header), rows))
+    }));
+    parts.last_mut()?.push_str(
+        "\nSee to each at the broker. To take one off the list, `mamori orders release ID`.",
+    );
+    Some(parts.join("\n\n"))
 }
 
-pub fn exit_state(state: ExitState) -> String {
-    Wording::new(Language::En, TimeZone::UTC).exit_state(state)
+fn exit_row(broker: &str, exit: &OpenExit, times: &Times) -> [String; 6] {
+    let words = [
+        Some(exit.side.map_or_else(|| "close".to_owned(), |side| side.to_string())),
+        exit.quantity.map(|quantity| quantity.normalize().to_string()),
+        exit.symbol.clone(),
+        exit.stop.then(|| "stop".to_owned()),
+        exit.trigger.map(|trigger| trigger.normalize().to_string()),
+    ];
+    [
+        exit.id.clone(),
+        times.show(exit.since),
+        broker.to_owned(),
+        exit.service.clone().unwrap_or_default(),
+        words.into_iter().flatten().collect::<Vec<_>>().join(" "),
+        exit_state(exit.state, exit.stop),
+    ]
+    .map(one_line)
+}
+
+pub fn exit_state(state: ExitState, is_stop: bool) -> String {
+    match state {
+        // A stop is not meant to fill, so it is no news that it has not.
+        ExitState::Unfilled if is_stop => "cancelled or expired at the broker".to_owned(),
+        _ => Wording::new(Language::En, TimeZone::UTC).exit_state(state),
+    }
 }
 
 #[cfg(test)]
@@ -110,14 +126,18 @@ mod tests {
         ];
         let exit =
             json!({ "id": "m1", "symbol": "A", "stop": false, "state": "queued", "since": at });
+        let stop = json!({ "id": "m2", "symbol": "B", "side": "sell", "quantity": "6", "stop": true,
+            "trigger": "91.50", "state": "unfilled", "since": at });
         let brokers = json!({
             "fx": { "holdings": null, "open_exits": [] },
             "us": { "holdings": { "at": at, "orders_since": true, "positions": positions },
-                "open_exits": [exit] },
+                "open_exits": [exit, stop] },
         });
         let text = describe(&serde_json::from_value(brokers).unwrap(), &Times(TimeZone::UTC));
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
         for part in [
+            "These stops are not in place",
+            "us sell 6 B stop 91.5 cancelled or expired at the broker These exits",
             "us close A queued for the next session",
             "fx: the positions have not been read yet",
             "15:00:00 UTC (orders have gone out since)",

@@ -35,9 +35,13 @@ impl Checker<'_> {
                 page.daemon == attempt.daemon && need.from < page.at && page.at < need.to
             };
             if let Some(page) = pages.iter().find(is_wrong) {
+                // A clock that jumps ahead looks like a sleep, in which `replay_for` runs on.
+                let jumped = history.clock_jumps(Span::new(attempt.span.from, page.at));
+                let has_run_out = attempt.is_unanswered()
+                    && attempt.span.to + self.scenario.replay_for <= page.at + jumped;
                 let is_lost = history.may_be_forgotten(attempt.span.to)
                     || history.forgot(attempt.span)
-                    || history.clock_was_wrong(Span::new(attempt.span.from, page.at));
+                    || has_run_out;
                 let detail = format!("{} {} at {:.3?}", attempt.symbol, attempt.action, need.from);
                 let limit = is_lost.then_some(CouldNotKnow).ok_or(detail);
                 self.found(3, page.at, &format!("green page above {what}"), limit);
@@ -95,6 +99,16 @@ impl History {
         };
         let inside = |page: &&GreenPage| during.from < page.at && page.at < during.to;
         pages.iter().copied().filter(inside).find(|page| is_noticed(page.at))
+    }
+
+    /// How far a clock has jumped ahead in `span`. One that was behind does so when it is put right.
+    fn clock_jumps(&self, span: Span) -> Duration {
+        let jump = |(during, fault): &(Span, Fault)| {
+            let Fault::WrongClock(error) = fault else { return None };
+            let at = if error.is_positive() { during.from } else { during.to };
+            span.holds(at).then(|| error.unsigned_abs())
+        };
+        self.faults.iter().filter_map(jump).sum()
     }
 
     /// When a bot or the broker next did something that may have settled what a request left.

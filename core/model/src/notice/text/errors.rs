@@ -1,7 +1,8 @@
 //! Errors of the store, of jobs and of notifiers in Japanese.
 //!
 //! They are written in English where they arise, for the log and the terminal, and are stored so.
-//! What is quoted in them from a database, a service or the operating system stays as it is.
+//! What is quoted in them from a database, a service or the operating system stays as it is,
+//! in quotation marks.
 
 use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
@@ -13,6 +14,14 @@ use crate::notice::{Language, Reason};
 /// Each `{}` stands for a part that is translated in its turn. The first that fits is used.
 #[rustfmt::skip]
 const JAPANESE: &[(&str, &str)] = &[
+    ("nothing was halted: {}", "停止していません。{}"),
+    ("the journal cannot be read: {}", "注文の記録を読み込めません。{}"),
+    ("the runs cannot be read: {}", "実行履歴を読み込めません。{}"),
+    ("the log cannot be read: {}", "出力を読み込めません「{}」"),
+    ("mamori is stopping; try again when it is back", "mamori は終了処理中です。起動してからもう一度お試しください"),
+    ("no unresolved order has this id; `mamori orders` lists them", "この注文は未解決の注文の中にありません"),
+    ("no order has the id or key {}; `mamori orders` lists them", "ID またはキーが {} の注文はありません"),
+    ("there is no job called {}; `mamori jobs` lists them", "{} というジョブはありません"),
     ("the store did not answer", "データベースから応答がありません"),
     ("the store did not answer in time", "データベースから時間内に応答がありません"),
     ("the store is not keeping up; check the health and load of its disk or server", "データベースの処理が追いついていません。ディスクやサーバーの状態と負荷を確認してください"),
@@ -20,18 +29,26 @@ const JAPANESE: &[(&str, &str)] = &[
     ("this process has handed the store to a newer one", "データベースは新しいプロセスに引き継ぎ済みです"),
     ("the database {} is locked by another program; close that program", "データベース {} を別のプログラムがロックしています。そのプログラムを終了してください"),
     ("the database {} cannot grow: its disk is full; free some space", "データベース {} のディスクがいっぱいです。空き容量を増やしてください"),
-    ("the database {} is damaged ({}), and is left as it is; {}", "データベース {} が破損しています（{}）。ファイルには手を加えていません。{}"),
-    ("the database {} cannot be created ({}); {}", "データベース {} を作成できません（{}）。{}"),
-    ("the database {} cannot be used ({}); {}", "データベース {} を使用できません（{}）。{}"),
+    ("the database {} is damaged ({}), and is left as it is; {}", "データベース {} が破損しています「{}」。ファイルには手を加えていません。{}"),
+    ("the database {} cannot be created ({}); {}", "データベース {} を作成できません「{}」。{}"),
+    ("the database {} cannot be used ({}); {}", "データベース {} を使用できません「{}」。{}"),
     ("the database {} was deleted or moved while in use; {}", "使用中のデータベース {} が削除または移動されました。{}"),
     ("the database {} belongs to another program; move it, or change `state_dir`", "データベース {} は別のプログラムのものです。移動するか、`state_dir` を変更してください"),
+    ("the state folder {} was deleted or moved while in use; {}", "使用中の状態フォルダ {} が削除または移動されました。{}"),
+    ("the stored {} is damaged: {}", "保存されたデータ（{}）が破損しています「{}」"),
+    ("the database gave no number where mamori keeps one", "データベースの数値の列に、数値でない値があります"),
+    ("move it back, or else check the broker's open orders and then stop and start mamori", "元に戻してください。戻せない場合は、証券会社で有効な注文を確認してから mamori を停止・起動してください"),
     ("move it aside with its -wal and -shm files, then restore a backup or let a new one be made", "-wal と -shm のファイルと一緒に別の場所へ移し、バックアップから復元するか、新しく作成させてください"),
     ("check that its folder exists, on a working local disk with room, and that this user can write both", "フォルダが空きのある正常なローカルディスクにあり、このユーザーが書き込めることを確認してください"),
     ("move it back, or else check the broker's open orders and then stop and start mamori, which will know no earlier order or halt", "元に戻してください。戻せない場合は、証券会社で有効な注文を確認してから mamori を停止・起動してください（以前の注文と手動停止の記録は失われます）"),
     ("{}. The next host: {}", "{}。次のホスト: {}"),
     ("PostgreSQL did not answer in time; {}", "PostgreSQL から時間内に応答がありません。{}"),
-    ("PostgreSQL cannot be used ({}); {}", "PostgreSQL を使用できません（{}）。{}"),
-    ("PostgreSQL refused ({}); {}", "PostgreSQL が拒否しました（{}）。{}"),
+    ("PostgreSQL cannot be used ({}); {}", "PostgreSQL を使用できません「{}」。{}"),
+    ("PostgreSQL refused ({}); {}", "PostgreSQL が拒否しました「{}」。{}"),
+    ("PostgreSQL's clock is out of range; set it", "PostgreSQL の時刻が範囲外です。時刻を合わせてください"),
+    ("mamori's procedures in PostgreSQL were changed; restore a backup", "PostgreSQL 内の mamori のプロシージャが変更されています。バックアップから復元してください"),
+    ("PostgreSQL is behind a pooler that shares connections, as in transaction mode; point the URL at the server itself, or at a pool in session mode", "PostgreSQL の手前に、接続を共有するプーラー（トランザクションモードなど）があります。URL をサーバー本体か、セッションモードのプールに向けてください"),
+    ("TLS to PostgreSQL cannot be set up ({}); {}", "PostgreSQL への TLS を設定できません「{}」。{}"),
     ("check that the server is running and reachable, and the URL right", "サーバーが稼働していて接続できること、URL が正しいことを確認してください"),
     ("copy the server's own certificate (server.crt) here, and give the URL sslrootcert=FILE", "サーバーの証明書（server.crt）をこのマシンにコピーし、URL に sslrootcert=FILE を指定してください"),
     ("set ssl = on at the server and give the URL sslrootcert=FILE, or sslmode=disable on a network that is already encrypted", "サーバーで ssl = on にして URL に sslrootcert=FILE を指定してください。暗号化済みのネットワークなら sslmode=disable も使えます"),
@@ -47,9 +64,15 @@ const JAPANESE: &[(&str, &str)] = &[
     ("the folder {} is missing; create it or correct `cwd`", "フォルダ {} がありません。作成するか、`cwd` を修正してください"),
     ("{} was not found; {}", "{} が見つかりません。{}"),
     ("{} is not executable; {}", "{} は実行できるファイルではありません。{}"),
-    ("{} could not be started: {}; {}", "{} を起動できません（{}）。{}"),
+    ("{} could not be started: {}; {}", "{} を起動できません「{}」。{}"),
     ("name its interpreter first in `command`, as in {}", "`command` の先頭にインタープリターを指定してください（例: {}）"),
     ("check `command`, and give the program's full path if it is not on PATH", "`command` を確認し、PATH にないプログラムはフルパスで指定してください"),
+    ("{}: cannot be read: {}", "{} を読み込めません「{}」"),
+    ("{}: its encoding is not UTF-8; save it as UTF-8", "{} の文字コードが UTF-8 ではありません。UTF-8 で保存してください"),
+    ("{}: line {} is not an entry; write NAME=value", "{} の{}行目は NAME=value の形で書いてください"),
+    ("{}: line {} opens a quote that is never closed; close it", "{} の{}行目の引用符が閉じていません"),
+    ("{}: line {} goes on after its closing quote; put the whole value in one pair of quotes", "{} の{}行目は、値の全体を1組の引用符で囲んでください"),
+    ("{}: line {} has a ${NAME} that is not set; set it, or put the value in single quotes", "{} の{}行目の ${NAME} が未設定です。設定するか、値を単一引用符で囲んでください"),
     ("no answer within 10 seconds", "10秒以内に応答がありません"),
     ("the notifier did not finish within 30 seconds", "送信が30秒以内に終わりませんでした"),
     ("the notifier panicked", "送信処理が異常終了しました"),
@@ -79,8 +102,13 @@ impl Wording {
         let cause = error.split_once(": ").and_then(|(name, _)| cause_named(name));
         match cause {
             Some(_) => self.reason(&Reason { cause, ..error.into() }),
-            None => japanese(error),
+            None => japanese(error).unwrap_or_else(|| format!("「{error}」")),
         }
+    }
+
+    /// As [`Self::own_error`], but only if `error` is one of mamori's that needs other words.
+    pub fn translated(&self, error: &str) -> Option<String> {
+        japanese(error).filter(|_| self.language == Language::Ja)
     }
 }
 
@@ -88,13 +116,13 @@ fn cause_named(name: &str) -> Option<Cause> {
     Cause::deserialize(StrDeserializer::<Error>::new(name)).ok()
 }
 
-fn japanese(text: &str) -> String {
-    let translated = JAPANESE.iter().chain(ENDINGS).find_map(|(english, template)| {
-        let mut parts = parts_of(text, english)?.into_iter().map(japanese);
+fn japanese(text: &str) -> Option<String> {
+    JAPANESE.iter().chain(ENDINGS).find_map(|(english, template)| {
+        let part = |part| japanese(part).unwrap_or_else(|| part.to_owned());
+        let mut parts = parts_of(text, english)?.into_iter().map(part);
         let pieces = template.split("{}");
         Some(pieces.map(|piece| piece.to_owned() + &parts.next().unwrap_or_default()).collect())
-    });
-    translated.unwrap_or_else(|| text.to_owned())
+    })
 }
 
 /// What stands in `text` for each `{}` of `template`, if it fits.

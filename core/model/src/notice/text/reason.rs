@@ -27,11 +27,13 @@ impl Wording {
 
     /// `error`, as a [`Fault`] prints it, with plain words in place of the name of its cause.
     fn explain(&self, cause: Cause, error: &str) -> String {
-        let mut details = error.strip_prefix(&cause.to_string()).unwrap_or_default();
-        if self.language == Language::Ja && !quotes_the_broker(cause) {
-            details = details.split_once(": ").map_or(details, |(codes, _)| codes);
+        let details = error.strip_prefix(&cause.to_string()).unwrap_or_default();
+        let name = self.cause(cause);
+        match details.split_once(": ").filter(|_| self.language == Language::Ja) {
+            Some((codes, words)) if quotes_the_broker(cause) => format!("{name}{codes}「{words}」"),
+            Some((codes, _)) => name + codes,
+            None => name + details,
         }
-        self.cause(cause) + details
     }
 
     /// A cause in plain words.
