@@ -14,6 +14,7 @@ mod health;
 mod journal;
 mod limits;
 mod lost_orders;
+mod misread;
 mod overtaken;
 mod quotes;
 mod records;

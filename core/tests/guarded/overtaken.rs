@@ -184,3 +184,21 @@ async fn a_cancel_that_is_on_its_way_when_the_order_is_found_and_then_fails_does
     assert_eq!(told(cancel.await), "Rejected");
     assert_eq!((rig.send(stop).await, rig.booked()), ("Replayed 1".into(), 1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_sale_does_not_reverse_an_entry_that_was_sent_again_after_it() {
+    let rig = Rig::holding_ten(Sort::Careful, "").await;
+    rig.next_write(Fate::Hangs);
+    hang_up_after(1, rig.send(buy(4))).await;
+    rig.next_write(Fate::Slow(6, true));
+    let retry = async {
+        wait(1).await;
+        rig.next_write(Fate::Slow(8, true));
+        hang_up_after(1, rig.send(buy(4))).await;
+    };
+    let (sold, ()) = tokio::join!(rig.send(sell(3)), retry);
+    assert_eq!(sold, "Answered 1");
+    wait(40).await;
+    assert_eq!((rig.booked(), rig.unresolved().len()), (2, 1));
+    assert_eq!(rig.send(buy(4)).await, "Replayed 2");
+}

@@ -276,3 +276,23 @@ async fn a_new_exit_is_no_retry_of_one_that_another_daemon_has_just_replayed() {
     sleep(Duration::from_millis(50)).await;
     assert_eq!((told(a.place(&bot, sell(4)).await).as_str(), rig.held()), ("Answered 2", 2));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_exit_of_another_daemons_entry_needs_a_person() {
+    let rig = Rig::new(Sort::Explicit, "").await;
+    let (a, b) = pair(&rig).await;
+    a.place(ANYONE, buy(10)).await.unwrap();
+    wait(1).await;
+    rig.next_write(Fate::Rejected);
+    assert_eq!(told(b.place(ANYONE, sell(10)).await), "Rejected");
+    assert_eq!(b.open_exits().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_halt_that_only_the_claim_reads_stops_a_buy_that_might_have_covered_a_short() {
+    let rig = Rig::new(Sort::Careful, "").await;
+    let (a, b) = pair(&rig).await;
+    b.place(ANYONE, sell(5).limit(200)).await.unwrap();
+    a.halt("test").await.unwrap();
+    assert_eq!((told(b.place(ANYONE, buy(5)).await).as_str(), rig.held()), ("Rejected", 0));
+}

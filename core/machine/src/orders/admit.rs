@@ -164,7 +164,6 @@ impl Orders {
         let serial = self.ledger.insert(record);
         self.follow_in_book(serial);
         self.schedule(serial);
-        self.outdate_copies(serial);
         serial
     }
 
@@ -200,6 +199,12 @@ impl Orders {
         request.load = Read::Ended { at: self.now.tick, fresh: true };
         let same_first = self.first_try(request).map(|first| first.serial)
             == request.retry.as_ref().map(|retry| retry.first);
+        // It may have passed as an exit only while an entry would have gone too.
+        let is_new = request.retry.is_none() && request.held_by.is_none();
+        let doubted = self.estimate(request) == Estimate::Guess(Exposure::Doubtful);
+        if is_new && doubted && request.write.hazard.is_some() {
+            request.exit = None;
+        }
         match self.judge(request).0 {
             Step::Admit(now) if same_first && now.exit.is_some() == admission.exit.is_some() => {
                 self.send_first(request, order, now);

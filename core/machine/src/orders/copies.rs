@@ -136,8 +136,8 @@ impl Orders {
         Some(failed + LOOK_FIRST).filter(|&until| !(searched && read) && self.now.tick < until)
     }
 
-    /// Stops the copies that a new write has made harmful: they would close what it opens, cancel
-    /// it, or undo its amendment.
+    /// Stops the copies that a write has made harmful by leaving: they would close what it opens,
+    /// cancel it, or undo its amendment.
     pub(super) fn outdate_copies(&mut self, serial: Serial) {
         let Some(new) = self.ledger.get(serial).filter(|it| it.may_be_live()) else { return };
         let opens = new.intent.action == Action::Place && !new.exit;

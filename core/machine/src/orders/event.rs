@@ -53,6 +53,8 @@ pub enum Event {
     Flushed(RequestId),
     /// The store holds these.
     Stored(Vec<StoredOrder>),
+    /// All that other daemons have stored so far has come as [`Self::Stored`].
+    CaughtUp,
     /// An [`Effect::Save`] was not made, because another daemon had changed the record.
     Conflict {
         /// What was to be saved.

@@ -208,13 +208,16 @@ impl Orders {
     pub(super) fn follow_in_book(&mut self, serial: Serial) {
         let Some(record) = self.ledger.get(serial) else { return };
         let recent = record.state.is_pending() || self.now.since(record.since) < LONGEST_LAG;
-        let Some(fill) = fill_of(record).filter(|_| recent) else { return };
+        let (Some(fill), order_id) = self.as_followed(record) else { return };
+        if !recent {
+            return;
+        }
         let Record { intent, before, .. } = record;
         let whole = before.filter(|_| intent.whole_position).map(|held| held.abs());
         for ((symbol, side), quantity) in legs(intent) {
             let order = Move {
                 record: Some(record.id.clone()),
-                order_id: record.order_id().map(str::to_owned),
+                order_id: order_id.clone(),
                 account: intent.account.clone(),
                 side,
                 effect: intent.effect,
@@ -227,6 +230,7 @@ impl Orders {
                 fill,
                 at: record.since.tick,
                 may_be_read: false,
+                shown_by_guess: false,
             };
             self.book.follow(symbol, order);
         }
@@ -234,7 +238,7 @@ impl Orders {
 
     pub(super) fn revise_book(&mut self, serial: Serial) {
         let Some(record) = self.ledger.get(serial) else { return };
-        let (fill, now) = (fill_of(record), self.now.tick);
+        let ((fill, order_id), now) = (self.as_followed(record), self.now.tick);
         let ended = record.receipt().filter(|it| it.rest_ended && record.intent.legs.is_empty());
         for ((symbol, _), _) in legs(&record.intent) {
             self.book.revise(symbol, &record.id, |order| {
@@ -245,9 +249,20 @@ impl Orders {
                     order.at = now;
                 }
                 order.quantity = ended.and_then(|it| it.filled).unwrap_or(order.quantity);
-                order.order_id = record.order_id().map(str::to_owned);
+                order.order_id.clone_from(&order_id);
                 fill.is_some()
             });
+        }
+    }
+
+    /// How likely a record is to have traded, and as which order. A search can give one try the
+    /// order that another's late reply then names. That order counts once, and a second may exist.
+    fn as_followed(&self, record: &Record) -> (Option<Fill>, Option<String>) {
+        let order = record.intent.symbol.as_deref().zip(record.order_id());
+        match order.is_some_and(|(symbol, id)| self.book.follows_elsewhere(symbol, id, &record.id))
+        {
+            true => (Some(Fill::Ended), None),
+            false => (fill_of(record), record.order_id().map(str::to_owned)),
         }
     }
 }
@@ -256,10 +271,9 @@ impl Orders {
 fn fill_of(record: &Record) -> Option<Fill> {
     let OrderState::Accepted { receipt, known_by } = &record.state else {
         return match record.state {
+            _ if record.state.is_pending() && record.holds() => Some(Fill::Pending),
             // An entry may still turn up, and must then be closable.
-            _ if record.state.is_pending() && (record.holds() || !record.exit) => {
-                Some(Fill::Pending)
-            }
+            _ if record.state.is_pending() && !record.exit => Some(Fill::Unlisted),
             OrderState::Sending | OrderState::Unknown(_) | OrderState::Lapsed => Some(Fill::Ended),
             _ => record.is_watched().then_some(Fill::Ended),
         };

@@ -7,7 +7,7 @@ use mamori_model::{Cause, Fault};
 
 use super::ledger::Tag;
 use super::record::{Debt, Record, Reply};
-use super::{OrderState, Orders, Serial, StoredOrder};
+use super::{OrderState, Orders, Serial, StoredOrder, Tick};
 
 impl Orders {
     pub(super) fn on_stored(&mut self, mut orders: Vec<StoredOrder>) {
@@ -29,11 +29,15 @@ impl Orders {
 
     /// Takes in a stored record, and says whether memory now has nothing that it lacks.
     fn merge(&mut self, stored: StoredOrder) -> (Serial, bool) {
-        let theirs = stored.clone().into_record(self.now);
+        let mut theirs = stored.clone().into_record(self.now);
+        if let Some(since) = self.caught_up.filter(|_| theirs.state.is_pending()) {
+            date_from(&mut theirs, since);
+        }
         let Some((serial, _)) = self.ledger.find(&theirs.id) else {
             // An open record of ours that only the store knows is left from an earlier run.
             let left_over = theirs.open && self.rules.is_ours(&theirs.daemon);
             let serial = self.enter(theirs);
+            self.outdate_copies(serial);
             if left_over {
                 self.inherit(serial);
             }
@@ -76,11 +80,20 @@ impl Orders {
             });
         }
         if sending {
-            self.note(serial, |record| record.search.interrupted = Some(now.tick));
+            self.note(serial, |record| record.search.sent_by_timer = Some(now.tick));
             let why = "mamori stopped while it was being sent";
             self.doubt(serial, Fault::maybe_accepted(Cause::Disconnected, why));
         }
     }
+}
+
+/// Another machine's clock may differ from ours, and must not end a hold early or mislead a search.
+/// What is news in a record happened after `since`, whatever that clock said.
+fn date_from(record: &mut Record, since: Tick) {
+    record.at.tick = record.at.tick.max(since);
+    record.since.tick = record.since.tick.max(since);
+    record.change_debt(|debt| debt.since.tick = debt.since.tick.max(since));
+    record.search.sent_by_timer = Some(record.at.tick);
 }
 
 fn join(ours: &mut Record, theirs: Record) {

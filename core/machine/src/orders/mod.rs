@@ -52,7 +52,7 @@ pub use self::event::{
 use self::ledger::Ledger;
 pub use self::ledger::Serial;
 use self::positions::Book;
-pub use self::positions::Reading;
+pub use self::positions::{LONGEST_LAG, Reading};
 use self::record::{Record, Reply};
 use self::request::Request;
 pub use self::rules::{Rules, SharedRules};
@@ -73,6 +73,8 @@ pub struct Orders {
     book: Book,
     requests: BTreeMap<RequestId, Request>,
     reading_positions: bool,
+    /// When memory last had all that other daemons had stored.
+    caught_up: Option<Tick>,
     /// The orders that were cancelled last, in case a search has yet to turn one of them up.
     cancelled: VecDeque<String>,
     /// The services whose exits failed last, and when.
@@ -103,6 +105,7 @@ impl Orders {
             book: Book::default(),
             requests: BTreeMap::new(),
             reading_positions: false,
+            caught_up: None,
             cancelled: VecDeque::new(),
             failed_exits: VecDeque::new(),
             pending: Pending::default(),
@@ -126,6 +129,7 @@ impl Orders {
             }
             Event::Flushed(id) => self.with_request(id, Self::on_flushed),
             Event::Stored(orders) => self.on_stored(orders),
+            Event::CaughtUp => self.caught_up = Some(now.tick),
             Event::Conflict { ours, theirs } => self.on_conflict(*ours, *theirs),
             Event::Departed(attempt) => self.on_departed(attempt),
             Event::SendEnded(attempt, sent) => self.on_send_ended(attempt, *sent),

@@ -270,8 +270,12 @@ impl Record {
             (Some(this), Some(that)) => this != that,
             _ => self.exit != earlier.exit,
         };
+        // An entry that a retry has sent again since may have been placed only then.
+        let left = self.flights.departed.unwrap_or(self.at.tick);
+        let was_sent_later = !earlier.exit && earlier.flights.last_departed > Some(left);
         opposite
             && self.at.tick >= earlier.at.tick
+            && !was_sent_later
             && self.may_belong_to(&earlier.service)
             && same_holding(&self.intent, &earlier.intent)
     }

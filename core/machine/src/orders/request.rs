@@ -18,6 +18,8 @@ use crate::queue::Priority;
 const MOST_STEPS: u32 = 64;
 /// How long an exit waits for the journal before it goes without.
 pub const JOURNAL_WAIT: Duration = Duration::from_millis(250);
+/// So soon after a reading, a short that it lacks is too unlikely to go ahead of bots' reads.
+const RECENT_READING: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Request {
@@ -286,13 +288,20 @@ impl Orders {
     pub(super) fn read_positions_for(&mut self, request: &mut Request) {
         request.positions = Read::Asked(self.now.tick);
         if !std::mem::replace(&mut self.reading_positions, true) {
+            self.emit(Effect::ReadPositions(self.priority_of_positions(request)));
+        }
+    }
+
+    fn priority_of_positions(&self, request: &Request) -> Priority {
+        let is_recent = self.book.all_read().is_some_and(|at| self.now.tick < at + RECENT_READING);
+        match request.intent().effect {
             // A close that the broker caps can go without, so its read must not use up its slot.
-            let capped = request.intent().effect == Some(mamori_model::Effect::Close);
-            self.emit(Effect::ReadPositions(if capped {
-                Priority::Read
-            } else {
-                request.priority()
-            }));
+            Some(mamori_model::Effect::Close) => Priority::Read,
+            // A bot that repeats a refused buy must not use up the other bots' reads.
+            _ if is_recent && request.exit.is_none() && self.is_plain_buy(request) => {
+                Priority::Internal
+            }
+            _ => request.priority(),
         }
     }
 

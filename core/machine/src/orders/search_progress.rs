@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use mamori_model::Receipt;
 use mamori_model::notice::OrderNote;
 
 use super::Tick;
@@ -27,8 +28,8 @@ pub struct Progress {
     pub last_fruitless: Option<Tick>,
     /// The orders that fitted it in the last whole list, and when that began and first showed them.
     pub sighted: Option<Sighting>,
-    /// A send may have been under way at this time, before a restart.
-    pub interrupted: Option<Tick>,
+    /// About when it was sent by the steady clock, if another daemon or an earlier run sent it.
+    pub sent_by_timer: Option<Tick>,
     /// An exit that has been sent beside it. If this one still rests, a person is told.
     pub sent_beside: Option<Box<OrderNote>>,
     /// A later exit of its service has been sent that does all that it was to do.
@@ -41,9 +42,17 @@ pub struct Progress {
 
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Sighting {
-    pub orders: Vec<String>,
+    pub orders: Vec<Receipt>,
+    /// Whether the stored records that own any of them were known.
+    pub owners_known: bool,
     pub began: Tick,
     pub first_shown: Tick,
+}
+
+impl Sighting {
+    pub fn ids(&self) -> impl Iterator<Item = &String> {
+        self.orders.iter().filter_map(|order| order.order_id.as_ref())
+    }
 }
 
 impl Progress {
@@ -59,7 +68,7 @@ impl Progress {
 
     /// Whether the last whole list held an order that may be this one, and that nobody owns yet.
     pub fn has_candidate(&self) -> bool {
-        self.sighted.as_ref().is_some_and(|sighting| !sighting.orders.is_empty())
+        self.sighted.as_ref().is_some_and(|sighting| sighting.ids().next().is_some())
     }
 
     pub fn saw_listed(&mut self, began: Tick) {

@@ -48,7 +48,7 @@ impl Search {
         }
         let by_id = record.bears_our_id() || !record.intent.targets.is_empty();
         let sent_here = record.flights.departed.map(|_| record.at.tick);
-        let awake = sent_here.or(record.search.interrupted).map(|since| now.tick.since(since));
+        let awake = sent_here.or(record.search.sent_by_timer).map(|since| now.tick.since(since));
         let by_timer =
             awake.filter(|awake| *awake < LONGEST_WAY).map(|awake| before(now.wall, awake));
         let dated = !by_id && record.receipt().is_none() && record.state != OrderState::Lapsed;

@@ -78,6 +78,7 @@ impl Orders {
                 priority,
                 service: request.write.caller.service.clone(),
                 symbol: intent.symbol.clone().or_else(amended),
+                is_copy: tries.made > 0,
             },
             adds,
             client_id: record.client_id.clone().filter(|id| own_id(intent) != Some(id)),
@@ -98,6 +99,9 @@ impl Orders {
             record.flights.departed = record.flights.departed.or(Some(now));
             record.flights.last_departed = Some(now);
         });
+        if !attempt.copy {
+            self.outdate_copies(attempt.order);
+        }
         self.with_request(attempt.request, |_, request| {
             if let Stage::Sending(tries) = &mut request.stage
                 && tries.order == attempt.order

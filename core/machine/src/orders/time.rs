@@ -69,7 +69,7 @@ impl Moment {
     }
 
     /// A stored time on both clocks. One that is yet to come shows that the clock was set back.
-    pub(crate) fn recall(self, wall: Timestamp) -> Self {
+    pub fn recall(self, wall: Timestamp) -> Self {
         Self { tick: self.tick.minus(between(wall, self.wall)), wall }
     }
 }

@@ -151,13 +151,15 @@ impl Orders {
         })
     }
 
-    /// Whether a service may have to read the account or a price before it sends an exit again.
-    pub fn may_retry_exit(&self, service: &Option<Arc<str>>, now: Moment) -> bool {
+    /// Whether a service may have to read the account or a price before it sends an exit again, or
+    /// to learn whether an entry has given it a position to protect.
+    pub fn may_reconcile(&self, service: &Option<Arc<str>>, now: Moment) -> bool {
         let mut failed = self.failed_exits.iter();
         failed.any(|(whose, at)| whose == service && now.tick < *at + LONGEST_HOLD)
             || self.ledger.tagged(Tag::Owed).any(|(_, record)| {
                 let owed = record.owing(&self.rules, now).is_some();
-                record.exit && record.may_belong_to(service) && owed
+                let is_recent = record.caller_left().is_some_and(|at| now.tick < at + LONGEST_HOLD);
+                (record.exit || is_recent) && record.may_belong_to(service) && owed
             })
     }
 

@@ -24,7 +24,7 @@ impl Inner {
         yielding: Option<String>,
         write: Option<Arc<Outgoing>>,
     ) {
-        let entry = write.filter(|_| !order.is_exit());
+        let entry = write.clone().filter(|_| !order.is_exit());
         let claimed = match self.store_permit(entry.as_deref()).await {
             Err(refusal) => Claimed::Failed(refusal),
             Ok(_permit) => {
@@ -40,7 +40,11 @@ impl Inner {
                 }
             }
         };
-        self.feed([Event::Claimed(request, claimed)]);
+        // The claim has read the other daemons' halts too. An entry meets them when it is sent.
+        let exit = write.filter(|_| order.is_exit() && self.orders.rules.shared);
+        let hazard = exit.and_then(|exit| self.hazard_for_write(&exit.watch));
+        let news = hazard.map(|hazard| Event::Loaded(request, Some(hazard)));
+        self.feed(news.into_iter().chain([Event::Claimed(request, claimed)]));
     }
 
     /// Inserts a record, and gives the row that stood in its way.

@@ -25,7 +25,8 @@ const AHEAD_OF_PACE: u32 = 2;
 /// How long such a search rests when the rate limit had no slot for it.
 const NO_SLOT_PAUSE: Duration = Duration::from_secs(1);
 /// How long a caller waits for an accepted order to be read back, or for the broker's clock.
-const READ_BACK_TIMEOUT: Duration = Duration::from_secs(2);
+/// With its wait for the journal, an exit then loses under two seconds.
+const READ_BACK_TIMEOUT: Duration = Duration::from_millis(1500);
 /// How long a search waits to learn whether a listed order is a stored record's.
 const OWNER_TIMEOUT: Duration = Duration::from_secs(1);
 /// How often the broker's clock is read while an order is missing.

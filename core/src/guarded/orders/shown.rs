@@ -83,8 +83,8 @@ impl Inner {
         }
     }
 
-    pub(in crate::guarded) fn may_retry_exit(&self, service: &Option<Arc<str>>) -> bool {
-        self.orders.ask(|orders| orders.may_retry_exit(service, self.now()))
+    pub(in crate::guarded) fn may_reconcile(&self, service: &Option<Arc<str>>) -> bool {
+        self.orders.ask(|orders| orders.may_reconcile(service, self.now()))
     }
 
     pub(in crate::guarded) fn may_be_retry(&self, intent: &Intent) -> bool {

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use mamori_machine::orders::{Event, OrderState, StoredOrder};
+use mamori_machine::orders::{Event, LONGEST_LAG, OrderState, StoredOrder};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::halt::{Halt, Halts, SERVICE_HALT};
+use crate::clock::before;
 use crate::guarded::Inner;
 use crate::notice::{Reason, Topic};
 use crate::store::{
@@ -49,7 +50,7 @@ impl Inner {
             self.note_rejected_exit();
         }
         if moved {
-            self.failures.lock().note(order);
+            self.note_failure(order);
         }
         match order.to_row() {
             Ok(row) => self.orders.unsaved.swap(Swap { row, expected }),
@@ -128,10 +129,13 @@ impl Inner {
         let theirs: Vec<StoredOrder> =
             readable(orders.into_iter().filter(|row| !self.orders.rules.wrote(row.revision)));
         if !theirs.is_empty() {
-            theirs.iter().for_each(|order| self.failures.lock().note(order));
-            theirs.iter().for_each(|order| self.note_others_write(order.intent()));
+            theirs.iter().for_each(|order| self.note_failure(order));
+            theirs.iter().for_each(|order| self.note_others_write(order));
             theirs.iter().for_each(|order| self.tell_feeds_of_others_write(order));
             self.feed([Event::Stored(theirs)]);
+        }
+        if self.orders.rules.shared {
+            self.feed([Event::CaughtUp]);
         }
         self.orders.cursor.fetch_max(cursor, Ordering::AcqRel);
     }
@@ -147,7 +151,12 @@ impl Inner {
             store.list(StoredOrder::KIND, Query { open: true, ..Query::owner(&self.name) }).await?;
         halt.iter().for_each(|row| self.orders.halt.take_in(row));
         self.take_in(open);
-        latest.iter().rev().for_each(|order| self.failures.lock().note(order));
+        // The positions may not show the last run's last orders yet.
+        let recently = before(self.clock.now(), LONGEST_LAG);
+        let recent = latest.iter().filter(|it| !it.columns().open && it.columns().at >= recently);
+        let accepted = recent.filter(|it| it.state().receipt().is_some());
+        self.take_in(accepted.filter_map(|it| it.to_row().ok()).collect());
+        latest.iter().rev().for_each(|order| self.note_failure(order));
         self.restore_dismissals().await?;
         self.recall_failed_exits(latest.into_iter().rev());
         self.orders.cursor.store(cursor, Ordering::Release);

@@ -54,7 +54,7 @@ impl Checker<'_> {
                     None if efforts.iter().any(|it| self.ended_short(it)) => {
                         "the broker cancelled the rest".to_owned()
                     }
-                    None if efforts.iter().any(|it| self.went_unconfirmed(it)) => {
+                    None if efforts.iter().any(|it| self.was_refused_too_long(it)) => {
                         format!("{RefusedEntry:?}")
                     }
                     None if efforts.iter().any(|it| history.amount(it) > it.quantity) => {
@@ -175,9 +175,15 @@ impl Checker<'_> {
             let heard = history
                 .attempts_of(it.wish)
                 .any(|it| it.action.is_write() && it.is_done() && it.abandoned.is_none());
-            (heard || it.done_by_reading) && !history.orders_of(it.wish).is_empty()
+            // A wish that was answered with an earlier one's order has none of its own.
+            let has_id = matches!(it.goal, Goal::Rest { .. }) && heard;
+            has_id || ((heard || it.done_by_reading) && !history.orders_of(it.wish).is_empty())
         });
-        let orders = named.map(|it| history.orders_of(it.wish)).unwrap_or_default();
+        let mut orders = named.map(|it| history.orders_of(it.wish)).unwrap_or_default();
+        if let Some(named) = named.filter(|_| orders.is_empty()) {
+            let successes = history.attempts_of(named.wish).filter(|it| it.is_done());
+            orders.extend(successes.filter_map(|it| Some(self.earlier_order(named, it)?.0)));
+        }
         !orders.is_empty() && orders.iter().all(|order| order.is_working_at(effort.span.to))
     }
 

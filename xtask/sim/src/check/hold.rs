@@ -25,23 +25,31 @@ impl Checker<'_> {
         if !exit.is_sized_order() {
             return Vec::new();
         }
-        let competes = |other: &&Effort| {
-            let is_sale =
-                other.side == Side::Sell && !matches!(other.goal, Goal::Amend | Goal::Cancel);
-            let both_fit = other.quantity + exit.quantity
-                <= other.before.free.min(exit.before.free)
-                && !self.position_is_obscure(exit);
-            let is_same_wish = other.quantity == exit.quantity && self.same_service(other, exit);
-            is_sale
+        let sales = history.efforts.iter().filter(|other| {
+            other.side == Side::Sell
+                && !matches!(other.goal, Goal::Amend | Goal::Cancel)
                 && self.case(other) == self.case(exit)
                 && other.span.from <= exit.span.to
-                && (is_same_wish || !both_fit)
-                && !self.is_safe_to_resend(other)
+        });
+        let sales = Vec::from_iter(sales.map(|it| (it, self.doubts(it))));
+        let in_doubt = sales.iter().filter(|(other, doubts)| {
+            other.wish != exit.wish && doubts.iter().any(|it| it.meets(exit.span))
+        });
+        let pending: Decimal = in_doubt.map(|(other, _)| other.quantity).sum();
+        let competes = |other: &Effort| {
+            let all_fit = pending + exit.quantity <= other.before.free.min(exit.before.free)
+                && !self.position_is_obscure(exit);
+            let is_same_wish = other.quantity == exit.quantity && self.same_service(other, exit);
+            (is_same_wish || !all_fit) && !self.is_safe_to_resend(other)
         };
-        let attempts =
-            history.efforts.iter().filter(competes).flat_map(|it| history.attempts_of(it.wish));
+        sales.into_iter().filter(|(other, _)| competes(other)).flat_map(|it| it.1).collect()
+    }
+
+    /// The times from each send of a wish that was left in doubt, until its hold would end.
+    fn doubts(&self, effort: &Effort) -> Vec<Span> {
+        let history = self.history;
         let mut holds = Vec::new();
-        for attempt in attempts.filter(|it| it.action.is_write()) {
+        for attempt in history.attempts_of(effort.wish).filter(|it| it.action.is_write()) {
             for send in history.sends_for(attempt) {
                 let flight = self.in_flight(send);
                 let is_lost = flight.to >= attempt.span.to && attempt.is_unanswered();

@@ -111,7 +111,7 @@ impl Checker<'_> {
         first_of([
             (RepeatedWhatItSaw, saw && !same_key),
             (LeftOpen, left_open && name.is_none() && !same_key),
-            (LeftResting, (is_exit || expired) && rests && !same_key),
+            (LeftResting, (!self.is_entry(second) || expired) && rests && !same_key),
             (AfterReplayFor, is_exit && expired && !same_key),
             (AfterOppositeOrder, reversed && !same_key),
             (HiddenOrder, !refuses_id && (hidden || unreadable || position_hidden || uncapped)),

@@ -49,7 +49,10 @@ impl Orders {
     fn retry_exit(&self, request: &Request, first: First<'_>) -> Option<Step> {
         let First { serial, record, .. } = first;
         if record.state.is_pending() {
-            if let Some(read) = self.read_back_opposing(request, record) {
+            // An earlier try that rested may have filled since, and is then the answer.
+            let rested = self.ledger.of_wish(&record.wish).find(|(_, it)| it.is_resting());
+            let read = rested.and_then(|(serial, it)| self.read_back(request, serial, it));
+            if let Some(read) = read.or_else(|| self.read_back_opposing(request, record)) {
                 return Some(read);
             }
             return match request.rejection {

@@ -29,8 +29,9 @@ pub struct Closable {
     pub unsure: Decimal,
     /// The most, if no recent close has filled and every recent order against it has.
     most: Decimal,
-    /// The closes that `filled` takes off, although the reading may have lacked them already.
-    maybe_counted_twice: Decimal,
+    /// What `filled` lacks if the reading was misread: the closes that it had already, and the
+    /// entries that it only seemed to have.
+    maybe_misread: Decimal,
 }
 
 impl Closable {
@@ -60,7 +61,10 @@ impl Closable {
             }
             let unshown = order.unshown();
             if closes && order.fill == Fill::Certain && order.may_be_read {
-                add(&mut closable.maybe_counted_twice, unshown);
+                add(&mut closable.maybe_misread, unshown);
+            }
+            if !closes && order.shown_by_guess {
+                add(&mut closable.maybe_misread, order.shown);
             }
             match (closes, order.fill) {
                 (true, Fill::Certain) => add(&mut closable.filled, -unshown),
@@ -75,7 +79,7 @@ impl Closable {
                 // It stops a close from counting as capped, but no longer makes a sale an exit.
                 Fill::Overdue => {}
                 // A reading can seem to show an entry that it does not, if a close offsets it.
-                Fill::Certain | Fill::Pending if !order.exit => {
+                Fill::Certain | Fill::Pending | Fill::Unlisted if !order.exit => {
                     add(&mut closable.most, order.quantity)
                 }
                 Fill::Certain | Fill::Pending => add(&mut closable.most, unshown),
@@ -125,6 +129,6 @@ impl Closable {
 
     /// The same, even if the reading has been misread. A second copy of a close is judged by this.
     pub fn sure_upper_bound(&self) -> Decimal {
-        self.upper_bound().saturating_add(self.maybe_counted_twice)
+        self.upper_bound().saturating_add(self.maybe_misread)
     }
 }

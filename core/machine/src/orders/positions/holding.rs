@@ -23,6 +23,8 @@ pub enum Fill {
     Certain,
     /// It is on its way, or unknown.
     Pending,
+    /// It is an unknown entry that the broker has had its time to list. It may yet turn up.
+    Unlisted,
     /// It was accepted with a limit, which the market may have met at once.
     Possible,
     /// It is an entry that has filled, and that readings have lacked for longer than is usual.
@@ -56,6 +58,8 @@ pub struct Move {
     pub at: Tick,
     /// A reading has come since it was sent, and may include it without seeming to.
     pub may_be_read: bool,
+    /// It counts as shown only on the guess that an order on the other side has filled too.
+    pub shown_by_guess: bool,
 }
 
 impl Move {
@@ -72,10 +76,11 @@ impl Move {
 
     fn is_over(&self, asked: Tick) -> bool {
         match self.fill {
-            Fill::Overdue => self.unshown().is_zero() || self.at + LONGEST_LAG <= asked,
+            Fill::Overdue if self.unshown().is_zero() && !self.shown_by_guess => true,
+            Fill::Overdue => self.at + LONGEST_LAG <= asked,
             Fill::Certain | Fill::Ended => self.at + LAG <= asked,
             Fill::Possible | Fill::Resting => self.at + LONGEST_REST <= asked,
-            Fill::Pending => false,
+            Fill::Pending | Fill::Unlisted => false,
         }
     }
 }
@@ -107,8 +112,8 @@ impl Holding {
         let mut left = filled.unshown();
         for other in &mut self.moves {
             let alike = (other.side, &other.account) == (filled.side, &filled.account);
-            let lost =
-                matches!(other.fill, Fill::Pending | Fill::Ended) && other.order_id.is_none();
+            let lost = matches!(other.fill, Fill::Pending | Fill::Unlisted | Fill::Ended)
+                && other.order_id.is_none();
             if alike && lost && other.shown_at >= filled.sent {
                 let taken = left.min(other.shown);
                 add(&mut other.shown, -taken);
@@ -127,10 +132,15 @@ impl Holding {
                 true => Some(net(&self.lots, &account)),
                 false => moves.first().and_then(|oldest| oldest.before),
             };
-            match before {
-                Some(before) => {
-                    explain(net(&lots, &account).saturating_sub(before), &mut moves, asked);
-                }
+            let change = before.map(|before| net(&lots, &account).saturating_sub(before));
+            // A position that has not moved lacks a pending order, unless another may offset it.
+            let is_still = change == Some(Decimal::ZERO)
+                && moves.windows(2).all(|pair| pair[0].side == pair[1].side);
+            for order in &mut moves {
+                order.may_be_read |= !(is_still && order.fill == Fill::Pending);
+            }
+            match change {
+                Some(change) => explain(change, &mut moves, asked),
                 None => {
                     moves.retain(|order| order.fill == Fill::Certain);
                     moves.iter_mut().for_each(|order| order.shown = order.quantity);
@@ -141,7 +151,6 @@ impl Holding {
         let overdue = |it: &&mut Move| it.fill == Fill::Certain && !it.exit && it.is_over(asked);
         self.moves.iter_mut().filter(overdue).for_each(|entry| entry.fill = Fill::Overdue);
         self.moves.retain(|order| !order.is_over(asked));
-        self.moves.iter_mut().for_each(|order| order.may_be_read = true);
         // A summary has no ids, and does not say that the named positions are gone.
         if lots.is_empty() || lots.iter().any(|lot| lot.id.is_some()) {
             let named = |lot: &Position| Some((lot.id.clone()?, lot.quantity.abs()));
@@ -164,7 +173,13 @@ fn explain(change: Decimal, moves: &mut [&mut Move], asked: Tick) {
             Some(*total)
         });
         if let Some((last, _)) = totals.enumerate().filter(|&(_, total)| total == change).last() {
-            likely[..=last].iter_mut().for_each(|order| order.show(order.unshown(), asked));
+            let shown = &mut likely[..=last];
+            let unsure = shown.iter().filter(|it| it.fill != Fill::Certain).map(|it| it.side);
+            let unsure: Vec<_> = unsure.collect();
+            for order in shown {
+                order.shown_by_guess |= unsure.contains(&order.side.opposite());
+                order.show(order.unshown(), asked);
+            }
             return;
         }
     }

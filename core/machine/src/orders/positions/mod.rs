@@ -99,6 +99,7 @@ impl Book {
                     fill: Fill::Resting,
                     at: asked,
                     may_be_read: true,
+                    shown_by_guess: false,
                 }),
             }
         }
@@ -113,6 +114,15 @@ impl Book {
         }
         order.may_be_read = read > Some(order.sent);
         holding.push(order);
+    }
+
+    /// Whether the broker's order with this id is followed for a record other than `record`.
+    pub fn follows_elsewhere(&self, symbol: &str, order_id: &str, record: &str) -> bool {
+        let mut moves = self.symbols.get(symbol).into_iter().flat_map(|holding| &holding.moves);
+        moves.any(|it| {
+            it.order_id.as_deref() == Some(order_id)
+                && it.record.as_deref().is_some_and(|other| other != record)
+        })
     }
 
     /// Changes the move of a record, if it is still followed, and keeps it if `change` says so.

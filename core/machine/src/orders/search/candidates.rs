@@ -1,7 +1,7 @@
 //! Which listed order is a lost one's. Taking another's order would answer a wish with a success
 //! that is not its own, so any doubt leaves it unknown.
 
-use mamori_model::{Action, Cause, Fault, Receipt};
+use mamori_model::{Action, Cause, Fault, OrderStatus, Receipt};
 
 use crate::orders::ledger::Tag;
 use crate::orders::record::{Record, Reply, created_by};
@@ -44,8 +44,12 @@ impl Orders {
         candidates.retain(|it| {
             shared || created_by(&record.intent, it).is_none_or(|id| self.owner(id).is_none())
         });
-        let orders = candidates.iter().filter_map(|it| it.order_id.clone()).collect();
-        self.sight(serial, orders, began);
+        let waiting = self.rivals(serial, record).filter(|(_, rival)| {
+            candidates.is_empty() && rival.search.has_candidate() && !has_looked(record, rival)
+        });
+        let waiting: Vec<_> = waiting.map(|(other, _)| other).collect();
+        self.sight(serial, &candidates, owners_known, began);
+        waiting.into_iter().for_each(|other| self.reconsider(other, priority));
         let Some(record) = self.ledger.get(serial) else { return false };
         let count = candidates.len();
         let Some(found) = candidates.into_iter().rev().max_by_key(|it| !it.status.is_void()) else {
@@ -69,7 +73,9 @@ impl Orders {
             return false;
         }
         let ahead = rivals.into_iter().filter(|&(other, rival)| {
-            self.goes_first(rival, record, other < serial) && may_own(rival, record, &found)
+            self.goes_first(rival, record, other < serial)
+                && may_own(rival, record, &found)
+                && !self.is_ruled_out_by_type(rival, record, &found, began)
         });
         let ahead: Vec<_> =
             ahead.map(|(other, rival)| (other, needs_a_look(rival, record))).collect();
@@ -87,13 +93,42 @@ impl Orders {
         named.map(|(_, record)| record).find(|record| record.order_id() == Some(order_id))
     }
 
-    fn sight(&mut self, serial: Serial, orders: Vec<String>, began: Tick) {
-        let now = self.now.tick;
+    fn sight(&mut self, serial: Serial, orders: &[Receipt], owners_known: bool, began: Tick) {
+        let mut seen =
+            Sighting { orders: orders.to_vec(), owners_known, began, first_shown: self.now.tick };
+        seen.orders.iter_mut().for_each(|order| order.reply.detach());
         self.note(serial, |record| {
-            let same = record.search.sighted.as_ref().filter(|before| before.orders == orders);
-            let first_shown = same.map_or(now, |before| before.first_shown);
-            record.search.sighted = Some(Sighting { orders, began, first_shown });
+            let same = record.search.sighted.take().filter(|before| before.ids().eq(seen.ids()));
+            seen.first_shown = same.map_or(seen.first_shown, |before| before.first_shown);
+            record.search.sighted = Some(seen);
         });
+    }
+
+    /// A rival has just been ruled out. Its hold may end with that, so what this record's last
+    /// list showed must not wait for another search.
+    fn reconsider(&mut self, serial: Serial, priority: Priority) {
+        let seen = self.ledger.get(serial).and_then(|record| record.search.sighted.clone());
+        if let Some(Sighting { orders, owners_known, began, .. }) = seen {
+            self.consider(serial, orders, owners_known, began, priority);
+        }
+    }
+
+    /// Some lists do not tell a stop from a market order. Once the rival's own order would have
+    /// shown, there is one order for the two: the stop's if it rests, and else the other's.
+    fn is_ruled_out_by_type(
+        &self,
+        rival: &Record,
+        record: &Record,
+        found: &Receipt,
+        began: Tick,
+    ) -> bool {
+        let is_market = |it: &Record| !it.intent.stop && !it.intent.rests;
+        let is_ours = match found.status {
+            OrderStatus::Open => record.intent.stop && is_market(rival),
+            OrderStatus::Filled => is_market(record) && rival.intent.stop,
+            _ => false,
+        };
+        is_ours && rival.listed_by(&self.rules).is_some_and(|by| by <= began)
     }
 
     /// The other pending writes that a list may not tell from `record`.
@@ -156,7 +191,7 @@ fn has_taken_over(later: &Record, earlier: &Record) -> bool {
 
 /// A rival is ruled out only by a list that was read after the order showed, and lacked it.
 fn may_own(rival: &Record, record: &Record, found: &Receipt) -> bool {
-    let lists = |sighting: &Sighting| found.order_id.iter().any(|id| sighting.orders.contains(id));
+    let lists = |sighting: &Sighting| sighting.ids().any(|id| found.order_id.as_ref() == Some(id));
     !has_looked(rival, record) || rival.search.sighted.as_ref().is_some_and(lists)
 }
 

@@ -18,7 +18,7 @@ use crate::queue::Priority;
 const SECOND: Duration = Duration::from_secs(1);
 /// The usual time between searches, where the broker allows less than one a second.
 const SCARCE_PAUSE: Duration = Duration::from_secs(10);
-/// How soon a search that could have ended a hold is made again, if it fails.
+/// Where searches are scarce, how soon one that could have ended a hold is made again if it fails.
 const RETRY_PAUSE: Duration = Duration::from_secs(3);
 /// For this long, an unknown order is searched for every few seconds.
 const FRESH_FOR: Duration = Duration::from_secs(600);
@@ -103,7 +103,8 @@ impl Orders {
                 // The end of a hold changes nothing for the entry that is itself in doubt.
                 let is_held = request.exit.is_some() || request.own_record() != Some(serial);
                 let decisive = record.decisive_search(&self.rules).filter(|_| is_held);
-                let decisive = decisive.map(|at| if began < at { at } else { ended + RETRY_PAUSE });
+                let again = if self.rules.searches_are_scarce() { RETRY_PAUSE } else { SECOND };
+                let decisive = decisive.map(|at| if began < at { at } else { ended + again });
                 let needed = earliest([for_this, last_call, after_news, decisive]);
                 if needed.is_none_or(|at| at > now) {
                     return earliest([needed, self.search_meanwhile(serial)]);

@@ -1,0 +1,158 @@
+//! Positions and lists that trail the broker's books, or that can be read in two ways.
+
+use std::sync::Arc;
+
+use jiff::SignedDuration;
+use mamori_core::store::MemoryStore;
+
+use crate::rig::*;
+
+fn bot() -> Caller {
+    Caller::named("bot")
+}
+
+fn set_held(rig: &Rig, quantity: i32) {
+    rig.at_broker().held.insert("ACME".into(), quantity.into());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sale_that_was_turned_down_does_not_explain_away_a_buy_that_is_not_shown_yet() {
+    let rig = Rig::holding_ten(Sort::Explicit, "").await;
+    rig.next_write(Fate::Unlisted(None));
+    rig.send_as(bot(), sell(10)).await;
+    assert_eq!(rig.send_as(bot(), buy(10).limit(200)).await, "Answered 1");
+    rig.positions(&bot()).await.unwrap();
+    rig.at_broker().orders[0].status = OrderStatus::Filled;
+    set_held(&rig, 20);
+    rig.fail(&["positions"], server_error());
+    rig.next_write(Fate::Lost(30));
+    assert_eq!((&*rig.send_as(bot(), sell(10)).await, rig.held()), ("Unknown", 10));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_order_that_two_tries_have_been_given_counts_once() {
+    let rig = Rig::holding_ten(Sort::Explicit, "orders.listing_lag = '1s'").await;
+    rig.next_write(Fate::Slow(10, true));
+    hang_up_after(1, rig.send_as(bot(), sell(2))).await;
+    rig.next_write(Fate::Hangs);
+    hang_up_after(4, rig.send_as(bot(), sell(2))).await;
+    // The search for the second try sees the order just before the first one's reply names it.
+    rig.at_broker().hide_last(0);
+    wait(6).await;
+    rig.fail(&["positions"], server_error());
+    rig.next_write(Fate::Lost(30));
+    assert_eq!((&*rig.send_as(bot(), sell(4)).await, rig.held()), ("Unknown", 4));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_position_that_was_read_while_a_close_was_lost_leaves_the_next_one_a_whole_close() {
+    let rig = Rig::holding_ten(Sort::Explicit, "").await;
+    rig.next_write(Fate::Slow(2, true));
+    let stale_read = async {
+        wait(1).await;
+        set_held(&rig, 10);
+        rig.positions(&bot()).await.unwrap();
+        set_held(&rig, 0);
+    };
+    assert_eq!(tokio::join!(rig.send_as(bot(), sell(10)), stale_read).0, "Answered 1");
+    assert_eq!(rig.send_as(bot(), buy(10)).await, "Answered 2");
+    rig.next_write(Fate::NeverArrives);
+    assert_eq!((&*rig.send_as(bot(), sell(10)).await, rig.held()), ("Answered 3", 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lost_sale_that_was_taken_for_an_entry_stops_its_retry_no_longer_than_an_exit_would() {
+    let rig = Rig::new(Sort::Lax, "orders.listing_lag = '5s'").await;
+    rig.next_write(Fate::NeverArrives);
+    assert_eq!(rig.send_as(bot(), sell(10)).await, "Unknown");
+    set_held(&rig, 10);
+    assert_eq!((&*rig.send_as(bot(), sell(10)).await, rig.held()), ("Answered 1", 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_buy_from_just_before_a_restart_can_be_sold_in_a_halt_before_it_shows() {
+    let mut rig = Rig::new(Sort::Lax, "").await;
+    assert_eq!(rig.send_as(bot(), buy(10)).await, "Answered 1");
+    set_held(&rig, 0);
+    rig.halt("a test").await.unwrap();
+    wait(1).await;
+    rig.crash_and_restart().await;
+    wait(1).await;
+    assert_eq!(rig.send_as(bot(), sell(10)).await, "Answered 2");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_limit_that_fills_while_its_repriced_retry_is_lost_answers_the_next_retry() {
+    let rig = Rig::holding_ten(Sort::Careful, "").await;
+    rig.next_write(Fate::Lost(2));
+    hang_up_after(1, rig.send_as(bot(), sell(4).limit(200))).await;
+    wait(5).await;
+    rig.lose_every_try(bot(), sell(4).limit(190)).await;
+    rig.at_broker().orders[0].status = OrderStatus::Filled;
+    assert_eq!((&*rig.send_as(bot(), sell(4).limit(180)).await, rig.booked()), ("Replayed 1", 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lost_stop_does_not_keep_a_filled_order_from_the_market_sale_that_made_it() {
+    let rig = Rig::holding_ten(Sort::Explicit, "orders.listing_lag = '10s'").await;
+    rig.at_broker().hides_triggers = true;
+    rig.next_write(Fate::NeverArrives);
+    hang_up_after(1, rig.send_as(bot(), sell(2).stop(90))).await;
+    rig.next_write(Fate::Lost(2));
+    hang_up_after(1, rig.send_as(bot(), sell(2))).await;
+    let retry = tokio::time::timeout(std::time::Duration::from_secs(20), async {
+        (rig.send_as(bot(), sell(2)).await, rig.send_as(bot(), sell(2).stop(90)).await)
+    });
+    assert_eq!(retry.await, Ok(("Replayed 1".into(), "Answered 2".into())));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_daemon_whose_clock_is_fast_keeps_to_the_hold_on_another_ones_exit() {
+    let mut rig = Rig::holding_ten(Sort::Explicit, "orders.listing_lag = '15s'").await;
+    let store = Arc::new(MemoryStore::shared());
+    rig.broker.stop();
+    rig.at_broker().clock = Some(rig.context.clock.clone());
+    rig.broker = rig.daemon("a", store.clone()).await;
+    rig.context.clock = Clock::starting_at(rig.context.clock.now() + SignedDuration::from_secs(22));
+    let fast = rig.daemon("b", store).await;
+    wait(30).await;
+    rig.next_write(Fate::Lost(12));
+    hang_up_after(1, rig.send_as(bot(), sell(4))).await;
+    assert_eq!((&*told(fast.place(&bot(), sell(4)).await), rig.held()), ("Replayed 1", 6));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_entry_that_never_left_does_not_stop_a_whole_close_from_being_sent_again() {
+    let rig = Rig::holding_ten(Sort::Explicit, "").await;
+    rig.next_write(Fate::NeverArrives);
+    rig.fail(&["find"], hang());
+    let refused_entry = async {
+        tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+        rig.memory.set_broken(true);
+        rig.send_as(Caller::named("other"), buy(10)).await
+    };
+    let told = tokio::join!(rig.send_as(bot(), sell(10)), refused_entry);
+    assert_eq!((&*told.0, &*told.1, rig.held()), ("Answered 1", "SafeState", 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bot_whose_entry_is_unknown_may_read_through_an_open_circuit() {
+    let rig = Rig::new(Sort::Explicit, "").await;
+    rig.next_write(Fate::Lost(60));
+    hang_up_after(1, rig.send_as(bot(), buy(4))).await;
+    rig.take_market_data_down().await;
+    rig.mend();
+    assert!(rig.quote(&Caller::named("other"), "ACME").await.is_err());
+    assert!(rig.quote(&bot(), "ACME").await.is_ok());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_read_that_an_exit_may_wait_on_is_tried_every_second() {
+    let rig = Rig::holding_ten(Sort::Explicit, "").await;
+    rig.next_write(Fate::Hangs);
+    hang_up_after(1, rig.send_as(bot(), sell(4))).await;
+    rig.fail(&["balance"], server_error());
+    let (before, began) = (rig.received("balance"), tokio::time::Instant::now());
+    rig.balance(&bot()).await.unwrap_err();
+    assert_eq!((rig.received("balance") - before, began.elapsed().as_secs()), (5, 4));
+}
