@@ -154,5 +154,5 @@ async fn a_read_that_an_exit_may_wait_on_is_tried_every_second() {
     rig.fail(&["balance"], server_error());
     let (before, began) = (rig.received("balance"), tokio::time::Instant::now());
     rig.balance(&bot()).await.unwrap_err();
-    assert_eq!((rig.received("balance") - before, began.elapsed().as_secs()), (5, 4));
+    assert_eq!((rig.received("balance") - before, began.elapsed().as_secs()), (4, 2));
 }
