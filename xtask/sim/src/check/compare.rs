@@ -54,7 +54,7 @@ impl Checker<'_> {
                     None if efforts.iter().any(|it| self.ended_short(it)) => {
                         "the broker cancelled the rest".to_owned()
                     }
-                    None if efforts.iter().any(|it| self.was_refused_too_long(it)) => {
+                    None if efforts.iter().any(|it| self.went_unconfirmed(it)) => {
                         format!("{RefusedEntry:?}")
                     }
                     None if efforts.iter().any(|it| history.amount(it) > it.quantity) => {
