@@ -9,6 +9,22 @@ use mamori_model::stream::{FeedCounts, Item, Topic, Topics};
 
 use super::outbox::{End, Outbox, Outgoing, SharedItem, TooSlow};
 
+/// How an item came. One that has waited is not for a bot that has been admitted since.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Origin {
+    Live,
+    /// It came on the link at this time, and was held back.
+    Held(Timestamp),
+    /// It happened at this time, and was read back.
+    Missed(Timestamp),
+}
+
+impl Origin {
+    pub fn was_missed(self) -> bool {
+        matches!(self, Self::Missed(_))
+    }
+}
+
 /// One bot's socket on a feed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct BotId(u64);
@@ -140,7 +156,7 @@ impl Bots {
 
     /// Gives an item to its subscribers. One that is read back from the time `missed_at` goes only
     /// to those that were served by then: a later bot has read the account for itself.
-    pub fn deliver(&mut self, now: Instant, item: Item, missed_at: Option<Timestamp>) {
+    pub fn deliver(&mut self, now: Instant, item: Item, origin: Origin) {
         let Some(symbols) = self.subscribers.get(item.topic.channel) else { return };
         let named = [&*item.topic.symbol, Topic::EVERY].into_iter();
         let named = named.chain(item.other_symbols.iter().map(String::as_str));
@@ -148,10 +164,14 @@ impl Bots {
         recipients.extend(named.filter_map(|symbol| symbols.get(symbol)).flatten());
         recipients.sort_unstable();
         recipients.dedup();
-        let shared = SharedItem::new(item, missed_at.is_some());
+        let shared = SharedItem::new(item, origin.was_missed());
         for id in recipients.drain(..) {
             let admitted = || self.all.get(&id).and_then(|bot| bot.admitted);
-            if missed_at.is_none_or(|missed| admitted().is_some_and(|since| since <= missed)) {
+            let is_for_it = match origin {
+                Origin::Live => true,
+                Origin::Held(at) | Origin::Missed(at) => admitted().is_some_and(|it| it <= at),
+            };
+            if is_for_it {
                 self.send(now, id, Outgoing::Item(shared.clone()));
             }
         }

@@ -3,6 +3,7 @@
 use mamori_model::stream::{Carries, FeedState, Item, ItemKind};
 use mamori_model::{Cause, Fault};
 
+use super::bots::Origin;
 use super::order_log::{OrderLog, Step};
 use super::{Effect, End, FeedMachine, Now, price_check};
 
@@ -20,7 +21,7 @@ impl FeedMachine {
         if self.prices.is_on() {
             self.prices.restart(now.instant);
         }
-        self.bots.deliver(now.instant, item, None);
+        self.bots.deliver(now.instant, item, Origin::Live);
     }
 
     pub(super) fn advance_checks(&mut self, now: Now) {
@@ -57,14 +58,14 @@ impl FeedMachine {
                     let topics = self.subscriptions.on_link.clone();
                     self.effects.push_back(Effect::ReadBack(topics, since, working));
                 }
-                Step::Deliver(item, missed_at) => {
+                Step::Deliver(item, origin) => {
                     if let ItemKind::Order(event) = &item.kind
                         && !event.order_id.is_empty()
                     {
                         self.effects.push_back(Effect::Announce(event.clone()));
                     }
-                    self.bots.counts.recovered += u64::from(missed_at.is_some());
-                    self.bots.deliver(now.instant, item, missed_at);
+                    self.bots.counts.recovered += u64::from(origin.was_missed());
+                    self.bots.deliver(now.instant, item, origin);
                 }
                 Step::Silent => self.found_silent(now),
                 // With entries paused no event may come, so a clean check has to end a freeze.

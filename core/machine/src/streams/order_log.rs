@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use mamori_model::stream::{Item, OrderEvent, Topic, Topics};
 use mamori_model::time::{after, before};
 
+use super::bots::Origin;
 use super::delivered::Delivered;
 use super::event::{Now, Written};
 use super::hold::{Hold, event_of, fill_of, time_of};
@@ -59,8 +60,7 @@ enum Phase {
 pub(super) enum Step {
     RecallWrites,
     ReadBack(Timestamp, Vec<String>),
-    /// With the time of its event, if it was missed.
-    Deliver(Item, Option<Timestamp>),
+    Deliver(Item, Origin),
     Silent,
     /// A check has found nothing missing.
     Sound,
@@ -176,8 +176,8 @@ impl OrderLog {
                 self.covered = Some(time);
             }
         }
-        let Some(hold) = &mut self.hold else { return self.release(item, false) };
-        hold.live.push(item);
+        let Some(hold) = &mut self.hold else { return self.release(item, Origin::Live) };
+        hold.live.push((item, time));
         if hold.live.len() >= MOST_HELD {
             self.give_up(time);
         }
@@ -200,6 +200,7 @@ impl OrderLog {
         for (item, event) in items.iter().filter_map(|item| Some((item, event_of(item)?))) {
             self.note_working(event);
             self.note(asked.instant, event, is_old);
+            self.tally.note_listed(asked.instant, event);
             if is_old {
                 self.delivered.admit(&event.key, true);
             }
@@ -212,7 +213,7 @@ impl OrderLog {
             self.hold = Some(Hold::until(now + LONGEST_HOLD));
         }
         if let Some(hold) = &mut self.hold {
-            hold.live.iter().filter_map(event_of).for_each(|event| self.tally.count(event));
+            hold.live_items().filter_map(event_of).for_each(|event| self.tally.count(event));
             hold.add_missed(items, asked.instant..=now);
             self.phase = Phase::Due(now + FIRST_READ, Reason::Gap);
             self.try_release(now);
@@ -347,8 +348,8 @@ impl OrderLog {
         hold.missed.retain(|item| self.is_missed(item));
         let times = hold.lost_fills().map(|fill| fill.at);
         let overtaken = times.filter(|at| Some(*at) < self.newest_fill).max();
-        for (item, was_missed) in hold.in_order() {
-            self.release(item, was_missed);
+        for (item, origin) in hold.in_order() {
+            self.release(item, origin);
         }
         self.steps.extend(overtaken.map(Step::Overtaken));
     }
@@ -375,15 +376,14 @@ impl OrderLog {
         }
     }
 
-    fn release(&mut self, item: Item, was_missed: bool) {
+    fn release(&mut self, item: Item, origin: Origin) {
         let Some(event) = event_of(&item) else {
-            return self.steps.push_back(Step::Deliver(item, None));
+            return self.steps.push_back(Step::Deliver(item, origin));
         };
-        if self.delivered.admit(&event.key, !was_missed) {
+        if self.delivered.admit(&event.key, !origin.was_missed()) {
             self.note_working(event);
             self.newest_fill = self.newest_fill.max(event.is_fill.then_some(event.at));
-            let missed_at = was_missed.then_some(event.at);
-            self.steps.push_back(Step::Deliver(item, missed_at));
+            self.steps.push_back(Step::Deliver(item, origin));
         }
     }
 }

@@ -50,6 +50,8 @@ struct Order {
     has_ended: bool,
     /// When it was last shown how it stands.
     shown: Option<Instant>,
+    /// When that was last by a list. A live event may have been long on its way.
+    listed: Option<Instant>,
 }
 
 impl Tally {
@@ -107,6 +109,11 @@ impl Tally {
         });
     }
 
+    /// Notes that a read which began at `asked` has shown an order.
+    pub fn note_listed(&mut self, asked: Instant, event: &OrderEvent) {
+        self.change(&event.order_id, |order| order.listed = order.listed.max(Some(asked)));
+    }
+
     /// Counts a fill that the bots have had or will have. To count one twice changes nothing.
     pub fn count(&mut self, event: &OrderEvent) {
         let total = filled(event);
@@ -129,12 +136,20 @@ impl Tally {
         !self.short.is_empty() || self.expecting().any(is_overdue)
     }
 
-    /// Whether each order that was sent by the end of `span` has ended, or has been shown since its
-    /// start.
-    pub fn accounts_for(&self, span: &RangeInclusive<Instant>) -> bool {
-        let is_current = |order: &Order| order.has_ended || order.shown >= Some(*span.start());
-        let mut earlier = self.writes.iter().filter(|write| write.sent <= *span.end());
-        earlier.all(|write| write.order(&self.orders).is_some_and(is_current))
+    /// Whether each order that was sent by `time` has ended, or has been shown since.
+    pub fn accounts_for(&self, time: Instant) -> bool {
+        self.all_sent_by(time, |order| order.shown >= Some(time))
+    }
+
+    /// Whether each order that was sent by the end of `read` has ended, or has been listed since
+    /// its start.
+    pub fn lists_all(&self, read: &RangeInclusive<Instant>) -> bool {
+        self.all_sent_by(*read.end(), |order| order.listed >= Some(*read.start()))
+    }
+
+    fn all_sent_by(&self, time: Instant, is_current: impl Fn(&Order) -> bool) -> bool {
+        let mut earlier = self.writes.iter().filter(|write| write.sent <= time);
+        earlier.all(|it| it.order(&self.orders).is_some_and(|it| it.has_ended || is_current(it)))
     }
 
     /// The orders that a read must not leave out.

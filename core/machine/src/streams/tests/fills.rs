@@ -229,3 +229,36 @@ fn a_fill_that_is_read_back_waits_for_an_earlier_one_that_came_late() {
     rig.wait(SECOND * 2);
     assert_eq!(rig.read(bot), ["cancel", "a1", "b1"]);
 }
+
+#[test]
+fn a_bot_that_comes_during_a_hold_gets_nothing_from_before_it_came() {
+    let (mut rig, bot) = listening();
+    rig.listed = None;
+    rig.cut(SECOND);
+    rig.wait(SECOND * 2);
+    rig.trades_live("a", 1);
+    rig.wait(SECOND / 10);
+    let late = rig.listener("late", "A");
+    rig.trades_live("b", 1);
+    rig.listed = Some(Vec::new());
+    rig.wait(SECOND * 2);
+    assert_eq!(
+        (rig.read(bot), rig.read(late)),
+        (vec!["a1".into(), "b1".into()], vec!["b1".into()])
+    );
+}
+
+#[test]
+fn a_late_word_of_an_order_on_a_slow_link_does_not_show_that_it_has_not_filled() {
+    let (mut rig, bot) = listening();
+    rig.sends(Some(Written::Placed("a".into())));
+    rig.trades("a", 1);
+    let listed = rig.trades("b", 1);
+    rig.listed = Some(vec![listed]);
+    rig.wait(SECOND * 3);
+    rig.trades_live("c", 1);
+    rig.wait(SECOND * 2);
+    let new = OrderEvent { key: "new".into(), order_id: "a".into(), ..OrderEvent::default() };
+    rig.publish(item("A", ItemKind::Order(Arc::new(new)), "new"));
+    assert_eq!(rig.read(bot), [""; 0]);
+}
