@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use crate::rig::*;
 
-async fn limited(calls: u32, seconds: u64, settings: &str) -> Rig {
+pub async fn limited(calls: u32, seconds: u64, settings: &str) -> Rig {
     let mut fake = Sort::Explicit.fake();
     fake.capabilities.limits = vec![Limit::new("all", calls, Duration::from_secs(seconds))];
     fake.state.get_mut().held.insert("ACME".into(), 100.into());
@@ -205,4 +205,13 @@ async fn a_list_is_finished_without_a_slot_and_its_pages_are_still_counted() {
     rig.positions(ANYONE).await.unwrap();
     assert_eq!(rig.at_broker().calls.iter().filter(|(name, _)| name == "page").count(), 7);
     assert!(rig.balance(ANYONE).await.is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_exit_that_waited_long_for_its_slot_is_still_tried_again() {
+    let rig = limited(1, 1, "").await;
+    rig.at_broker().fates.extend([(); 4].map(|()| Fate::Slow(0, false)));
+    rig.next_write(Fate::NotSent);
+    let answers = join_all((1..=5).map(|size| rig.send(sell(size)))).await;
+    assert_eq!((answers[4].as_str(), rig.held()), ("Answered 5", 85));
 }

@@ -156,3 +156,13 @@ async fn a_read_that_an_exit_may_wait_on_is_tried_every_second() {
     rig.balance(&bot()).await.unwrap_err();
     assert_eq!((rig.received("balance") - before, began.elapsed().as_secs()), (4, 2));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_bot_whose_exit_was_rejected_may_read_through_an_open_circuit() {
+    let rig = Rig::holding_ten(Sort::Explicit, "").await;
+    rig.next_write(Fate::Rejected);
+    assert_eq!(rig.send_as(bot(), sell(4)).await, "Rejected");
+    rig.take_market_data_down().await;
+    rig.mend();
+    assert!(rig.quote(&bot(), "ACME").await.is_ok());
+}

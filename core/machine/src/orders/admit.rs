@@ -16,6 +16,8 @@ use super::{Claimed, Effect, OrderState, Orders, Serial, StoredOrder, Tick};
 
 /// Other daemons' changes wake no one here, so a wait on one of them looks again this often.
 const POLL: Duration = Duration::from_millis(50);
+/// The broker may reject an exit beside one that rests, and then nobody need be told of the two.
+const REPLY_WAIT: Duration = Duration::from_secs(1);
 
 impl Orders {
     pub(super) fn decide(&mut self, request: &mut Request) -> Next {
@@ -279,11 +281,12 @@ impl Orders {
         };
         let earlier =
             self.retried(request).map(|(it, other)| (it, may_rest(other), is_replaced(other)));
+        let look_at = self.now.tick + REPLY_WAIT;
         for (serial, rests, replaced) in earlier.collect::<Vec<_>>() {
             self.note(serial, |other| {
                 other.search.replaced |= replaced;
                 if rests {
-                    other.search.sent_beside = Some(Box::new(note.clone()));
+                    other.search.sent_beside = Some((Box::new(note.clone()), look_at));
                 }
             });
         }

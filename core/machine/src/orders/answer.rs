@@ -28,8 +28,11 @@ impl Orders {
         // A market order that was last seen unfilled, and cannot be read, may have been cancelled.
         let unread = record.receipt().is_some_and(Receipt::is_working)
             && record.search.unread_since.is_some();
-        let unsure =
-            unread || self.opposing(record).any(|(_, other)| !is_listed_for(request, other));
+        // Its bot has read the position as it was, and may be closing it anew.
+        let may_be_new = record.shown.as_before && !request.may_have_placed;
+        let unsure = unread
+            || may_be_new
+            || self.opposing(record).any(|(_, other)| !is_listed_for(request, other));
         let sized = record.intent.action == Action::Place && !is_idempotent(&record.intent);
         if record.exit && sized && !keyed && (may_know || unsure) && !record.marks.replay_told {
             let topic = Topic::ExitReplayed { order: record.note(&self.rules.broker), daily };
@@ -240,10 +243,12 @@ impl Orders {
 
     /// An outcome that was awaited is owed. One that can never be live is dropped at once.
     fn owe(&mut self, order: Serial) {
-        let debt = Debt::new(self.now);
-        if self.ledger.get(order).is_some_and(|record| record.reply == Reply::Awaited) {
-            self.change(order, |record| record.set_reply(Reply::Owed(debt)));
-        }
+        let Some(record) = self.ledger.get(order).filter(|it| it.reply == Reply::Awaited) else {
+            return;
+        };
+        let seen = record.shown.while_awaited.then_some(self.now);
+        let debt = Debt { seen, maybe_seen: seen.is_some(), ..Debt::new(self.now) };
+        self.change(order, |record| record.set_reply(Reply::Owed(debt)));
     }
 
     /// Journals a retry that made no order but brought its own key or client id, so that they name

@@ -167,6 +167,7 @@ impl Record {
             self.is_watched().then(|| self.watch_ends(rules, now)),
             (self.daily && accepted).then(|| now.when_wall(rules.day_ends(self.day, &self.intent))),
             (self.alias.is_some() && aliased).then(|| now.when(self.at, DAY * alias_days)),
+            self.search.double_listed_by.map(|at| at + LONGEST_HOLD),
             self.opposes_until.filter(|_| may_rest).map(|until| now.when_wall(until)),
         ];
         reasons.into_iter().flatten().max()
@@ -174,11 +175,8 @@ impl Record {
 
     /// What its own daemon must do next, and when. Each chore makes itself unnecessary.
     pub fn next_chore(&self, rules: &Rules, now: Moment) -> Option<(Tick, Chore)> {
-        if !self.open {
-            return None;
-        }
-        // Only this daemon knows that it has sent an exit beside another's order.
-        if !rules.is_ours(&self.daemon) {
+        // Only this daemon knows that it has sent an exit beside it, whoever has it or closed it.
+        if !self.open || !rules.is_ours(&self.daemon) {
             let read_at = self.search.sent_beside.as_ref().and(self.search_at(rules))?;
             return Some((read_at.max(now.tick), Chore::Search));
         }

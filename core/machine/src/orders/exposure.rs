@@ -7,7 +7,6 @@ use super::positions::{Closable, Exposure, Fill, LONGEST_LAG, Move};
 use super::record::{Record, Standing};
 use super::request::{Read, Request};
 use super::steps::{Exit, Step};
-use super::wish::same_holding;
 use super::{KnownBy, OrderState, Orders, Serial, Tick};
 
 /// How many amendments are followed back to find an order's present size and price.
@@ -177,16 +176,7 @@ impl Orders {
     pub(super) fn cap(&self, request: &Request) -> Option<Decimal> {
         let intent = request.intent();
         let [(traded, Some(quantity))] = legs(intent)[..] else { return None };
-        // A reading can seem to show a lost entry that it does not, so those count in full.
-        let lost = self.ledger.tagged(Tag::active(intent)).filter(|(_, it)| {
-            it.state.is_pending()
-                && it.debt().is_some()
-                && same_holding(intent, &it.intent)
-                && it.intent.side == Some(traded.1.opposite())
-        });
-        let lost = lost.filter_map(|(_, it)| it.intent.quantity);
-        let held = self.closable(request, traded, self.now.tick);
-        let whole = held.map(|held| lost.fold(held.sure_upper_bound(), Decimal::saturating_add));
+        let whole = self.closable(request, traded, self.now.tick).map(|it| it.sure_upper_bound());
         let bounds = [whole, self.book.named(traded.0, &intent.positions)];
         bounds.into_iter().flatten().filter(|&most| most >= quantity).min()
     }

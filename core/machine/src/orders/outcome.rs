@@ -36,6 +36,7 @@ impl Orders {
         if known_by != KnownBy::Reply {
             self.wake_senders(serial);
         }
+        self.watch_for_double(serial);
         self.recall_shown(serial);
         self.fold_same_id(serial, before.id_was_taken());
         self.overtake(serial);
@@ -180,10 +181,10 @@ impl Orders {
         if !record.exit || (rejected && record.intent.action == Action::Cancel) {
             return;
         }
+        self.failed_exits.retain(|(service, _)| *service != record.service);
+        self.failed_exits.push_front((record.service.clone(), self.now.tick));
+        self.failed_exits.truncate(MOST_FAILED_EXITS);
         if !rejected {
-            self.failed_exits.retain(|(service, _)| *service != record.service);
-            self.failed_exits.push_front((record.service.clone(), self.now.tick));
-            self.failed_exits.truncate(MOST_FAILED_EXITS);
             self.emit(Effect::Affected(record.service.clone(), Harm::ExitFailed));
         }
         self.emit(Effect::Notify(Topic::ExitFailed {

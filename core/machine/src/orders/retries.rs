@@ -12,6 +12,9 @@ use super::stored::holds_key;
 use super::wish::{is_idempotent, is_identical, may_retry, same_wish};
 use super::{OrderState, Orders, Serial, Tick};
 
+/// A longer wait for a slot, with its [`SILENCE`], outlasts the timeouts that clients often have.
+const LONGEST_EXCUSED_QUEUE: Duration = Duration::from_secs(3);
+
 /// The record that says most about the wish of a request.
 #[derive(Clone, Copy)]
 pub struct First<'a> {
@@ -86,7 +89,7 @@ impl Orders {
             // What memory has of another daemon's order may be long out of date.
             true if foreign && !request.has_loaded(self.now.tick) => false,
             true if keyed || (foreign && first.exit) => self.now.tick >= first.at.tick + SILENCE,
-            true => request.arrived.tick > self.asked_at(first) + SILENCE,
+            true => request.arrived.tick > self.asked_at(first) + queued(first, request) + SILENCE,
             false if foreign => self.now.tick >= request.arrived.tick + SILENCE,
             // An answer that still waits for the journal has not reached its caller.
             false => self.requests.values().any(|other| {
@@ -197,6 +200,13 @@ impl Orders {
         let findable = first.holds() && is_identical(request.intent(), &first.intent);
         self.id_protects(first, request) || (findable && self.is_safe_to_resend(first, request))
     }
+}
+
+/// How long an exit had waited for its slot when `request` came. A bot that closes in equal slices
+/// must not lose one for that.
+fn queued(first: &Record, request: &Request) -> Duration {
+    let left = first.flights.departed.unwrap_or(request.arrived.tick).min(request.arrived.tick);
+    if first.exit { left.since(first.at.tick).min(LONGEST_EXCUSED_QUEUE) } else { Duration::ZERO }
 }
 
 /// Whether a request that was taken for a retry stays one, although `record` is owed no longer.

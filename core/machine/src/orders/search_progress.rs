@@ -30,8 +30,11 @@ pub struct Progress {
     pub sighted: Option<Sighting>,
     /// About when it was sent by the steady clock, if another daemon or an earlier run sent it.
     pub sent_by_timer: Option<Tick>,
-    /// An exit that has been sent beside it. If this one still rests, a person is told.
-    pub sent_beside: Option<Box<OrderNote>>,
+    /// An exit that has been sent beside it, and when to look whether this one still rests.
+    pub sent_beside: Option<(Box<OrderNote>, Tick)>,
+    /// It was sent more than once with only the holding to stop a second order. If one was made,
+    /// a list from this time on shows it.
+    pub double_listed_by: Option<Tick>,
     /// A later exit of its service has been sent that does all that it was to do.
     pub replaced: bool,
     /// When the last list that was read whole began, whether or not it held the order.

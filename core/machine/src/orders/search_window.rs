@@ -31,6 +31,8 @@ pub struct Search {
     pub lost: Lost,
     /// Whether a candidate may be another record's, so that the store must be asked.
     pub check_owners: bool,
+    /// Whether the wall clock is known to have kept step with the steady one since the send.
+    pub clock_kept_step: bool,
     /// When it was sent, by what the wall clock said then and by what it says now.
     times: Option<(Timestamp, Option<Timestamp>)>,
     /// The broker has told its time since our clock was last set.
@@ -40,6 +42,9 @@ pub struct Search {
 impl Search {
     pub(super) fn new(order: Serial, record: &Record, priority: Priority, now: Moment) -> Self {
         let mut lost = record.lost();
+        if priority == Priority::Internal && record.search.double_listed_by.is_some() {
+            lost.order_id = None;
+        }
         let by_key = record.bears_id_of_key();
         if let Some(id) = record.client_id.clone().filter(|_| by_key && record.id_was_taken()) {
             // The key may have been used for something else, so the order's terms must fit too.
@@ -56,6 +61,9 @@ impl Search {
             order,
             priority,
             check_owners: lost.order_id.is_none() && !by_key,
+            clock_kept_step: awake.is_some_and(|awake| {
+                is_near(&(record.at.wall..=record.at.wall), before(now.wall, awake))
+            }),
             lost,
             times: dated.then_some((record.at.wall, by_timer)),
             lead_is_known: false,

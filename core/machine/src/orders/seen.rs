@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use mamori_model::{Action, Coverage, Decimal};
+use mamori_model::{Action, Caller, Coverage, Decimal};
 
 use super::ledger::Tag;
 use super::positions::{LAG, net};
 use super::record::Record;
+use super::request::Stage;
 use super::wish::may_be_same;
 use super::{Moment, Orders, Reading, Serial};
 
@@ -31,6 +32,9 @@ impl Orders {
     pub(super) fn on_positions(&mut self, reading: &Reading) {
         self.book.read(reading);
         self.pending.changed = true;
+        if let Some(Caller { service, .. }) = &reading.shown_to {
+            self.see_awaited(service, |it| evidence(reading, it) == Some(Evidence::Filled));
+        }
         let owed = self.ledger.tagged(Tag::Owed).take(MOST_WATCHED).filter(|(_, it)| it.stands());
         let covered = owed.filter_map(|(serial, it)| Some((serial, evidence(reading, it)?)));
         for (serial, evidence) in covered.collect::<Vec<_>>() {
@@ -46,7 +50,9 @@ impl Orders {
         // Positions lag, so a fill that they lack counts as undone only once they have had their time.
         let had_time = record.search.first_listed.is_some_and(|at| at + LAG <= reading.asked);
         let undone = as_before && record.has_traded() && (record.shown.fill || had_time);
-        let may_know = is_owner && evidence == Evidence::Unclear && record.has_traded();
+        let may_know = is_owner
+            && evidence == Evidence::Unclear
+            && (record.has_traded() || record.state.is_pending());
         let sees = reader.filter(|it| evidence == Evidence::Filled && is_news(record, it));
         self.note(serial, |record| {
             record.shown.fill |= evidence == Evidence::Filled;
@@ -76,6 +82,7 @@ impl Orders {
 
     pub(super) fn on_shown(&mut self, service: &Option<Arc<str>>, body: &Bytes) {
         let now = self.now;
+        self.see_awaited(service, |record| names(body, record));
         let owed = self.ledger.tagged(Tag::Owed).take(MOST_WATCHED);
         let unseen = owed.filter(|(_, record)| record.stands() && is_news(record, service));
         for serial in unseen.map(|(serial, _)| serial).collect::<Vec<_>>() {
@@ -101,6 +108,25 @@ impl Orders {
         self.note(serial, |record| record.shown.replies = Vec::new());
         if let Some((service, _, at)) = shown {
             self.see(serial, &service, at);
+        }
+    }
+
+    /// The records whose callers have waited for long enough to have turned to the broker's lists.
+    pub(super) fn long_awaited(&self) -> impl Iterator<Item = Serial> {
+        self.requests.values().filter_map(|request| match request.stage {
+            Stage::Sending(tries) if tries.own && !tries.is_routine(self.now.tick) => {
+                Some(tries.order)
+            }
+            _ => None,
+        })
+    }
+
+    /// A client that has timed out may leave its connection open until it has read the outcome.
+    fn see_awaited(&mut self, service: &Option<Arc<str>>, shows: impl Fn(&Record) -> bool) {
+        let is_seen = |it: &Record| service.is_some() && it.service == *service && shows(it);
+        let seen = self.long_awaited().filter(|&it| self.ledger.get(it).is_some_and(is_seen));
+        for serial in seen.collect::<Vec<_>>() {
+            self.note(serial, |record| record.shown.while_awaited = true);
         }
     }
 

@@ -12,19 +12,21 @@ use super::positions::Closable;
 pub struct Shown {
     /// How far earlier orders on its side could still move the position when it was admitted.
     pub earlier_orders: Decimal,
-    /// Earlier orders on the other side could offset its fill.
+    /// Earlier orders on the other side, which have had no answer, could offset its fill.
     pub may_be_offset: bool,
     /// A reading has shown its fill.
     pub fill: bool,
     /// Its service was shown the position as it was before, and no reading has differed since.
     pub as_before: bool,
+    /// Its named service has seen it while a caller still waited for the answer.
+    pub while_awaited: bool,
     /// What its service was given while its id was not known.
     pub replies: Vec<(Option<Arc<str>>, Bytes, Moment)>,
 }
 
 impl Shown {
     pub fn new(start: Closable) -> Self {
-        let may_be_offset = !start.unsure.is_zero();
+        let may_be_offset = !start.unanswered.is_zero();
         Self { earlier_orders: start.pending, may_be_offset, ..Self::default() }
     }
 }

@@ -136,7 +136,7 @@ impl Orders {
 
     /// Whether it matters what callers are shown.
     pub fn is_owed_anything(&self) -> bool {
-        self.ledger.tagged(Tag::Owed).next().is_some()
+        self.ledger.tagged(Tag::Owed).next().is_some() || self.long_awaited().next().is_some()
     }
 
     /// Whether a write could be a bot's retry of one whose outcome that bot has not been given.

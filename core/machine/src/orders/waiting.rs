@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use mamori_model::{Action, CallError, Cause, Outcome};
 
+use super::deadlines::SILENCE;
 use super::record::{Record, Standing};
 use super::request::{Next, Request, Stage, earliest};
 use super::steps::Tries;
@@ -30,6 +31,17 @@ impl Orders {
         let maker_is_open = tries.running > 0
             && !tries.own
             && record.standing() == Some(Standing::EndedPartlyFilled);
+        // So too if its bot has read the position as it was, and may mean a new exit.
+        let may_be_new = tries.running > 0
+            && !(tries.own || tries.answered)
+            && record.exit
+            && record.shown.as_before
+            && record.receipt().is_some();
+        let silent_at = tries.departed.unwrap_or(self.now.tick) + SILENCE;
+        let reply_by = earliest([Some(silent_at), request.answer_by()]);
+        if may_be_new && reply_by > Some(self.now.tick) {
+            return Next::Wait(reply_by);
+        }
         request.may_have_placed |=
             tries.answered || (tries.running > 0 && !record.state.is_pending() && !maker_is_open);
         // A bot that is answered may buy again at once, and a copy on its way would close that too.

@@ -64,7 +64,8 @@ impl Inner {
         }
         let limit = self.settings().orders.send_within;
         let limit = if order.adds { limit.saturating_sub(write.waited_before) } else { limit };
-        let retry_by = if order.adds { write.waited.started() } else { Instant::now() } + limit;
+        // The time of an exit runs from its first slot, however long it has waited for that.
+        let mut retry_by = order.adds.then(|| write.waited.started() + limit);
         let mut failed = None;
         for attempt in 1 + u32::from(order.attempt.copy).. {
             let permit =
@@ -83,6 +84,7 @@ impl Inner {
             self.feed([Event::Departed(order.attempt)]);
             self.tell_feeds_of_departure(&write.id);
             let began = Instant::now();
+            let retry_by = *retry_by.get_or_insert(began + limit);
             let until = began + self.capabilities().order_timeout;
             let failure = match self
                 .send(permit, attempt, until, async { (write.send)(stamp).await })

@@ -1,11 +1,11 @@
 //! `once_per_day`: one entry for each symbol and side, so that an hourly job can run again.
 
-use mamori_model::{Action, OrderStatus, Refusal};
+use mamori_model::{Action, Decimal, OrderStatus, Refusal};
 
 use super::{Step, Wait};
 use crate::orders::exposure::legs;
 use crate::orders::ledger::Tag;
-use crate::orders::record::Record;
+use crate::orders::record::{Record, Standing};
 use crate::orders::request::{Read, Request};
 use crate::orders::retries::First;
 use crate::orders::wish::{may_retry, same_holding, same_side, same_wish};
@@ -56,13 +56,17 @@ impl Orders {
         let (serial, exit) =
             exits.find(|(_, it)| it.receipt().is_some() && repeats(request, it))?;
         let [(traded, Some(quantity))] = legs(intent)[..] else { return None };
-        let left = traded.1.opposite().signed(exit.before?).saturating_sub(quantity);
-        let entered = self.todays(request, Tag::Day(intent.symbol.clone())).any(|(_, entry)| {
-            entry.at.tick > exit.at.tick && !same_side(intent, &entry.intent) && entry.stands()
-        });
-        if entered {
+        let later = || {
+            let todays = self.todays(request, Tag::Day(intent.symbol.clone()));
+            todays.map(|(_, it)| it).filter(|it| it.at.tick > exit.at.tick && it.stands())
+        };
+        if later().any(|entry| !same_side(intent, &entry.intent)) {
             return None;
         }
+        // Later exits must not hide that the position has grown.
+        let filled = later().filter(|it| it.standing() == Some(Standing::Filled));
+        let closed = filled.filter_map(|it| it.intent.quantity).chain([quantity]);
+        let left = closed.fold(traded.1.opposite().signed(exit.before?), Decimal::saturating_sub);
         if let Some(read) = self.read_back(request, serial, exit) {
             return Some(read);
         }

@@ -26,7 +26,9 @@ pub struct Closable {
     /// What orders on the same side may be about to close.
     pub pending: Decimal,
     /// What orders on the other side may have added.
-    pub unsure: Decimal,
+    unsure: Decimal,
+    /// The part of that which has had no answer, so that its bot may not count with it.
+    pub unanswered: Decimal,
     /// The most, if no recent close has filled and every recent order against it has.
     most: Decimal,
     /// What `filled` lacks if the reading was misread: the closes that it had already, and the
@@ -65,6 +67,9 @@ impl Closable {
             }
             if !closes && order.shown_by_guess {
                 add(&mut closable.maybe_misread, order.shown);
+            }
+            if !closes && matches!(order.fill, Fill::Pending | Fill::Unlisted) {
+                add(&mut closable.unanswered, unshown);
             }
             match (closes, order.fill) {
                 (true, Fill::Certain) => add(&mut closable.filled, -unshown),

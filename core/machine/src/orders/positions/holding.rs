@@ -164,24 +164,10 @@ impl Holding {
 
 /// Marks as shown the orders that account for a change in the position.
 fn explain(change: Decimal, moves: &mut [&mut Move], asked: Tick) {
-    // Orders fill in turn, so the usual case is that the first so many add up to it exactly.
-    for least_likely in [Fill::Certain, Fill::Pending, Fill::Possible, Fill::Ended] {
-        let unshown = moves.iter_mut().filter(|it| !it.unshown().is_zero());
-        let mut likely: Vec<_> = unshown.filter(|it| it.fill <= least_likely).collect();
-        let totals = likely.iter().scan(Decimal::ZERO, |total, order| {
-            add(total, order.side.signed(order.unshown()));
-            Some(*total)
-        });
-        if let Some((last, _)) = totals.enumerate().filter(|&(_, total)| total == change).last() {
-            let shown = &mut likely[..=last];
-            let unsure = shown.iter().filter(|it| it.fill != Fill::Certain).map(|it| it.side);
-            let unsure: Vec<_> = unsure.collect();
-            for order in shown {
-                order.shown_by_guess |= unsure.contains(&order.side.opposite());
-                order.show(order.unshown(), asked);
-            }
-            return;
-        }
+    // Fills that have had their time to show are left out only if nothing else adds up.
+    let is_due = |it: &Move| it.fill == Fill::Certain && it.at + LAG <= asked;
+    if show_in_turn(change, moves, asked, is_due) || show_in_turn(change, moves, asked, |_| false) {
+        return;
     }
     let side = if change.is_sign_positive() { Side::Buy } else { Side::Sell };
     let mut left = change.abs();
@@ -191,4 +177,36 @@ fn explain(change: Decimal, moves: &mut [&mut Move], asked: Tick) {
         order.show(shown, asked);
         add(&mut left, -shown);
     }
+}
+
+/// Orders fill in turn, so the usual case is that the first so many add up to a change exactly.
+/// Shows those, if they include each that is `needed`.
+fn show_in_turn(
+    change: Decimal,
+    moves: &mut [&mut Move],
+    asked: Tick,
+    needed: impl Fn(&Move) -> bool,
+) -> bool {
+    for least_likely in [Fill::Certain, Fill::Pending, Fill::Possible, Fill::Ended] {
+        let unshown = moves.iter_mut().filter(|it| !it.unshown().is_zero());
+        let mut likely: Vec<_> = unshown.filter(|it| it.fill <= least_likely).collect();
+        let totals = likely.iter().scan(Decimal::ZERO, |total, order| {
+            add(total, order.side.signed(order.unshown()));
+            Some(*total)
+        });
+        let last = totals.enumerate().filter(|&(_, total)| total == change).last();
+        let Some((last, _)) = last else { continue };
+        let (shown, rest) = likely.split_at_mut(last + 1);
+        if rest.iter().any(|order| needed(order)) {
+            continue;
+        }
+        let unsure = shown.iter().filter(|it| it.fill != Fill::Certain).map(|it| it.side);
+        let unsure: Vec<_> = unsure.collect();
+        for order in shown {
+            order.shown_by_guess |= unsure.contains(&order.side.opposite());
+            order.show(order.unshown(), asked);
+        }
+        return true;
+    }
+    false
 }

@@ -88,7 +88,7 @@ impl Orders {
         false
     }
 
-    fn owner(&self, order_id: &str) -> Option<&Record> {
+    pub(super) fn owner(&self, order_id: &str) -> Option<&Record> {
         let named = self.ledger.tagged(Tag::Order(order_id.to_owned()));
         named.map(|(_, record)| record).find(|record| record.order_id() == Some(order_id))
     }
@@ -132,7 +132,7 @@ impl Orders {
     }
 
     /// The other pending writes that a list may not tell from `record`.
-    fn rivals<'a>(
+    pub(super) fn rivals<'a>(
         &'a self,
         serial: Serial,
         record: &'a Record,

@@ -1,6 +1,7 @@
 //! The search: when a write is looked for at the broker, and what follows from finding nothing.
 
 mod candidates;
+mod doubles;
 
 use std::time::Duration;
 
@@ -24,8 +25,6 @@ const RETRY_PAUSE: Duration = Duration::from_secs(3);
 const FRESH_FOR: Duration = Duration::from_secs(600);
 /// The least fruitless searching before any lapse that the broker's day decides.
 const SHORTEST_LAPSE: Duration = Duration::from_secs(120);
-/// The most that one gap between searches adds towards a lapse: some systems' clocks count sleep.
-const LONGEST_GAP: Duration = Duration::from_secs(30);
 
 impl Record {
     /// When its own daemon searches next.
@@ -43,7 +42,10 @@ impl Record {
                 None => self.debt().filter(|_| self.flights.running == 0)?.since.tick,
             },
             OrderState::Unknown(_) | OrderState::Lapsed => since,
-            OrderState::Accepted { .. } => return self.search.sent_beside.as_ref().map(|_| since),
+            OrderState::Accepted { .. } => {
+                let beside = self.search.sent_beside.as_ref().map(|(_, at)| *at);
+                return earliest([beside, self.next_look_for_double()]);
+            }
             _ if self.is_watched() => since + SECOND,
             _ => return None,
         };
@@ -143,7 +145,7 @@ impl Orders {
         let Searched { order, priority, began, sent, finding } = searched;
         let now = self.now.tick;
         let Some(record) = self.ledger.get(order) else { return };
-        let gap = record.search.last_fruitless.map(|ended| now.since(ended).min(LONGEST_GAP));
+        let gap = record.search.last_fruitless.map(|ended| now.since(ended));
         let (exit, accepted) = (record.exit, record.receipt().is_some());
         if let Some(sent) = sent.filter(|sent| *sent != record.sent) {
             self.change(order, |record| record.sent = sent);
@@ -158,7 +160,10 @@ impl Orders {
             search.unread_since = search.unread_since.or(Some(began)).filter(|_| !listed);
         });
         let nothing = match finding {
-            Finding::Listed { candidates, .. } if accepted => {
+            Finding::Listed { candidates, owners_known } if accepted => {
+                if priority == Priority::Internal && owners_known {
+                    self.look_for_double(order, &candidates, began);
+                }
                 return self.read_again(order, candidates, began);
             }
             _ if accepted => return self.read_again(order, Vec::new(), began),
@@ -187,9 +192,11 @@ impl Orders {
             self.refresh(serial, listed);
         }
         let mut beside = None;
-        self.note(serial, |record| beside = record.search.sent_beside.take());
-        let Some((order, resting)) = beside.zip(id) else { return };
+        self.note(serial, |it| beside = it.search.sent_beside.take_if(|(_, at)| *at <= began));
+        let Some(((order, _), resting)) = beside.zip(id) else { return };
+        let was_turned_down = self.ledger.find(&order.id).is_some_and(|(_, it)| !it.may_be_live());
         match self.ledger.get(serial).is_some_and(Record::is_resting) {
+            true if was_turned_down => {}
             true => self.emit(Effect::Notify(Topic::StillResting { order: *order, resting })),
             false => self.announce_late_fill(serial, &order.id),
         }
