@@ -18,6 +18,7 @@ mod misread;
 mod overtaken;
 mod quotes;
 mod records;
+mod refilled;
 mod repeats;
 mod resends;
 mod rig;

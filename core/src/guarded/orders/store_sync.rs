@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use mamori_machine::orders::{Event, LONGEST_LAG, OrderState, StoredOrder};
-use tokio::time::{Instant, sleep, timeout};
+use mamori_machine::orders::{ASLEEP, Event, LONGEST_LAG, OrderState, StoredOrder};
+use tokio::time::{sleep, timeout};
 
 use super::halt::{Halt, Halts, SERVICE_HALT};
 use crate::clock::before;
@@ -199,7 +199,7 @@ impl Inner {
 
     pub(in crate::guarded) async fn sync_loop(self: Arc<Self>) {
         let shared = self.orders.rules.shared;
-        let mut working_since = Instant::now();
+        let mut working = self.clock.stopwatch();
         loop {
             let failed = self.orders.store_failed.notified();
             if !self.journal.has_failed_for(&self.name) {
@@ -207,10 +207,14 @@ impl Inner {
             }
             if self.journal.has_failed_for(&self.name) {
                 sleep(RETRY_EVERY).await;
-                working_since = Instant::now();
+                working = self.clock.stopwatch();
             }
             self.sync_once().await;
-            if shared && working_since.elapsed() >= GRACE_AFTER_OUTAGE {
+            // The others may have slept too, as on one host.
+            if working.suspended() > ASLEEP {
+                working = self.clock.stopwatch();
+            }
+            if shared && working.elapsed() >= GRACE_AFTER_OUTAGE {
                 let _ = bounded(self.take_over()).await;
             }
         }
