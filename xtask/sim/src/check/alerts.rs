@@ -95,7 +95,9 @@ impl<'a> Checker<'a> {
         // minutes run from its alert, which waits for `window`.
         let is_relapse = own.clone().any(|&&(at, _)| at < alert.at);
         let lasted = between(*started_at, announced_at.unwrap_or_default());
-        let from = if is_relapse { alert.at } else { alert.at.saturating_sub(lasted) };
+        let began = self.moments_of(*started_at, alert.at).max();
+        let began = began.unwrap_or(alert.at.saturating_sub(lasted));
+        let from = if is_relapse { alert.at } else { began };
         let span = Span::new(from, from + PERIOD);
         let is_recovery = |notice: &Notice| matches!(notice.topic, Topic::Recovered { .. });
         let recovery = own.clone().find(|(at, it)| *at >= alert.at && is_recovery(it));
@@ -107,7 +109,8 @@ impl<'a> Checker<'a> {
         let is_counted = |(at, notice): &&&(At, Notice)| match is_its(notice) {
             true => announced.holds(*at),
             false => {
-                notice.at >= *started_at && brokers.iter().any(|it| is_about_orders(notice, it))
+                self.moments_of(notice.at, *at).max().is_none_or(|raised| raised >= began)
+                    && brokers.iter().any(|it| is_about_orders(notice, it))
             }
         };
         let counted = chat.iter().filter(|(at, _)| span.holds(*at)).filter(is_counted);
