@@ -296,3 +296,19 @@ async fn a_halt_that_only_the_claim_reads_stops_a_buy_that_might_have_covered_a_
     a.halt("test").await.unwrap();
     assert_eq!((told(b.place(ANYONE, buy(5)).await).as_str(), rig.held()), ("Rejected", 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn daemons_that_slept_together_leave_each_others_orders_alone() {
+    let rig = Rig::holding_ten(Sort::Explicit, "").await;
+    let (a, b) = pair(&rig).await;
+    rig.next_write(Fate::Slow(7, true));
+    let sleeps = async {
+        for _ in 0..5 {
+            wait(1).await;
+            rig.context.clock.step(jiff::SignedDuration::from_secs(20));
+        }
+        b.unresolved().iter().filter(|order| order.is_unknown()).count()
+    };
+    let (sold, unknown) = tokio::join!(a.place(ANYONE, sell(4)), sleeps);
+    assert_eq!((told(sold).as_str(), unknown), ("Answered 1", 0));
+}
