@@ -33,6 +33,8 @@ pub enum ExitState {
     NotMoved,
     /// An amendment did not take effect, and the order that it was to change has ended.
     Gone,
+    /// A cancel failed, and the order that it was to end may still work.
+    NotCancelled,
     /// It was never placed: the broker or mamori refused it, or it did not arrive.
     Failed,
 }
@@ -44,7 +46,7 @@ impl ExitState {
     }
 }
 
-/// An exit that needs a person, because its position is still open.
+/// An exit that needs a person, because its position is still open, or a cancel that failed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct OpenExit {
@@ -58,7 +60,7 @@ pub struct OpenExit {
     pub side: Option<Side>,
     /// Its size, if it states one.
     pub quantity: Option<Decimal>,
-    /// Whether it is a stop, or moves one.
+    /// Whether it is a stop, or moves or cancels one.
     pub stop: bool,
     /// A stop's trigger, if that is known.
     #[serde(default)]

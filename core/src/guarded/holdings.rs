@@ -262,6 +262,7 @@ impl Inner {
     fn publish(&self, holdings: &Holdings) {
         self.observer.observe(Event::Positions { broker: &self.name, holdings });
         self.show_exits(holdings);
+        drop(self.review_failures());
         // The store may be on another machine.
         if !self.capabilities().data_stays_local {
             let broker = self.name.to_string();

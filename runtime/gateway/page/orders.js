@@ -1,11 +1,19 @@
 // Orders: those that wait for a person, and the latest with the reason for each refusal.
 
 /** @import { Choices, OpenExit, Order, Terms } from "./types.js" */
-import { button, detail, h, pill } from "./dom.js";
+import { button, detail, h, pill, rows } from "./dom.js";
+import { fold } from "./fold.js";
 import { exactly, facts, language, list, quoted, say, term, when } from "./words.js";
 
 /** The most that the daemon lists in one answer. */
 export const MOST_ORDERS = 1000;
+const FEW_UNRESOLVED = 3;
+
+/** @param {Order} order */
+export const canBeResolved = ({ state }) => state === "unknown" || state === "lapsed";
+
+/** @param {Order} order */
+export const isPlacedAndOwed = ({ state, owed }) => state === "accepted" && Boolean(owed);
 
 /**
  * An order in a few words: `Buy 10 AAPL, limit 190`.
@@ -80,10 +88,28 @@ function origin({ broker, service, action, exit, at }, now) {
 }
 
 /**
+ * @param {Order[]} orders
+ * @param {Choices} choices
+ * @param {number} now
+ */
+export function unresolvedOrders(orders, choices, now) {
+  const { shown, toggle } = fold("unresolved", orders, FEW_UNRESOLVED, choices);
+  const tools = [
+    toggle,
+    orders.filter(canBeResolved).length > 1 &&
+      button(say("Resolve all", "まとめて登録"), "resolve-all"),
+    orders.filter(isPlacedAndOwed).length > 1 &&
+      button(say("Release all", "まとめて解除"), "release-all"),
+  ];
+  const cards = shown.map((order) => unresolvedOrder(order, now));
+  return rows(tools.some(Boolean) ? [...cards, h("li.line", {}, tools)] : cards);
+}
+
+/**
  * @param {Order} order
  * @param {number} now
  */
-export function unresolvedOrder(order, now) {
+function unresolvedOrder(order, now) {
   const inDoubt = order.state !== "accepted";
   const state = inDoubt
     ? statePill(order)
@@ -135,8 +161,10 @@ function blocking({ service }, { until, blocks }, now) {
 }
 
 /** @param {OpenExit} exit */
-export function describeExit({ stop, trigger, side, quantity, symbol }) {
-  const what = [side && term(side), quantity, symbol].filter(Boolean).join(" ");
+export function describeExit({ stop, trigger, side, quantity, symbol, state }) {
+  const terms = [side && term(side), quantity, symbol].filter(Boolean).join(" ");
+  const what = terms || (!stop && say("all positions", "全ポジション"));
+  if (state === "not-cancelled") return facts([say("Cancel", "取消"), what]);
   const named = trigger ? say(`Stop at ${trigger}`, `逆指値 ${trigger}`) : say("Stop", "逆指値");
   return facts([stop ? named : say("Exit", "決済"), what]);
 }
@@ -161,6 +189,10 @@ export function exitPill(state, isStop) {
     queued: ["bad", say("queued for the next session", "次の取引時間まで待機")],
     unlisted: ["bad", say("not in the broker's list", "注文一覧で確認できず")],
     "not-moved": ["bad", say("not changed; the old order stands", "訂正されず、元の注文のまま")],
+    "not-cancelled": [
+      "bad",
+      say("not cancelled; it may still fill", "取り消されず、約定のおそれあり"),
+    ],
     gone: ["bad", say("not changed; the old order has ended", "訂正されず、元の注文も終了")],
     failed: ["bad", say("not placed", "発注失敗")],
   };

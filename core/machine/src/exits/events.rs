@@ -27,7 +27,7 @@ impl Exits {
         if receipt.is_working() && !(is_live && is_awaited) {
             return;
         }
-        let question = Question { id: id.clone(), lost: None, overdue: false };
+        let question = Question { id: id.clone(), lost: None, wants_orders: false, overdue: false };
         self.on_answer(now, &question, Answer::Listed(receipt.clone()), true);
         if receipt.is_working() {
             self.change(&question.id, |exit| exit.due = until);

@@ -14,7 +14,8 @@ use crate::orders::{Moment, Tick};
 /// The first read comes this long after the broker's answer, and each wait is as long as the last.
 pub const FIRST_READ: Duration = Duration::from_secs(2);
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
-/// The longest wait after a read that failed, while nothing is known yet.
+/// The longest wait after a read that failed, while nothing is known yet, and between the reads
+/// of an order that a cancel or a move failed to change.
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug)]
@@ -65,10 +66,11 @@ impl Followed {
                 let placed = Intent { action: Action::Place, ..intent.clone() };
                 lost(placed, intent.targets.first().cloned())
             }
-            Subject::Positions { .. } => None,
+            Subject::Positions { .. } | Subject::WorkingOrders { .. } => None,
         };
+        let wants_orders = matches!(subject, Some(Subject::WorkingOrders { .. }));
         let overdue = *state == ExitState::Following && now.since(self.answered) >= timeout;
-        Some(Question { id: order.id.clone(), lost, overdue })
+        Some(Question { id: order.id.clone(), lost, wants_orders, overdue })
     }
 
     /// Takes in an answer, and gives the state that it shows, if it shows one.
@@ -104,7 +106,7 @@ impl Followed {
             (Subject::Positions { reentered }, Answer::HeldWithoutOrder(held)) => {
                 self.judge_positions(&held, &reentered, late.and(Some(ExitState::Unfilled)))
             }
-            (Subject::Positions { .. }, _) => None,
+            (Subject::Positions { .. } | Subject::WorkingOrders { .. }, _) => None,
         }
     }
 
@@ -155,7 +157,7 @@ impl Followed {
         None
     }
 
-    fn end(&mut self, state: ExitState) -> Option<ExitState> {
+    pub fn end(&mut self, state: ExitState) -> Option<ExitState> {
         self.stored.subject = None;
         Some(state)
     }
@@ -166,10 +168,14 @@ impl Followed {
         let longest = match self.stored.state {
             ExitState::Following if age < timeout => timeout - age,
             ExitState::Following => LONGEST_RETRY,
+            _ if self.is_failed_change() => LONGEST_RETRY,
             _ => LONGEST_WAIT,
         };
         let is_last_read = matches!(self.stored.subject, Some(Subject::OldOrder { .. }));
-        let is_new = is_last_read && age < timeout + LONGEST_RETRY;
+        let is_new = match self.stored.state {
+            ExitState::NotCancelled => is_last_read && self.stored.listed.is_none(),
+            _ => is_last_read && !self.stored.failed && age < timeout + LONGEST_RETRY,
+        };
         self.due = now.tick + if is_new { FIRST_READ } else { age.max(FIRST_READ).min(longest) };
     }
 
@@ -214,7 +220,7 @@ impl Followed {
             symbol: order.symbol.clone(),
             side: order.side,
             quantity: order.quantity,
-            stop: intent.stop,
+            stop: intent.stop || order.is_stop(),
             trigger: intent.trigger,
             state: *state,
             since: *since,

@@ -6,21 +6,24 @@
 
 mod events;
 mod followed;
+mod lost_stop;
 mod stored;
 #[cfg(test)]
 mod tests;
+mod unchanged;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use jiff::Timestamp;
 use mamori_model::notice::{OrderNote, Topic};
 use mamori_model::time::after;
 use mamori_model::{
-    Action, ExitState, Holdings, Intent, Lost, OpenExit, OrderStatus, Position, Receipt, Side,
+    Action, ExitState, Holdings, Intent, Lost, OpenExit, Order, OrderStatus, Position, Receipt,
+    Side,
 };
 
-use self::followed::Followed;
+use self::followed::{FIRST_READ, Followed};
+pub use self::lost_stop::LostStop;
 pub use self::stored::StoredExit;
 use self::stored::Subject;
 use crate::orders::{KnownBy, Moment, OrderRecord, OrderState, Tick};
@@ -54,28 +57,15 @@ pub enum Effect {
     Notify(Box<Topic>),
 }
 
-/// A stop that the broker no longer has.
-#[derive(Clone, Debug, PartialEq)]
-pub struct LostStop {
-    /// Its order, as people are told of it.
-    pub order: OrderNote,
-    /// The broker's id for it.
-    pub order_id: String,
-    /// What it was to do.
-    pub intent: Intent,
-    /// When it was admitted, if it went through mamori.
-    pub at: Option<Timestamp>,
-    /// The daemon that missed it.
-    pub daemon: String,
-}
-
 /// What to ask the broker about one exit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Question {
     /// The exit's id in the journal.
     pub id: String,
-    /// The order or amendment to look for. With none, the positions are wanted.
+    /// The order or amendment to look for. With none, a list is wanted.
     pub lost: Option<Lost>,
+    /// That list is of the working orders, and not of the positions.
+    pub wants_orders: bool,
     /// Its time is up, so it matters whether the market is open.
     pub overdue: bool,
 }
@@ -87,6 +77,8 @@ pub enum Answer {
     Listed(Receipt),
     /// Its list does not show it.
     NotListed,
+    /// These orders work.
+    Working(Vec<Order>),
     /// This is held.
     Held(Vec<Position>),
     /// This is held, and no order is on its way to close any of it.
@@ -123,6 +115,7 @@ impl Exits {
     /// Takes note of a write that has reached a new state, be it an exit or not.
     pub fn on_write(&mut self, now: Moment, record: &OrderRecord, order: OrderNote) {
         let intent = &record.intent;
+        let failed = self.failed_change(record);
         let subject = match &record.state {
             OrderState::Accepted { receipt, .. } => {
                 self.overtake(now, record);
@@ -132,6 +125,7 @@ impl Exits {
                 self.suspect_withdrawal();
                 None
             }
+            _ if record.exit => failed.clone().and_then(|(_, subject)| subject),
             OrderState::Failed(fault) if intent.action == Action::Amend && !fault.nothing_left => {
                 let is_read = self.followed.values().any(|exit| amends_same(exit, intent));
                 let has_old_order =
@@ -140,7 +134,7 @@ impl Exits {
             }
             _ => None,
         };
-        if subject.is_none() || !(record.exit || may_be_exit(intent)) {
+        if (subject.is_none() && failed.is_none()) || !(record.exit || may_be_exit(intent)) {
             return;
         }
         let stored = StoredExit {
@@ -151,11 +145,12 @@ impl Exits {
             client_id: record.client_id.clone(),
             answered: now.wall,
             subject,
-            state: ExitState::Following,
+            state: failed.as_ref().map_or(ExitState::Following, |(state, _)| *state),
             since: now.wall,
-            needs_person: false,
+            needs_person: failed.is_some(),
             told: false,
             listed: None,
+            failed: failed.is_some(),
         };
         let mut exit = Followed::new(stored, now);
         // While its reply was lost, its bot may have cancelled it.
@@ -182,6 +177,8 @@ impl Exits {
         self.change_all(|exit| {
             // An earlier list may not show the position yet.
             let moot = holdings.at >= after(exit.stored.answered, lag) && exit.is_moot_in(holdings);
+            // An order that was to be cancelled can fill whatever is held.
+            let moot = moot && exit.stored.state != ExitState::NotCancelled;
             let is_queued = exit.stored.state == ExitState::Queued && exit.order_id().is_some();
             if moot && is_queued && !exit.moot {
                 // It may have filled, or been cancelled, since it was last read.
@@ -190,38 +187,6 @@ impl Exits {
             exit.moot = moot;
             exit.stored.needs_person &= !moot || is_queued;
         });
-    }
-
-    /// Tells of a stop that rested at the broker and has gone, while its position has not.
-    pub fn on_stop_lost(&mut self, now: Moment, stop: LostStop) {
-        let LostStop { order, order_id, intent, at, daemon } = stop;
-        let was_lost_in_a_move = self.followed.values().any(|exit| {
-            exit.stored.state == ExitState::Gone && exit.stored.intent.targets.contains(&order_id)
-        });
-        if was_lost_in_a_move || self.followed.contains_key(&order.id) {
-            return;
-        }
-        let state = ExitState::Unfilled;
-        // The journal has no row to name for a stop that did not go through mamori.
-        let id = at.map(|_| order.id.clone()).unwrap_or_default();
-        let told = OrderNote { id, ..order.clone() };
-        let topic = Topic::ExitFollowed { order: told, stop: true, state };
-        let stored = StoredExit {
-            order,
-            at: at.unwrap_or(now.wall),
-            daemon,
-            intent: Intent { action: Action::Place, stop: true, ..intent },
-            client_id: None,
-            answered: now.wall,
-            subject: None,
-            state,
-            since: now.wall,
-            needs_person: true,
-            told: true,
-            listed: None,
-        };
-        self.follow(Followed::new(stored, now));
-        self.effects.push(Effect::Notify(Box::new(topic)));
     }
 
     /// A person has seen to this exit. It says whether that one needed a person.
@@ -261,11 +226,15 @@ impl Exits {
 
     /// Takes in the answer to a question. `market_open` counts only if it was overdue.
     pub fn on_answer(&mut self, now: Moment, asked: &Question, answer: Answer, market_open: bool) {
-        let timeout = self.timeout();
+        let (timeout, lag) = (self.timeout(), self.listing_lag);
         let mut news = None;
         self.change(&asked.id, |exit| {
             let read = exit.stored.subject.clone();
-            if let Some(state) = exit.judge(answer, asked.overdue, market_open)
+            let state = match exit.is_failed_change() {
+                true => exit.judge_unchanged(answer, now.since(exit.answered) >= lag),
+                false => exit.judge(answer, asked.overdue, market_open),
+            };
+            if let Some(state) = state
                 && state != exit.stored.state
             {
                 let tell = needs_person(exit, state, read.as_ref());
@@ -328,17 +297,32 @@ impl Exits {
                     Action::Amend if by.order_id().is_none() => false,
                     _ => is_target,
                 };
-                if is_withdrawn || amends_same(exit, intent) {
+                let is_made_up = exit.is_failed_change() && exit.is_like(intent);
+                if is_withdrawn || is_made_up || amends_same(exit, intent) {
                     exit.stored.subject = None;
                     exit.stored.needs_person = false;
                     exit.stored.state = ExitState::Withdrawn;
                     exit.stored.since = now.wall;
+                } else if exit.is_failed_change() && intent.action == Action::Cancel {
+                    // A wider cancel may have ended its order.
+                    exit.due = exit.due.min(now.tick + FIRST_READ);
+                }
+            }
+            Action::Place if exit.is_failed_change() => {
+                if let (Some(Subject::WorkingOrders { later }), Some(id)) =
+                    (&mut exit.stored.subject, by.order_id())
+                    && exit.stored.intent.targets.is_empty()
+                    && later.len() < MOST_EXITS
+                {
+                    later.push(id.to_owned());
                 }
             }
             Action::Place if by.exit && exit.is_repeated_by(intent, by.service.as_deref()) => {
                 exit.retried = true;
                 // The later one is followed in its turn. One that still works may fill as well.
-                exit.stored.needs_person &= exit.stored.subject.is_some();
+                // A limit order may never fill, so it does not do for a close at the market.
+                let may_not_fill = intent.rests && !exit.stored.intent.rests;
+                exit.stored.needs_person &= exit.stored.subject.is_some() || may_not_fill;
             }
             Action::Place if !by.exit => {
                 if let (Some(Subject::Positions { reentered }), Some(symbol)) =
@@ -387,6 +371,10 @@ fn apply(
     let facts = |it: &StoredExit| (it.subject.clone(), it.state, it.needs_person, it.listed);
     let before = facts(&exit.stored);
     change(exit);
+    // A change that failed is read only to learn when it needs nobody.
+    if exit.stored.failed && !exit.stored.needs_person {
+        exit.stored.subject = None;
+    }
     if facts(&exit.stored) != before {
         effects.push(Effect::Save(Box::new(exit.stored.clone())));
     }

@@ -29,6 +29,9 @@ pub struct StoredExit {
     pub(super) told: bool,
     /// The order's status, and how much had filled, when it was last read.
     pub(super) listed: Option<(OrderStatus, Option<Decimal>)>,
+    /// It is a cancel or a move that the broker never took.
+    #[serde(default)]
+    pub(super) failed: bool,
 }
 
 /// What shows how an exit stands.
@@ -41,6 +44,8 @@ pub(super) enum Subject {
     Amendment,
     /// The order that an amendment failed to change. If `refused`, a person has been told so.
     OldOrder { refused: bool },
+    /// The working orders, for a cancel or a move that failed. Those in `later` came after it.
+    WorkingOrders { later: Vec<String> },
     /// The positions, for a close of everything. Those on `reentered` symbols may be new ones.
     Positions { reentered: Vec<String> },
 }
@@ -54,6 +59,11 @@ impl StoredExit {
     /// Whether a person has been told that it came to nothing.
     pub fn was_told_as_ended(&self) -> bool {
         self.told && self.subject.is_none() && self.state.is_trouble()
+    }
+
+    /// Whether the broker turned it down after accepting it.
+    pub fn was_rejected(&self) -> bool {
+        self.state == ExitState::Rejected
     }
 
     /// Adds what it knows to the journal's record of its order.

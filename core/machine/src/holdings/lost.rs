@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use mamori_model::{Action, Decimal, Intent, Stop};
 use serde::{Deserialize, Serialize};
 
+use super::cover::Key;
 use crate::orders::{Moment, Tick};
 
 /// The most cancels that are remembered.
@@ -27,7 +28,8 @@ struct Seen {
     /// The size of its position when it was last listed.
     held: Decimal,
     listed: Moment,
-    missed: Option<Tick>,
+    /// When it was first missing.
+    missed: Option<Moment>,
 }
 
 /// A stop that was seen at the broker, in the form that outlives a restart.
@@ -38,6 +40,9 @@ pub struct StoredStop {
     held: Decimal,
     /// When it was last listed.
     listed: Timestamp,
+    /// When it was first missing. A run may be too short for the two reads that show it lost.
+    #[serde(default)]
+    missed: Option<Timestamp>,
 }
 
 /// A write that may end stops. With no targets it may end all, or all on `symbol`.
@@ -50,6 +55,7 @@ struct Withdrawal {
 
 /// How the position that a stop would close stands.
 pub struct Protected {
+    pub key: Key,
     pub size: Decimal,
     /// It surely has too few stops.
     pub is_exposed: bool,
@@ -65,26 +71,28 @@ impl SeenStops {
     }
 
     pub fn to_stored(&self) -> Vec<StoredStop> {
-        let stored = |Seen { stop, held, listed, .. }: &Seen| StoredStop {
+        let stored = |Seen { stop, held, listed, missed }: &Seen| StoredStop {
             stop: stop.clone(),
             held: *held,
             listed: listed.wall,
+            missed: missed.map(|missed| missed.wall),
         };
         self.stops.values().map(stored).collect()
     }
 
     /// What this run has seen of a stop is newer, and stays.
     pub fn restore(&mut self, now: Moment, stored: Vec<StoredStop>) {
-        for StoredStop { stop, held, listed } in stored {
+        for StoredStop { stop, held, listed, missed } in stored {
             let Some(id) = stop.order_id.clone() else { continue };
-            let seen = Seen { stop, held, listed: now.recall(listed), missed: None };
+            let missed = missed.map(|missed| now.recall(missed));
+            let seen = Seen { stop, held, listed: now.recall(listed), missed };
             self.stops.entry(id).or_insert(seen);
         }
     }
 
     /// Takes in the stops that were listed at `asked`, beside positions of `held_at`, and gives
     /// those that are lost. A stop that has filled is missing too, so one is lost only when
-    /// positions that have had `lag` to show a fill do not.
+    /// positions that have had `lag` to show a fill have not shrunk by its size.
     pub fn compare(
         &mut self,
         listed: &[Stop],
@@ -93,15 +101,25 @@ impl SeenStops {
         position_of: impl Fn(&Stop) -> Option<Protected>,
     ) -> Vec<Stop> {
         let mut lost = Vec::new();
+        // How much of each position the stops that are taken to have filled have closed.
+        let mut filled = BTreeMap::<Key, Decimal>::new();
         self.stops.retain(|id, seen| {
             if listed.iter().any(|stop| stop.order_id.as_ref() == Some(id)) {
                 (seen.listed, seen.missed) = (asked, None);
                 return true;
             }
             let is_withdrawn = self.withdrawals.iter().any(|it| it.explains(id, seen, lag));
-            let position = position_of(&seen.stop).filter(|it| it.size >= seen.held);
-            let Some(position) = position.filter(|_| !is_withdrawn) else { return false };
-            let missed = *seen.missed.get_or_insert(asked.tick);
+            let Some(position) = position_of(&seen.stop).filter(|_| !is_withdrawn) else {
+                return false;
+            };
+            let by_others = filled.entry(position.key).or_default();
+            let size = seen.stop.quantity.unwrap_or(seen.held).min(seen.held);
+            seen.held = seen.held.saturating_sub(*by_others);
+            if seen.held.saturating_sub(position.size) >= size {
+                *by_others = by_others.saturating_add(size);
+                return false;
+            }
+            let missed = seen.missed.get_or_insert(asked).tick;
             if held_at <= missed + lag {
                 return true;
             }

@@ -122,6 +122,8 @@ impl LastKnown {
         if self.held_at.is_none() || !self.held.is_empty() {
             writes.for_each(|(at, intent)| self.seen.note_write(now.recall(at).tick, intent));
             self.seen.restore(now, stops);
+            // A list that was read before this has not been held against them.
+            self.wants_stops |= self.stops.is_some();
         }
     }
 
@@ -174,7 +176,7 @@ impl LastKnown {
                 (&it.symbol, &it.account, it.quantity) == (&key.symbol, &key.account, quantity)
                     && matches!(it.stop, StopCover::None | StopCover::Partial)
             });
-            Some(Protected { size: quantity.abs(), is_exposed })
+            Some(Protected { key: key.clone(), size: quantity.abs(), is_exposed })
         };
         // A list that failed to be renewed says nothing of the positions that came after it.
         let times = (list.asked, held_at.tick.min(list.asked.tick));

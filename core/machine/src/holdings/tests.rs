@@ -152,6 +152,8 @@ fn a_stop_is_lost_once_and_only_if_nothing_else_explains_it() {
         (stop(10), Some(naming(Action::Cancel, "1")), 10, Some(vec![]), 0),
         (stop(10), Some(naming(Action::Amend, "1")), 10, Some(vec![]), 0),
         (stop(4), None, 6, Some(vec![]), 0),
+        (stop(10), None, 9, Some(vec![]), 1),
+        (stop(4), None, 7, Some(vec![]), 1),
         (stop(10), None, 0, Some(vec![]), 0),
         (stop(10), None, 10, Some(vec![other]), 0),
         (stop(10), None, 10, None, 0),
@@ -167,5 +169,16 @@ fn a_stop_is_lost_once_and_only_if_nothing_else_explains_it() {
             read(&mut known, second, &[position(left)], stops.clone());
             assert_eq!(known.take_lost_stops().len(), lost, "{write:?} {left} {stops:?}");
         }
+    }
+}
+
+#[test]
+fn the_fill_of_one_stop_does_not_explain_the_loss_of_another() {
+    let other = Stop { order_id: Some("2".into()), ..stop(5) };
+    let mut known = knowing(&[position(10)], vec![stop(5), other]);
+    assert_eq!(known.take_lost_stops(), []);
+    for (second, lost) in [(60, 0), (120, 1), (180, 0)] {
+        read(&mut known, second, &[position(5)], Some(vec![]));
+        assert_eq!(known.take_lost_stops().len(), lost);
     }
 }

@@ -108,6 +108,12 @@ impl Orders {
         records.map(|(_, record)| self.view(record, now)).collect()
     }
 
+    /// What the order with this id of the broker's does, if its record is in memory.
+    pub fn intent_of(&self, order_id: &str) -> Option<&Intent> {
+        let own = self.ledger.all().find(|(_, record)| record.order_id() == Some(order_id));
+        own.map(|(_, record)| &record.intent)
+    }
+
     /// A stored record as others may read it.
     pub fn view_stored(&self, stored: StoredOrder, now: Moment) -> OrderRecord {
         self.view(&stored.into_record(now), now)

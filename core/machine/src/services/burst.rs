@@ -80,7 +80,12 @@ impl Bursts {
         self.recent.iter().copied().fold(self.habit, Habit::with)
     }
 
-    pub fn restore(&mut self, habit: Habit) {
+    pub fn burst_to_save(&self) -> Option<(Timestamp, u32)> {
+        self.burst.map(|(told, entries)| (told.wall, entries))
+    }
+
+    pub fn restore(&mut self, habit: Habit, burst: Option<(Timestamp, u32)>, now: Moment) {
+        self.burst = self.burst.or(burst.map(|(told, entries)| (now.recall(told), entries)));
         if habit.entries > self.habit.entries {
             self.habit = habit;
         }

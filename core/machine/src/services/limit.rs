@@ -3,8 +3,10 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use mamori_model::Hazard;
 use mamori_model::notice::ServiceNews;
+use serde::{Deserialize, Serialize};
 
 use super::ServiceConcern;
 use crate::orders::Moment;
@@ -19,6 +21,14 @@ pub struct EntryLimit {
     /// When the latest `entries` were sent, the oldest first.
     sent: VecDeque<Moment>,
     last_refusal: Option<Moment>,
+}
+
+/// The last refusal, and the limit that it was for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SavedRefusal {
+    at: Timestamp,
+    entries: u32,
+    per: Duration,
 }
 
 impl EntryLimit {
@@ -58,6 +68,17 @@ impl EntryLimit {
         let lasts = now.since(self.last_refusal?) < QUIET || self.hazard(now).is_some();
         let seconds = self.per.as_secs().max(1);
         lasts.then_some(ServiceConcern::Limited { entries: self.entries, seconds })
+    }
+
+    pub fn saved(&self) -> Option<SavedRefusal> {
+        Some(SavedRefusal { at: self.last_refusal?.wall, entries: self.entries, per: self.per })
+    }
+
+    /// A person who has changed the limit has seen to its refusals.
+    pub fn restore(&mut self, saved: SavedRefusal, now: Moment) {
+        if (saved.entries, saved.per) == (self.entries, self.per) {
+            self.last_refusal.get_or_insert(now.recall(saved.at));
+        }
     }
 
     fn is_full(&self) -> bool {

@@ -5,7 +5,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use mamori_model::notice::{OrderNote, Reason, ServiceNews};
+use serde::{Deserialize, Serialize};
 
 use super::ServiceConcern;
 use crate::orders::Moment;
@@ -60,14 +62,26 @@ struct Run {
     needs_person: bool,
 }
 
+/// A run that needs a person, in the form that outlives a restart.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SavedRun {
+    broker: String,
+    sort: String,
+    error: String,
+    orders: u32,
+    latest: Timestamp,
+}
+
 /// By broker.
 #[derive(Debug, Default)]
 pub struct Refusals(BTreeMap<String, AtBroker>);
 
 impl Refusals {
     pub fn accepted(&mut self, broker: &str) {
-        if let Some(at_broker) = self.0.get_mut(broker) {
-            at_broker.run = None;
+        match self.0.get_mut(broker) {
+            Some(at_broker) => at_broker.run = None,
+            // The entry keeps a stored run from being taken up after this.
+            None => drop(self.0.insert(broker.to_owned(), AtBroker::default())),
         }
     }
 
@@ -88,6 +102,24 @@ impl Refusals {
         *run = Some(Run { sort, error: error.error.clone(), orders, latest: now, needs_person });
         let (order, error) = (Box::new(order), Box::new(error));
         is_news.then_some(ServiceNews::Refused { order, orders, error, held_in })
+    }
+
+    pub fn saved(&self) -> Vec<SavedRun> {
+        let saved = |(broker, at_broker): (&String, &AtBroker)| {
+            let run = at_broker.run.as_ref().filter(|run| run.needs_person)?;
+            let (broker, sort, error) = (broker.clone(), run.sort.clone(), run.error.clone());
+            Some(SavedRun { broker, sort, error, orders: run.orders, latest: run.latest.wall })
+        };
+        self.0.iter().filter_map(saved).collect()
+    }
+
+    pub fn restore(&mut self, saved: Vec<SavedRun>, now: Moment) {
+        for SavedRun { broker, sort, error, orders, latest } in saved {
+            let latest = now.recall(latest);
+            let told = Some((sort.clone(), latest));
+            let run = Some(Run { sort, error, orders, latest, needs_person: true });
+            self.0.entry(broker).or_insert(AtBroker { run, told });
+        }
     }
 
     pub fn concerns(&self, now: Moment) -> impl Iterator<Item = ServiceConcern> {

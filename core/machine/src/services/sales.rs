@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use mamori_model::notice::ServiceNews;
 use mamori_model::time::between;
 use mamori_model::{Decimal, Position};
+use serde::{Deserialize, Serialize};
 
 use super::ServiceConcern;
 use crate::orders::{Moment, Tick};
@@ -18,9 +19,12 @@ use crate::orders::{Moment, Tick};
 const MOST_SALES: usize = 128;
 /// How long a sale can be repeated, and how long a short is not told of again.
 const DAY: Duration = Duration::from_hours(24);
+/// An older short is not taken up at a start. Its broker may have left the config, and then nothing
+/// would show that it has gone.
+const RESTORED_FOR: Duration = Duration::from_hours(7 * 24);
 
 /// A sale that a broker has taken.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sale {
     /// What it sells.
     pub symbol: String,
@@ -40,6 +44,14 @@ struct ClosingSale {
     sale: Sale,
     at: Moment,
     repeated: Option<Tick>,
+}
+
+/// The sale that went short, in the form that outlives a restart.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SavedShort {
+    broker: String,
+    sale: Sale,
+    at: Timestamp,
 }
 
 impl ClosingSale {
@@ -109,6 +121,18 @@ impl Sales {
         self.told_at = Some(now.wall);
         let Sale { symbol, quantity, .. } = self.short.as_ref()?.sale.clone();
         Some(ServiceNews::WentShort { broker: broker.to_owned(), symbol, quantity, short: -net })
+    }
+
+    pub fn saved(&self) -> Option<SavedShort> {
+        let ClosingSale { broker, sale, at, .. } = self.short.as_ref()?;
+        Some(SavedShort { broker: broker.clone(), sale: sale.clone(), at: at.wall })
+    }
+
+    pub fn restore(&mut self, SavedShort { broker, sale, at }: SavedShort, now: Moment) {
+        let at = now.recall(at);
+        if now.since(at) < RESTORED_FOR {
+            self.short.get_or_insert(ClosingSale { broker, sale, at, repeated: Some(at.tick) });
+        }
     }
 
     pub fn concern(&self) -> Option<ServiceConcern> {

@@ -3,7 +3,11 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::ServiceCounts;
 use super::burst::Habit;
+use super::limit::SavedRefusal;
+use super::refusals::SavedRun;
+use super::sales::SavedShort;
 
 /// What is kept of a service across restarts. Its JSON is a file format.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,4 +19,11 @@ pub struct SavedService {
     pub(super) silent_since: Option<Timestamp>,
     pub(super) habit: Habit,
     pub(super) short_told: Option<Timestamp>,
+    pub(super) short: Option<SavedShort>,
+    /// When its last burst was told, and the most entries in one of its slots.
+    pub(super) burst: Option<(Timestamp, u32)>,
+    pub(super) limited: Option<SavedRefusal>,
+    pub(super) refusals: Vec<SavedRun>,
+    /// Its counts by the minute, the latest first.
+    pub(super) minutes: Vec<(Timestamp, ServiceCounts)>,
 }

@@ -193,13 +193,27 @@ impl Service {
             silent_since: self.silent_since(),
             habit: self.bursts.habit_to_save(),
             short_told: self.sales.told_at,
+            short: self.sales.saved(),
+            burst: self.bursts.burst_to_save(),
+            limited: self.limit.as_ref().and_then(EntryLimit::saved),
+            refusals: self.refusals.saved(),
+            minutes: self.tally.saved(),
         };
         (self.last_seen.is_some() || saved.silent_since.is_some()).then_some(saved)
     }
 
     /// A store that was slow to open may come after the service's first calls.
     pub(super) fn restore(&mut self, saved: SavedService, now: Moment) -> Option<ServiceNews> {
-        self.bursts.restore(saved.habit);
+        // A person who has set a limit since has seen to the burst.
+        self.bursts.restore(saved.habit, saved.burst.filter(|_| self.limit.is_none()), now);
+        self.refusals.restore(saved.refusals, now);
+        self.tally.restore(saved.minutes, now);
+        if let Some((limit, refusal)) = self.limit.as_mut().zip(saved.limited) {
+            limit.restore(refusal, now);
+        }
+        if let Some(short) = saved.short {
+            self.sales.restore(short, now);
+        }
         self.sales.told_at = self.sales.told_at.max(saved.short_told);
         let has_called = self.last_seen.is_some();
         self.last_seen = self.last_seen.or(saved.last_seen.map(|at| at.min(now.wall)));

@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::ServiceCounts;
 use crate::orders::Moment;
 
@@ -21,6 +23,18 @@ impl Tally {
             self.0.push_front((now, ServiceCounts::default()));
         }
         &mut self.0[0].1
+    }
+
+    /// The minutes of the hour that ends with the latest.
+    pub fn saved(&self) -> Vec<(Timestamp, ServiceCounts)> {
+        let Some(&(latest, _)) = self.0.front() else { return Vec::new() };
+        let recent = self.0.iter().filter(|&&(start, _)| latest.since(start) < HOUR);
+        recent.map(|&(start, counts)| (start.wall, counts)).collect()
+    }
+
+    /// The last run's minutes come before any of this one's.
+    pub fn restore(&mut self, saved: Vec<(Timestamp, ServiceCounts)>, now: Moment) {
+        self.0.extend(saved.into_iter().map(|(start, counts)| (now.recall(start), counts)));
     }
 
     pub fn last_hour(&self, now: Moment) -> ServiceCounts {

@@ -31,18 +31,33 @@ pub enum ConcernKind {
         /// What they were to close.
         symbols: Vec<Option<String>>,
     },
+    /// Stops or exits work on their old terms, since a change to them did not take effect.
+    ExitsNotMoved {
+        /// How many.
+        count: usize,
+    },
+    /// Cancels have failed, and their orders may still fill.
+    CancelsFailed {
+        /// How many.
+        count: usize,
+    },
+    /// Exits have had no answer for longer than `deadline`.
+    ExitsWaiting {
+        /// How many.
+        count: usize,
+    },
     /// Orders may be live.
     UnknownOrders {
         /// How many.
         count: usize,
-        /// Whether one is an exit.
+        /// Whether one is an exit whose position may still need it.
         has_exit: bool,
     },
     /// The search has given up on orders.
     LapsedOrders {
         /// How many.
         count: usize,
-        /// Whether one is an exit.
+        /// Whether one is an exit whose position may still need it.
         has_exit: bool,
     },
     /// The journal cannot be written.
@@ -94,6 +109,9 @@ impl ConcernKind {
             Self::ExitsFailed { .. } => "exits-failed",
             Self::ExitsNotFilled { .. } => "exits-not-filled",
             Self::StopsLost { .. } => "stops-lost",
+            Self::ExitsNotMoved { .. } => "exits-not-moved",
+            Self::CancelsFailed { .. } => "cancels-failed",
+            Self::ExitsWaiting { .. } => "exits-waiting",
             Self::UnknownOrders { .. } => "unknown-orders",
             Self::LapsedOrders { .. } => "lapsed-orders",
             Self::JournalDown => "journal-down",
@@ -116,11 +134,12 @@ impl ConcernKind {
             Self::ExitsFailed { .. }
             | Self::ExitsNotFilled { .. }
             | Self::StopsLost { .. }
+            | Self::ExitsNotMoved { .. }
             | Self::LapsedOrders { has_exit: true, .. } => 0,
-            Self::UnknownOrders { .. } => 1,
+            Self::UnknownOrders { .. } | Self::CancelsFailed { .. } => 1,
             Self::JournalDown | Self::EntriesPaused | Self::FeedsDown { .. } => 2,
             Self::Service(_) | Self::OrdersFailing { .. } => 3,
-            Self::LapsedOrders { .. } | Self::OwedOrders { .. } => 4,
+            Self::LapsedOrders { .. } | Self::OwedOrders { .. } | Self::ExitsWaiting { .. } => 4,
             Self::CallsFailing | Self::Halted | Self::ServiceHalted => 5,
             Self::NotifierFailing | Self::JobFailed => 6,
         }

@@ -3,11 +3,19 @@
 use jiff::Timestamp;
 use mamori_machine::orders::StoredOrder;
 use mamori_model::OpenExit;
+use parking_lot::MutexGuard;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
+use super::failure::Failure;
+use super::failures::{COUNTS_FOR, MOST_KEPT, RecentFailures};
+use super::streaks::Streak;
+use crate::clock::before;
 use crate::guarded::Inner;
 use crate::store::{Document, Index, Query, StoreError};
+
+/// The most rows of each kind that a start reads. Many are of failures that are over.
+const MOST_RESTORED: usize = 5 * MOST_KEPT;
 
 /// A failed exit that a person has seen to. It is stored so that a restart does not list it again.
 #[derive(Serialize, Deserialize)]
@@ -31,17 +39,26 @@ impl Inner {
     /// Takes note of a record as it now stands, in case it has failed or makes up for a failure.
     pub(in crate::guarded) fn note_failure(&self, order: &StoredOrder) {
         let admitted = self.moment(Instant::now()).recall(order.columns().at).tick;
-        self.failures.lock().note(order, admitted);
+        // Saves are queued under the lock, so that they keep their order.
+        let mut failures = self.failures.lock();
+        failures.note(order, admitted, |failure| self.save_later(failure));
+        if let Some(streak) = failures.streaks.note(order) {
+            self.save_later(streak);
+        }
     }
 
     /// The failed exits that need a person, the oldest first.
     pub(in crate::guarded) fn failed_exits(&self) -> Vec<OpenExit> {
-        let now = self.moment(Instant::now());
-        let holdings = self.holdings.dated_view(now);
+        self.review_failures().failed_exits(self.clock.now())
+    }
+
+    /// Holds the failed exits against the positions as last known.
+    pub(in crate::guarded) fn review_failures(&self) -> MutexGuard<'_, RecentFailures> {
+        let holdings = self.holdings.dated_view(self.moment(Instant::now()));
+        let mut failures = self.failures.lock();
         // Positions that may not show an entry yet cannot say that there is nothing to close.
-        let shown =
-            |symbol: Option<&str>| holdings.as_ref().filter(|_| !self.holdings.may_trail(symbol));
-        self.failures.lock().failed_exits(shown, now.wall)
+        failures.review(|symbol| holdings.as_ref().filter(|_| !self.holdings.may_trail(symbol)));
+        failures
     }
 
     /// Says whether the failed exit with this id needed a person, which it no longer does.
@@ -54,11 +71,28 @@ impl Inner {
         needed
     }
 
-    /// Reads which of the failed exits of earlier runs have been seen to.
-    pub(in crate::guarded) async fn restore_dismissals(&self) -> Result<(), StoreError> {
-        let Some(since) = self.failed_exits().first().map(|exit| exit.since) else { return Ok(()) };
-        let query = Query { since: Some(since), ..Query::owner(&self.name) };
-        for Dismissal { id, .. } in self.journal.store.load(query).await? {
+    /// Takes up the failures of earlier runs. The `latest` orders, the newest first, add what a
+    /// kill kept from being saved.
+    pub(in crate::guarded) async fn restore_failures(
+        &self,
+        latest: &[StoredOrder],
+    ) -> Result<(), StoreError> {
+        let (store, since) = (&self.journal.store, Some(before(self.clock.now(), COUNTS_FOR)));
+        let recent = Query { since, limit: Some(MOST_RESTORED), ..Query::owner(&self.name) };
+        let exits: Vec<Failure> = store.load(recent.clone()).await?;
+        let streaks: Vec<Streak> = store.load(recent.clone()).await?;
+        let dismissals: Vec<Dismissal> = store.load(recent).await?;
+        let now = self.moment(Instant::now());
+        {
+            let mut failures = self.failures.lock();
+            for mut failure in exits.into_iter().rev() {
+                failure.admitted = now.recall(failure.shown.since).tick;
+                failures.keep(failure);
+            }
+            streaks.into_iter().for_each(|streak| failures.streaks.restore(streak));
+        }
+        latest.iter().rev().for_each(|order| self.note_failure(order));
+        for Dismissal { id, .. } in dismissals {
             self.failures.lock().dismiss(&id);
         }
         Ok(())

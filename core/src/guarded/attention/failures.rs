@@ -1,186 +1,109 @@
 //! The failed orders that still matter. A failed order is closed in the journal at once, so the
 //! order machine soon forgets it, while the position that it was to close stays open.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use mamori_machine::orders::{OrderState, StoredOrder, Tick};
-use mamori_model::notice::OrderNote;
 use mamori_model::time::between;
-use mamori_model::{Action, ExitState, Holdings, Intent, OpenExit, Refusal, StopCover};
+use mamori_model::{Action, Holdings, OpenExit, Refusal};
+
+use super::failure::{Exit, Failure};
+use super::streaks::Streaks;
 
 /// How long a failure counts if nothing shows that it is over. It covers a night's sleep.
-const COUNTS_FOR: Duration = Duration::from_hours(12);
-/// This many failures in a row show that a service's orders are failing, and not just one of them.
-const FAILURES_IN_A_ROW: usize = 3;
+pub(super) const COUNTS_FOR: Duration = Duration::from_hours(12);
+/// The most exits, and the most services, that are remembered.
+pub(super) const MOST_KEPT: usize = 1000;
 /// Positions that were read this long before an exit failed still show whether it was needed.
 const FRESH_FOR: Duration = Duration::from_mins(2);
-/// The most symbols, and the most services, that are remembered.
-const MOST_KEPT: usize = 1000;
-
-/// What an exit was to do.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Exit {
-    /// `None` is a close of everything.
-    symbol: Option<String>,
-    account: Option<String>,
-    is_stop: bool,
-}
-
-#[derive(Debug)]
-struct Failure {
-    shown: OpenExit,
-    /// What came before or after it is told by the steady clock, since the other can be set.
-    admitted: Tick,
-    /// A person has seen to it.
-    dismissed: bool,
-}
 
 #[derive(Debug, Default)]
 pub(in crate::guarded) struct RecentFailures {
-    /// The latest failure of each.
+    /// The latest failure of each. One that is over stays, in case its record is given again.
     exits: BTreeMap<Exit, Failure>,
-    /// For each service, the times and ids of its latest failures since it last had an order
-    /// placed.
-    streaks: BTreeMap<Option<String>, BTreeSet<(Timestamp, String)>>,
+    pub(super) streaks: Streaks,
 }
 
 impl RecentFailures {
-    /// Takes note of a record as it now stands. The same one may be given again.
-    pub fn note(&mut self, order: &StoredOrder, admitted: Tick) {
-        let (intent, columns) = (order.intent(), order.columns());
-        // A cancel or an amendment that comes too late is an everyday failure, and leaves no risk.
-        if intent.action != Action::Place {
+    /// Takes note of a record as it now stands, and saves the failures that it changes. The same
+    /// one may be given again.
+    pub(super) fn note(&mut self, order: &StoredOrder, admitted: Tick, save: impl Fn(&Failure)) {
+        // A failed cancel or amendment is followed with the exits, until its order has ended.
+        if order.intent().action != Action::Place {
             return;
         }
-        let (at, service) = (columns.at, || order.service().map(str::to_owned));
-        if order.state().receipt().is_some() {
-            if let Some(streak) = self.streaks.get_mut(&service()) {
-                streak.retain(|(failed_at, _)| *failed_at > at);
-            }
-            if order.is_exit() && !self.exits.is_empty() {
-                let placed = Exit::all_of(intent);
-                self.exits.retain(|failed, failure| {
-                    failure.admitted > admitted
-                        || !placed.iter().any(|it| it.makes_up_for(failed, intent))
-                });
-            }
-            return;
-        }
-        if !has_failed(order.state()) {
-            return;
-        }
-        self.make_room(at);
-        if order.is_exit() {
-            for exit in Exit::all_of(intent) {
-                let shown = OpenExit {
-                    id: columns.id.to_owned(),
-                    service: service(),
-                    symbol: exit.symbol.clone(),
-                    side: OrderNote::of(intent).side.filter(|_| intent.legs.is_empty()),
-                    quantity: intent.quantity,
-                    stop: exit.is_stop,
-                    trigger: intent.trigger,
-                    state: ExitState::Failed,
-                    since: at,
-                };
-                let is_later =
-                    |known: &Failure| known.shown.id != shown.id && known.admitted <= admitted;
-                if self.exits.get(&exit).is_none_or(is_later) {
-                    self.exits.insert(exit, Failure { shown, admitted, dismissed: false });
+        if let Some(receipt) = order.state().receipt().filter(|_| !self.exits.is_empty()) {
+            let (columns, parts) = (order.columns(), Exit::all_of(order));
+            for failure in self.exits.values_mut().filter(|it| !it.is_over) {
+                let is_later = failure.admitted <= admitted || failure.shown.id == columns.id;
+                if is_later && parts.iter().any(|part| failure.count(part, order, receipt)) {
+                    save(failure);
                 }
             }
-        }
-        if !is_refused_on_purpose(order.state()) {
-            let streak = self.streaks.entry(service()).or_default();
-            streak.insert((at, columns.id.to_owned()));
-            if streak.len() > FAILURES_IN_A_ROW {
-                streak.pop_first();
+        } else if order.is_exit() && has_failed(order.state()) {
+            for exit in Exit::all_of(order) {
+                self.keep(Failure::new(exit, order, admitted)).into_iter().for_each(&save);
             }
         }
+    }
+
+    /// Keeps a failure and gives it back, unless it is known or a later one of its exit is.
+    pub(super) fn keep(&mut self, failure: Failure) -> Option<&Failure> {
+        match self.exits.get(&failure.exit) {
+            Some(known) if known.shown.id == failure.shown.id => return None,
+            Some(known) if known.admitted > failure.admitted => return None,
+            Some(_) => {}
+            None => self.make_room(),
+        }
+        Some(self.exits.entry(failure.exit.clone()).insert_entry(failure).into_mut())
     }
 
     /// A person has seen to this exit. It says whether that one had failed, and was not dismissed
     /// yet.
-    pub fn dismiss(&mut self, id: &str) -> bool {
+    pub(super) fn dismiss(&mut self, id: &str) -> bool {
         let own = self.exits.values_mut().filter(|it| it.shown.id == id && !it.dismissed);
-        own.map(|failure| failure.dismissed = true).count() > 0
+        let needed = own.map(|failure| failure.dismissed = true).count() > 0;
+        if needed {
+            self.streaks.dismiss(id);
+        }
+        needed
     }
 
-    /// The exits that failed, the oldest first, unless the `holdings` that speak for their symbols
-    /// show that they are not needed. Those come with the time of their read.
-    pub fn failed_exits<'a>(
-        &self,
+    /// Marks the failures that the `holdings` which speak for their symbols show not to be needed.
+    /// Those come with the time of their read.
+    pub(super) fn review<'a>(
+        &mut self,
         holdings: impl Fn(Option<&str>) -> Option<&'a (Holdings, Tick)>,
-        now: Timestamp,
-    ) -> Vec<OpenExit> {
-        let matters = |&(exit, failure): &(&Exit, &Failure)| {
-            let at = failure.shown.since;
+    ) {
+        for failure in self.exits.values_mut().filter(|it| !it.is_over) {
             let is_current = |(held, read): &&(Holdings, Tick)| {
-                let age = failure.admitted.since(*read).max(between(held.at, at));
+                let age = failure.admitted.since(*read).max(between(held.at, failure.shown.since));
                 *read >= failure.admitted || (!held.orders_since && age < FRESH_FOR)
             };
-            let current = holdings(exit.symbol.as_deref()).filter(is_current);
-            !failure.dismissed
-                && between(at, now) < COUNTS_FOR
-                && current.is_none_or(|(held, _)| exit.is_needed(held))
-        };
-        let mut exits: Vec<_> =
-            self.exits.iter().filter(matters).map(|(_, failure)| failure.shown.clone()).collect();
+            let current = holdings(failure.exit.symbol.as_deref()).filter(is_current);
+            failure.is_moot = current.is_some_and(|(held, _)| !failure.exit.is_needed(held));
+        }
+    }
+
+    /// The exits that failed and need a person as of the last review, the oldest first.
+    pub(super) fn failed_exits(&self, now: Timestamp) -> Vec<OpenExit> {
+        let open = self.exits.values().filter(|it| !(it.is_over || it.dismissed || it.is_moot));
+        let mut exits: Vec<_> = open.map(|failure| failure.shown.clone()).collect();
+        exits.retain(|exit| between(exit.since, now) < COUNTS_FOR);
         exits.sort_by_key(|exit| exit.since);
         exits
     }
 
-    /// The services whose latest orders all failed.
-    pub fn failing_services(&self, now: Timestamp) -> impl Iterator<Item = Option<String>> {
-        let is_recent = move |(at, _): &(Timestamp, String)| between(*at, now) < COUNTS_FOR;
-        let failing = self.streaks.iter().filter(move |(_, streak)| {
-            streak.len() >= FAILURES_IN_A_ROW && streak.last().is_some_and(is_recent)
-        });
-        failing.map(|(service, _)| service.clone())
-    }
-
-    fn make_room(&mut self, now: Timestamp) {
+    /// Forgets the oldest failure that needs nobody, or else the oldest.
+    fn make_room(&mut self) {
         if self.exits.len() >= MOST_KEPT {
-            self.exits.retain(|_, failure| between(failure.shown.since, now) < COUNTS_FOR);
+            let worth = |it: &&Failure| (!(it.is_over || it.dismissed || it.is_moot), it.admitted);
+            if let Some(least) = self.exits.values().min_by_key(worth).map(|it| it.exit.clone()) {
+                self.exits.remove(&least);
+            }
         }
-        if self.exits.len() >= MOST_KEPT {
-            self.exits.pop_last();
-        }
-        if self.streaks.len() >= MOST_KEPT {
-            self.streaks.retain(|_, streak| streak.len() >= FAILURES_IN_A_ROW);
-        }
-        if self.streaks.len() >= MOST_KEPT {
-            self.streaks.pop_last();
-        }
-    }
-}
-
-impl Exit {
-    /// One for each position that `intent` is to close. A spread closes one with each leg.
-    fn all_of(intent: &Intent) -> Vec<Self> {
-        let exit = |symbol| Self { symbol, account: intent.account.clone(), is_stop: intent.stop };
-        match intent.legs.as_slice() {
-            [] => vec![exit(intent.symbol.clone())],
-            legs => legs.iter().map(|leg| exit(Some(leg.symbol.clone()))).collect(),
-        }
-    }
-
-    /// Whether this exit, once placed, does what `failed` was to do. A stop closes nothing now, and
-    /// a limit order protects nothing.
-    fn makes_up_for(&self, failed: &Self, intent: &Intent) -> bool {
-        let is_same_position = self.symbol == failed.symbol && self.account == failed.account;
-        let is_same_purpose = self.is_stop == failed.is_stop || !intent.rests;
-        let closes_everything = intent.whole_position && intent.symbol.is_none();
-        (is_same_position || closes_everything) && is_same_purpose
-    }
-
-    fn is_needed(&self, holdings: &Holdings) -> bool {
-        holdings.positions.iter().any(|held| {
-            let is_its_position = self.symbol.as_ref().is_none_or(|symbol| *symbol == held.symbol);
-            is_its_position && !(self.is_stop && held.stop == StopCover::Covered)
-        })
     }
 }
 
@@ -192,11 +115,4 @@ fn has_failed(state: &OrderState) -> bool {
         OrderState::Refused(_) | OrderState::NotPlaced => true,
         _ => false,
     }
-}
-
-/// Whether it was refused for a reason that is shown for as long as it holds, or that the config
-/// asks for.
-fn is_refused_on_purpose(state: &OrderState) -> bool {
-    use Refusal::{CircuitOpen, OncePerDay, SafeState};
-    matches!(state, OrderState::Refused(SafeState(_) | CircuitOpen(_) | OncePerDay(_)))
 }

@@ -2,37 +2,51 @@
 
 mod concern;
 mod failed_exits;
+mod failure;
 mod failures;
+mod streaks;
 mod text;
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use mamori_machine::orders::{OrderRecord, OrderState};
 use mamori_model::notice::Wording;
-use mamori_model::{ExitState, Hazard, OpenExit};
+use mamori_model::time::between;
+use mamori_model::{Action, ExitState, Hazard, OpenExit};
 use tokio::time::Instant;
 
 pub use self::concern::{Concern, ConcernKind};
 pub(super) use self::failures::RecentFailures;
 use super::{Broker, BrokerStatus};
 
+/// By this long after `deadline`, an exit with no answer has failed or is unknown.
+const LONGEST_WAIT: Duration = Duration::from_mins(5);
+
 impl Broker {
     /// All that needs a person at this broker. It asks only memory.
     pub fn attention(&self) -> Vec<Concern> {
         let (inner, status) = (&*self.inner, self.status());
-        let mut kinds = unresolved_orders(&self.unresolved());
+        let mut kinds = unresolved_orders(&self.unresolved(), |order| self.may_be_needed(order));
         let (failed, unfilled): (Vec<_>, Vec<_>) =
             status.open_exits.iter().partition(|exit| exit.state == ExitState::Failed);
         let (lost, unfilled): (Vec<_>, Vec<_>) =
             unfilled.into_iter().partition(|exit| exit.is_lost_stop());
+        let (cancels, unfilled): (Vec<_>, Vec<_>) =
+            unfilled.into_iter().partition(|exit| exit.state == ExitState::NotCancelled);
+        let (moves, unfilled): (Vec<_>, Vec<_>) =
+            unfilled.into_iter().partition(|exit| exit.state == ExitState::NotMoved);
         kinds.extend(symbols_of(&failed).map(|symbols| ConcernKind::ExitsFailed { symbols }));
         kinds.extend(symbols_of(&lost).map(|symbols| ConcernKind::StopsLost { symbols }));
         {
             let (failures, now) = (inner.failures.lock(), inner.clock.now());
-            let services = failures.failing_services(now);
+            let services = failures.streaks.failing(now);
             kinds.extend(services.map(|service| ConcernKind::OrdersFailing { service }));
         }
         kinds.extend(symbols_of(&unfilled).map(|symbols| ConcernKind::ExitsNotFilled { symbols }));
+        kinds.extend(count_of(&moves).map(|count| ConcernKind::ExitsNotMoved { count }));
+        kinds.extend(count_of(&cancels).map(|count| ConcernKind::CancelsFailed { count }));
+        kinds.extend(count_of(&self.late_exits()).map(|count| ConcernKind::ExitsWaiting { count }));
         kinds.extend(self.health_concerns(&status));
         kinds.extend(self.feed_concern());
         let mut concerns: Vec<_> = kinds.into_iter().map(|kind| kind.about(self.name())).collect();
@@ -58,6 +72,32 @@ impl Broker {
             broken.error = wording.fault(&failure.fault);
         }
         status
+    }
+
+    /// Whether an order is an exit, and no positions that were read after it show it to be needless.
+    fn may_be_needed(&self, order: &OrderRecord) -> bool {
+        let (holdings, intent) = (&self.inner.holdings, &order.intent);
+        let now = self.inner.moment(Instant::now());
+        let is_needless = || {
+            let symbol = intent.symbol.as_deref().filter(|_| intent.legs.is_empty());
+            holdings.dated_view(now).is_some_and(|(held, read)| {
+                read > now.recall(order.at).tick
+                    && !holdings.may_trail(symbol)
+                    && !failure::is_needed(intent, &held)
+            })
+        };
+        order.exit && !(intent.action == Action::Place && is_needless())
+    }
+
+    /// The exits whose bots have waited for longer than `deadline`, and still do.
+    fn late_exits(&self) -> Vec<OrderRecord> {
+        let (orders, now) = (&self.inner.orders, self.inner.moment(Instant::now()));
+        let deadline = self.inner.settings().retry.deadline;
+        let late = deadline..deadline.saturating_add(LONGEST_WAIT);
+        let is_late = |_: &str, at| late.contains(&between(at, now.wall));
+        let mut records = orders.ask(|orders| orders.records(now, is_late));
+        records.retain(|it| it.exit && it.state == OrderState::Sending && !it.is_unknown());
+        records
     }
 
     fn feed_concern(&self) -> Option<ConcernKind> {
@@ -90,12 +130,19 @@ fn symbols_of(exits: &[&OpenExit]) -> Option<Vec<Option<String>>> {
     (!symbols.is_empty()).then(|| symbols.into_iter().collect())
 }
 
-fn unresolved_orders(orders: &[OrderRecord]) -> Vec<ConcernKind> {
+fn count_of<T>(items: &[T]) -> Option<usize> {
+    (!items.is_empty()).then_some(items.len())
+}
+
+fn unresolved_orders(
+    orders: &[OrderRecord],
+    is_needed_exit: impl Fn(&OrderRecord) -> bool,
+) -> Vec<ConcernKind> {
     let blocks = |order: &&OrderRecord| order.owed.is_some_and(|owed| owed.blocks);
     let (unknown, known): (Vec<_>, Vec<_>) = orders.iter().partition(|order| order.is_unknown());
     let (lapsed, owed): (Vec<_>, Vec<_>) =
         known.into_iter().partition(|order| order.state == OrderState::Lapsed);
-    let has_exit = |orders: &[&OrderRecord]| orders.iter().any(|order| order.exit);
+    let has_exit = |orders: &[&OrderRecord]| orders.iter().any(|order| is_needed_exit(order));
     let kinds = [
         (!unknown.is_empty()).then(|| ConcernKind::UnknownOrders {
             count: unknown.len(),

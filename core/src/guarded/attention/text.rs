@@ -47,6 +47,30 @@ impl Concern {
                     "{name}で逆指値が有効になっていません：{symbols}"
                 )
             }
+            ConcernKind::ExitsNotMoved { count } => {
+                let orders = orders(*count, language);
+                say!(
+                    language,
+                    "A stop or exit was not moved at {name}: {orders}",
+                    "{name}で逆指値または決済注文を訂正できていません：{orders}"
+                )
+            }
+            ConcernKind::CancelsFailed { count: 1 } => {
+                say!(language, "A cancel failed at {name}", "{name}で取消が失敗しました")
+            }
+            ConcernKind::CancelsFailed { count } => say!(
+                language,
+                "{count} cancels failed at {name}",
+                "{name}で取消が{count}件失敗しました"
+            ),
+            ConcernKind::ExitsWaiting { count } => {
+                let orders = orders(*count, language);
+                say!(
+                    language,
+                    "An exit has had no answer yet at {name}: {orders}",
+                    "{name}で決済注文の応答がまだありません：{orders}"
+                )
+            }
             ConcernKind::UnknownOrders { count, .. } => {
                 let orders = orders(*count, language);
                 say!(
@@ -149,6 +173,21 @@ impl Concern {
                 language,
                 "The position may still be open, or have no stop. Look at the broker, and close it or place its stop there.",
                 "ポジションが残っているか、逆指値がない可能性があります。証券会社で確認し、決済するか逆指値を入れてください。"
+            ),
+            ConcernKind::ExitsNotMoved { .. } => say!(
+                language,
+                "It may still work at its old price. Look at the broker, and change it there if that price will not do.",
+                "元の価格のまま残っている可能性があります。証券会社で確認し、必要なら訂正してください。"
+            ),
+            ConcernKind::CancelsFailed { .. } => say!(
+                language,
+                "The order may still fill. Look at the broker, and cancel it there if it is still working.",
+                "注文が約定するおそれがあります。証券会社で確認し、残っていれば取り消してください。"
+            ),
+            ConcernKind::ExitsWaiting { .. } => say!(
+                language,
+                "It may still go through. Look at the broker before you act by hand.",
+                "このあと発注される可能性があります。手動で操作する前に証券会社で確認してください。"
             ),
             ConcernKind::UnknownOrders { has_exit: true, .. } => say!(
                 language,

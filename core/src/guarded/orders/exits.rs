@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mamori_machine::exits::{Answer, Effect, Exits, LostStop, Question, StoredExit, may_be_exit};
-use mamori_machine::orders::{OrderRecord, Orders, StoredOrder};
+use mamori_machine::orders::{OrderRecord, OrderState, Orders, StoredOrder};
 use mamori_machine::queue::Priority;
 use mamori_model::notice::{OrderNote, Topic};
 use mamori_model::{Holdings, Intent, OpenExit, Order, OrderRequest, OrderStatus, Stop};
@@ -48,7 +48,8 @@ impl Document for StoredExit {
 
     fn index(&self) -> Index {
         let (id, owner) = (self.order.id.clone(), self.order.broker.clone());
-        Index { id, owner, at: self.at, open: self.is_open(), ..Index::default() }
+        let reference = super::rejected_later::state_column(self);
+        Index { id, owner, at: self.at, open: self.is_open(), reference, ..Index::default() }
     }
 }
 
@@ -70,7 +71,14 @@ impl Inner {
         {
             let now = self.now();
             let record = orders.view_stored(stored.clone(), now);
-            self.change_exits(|exits| exits.on_write(now, &record, stored.note(now)));
+            let mut note = stored.note(now);
+            let has_failed = matches!(record.state, OrderState::Failed(_) | OrderState::Refused(_));
+            if let ([target], true) = (&record.intent.targets[..], has_failed)
+                && let Some(intent) = orders.intent_of(target)
+            {
+                note.complete_from(intent);
+            }
+            self.change_exits(|exits| exits.on_write(now, &record, note));
             self.exits.changed.notify_one();
         }
     }
@@ -209,6 +217,10 @@ impl Inner {
             && self.health.lock().lane_fault(Lane::Account).is_some();
         let answers = match &first.lost {
             _ if is_failing => None,
+            None if first.wants_orders => self.read_working().await.map(|orders| {
+                let asking = questions.iter().filter(|question| question.wants_orders);
+                asking.map(|question| (question, Answer::Working(orders.clone()))).collect()
+            }),
             None => self.read_left(first.overdue).await.map(|left| vec![(first, left)]),
             Some(_) => self.read_orders(&questions).await,
         };
@@ -231,16 +243,16 @@ impl Inner {
         }
     }
 
+    async fn read_working(&self) -> Option<Vec<Order>> {
+        let read = async { self.api().orders().await };
+        self.try_internal_read(self.capabilities().endpoints.orders, Priority::Internal, read).await
+    }
+
     /// What a close of everything has left and, once it is overdue, whether any of its orders
     /// works.
     async fn read_left(&self, overdue: bool) -> Option<Answer> {
         // The orders are read first, or one that fills between the reads would seem to have failed.
-        let (endpoint, read) =
-            (self.capabilities().endpoints.orders, async { self.api().orders().await });
-        let orders = match overdue {
-            true => self.try_internal_read(endpoint, Priority::Internal, read).await,
-            false => None,
-        };
+        let orders = if overdue { self.read_working().await } else { None };
         let held = self.read_held().await?;
         let may_close = |order: &Order| {
             matches!(order.status, OrderStatus::Open | OrderStatus::PartlyFilled)

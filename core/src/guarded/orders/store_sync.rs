@@ -23,7 +23,7 @@ const LOCAL_RENEWAL: Duration = Duration::from_secs(30);
 const RETRY_EVERY: Duration = Duration::from_secs(1);
 /// After an outage of a shared store, the others need time to renew before they are judged dead.
 const GRACE_AFTER_OUTAGE: Duration = Duration::from_secs(10);
-/// How many of the latest orders a start looks through for failures that still need a person.
+/// How many of the latest orders a start looks through for what the last run left unsaved or untold.
 const LATEST_RESTORED: usize = 200;
 
 impl Inner {
@@ -156,8 +156,7 @@ impl Inner {
         let recent = latest.iter().filter(|it| !it.columns().open && it.columns().at >= recently);
         let accepted = recent.filter(|it| it.state().receipt().is_some());
         self.take_in(accepted.filter_map(|it| it.to_row().ok()).collect());
-        latest.iter().rev().for_each(|order| self.note_failure(order));
-        self.restore_dismissals().await?;
+        self.restore_failures(&latest).await?;
         self.recall_failed_exits(latest.into_iter().rev());
         self.orders.cursor.store(cursor, Ordering::Release);
         self.orders.restored.store(true, Ordering::Release);

@@ -93,6 +93,8 @@ fn section(kind: &ConcernKind) -> &'static str {
     match kind {
         ExitsFailed { .. } | ExitsNotFilled { .. } | StopsLost { .. } => "positions",
         UnknownOrders { .. } | LapsedOrders { .. } | OwedOrders { .. } => "unresolved",
+        ExitsNotMoved { .. } | CancelsFailed { .. } => "positions",
+        ExitsWaiting { .. } => "orders",
         JournalDown => "journal",
         EntriesPaused | FeedsDown { .. } | CallsFailing | Halted => "brokers",
         OrdersFailing { .. } => "orders",

@@ -62,10 +62,13 @@ pub fn open_exits<'a>(
     times: &Times,
 ) -> Option<String> {
     let exits = brokers.flat_map(|(name, exits)| exits.iter().map(move |exit| (name, exit)));
-    let (stops, closes): (Vec<_>, Vec<_>) = exits.partition(|(_, exit)| exit.stop);
+    let (cancels, exits): (Vec<_>, Vec<_>) =
+        exits.partition(|(_, exit)| exit.state == ExitState::NotCancelled);
+    let (stops, closes): (Vec<_>, Vec<_>) = exits.into_iter().partition(|(_, exit)| exit.stop);
     let groups = [
         (stops, "These stops are not in place as their bots meant"),
         (closes, "These exits have not closed their positions"),
+        (cancels, "These orders were not cancelled"),
     ];
     let header = ["ID", "SINCE", "BROKER", "SERVICE", "ORDER", "STATE"];
     let groups = groups.iter().filter(|(exits, _)| !exits.is_empty());
@@ -80,10 +83,12 @@ pub fn open_exits<'a>(
 }
 
 fn exit_row(broker: &str, exit: &OpenExit, times: &Times) -> [String; 6] {
+    let closes_all = exit.side.is_none() && exit.quantity.is_none() && !exit.stop;
+    let verb = if exit.state == ExitState::NotCancelled { "cancel" } else { "close" };
     let words = [
-        Some(exit.side.map_or_else(|| "close".to_owned(), |side| side.to_string())),
+        Some(exit.side.map_or_else(|| verb.to_owned(), |side| side.to_string())),
         exit.quantity.map(|quantity| quantity.normalize().to_string()),
-        exit.symbol.clone(),
+        exit.symbol.clone().or(closes_all.then(|| "all positions".to_owned())),
         exit.stop.then(|| "stop".to_owned()),
         exit.trigger.map(|trigger| trigger.normalize().to_string()),
     ];
@@ -128,10 +133,11 @@ mod tests {
             json!({ "id": "m1", "symbol": "A", "stop": false, "state": "queued", "since": at });
         let stop = json!({ "id": "m2", "symbol": "B", "side": "sell", "quantity": "6", "stop": true,
             "trigger": "91.50", "state": "unfilled", "since": at });
+        let all = json!({ "id": "m3", "stop": false, "state": "failed", "since": at });
         let brokers = json!({
             "fx": { "holdings": null, "open_exits": [] },
             "us": { "holdings": { "at": at, "orders_since": true, "positions": positions },
-                "open_exits": [exit, stop] },
+                "open_exits": [exit, stop, all] },
         });
         let text = describe(&serde_json::from_value(brokers).unwrap(), &Times(TimeZone::UTC));
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -139,6 +145,7 @@ mod tests {
             "These stops are not in place",
             "us sell 6 B stop 91.5 cancelled or expired at the broker These exits",
             "us close A queued for the next session",
+            "us close all positions not placed",
             "fx: the positions have not been read yet",
             "15:00:00 UTC (orders have gone out since)",
             "A short 5 NONE B long 10 ONLY FOR 4, at 90 C long 10 not known",

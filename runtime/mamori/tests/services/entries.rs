@@ -84,3 +84,17 @@ async fn a_burst_is_told_once_and_not_refused_and_a_habit_outlives_a_restart() {
     wait(3600).await;
     assert_eq!(rig.service("busy").concerns, []);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_burst_a_limit_and_the_last_hours_counts_outlive_a_restart() {
+    let rig = Rig::new("alpaca", LIMITED).start().await;
+    send(&rig, 55).await;
+    join_all((0..5).map(|_| rig.enter("loop"))).await;
+    wait(70).await;
+    let before = [rig.service("busy"), rig.service("loop")];
+    assert!(before.iter().all(|it| it.concerns.len() == 1 && it.last_hour.calls > 0));
+    let rig = rig.restart(10).await;
+    assert_eq!([rig.service("busy"), rig.service("loop")], before);
+    wait(3600).await;
+    assert!(rig.service("busy").concerns.is_empty() && rig.service("loop").concerns.is_empty());
+}

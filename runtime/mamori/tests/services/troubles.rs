@@ -154,6 +154,7 @@ async fn a_repeated_closing_sale_that_goes_short_is_told_once_a_day() {
     assert!(matches!(news[..], [(WentShort { .. }, _)]), "{news:?}");
     assert!(news[0].1.contains("You are short 10 AAPL"), "{}", news[0].1);
     assert_eq!(rig.simulation.venue(|venue| venue.position("AAPL")), (-10).into());
+    let rig = rig.restart(10).await;
     assert!(matches!(rig.service("trend").concerns[..], [ServiceConcern::WentShort { .. }]));
     unmarked(&rig, "buy", "AAPL").await;
     assert_eq!(rig.service("trend").concerns, []);

@@ -20,6 +20,9 @@ impl Wording {
             ExitState::NotMoved => {
                 say!(self, "not changed; the old order stands", "訂正されず、元の注文のまま")
             }
+            ExitState::NotCancelled => {
+                say!(self, "not cancelled; it may still fill", "取り消されず、約定のおそれあり")
+            }
             ExitState::Failed => say!(self, "not placed", "発注失敗"),
             ExitState::Gone => {
                 say!(self, "not changed; the old order has ended", "訂正されず、元の注文も終了")
@@ -68,7 +71,7 @@ impl Wording {
                 "🚨 An exit waits for the next session at {broker}: the position is still open",
                 "🚨 {broker} の決済注文は次の取引時間まで執行されません（ポジションが残っています）",
             ),
-            ExitState::Stuck | ExitState::Unlisted => say!(
+            ExitState::Stuck | ExitState::Unlisted | ExitState::NotCancelled => say!(
                 self,
                 "🚨 An exit is not confirmed at {broker}: treat the position as still open",
                 "🚨 {broker} で決済の完了を確認できません（ポジションが残っているおそれ）",
