@@ -128,9 +128,14 @@ pub fn closed_all(reply: Verbatim) -> Result<Verbatim, Fault> {
     let failed: Vec<_> =
         rows.iter().filter(|row| row.status != 200 && row.status != "200").collect();
     let Some(first) = failed.first() else { return Ok(reply) };
-    let symbols: Vec<_> = failed.iter().map(|row| row.symbol.as_str()).collect();
-    let why = format!("{} did not close: {}", symbols.join(", "), text(&first.body, "message"));
-    Err(Fault::refused(Rejected, why).with_reply(reply))
+    let left_open: Box<[_]> = failed.iter().map(|row| row.symbol.clone()).collect();
+    // A long list would push the reason out of the message.
+    let which = match left_open.len() {
+        ..=3 => left_open.join(", "),
+        many => format!("{many} positions"),
+    };
+    let why = format!("{which} did not close: {}", text(&first.body, "message"));
+    Err(Fault { left_open, ..Fault::refused(Rejected, why).with_reply(reply) })
 }
 
 /// Whether it is the refusal that Alpaca has been seen to give for a replacement that it made.

@@ -48,6 +48,17 @@ pub enum Event<'a> {
         /// How.
         harm: Harm,
     },
+    /// A new order is on its way. If the broker hangs, nothing else is heard of it for a while.
+    Sending {
+        /// The broker's name.
+        broker: &'a str,
+        /// The caller.
+        service: Option<&'a Arc<str>>,
+        /// Whether it is an exit.
+        exit: bool,
+        /// It lives until the order's first try has ended.
+        unanswered: &'a Arc<()>,
+    },
     /// What a broker's account holds, as last known. Sent whenever that changes.
     Positions {
         /// The broker's name.

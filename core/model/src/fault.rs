@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::Verbatim;
+use crate::notice::clip;
 use crate::secrets::redact;
 
 /// The most characters of a broker's words that a fault keeps.
@@ -33,6 +34,9 @@ pub struct Fault {
     /// The broker says that nothing is left to do, as when a position to close is not held.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub nothing_left: bool,
+    /// The symbols that the broker says a close of everything has not closed.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub left_open: Box<[String]>,
     /// The reply as it came, for a drop-in port to pass on.
     #[serde(skip)]
     pub reply: Option<Box<Verbatim>>,
@@ -144,6 +148,7 @@ impl Fault {
             host: None,
             wait: None,
             nothing_left: false,
+            left_open: Box::default(),
             reply: None,
         }
     }
@@ -213,7 +218,8 @@ impl Fault {
 
 fn clipped(text: impl fmt::Display) -> String {
     let one_line = |c: char| if c.is_control() { ' ' } else { c };
-    redact(text.to_string().trim()).chars().map(one_line).take(MESSAGE_LIMIT).collect()
+    let line: String = redact(text.to_string().trim()).chars().map(one_line).collect();
+    clip(&line, MESSAGE_LIMIT, |_| 1).into_owned()
 }
 
 impl fmt::Display for Cause {

@@ -83,6 +83,8 @@ pub(crate) fn outdates(later: &Topic, earlier: &Topic) -> bool {
             new.id == old.id
                 || (new.brokers.is_superset(&old.brokers) && new.endpoint == old.endpoint)
         }
+        // It leans on the earlier notice, which must therefore arrive.
+        (_, ExitNotFound { .. }) if later.ends_a_told_search() => false,
         // No later news undoes a double.
         (_, OrderResolved { resolution: Resolution::Doubled, .. }) => false,
         (
@@ -104,13 +106,14 @@ pub(crate) fn outdates(later: &Topic, earlier: &Topic) -> bool {
             OrderResolved { order: old, resolution: Resolution::NotAccepted },
         )
         | (ExitFollowed { order: new, .. }, ExitFollowed { order: old, .. })
-        | (ExitReplayed { order: new, .. }, ExitReplayed { order: old, .. }) => new.id == old.id,
+        | (ExitReplayed { order: new, .. }, ExitReplayed { order: old, .. }) => new.is_same(old),
         (StillResting { order: new, resting }, StillResting { order: old, resting: named }) => {
             new.broker == old.broker && resting == named
         }
         (ExitFailed { order: new, .. }, ExitFailed { order: old, .. }) => {
             (&new.broker, &new.symbol, &new.targets) == (&old.broker, &old.symbol, &old.targets)
                 && (new.action, new.is_stop()) == (old.action, old.is_stop())
+                && old.symbols_left_open().iter().all(|it| new.symbols_left_open().contains(it))
         }
         (PassedInDoubt { order: new }, PassedInDoubt { order: old }) => {
             (&new.broker, &new.symbol) == (&old.broker, &old.symbol)

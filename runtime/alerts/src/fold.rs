@@ -1,4 +1,4 @@
-//! The news of one broker's orders that waits for its next message.
+//! The news that waits for one broker's next message.
 
 use std::collections::BTreeSet;
 use std::mem::discriminant;
@@ -11,10 +11,12 @@ use mamori_core::store::{Document, Index};
 use serde::{Deserialize, Serialize};
 
 use crate::backlog::outdates;
-use crate::pace::Pace;
+use crate::pace::{PERIOD, Pace};
 
 /// How long news waits for more of its kind, or for the bot's retry.
 const GATHER: Duration = Duration::from_secs(10);
+/// A burst of news is over when there has been none for this long.
+const LULL: Duration = Duration::from_secs(15);
 /// Past this many waiting notices, a new one replaces its like on the same symbol.
 const MANY: usize = 300;
 /// Past this many, new ones are only counted.
@@ -33,6 +35,10 @@ pub(crate) struct Fold {
     pub with: BTreeSet<String>,
     pub waiting: Vec<Notice>,
     pub waiting_since: Timestamp,
+    /// When the latest of it came.
+    pub latest_at: Timestamp,
+    /// When a stop last cut a wait short.
+    cut_short_at: Option<Timestamp>,
     pub omitted: u32,
     /// The time since the last message that no run saw pass, and that `pace` leaves out.
     doubted: Duration,
@@ -71,6 +77,8 @@ impl Fold {
             pace: self.pace.retimed(&convert),
             troubled_at: convert(self.troubled_at),
             waiting_since: convert(self.waiting_since),
+            latest_at: convert(self.latest_at),
+            cut_short_at: self.cut_short_at.map(&convert),
             ..self
         }
     }
@@ -81,6 +89,17 @@ impl Fold {
         let doubted = unseen.min(MOST_DOUBTED.saturating_sub(self.doubted));
         self.doubted += doubted;
         unseen - doubted
+    }
+
+    /// Lets what waits go before a stop, in case no run follows. If a stop did so a moment ago and
+    /// a run did follow, these are restarts, which must not use up the places.
+    pub fn hurry(&mut self, now: Timestamp) {
+        let is_recent = |at| now < after(before(at, self.doubted), PERIOD);
+        if !self.waiting.is_empty() && !self.cut_short_at.is_some_and(is_recent) {
+            self.cut_short_at = Some(now);
+            self.hurried = true;
+            self.unsaved = true;
+        }
     }
 
     /// Counts a message that goes `now`.
@@ -107,7 +126,8 @@ impl Fold {
             self.hurried = false;
         }
         self.unsaved = true;
-        self.waiting.retain(|earlier| !outdates(&notice.topic, &earlier.topic));
+        self.latest_at = self.latest_at.max(now);
+        self.waiting.retain(|earlier| !replaces(&notice.topic, &earlier.topic));
         if self.waiting.len() >= MANY
             && let Some(at) = self.waiting.iter().position(|it| is_alike(&it.topic, &notice.topic))
         {
@@ -145,14 +165,17 @@ impl Fold {
         let gathered = after(self.waiting_since, GATHER.min(wait));
         // Only the limit doubts the clock. The gaps take its word.
         let by_the_clock = |at| before(at, self.doubted);
-        let gap_ends =
-            pace.gap_ends(wait).filter(|_| self.waiting_since < by_the_clock(pace.ends()));
+        let lull_at = after(self.latest_at, LULL.min(wait).saturating_add(self.doubted));
+        let gap_ends = pace.gap_ends(wait, lull_at);
+        let gap_ends = gap_ends.filter(|_| self.waiting_since < by_the_clock(pace.ends()));
         let can_wait = || !self.waiting.iter().any(|it| it.topic.leaves_position_open());
         let wanted = match gap_ends.map(by_the_clock) {
             _ if self.hurried => self.waiting_since,
             Some(gap_ends) => gap_ends.max(gathered),
             // The bot may only just have been told "unknown", and be about to try again.
             None if matches!(latest.topic, Topic::ExitNotFound { .. }) => gathered,
+            // Jobs and bots fail together, and the first place is better kept for an exit.
+            None if self.waiting.iter().all(|it| it.topic.order().is_none()) => gathered,
             None if is_partial && can_wait() => gathered,
             None => self.waiting_since,
         };
@@ -171,10 +194,24 @@ pub(crate) fn retries(later: &OrderNote, first: &OrderNote) -> bool {
         && (later.quantity, &later.other_size) == (first.quantity, &first.other_size)
 }
 
+/// Whether a summary with `later` has no need of `earlier`. A job or a bot that is well again may
+/// have missed an exit meanwhile, so its trouble is still told.
+fn replaces(later: &Topic, earlier: &Topic) -> bool {
+    use Topic::{Job, Service};
+    match (later, earlier) {
+        (Job { job: new, .. }, Job { job: old, .. }) => new == old && earlier.is_all_clear(),
+        (Service { service: new, .. }, Service { service: old, .. }) => {
+            new == old && earlier.is_all_clear()
+        }
+        _ => outdates(later, earlier),
+    }
+}
+
 /// Whether two topics say the same of one symbol.
 fn is_alike(one: &Topic, other: &Topic) -> bool {
-    let symbol = |topic: &Topic| topic.order().map(|order| order.symbol.clone());
+    let symbol = |topic: &Topic| topic.order().and_then(|order| order.symbol.clone());
     discriminant(one) == discriminant(other)
+        && symbol(one).is_some()
         && one.leaves_position_open() == other.leaves_position_open()
         && symbol(one) == symbol(other)
 }

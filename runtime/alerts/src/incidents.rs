@@ -19,6 +19,7 @@ use crate::moment::Moment;
 use crate::outage::Outage;
 use crate::positions::KnownPositions;
 use crate::settings::AlertSettings;
+use crate::unanswered::Unanswered;
 
 /// How far the stored copy of an incident may lag.
 const SAVE_WITHIN: Duration = Duration::from_secs(5);
@@ -39,12 +40,23 @@ pub(crate) struct Incidents {
     ended: Vec<StoredIncident>,
     save_at: Option<Instant>,
     pub positions: KnownPositions,
+    pub unanswered: Unanswered,
 }
 
 impl Incidents {
     pub fn new(settings: AlertSettings, random: Random, machine: Option<String>) -> Self {
-        let (outages, local, ended, positions) = Default::default();
-        Self { settings, random, machine, outages, local, ended, save_at: None, positions }
+        let (outages, local, ended, positions, unanswered) = Default::default();
+        Self {
+            settings,
+            random,
+            machine,
+            outages,
+            local,
+            ended,
+            save_at: None,
+            positions,
+            unanswered,
+        }
     }
 
     pub fn reconfigure(&mut self, settings: &AlertSettings) {
@@ -206,6 +218,7 @@ impl Incidents {
                 let topic = outage.take(step, known, now).map(|(news, mut incident)| {
                     if news != News::Recovered {
                         self.positions.add_to(&mut incident);
+                        self.unanswered.add_to(&mut incident, now);
                     }
                     news.about(incident)
                 });
@@ -226,7 +239,10 @@ impl Incidents {
     pub fn local_incidents(&self, known: usize, now: Moment) -> Vec<LocalIncident> {
         let announced = self.outages.iter().filter_map(|outage| outage.for_cluster(known, now));
         let mut announced: Vec<_> = announced.collect();
-        announced.iter_mut().for_each(|local| self.positions.add_to(&mut local.incident));
+        for LocalIncident { incident, .. } in &mut announced {
+            self.positions.add_to(incident);
+            self.unanswered.add_to(incident, now);
+        }
         announced
     }
 
@@ -234,6 +250,18 @@ impl Incidents {
     pub fn affecting(&self, broker: &str) -> BTreeSet<String> {
         let own = self.outages.iter().filter(|outage| outage.members.contains_key(broker));
         own.flat_map(|outage| outage.members.keys().cloned()).collect()
+    }
+
+    /// A broker that is failing outside its maintenance, and for choice one that fails as a whole.
+    pub fn broker_down(&self) -> Option<String> {
+        let down = self.outages.iter().filter(|outage| outage.is_unexpected());
+        down.min_by_key(|outage| outage.record.endpoint.is_some())?.members.keys().next().cloned()
+    }
+
+    /// The broker has accepted an order, so more than mamori's checks vouch for its recovery.
+    pub fn accepted(&mut self, broker: &str) {
+        let whole = self.outages.iter_mut().filter(|outage| outage.is_about(broker, None));
+        whole.for_each(|outage| outage.mark_tested(broker));
     }
 
     /// Says when there is room for one more message about some brokers.

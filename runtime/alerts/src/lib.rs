@@ -13,6 +13,7 @@ mod backlog;
 mod cluster;
 mod destination;
 mod documents;
+mod exits;
 mod fold;
 mod history;
 mod incidents;
@@ -20,6 +21,7 @@ mod journal;
 mod lifecycle;
 mod local;
 mod member;
+mod message;
 mod moment;
 mod outage;
 mod outbox;
@@ -35,6 +37,7 @@ mod store;
 mod summaries;
 mod sync;
 mod tasks;
+mod unanswered;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -54,9 +57,11 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 pub use self::destination::{Destination, DestinationState, DestinationStatus};
 pub use self::history::{IncidentFilter, IncidentPage, Uptime};
+use self::moment::Moment;
 use self::outbox::Outbox;
 pub use self::settings::AlertSettings;
-use self::state::AlertState;
+use self::state::{AlertState, LockedState};
+use self::unanswered::SentOrder;
 pub use self::watch::Watched;
 
 /// The longest that a start or a stop waits for the store.
@@ -163,15 +168,20 @@ impl Alerts {
 
     /// Sends what it can within a few seconds, stores the rest, and records a clean stop.
     pub async fn shut_down(&self) {
-        self.shut_down_within(DRAIN_TIMEOUT).await;
+        self.end_run(DRAIN_TIMEOUT, false).await;
     }
 
-    /// The same, but no send begins after `limit`. One that is under way gets a third as long.
-    pub async fn shut_down_within(&self, limit: Duration) {
+    /// The same for a restart, which leaves the next run the news that waits for a summary. No send
+    /// begins after `limit`, and one that is under way gets a third as long.
+    pub async fn hand_over(&self, limit: Duration) {
+        self.end_run(limit, true).await;
+    }
+
+    async fn end_run(&self, limit: Duration, is_followed: bool) {
         let Some(mut tasks) = self.tasks.lock().take() else { return };
         let alerts = &self.inner;
         alerts.advance();
-        alerts.flush_held();
+        alerts.flush_held(is_followed);
         let (deadline, grace) = (Instant::now() + limit, limit / 3);
         let drained = async {
             self.sync().await;
@@ -214,10 +224,19 @@ impl Observer for Alerts {
             Event::Called(service) => {
                 return alerts.services.lock().saw(service, alerts.clock.steady_now());
             }
+            Event::Sending { broker, service, exit, unanswered } => {
+                let (broker, service) = (broker.to_owned(), service.cloned());
+                let (at, unanswered) = (Moment::now(&alerts.clock), Arc::downgrade(unanswered));
+                let order = SentOrder { broker, service, exit, at, unanswered };
+                return alerts.locked.lock().incidents.unanswered.add(order);
+            }
             Event::Positions { broker, holdings } => {
                 let mut state = alerts.locked.lock();
                 state.incidents.positions.update(broker, holdings);
-                if !state.rejections.positions(broker, holdings) {
+                state.exits.positions(broker, holdings);
+                let LockedState { exits, summaries, .. } = &mut *state;
+                let has_changed = summaries.revise(|notice| exits.update(notice));
+                if !state.rejections.positions(broker, holdings) && !has_changed {
                     return;
                 }
             }

@@ -84,6 +84,7 @@ impl Outage {
             services: Services::default(),
             trades: Trades::default(),
             positions: BTreeMap::new(),
+            exits_waiting: None,
         };
         let members = [(broker.to_owned(), Member::Down(down))].into();
         Self::new(record, members, rules, now)
@@ -163,7 +164,7 @@ impl Outage {
     }
 
     /// Whether time counts: maintenance is silent.
-    fn is_unexpected(&self) -> bool {
+    pub fn is_unexpected(&self) -> bool {
         self.failures().any(|down| !down.failure.expected)
     }
 
@@ -242,6 +243,13 @@ impl Outage {
     pub fn set_store(&mut self, works: bool, is_written: bool) {
         self.store_works = works;
         self.is_alert_stored = self.is_announced() && (self.is_alert_stored || is_written);
+    }
+
+    pub fn mark_tested(&mut self, broker: &str) {
+        if let Some(Member::Up { untested }) = self.members.get_mut(broker) {
+            *untested = false;
+            self.record.untested = self.members.values().any(Member::is_untested);
+        }
     }
 
     pub fn mark_offline(&mut self) {

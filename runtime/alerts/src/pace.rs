@@ -1,7 +1,8 @@
 //! How many messages about one broker may go, and how soon.
 //!
-//! Four may go in any ten minutes: news of its orders, and word that its outage now needs a person.
-//! An outage's alert and its recovery notice are never held back, and make that six.
+//! Four may go in any ten minutes: news of its orders and of the jobs and bots that fail with
+//! it, and word that its outage now needs a person. An outage's alert and its recovery notice are
+//! never held back, and make that six.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -13,13 +14,10 @@ use serde::{Deserialize, Serialize};
 /// The time in which messages are counted: ten minutes, and a margin for one that is slow to leave.
 pub(crate) const PERIOD: Duration = Duration::from_secs(615);
 const MOST_IN_PERIOD: usize = 4;
-/// The least time after the first message, the second, the third, and each later one.
-const GAPS: [Duration; MOST_IN_PERIOD] = [
-    Duration::from_secs(30),
-    Duration::from_mins(2),
-    Duration::from_mins(4),
-    Duration::from_mins(5),
-];
+/// The time between messages. It spreads the four evenly, with the last inside the ten minutes.
+const GAP: Duration = Duration::from_secs(190);
+/// The least time after the first message. The second goes early if the news has stopped coming.
+const FIRST_GAP: Duration = Duration::from_secs(30);
 
 /// When the latest messages went. Each has an id, so that one known from two sources counts once.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -69,15 +67,14 @@ impl Pace {
         self.latest().get(MOST_IN_PERIOD - 1).map_or(Timestamp::MIN, |&at| after(at, PERIOD))
     }
 
-    /// When the gap after the last message ends. A short `wait` shortens the first gap.
-    pub fn gap_ends(&self, wait: Duration) -> Option<Timestamp> {
-        let latest = self.latest();
-        let gap = match latest.len() {
-            0 => return None,
-            1 => GAPS[0].min(wait),
-            sent => GAPS[sent.min(GAPS.len()) - 1],
-        };
-        Some(after(latest[0], gap))
+    /// When the gap after the last message ends. The first ends early if the news has stopped by
+    /// `lull_at`, and a short `wait` shortens it further.
+    pub fn gap_ends(&self, wait: Duration, lull_at: Timestamp) -> Option<Timestamp> {
+        match self.latest()[..] {
+            [] => None,
+            [only] => Some(after(only, FIRST_GAP.min(wait)).max(lull_at).min(after(only, GAP))),
+            [last, ..] => Some(after(last, GAP)),
+        }
     }
 
     /// When the last message no longer counts.

@@ -28,6 +28,8 @@ enum Subject {
         /// A failed cancel or stop must not hide a failed close.
         cancels: bool,
         closes_now: bool,
+        /// Nor must one close of everything hide another that leaves other positions open.
+        left_open: Vec<String>,
     },
     PassedInDoubt {
         broker: String,
@@ -58,6 +60,7 @@ impl Subject {
             symbol: exit.symbol.clone(),
             cancels: exit.action == Action::Cancel,
             closes_now: exit.closes() && !exit.is_stop(),
+            left_open: exit.symbols_left_open().to_vec(),
         }
     }
 }
@@ -89,6 +92,12 @@ impl RepeatSuppressor {
     pub fn accepted(&mut self, order: &OrderNote) {
         if order.exit {
             self.recent.remove(&Subject::failure_of(order));
+        }
+        if order.left_open.is_some() {
+            self.recent.retain(|subject, _| {
+                !matches!(subject, Subject::ExitFailed { broker, left_open, .. }
+                    if *broker == order.broker && !left_open.is_empty())
+            });
         }
     }
 

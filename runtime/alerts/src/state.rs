@@ -16,6 +16,7 @@ use tokio::time::Instant;
 use crate::cluster::PendingSync;
 use crate::destination::{Attempt, Destination};
 use crate::documents::{OutboxEntry, RunMarker, StoredIncident};
+use crate::exits::TroubledExits;
 use crate::fold::StoredFold;
 use crate::incidents::Incidents;
 use crate::journal::JournalAlerts;
@@ -76,6 +77,7 @@ pub(crate) struct LockedState {
     pub watch: StoredWatch,
     pub summaries: Summaries,
     pub rejections: Rejections,
+    pub exits: TroubledExits,
     pub suppressor: RepeatSuppressor,
     pub journal: JournalAlerts,
     /// Set once the last run's mark has been read, which must come before it is overwritten.
@@ -113,6 +115,7 @@ impl AlertState {
             alone: !store.is_shared(),
             summaries: Summaries::new(&store.daemon, settings, now),
             rejections: Rejections::default(),
+            exits: TroubledExits::default(),
             suppressor: RepeatSuppressor::new(settings),
             journal: JournalAlerts::new(settings, now),
             marker: None,
@@ -214,7 +217,7 @@ impl AlertState {
 
     /// Tells what has been held back, since there may be no later run. News that would pass the
     /// limit on messages is left in the store for the next run or another daemon, if it can be.
-    pub fn flush_held(&self) {
+    pub fn flush_held(&self, is_followed: bool) {
         self.with(|state, now, batch| {
             for notice in state.rejections.take_all(now, batch) {
                 self.raise_unless_repeated(notice, state, now, batch);
@@ -223,7 +226,9 @@ impl AlertState {
                 let messages = state.summaries.take_all(now);
                 self.send(messages, state, batch);
             }
-            state.summaries.hurry();
+            if !is_followed {
+                state.summaries.hurry(now);
+            }
             self.send_summaries(state, now, batch);
             if let Some(due) = state.journal.wake_at() {
                 self.tell_of_journal(due, state, now, batch);
@@ -243,19 +248,17 @@ impl AlertState {
         }
     }
 
-    pub fn tell(&self, topic: Topic) {
+    pub fn tell(&self, mut topic: Topic) {
         self.with(|state, now, batch| {
+            state.exits.name_positions(&mut topic);
             if let Topic::OrderPlaced { order } = &topic {
-                state.suppressor.accepted(order);
-                state.summaries.accepted(order);
-                state.rejections.accepted(order, batch);
+                state.accepted(order, batch);
             }
             if matches!(topic, Topic::ExitFailed { .. }) {
                 state.marker_is_due = true;
                 self.timer.notify_one();
             }
-            let wanted = |outbox: &Outbox| outbox.destination.wants(Kind::Orders);
-            if topic.kind() == Kind::Orders && !state.outboxes.iter().any(wanted) {
+            if topic.kind() == Kind::Orders && !state.wants(Kind::Orders) {
                 return;
             }
             match topic {
@@ -324,7 +327,9 @@ impl AlertState {
         };
         for outbox in &mut state.outboxes {
             let destination = &outbox.destination;
-            if destination.wants(notice.topic.kind()) && about != Some(destination.name()) {
+            if about != Some(destination.name())
+                && let Some(notice) = notice.only(|kind| destination.wants(kind))
+            {
                 outbox.push(&notice, batch);
                 self.delivery_wanted.notify_waiters();
             }

@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use mamori_core::clock::{after, before, between};
-use mamori_core::notice::{Notice, NoticeContext, OrderNote, Topic};
+use mamori_core::notice::{Notice, OrderNote, Topic};
 use tokio::time::Instant;
 
 use crate::fold::{Fold, StoredFold};
+use crate::message::Message;
 use crate::moment::{Moment, SteadyClock};
 use crate::pace::{PERIOD, Pace};
 use crate::settings::AlertSettings;
@@ -39,12 +40,6 @@ pub(crate) struct Summaries {
     elsewhere: BTreeSet<String>,
     /// Whether the last run's folds have been read. Until then, any broker may be in an outage.
     is_restored: bool,
-}
-
-/// A message that is due.
-pub(crate) struct Message {
-    pub news: Vec<Notice>,
-    omitted: u32,
 }
 
 impl Summaries {
@@ -84,7 +79,7 @@ impl Summaries {
         }
     }
 
-    /// Keeps a notice about an order for a later message, or gives it back to be sent as it is.
+    /// Keeps a notice for a later message, or gives it back to be sent as it is.
     pub fn add(&mut self, broker: &str, notice: Notice, now: Moment) -> Option<Notice> {
         let now = self.time(now);
         if self.is_restored && !self.folds.contains_key(broker) && !self.elsewhere.contains(broker)
@@ -164,9 +159,36 @@ impl Summaries {
         std::iter::from_fn(|| self.take_message(&self.first_due(now)?, now)).collect()
     }
 
-    /// Lets all that waits go as soon as the limit allows.
-    pub fn hurry(&mut self) {
-        self.folds.values_mut().for_each(|fold| fold.hurried = true);
+    /// Lets what waits go before a stop, as far as the limit allows.
+    pub fn hurry(&mut self, now: Moment) {
+        let now = self.time(now);
+        self.folds.values_mut().for_each(|fold| fold.hurry(now));
+    }
+
+    /// The broker that was last in trouble, here or at another daemon, if its news is still folded.
+    pub fn latest_in_trouble(&self, now: Moment) -> Option<String> {
+        let latest = self.folds.iter().max_by_key(|(_, fold)| fold.troubled_at);
+        let own = latest.filter(|(_, fold)| self.time(now) < trouble_ends(fold));
+        own.map(|(broker, _)| broker).or(self.elsewhere.first()).cloned()
+    }
+
+    /// Whether news of this order waits.
+    pub fn holds(&self, order: &OrderNote) -> bool {
+        let waiting = self.folds.get(&order.broker).into_iter().flat_map(|fold| &fold.waiting);
+        waiting.filter_map(|notice| notice.topic.order()).any(|it| it.is_same(order))
+    }
+
+    /// Lets `change` revise each notice that waits, and says whether it did so to any.
+    pub fn revise(&mut self, change: impl Fn(&mut Notice) -> bool) -> bool {
+        let mut has_changed = false;
+        for fold in self.folds.values_mut() {
+            for notice in &mut fold.waiting {
+                let changed = change(notice);
+                fold.unsaved |= changed;
+                has_changed |= changed;
+            }
+        }
+        has_changed
     }
 
     /// Takes all that waits, whatever the limit.
@@ -239,7 +261,9 @@ impl Summaries {
     /// Adds the news that waits at another daemon.
     pub fn include(&mut self, theirs: &StoredFold, now: Moment) {
         let since = self.clock.time_of_wall(theirs.fold.waiting_since, now);
+        let latest = self.clock.time_of_wall(theirs.fold.latest_at, now);
         let fold = self.fold(&theirs.broker);
+        fold.latest_at = fold.latest_at.max(latest);
         if fold.waiting.is_empty() {
             fold.waiting_since = since;
         }
@@ -272,9 +296,10 @@ impl Summaries {
 
     fn take_message(&mut self, broker: &str, now: Moment) -> Option<Message> {
         let (id, now) = (self.folds.get(broker)?.waiting.last()?.id.clone(), self.time(now));
-        let mut message = Message { news: Vec::new(), omitted: 0 };
+        let mut message = Message { brokers: Vec::new(), news: Vec::new(), omitted: 0 };
         for broker in self.group(broker) {
             let fold = self.fold(&broker);
+            message.brokers.extend((!fold.waiting.is_empty()).then_some(broker));
             message.news.append(&mut fold.waiting);
             message.omitted = message.omitted.saturating_add(take(&mut fold.omitted));
             fold.record(&id, now);
@@ -284,26 +309,11 @@ impl Summaries {
     }
 }
 
-impl Message {
-    /// Its one notice, or a summary of them all.
-    pub fn into_notice(self, context: &impl NoticeContext) -> Notice {
-        let notices = match <[Notice; 1]>::try_from(self.news) {
-            Ok([notice]) => return notice,
-            Err(notices) => notices,
-        };
-        let machine = notices.first().and_then(|first| first.machine.clone());
-        let machine =
-            machine.filter(|one| notices.iter().all(|it| it.machine.as_ref() == Some(one)));
-        let orders = notices.iter().filter_map(|notice| notice.topic.order());
-        let brokers: BTreeSet<_> = orders.map(|order| order.broker.as_str()).collect();
-        let broker = Vec::from_iter(brokers).join(", ");
-        let news = notices.into_iter().map(|notice| notice.topic).collect();
-        let topic = Topic::OrderSummary { broker, news, omitted: self.omitted };
-        Notice { machine, ..Notice::new(topic, context) }
-    }
-}
-
 /// When folding ends, unless there is more trouble or another message.
 fn ends(fold: &Fold) -> Timestamp {
-    after(fold.troubled_at, PERIOD + NOTE_TROUBLE_EVERY).max(fold.pace.ends())
+    trouble_ends(fold).max(fold.pace.ends())
+}
+
+fn trouble_ends(fold: &Fold) -> Timestamp {
+    after(fold.troubled_at, PERIOD + NOTE_TROUBLE_EVERY)
 }

@@ -77,7 +77,7 @@ impl Daemon {
         let limit = if is_failing { FAILING_STORE_LIMIT } else { STORE_LIMIT };
         let save = async {
             tokio::join!(brokers.join_all(), mamori.scheduler.save(), mamori.services.shut_down());
-            mamori.alerts.shut_down_within(NOTICES_LIMIT).await;
+            mamori.alerts.hand_over(NOTICES_LIMIT).await;
         };
         let _ = timeout(limit, save).await;
         mamori.brokers.iter().for_each(Broker::stop);

@@ -267,6 +267,7 @@ async fn a_failed_row_in_a_close_of_everything_is_a_failed_exit() {
         (Cause::Rejected, "TSLA did not close: insufficient qty")
     );
     assert_eq!(fault.reply.as_deref(), Some(&rows));
+    assert_eq!(*fault.left_open, ["TSLA"]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -131,12 +131,14 @@ impl OrderNote {
     fn clean(&mut self) {
         let optional = self.service.iter_mut().chain(&mut self.symbol).chain(&mut self.other_size);
         optional.chain(&mut self.targets).chain([&mut self.id, &mut self.broker]).for_each(clean);
+        self.left_open.iter_mut().flatten().for_each(clean);
     }
 }
 
 impl Reason {
     fn clean(&mut self) {
         clean(&mut self.error);
+        self.left_open.iter_mut().for_each(clean);
         // A refusal prints every text that it holds.
         self.refusal.take_if(|refusal| refusal.to_string() != self.error);
     }

@@ -53,6 +53,9 @@ pub struct Incident {
     /// The positions as last known, by broker. Only a notice of a lasting outage has them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub positions: BTreeMap<String, PositionsNote>,
+    /// How many exits still wait for the broker's answer. Only a notice of a lasting outage has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exits_waiting: Option<usize>,
 }
 
 impl Incident {

@@ -162,7 +162,8 @@ pub enum Topic {
         /// The order.
         order: OrderNote,
     },
-    /// News of several orders at one broker, in place of a notice for each.
+    /// News of several orders at one broker, in place of a notice for each. During an outage it
+    /// also holds the news of jobs and services.
     OrderSummary {
         /// The broker's name.
         broker: String,
@@ -263,6 +264,25 @@ pub enum Topic {
     Test,
 }
 
+/// The order of a topic, borrowed as the topic is.
+macro_rules! order_of {
+    ($topic:expr) => {
+        match $topic {
+            Topic::OrderUnknown { order, .. }
+            | Topic::OrderResolved { order, .. }
+            | Topic::OrderOwed { order, .. }
+            | Topic::ExitNotFound { order }
+            | Topic::ExitReplayed { order, .. }
+            | Topic::StillResting { order, .. }
+            | Topic::ExitFailed { order, .. }
+            | Topic::ExitFollowed { order, .. }
+            | Topic::PassedInDoubt { order }
+            | Topic::OrderPlaced { order } => Some(order),
+            _ => None,
+        }
+    };
+}
+
 impl Topic {
     /// The outage that it is about, if it is about one.
     pub fn incident(&self) -> Option<&Incident> {
@@ -277,19 +297,12 @@ impl Topic {
 
     /// The order that it is about, if it is about one alone.
     pub fn order(&self) -> Option<&OrderNote> {
-        match self {
-            Self::OrderUnknown { order, .. }
-            | Self::OrderResolved { order, .. }
-            | Self::OrderOwed { order, .. }
-            | Self::ExitNotFound { order }
-            | Self::ExitReplayed { order, .. }
-            | Self::StillResting { order, .. }
-            | Self::ExitFailed { order, .. }
-            | Self::ExitFollowed { order, .. }
-            | Self::PassedInDoubt { order }
-            | Self::OrderPlaced { order } => Some(order),
-            _ => None,
-        }
+        order_of!(self)
+    }
+
+    /// The same, to be changed.
+    pub fn order_mut(&mut self) -> Option<&mut OrderNote> {
+        order_of!(self)
     }
 
     /// The topics that a summary stands for, or else this one alone.

@@ -44,6 +44,15 @@ pub struct OrderNote {
     /// Whether its bot has been given the order.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub answered: bool,
+    /// For a close of everything, the symbols that it may have left open, as far as they are known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub left_open: Option<Box<[String]>>,
+    /// Whether its position has been seen to be closed since it went wrong.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub position_closed: bool,
+    /// Whether an earlier message has said that the broker does not list it.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub told_missing: bool,
 }
 
 impl OrderNote {
@@ -58,8 +67,10 @@ impl OrderNote {
             Action::Place => Some(OrderType::Market),
             _ => None,
         };
+        let closes_all = intent.whole_position && intent.symbol.is_none() && symbols.is_none();
         Self {
             action: intent.action,
+            left_open: closes_all.then(Box::default),
             symbol: intent.symbol.clone().or(symbols),
             side: intent.side.filter(|_| sided),
             quantity: intent.quantity,
@@ -85,6 +96,16 @@ impl OrderNote {
     /// Whether it is a new order that closes a position, now or at a stop.
     pub fn closes(&self) -> bool {
         self.exit && self.action == Action::Place
+    }
+
+    /// Whether the two are one order. A stop that did not go through mamori has no id.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.id == other.id && (!self.id.is_empty() || self == other)
+    }
+
+    /// The symbols that a close of everything may have left open.
+    pub fn symbols_left_open(&self) -> &[String] {
+        self.left_open.as_deref().unwrap_or_default()
     }
 
     /// Whether it waits for a trigger.
@@ -128,6 +149,9 @@ pub struct Reason {
     /// Why mamori did not send it, if it did not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refusal: Option<Box<Refusal>>,
+    /// As [`Fault::left_open`], on its way to [`OrderNote::left_open`].
+    #[serde(skip)]
+    pub left_open: Box<[String]>,
 }
 
 impl Reason {
@@ -135,12 +159,12 @@ impl Reason {
     pub fn of_fault(fault: &Fault, broker: &Capabilities) -> Self {
         let wordless = broker.data_stays_local || fault.message.is_empty();
         let error = if wordless { fault.label() } else { fault.to_string() };
-        Self { error, cause: Some(fault.cause), refusal: None }
+        Self { error, cause: Some(fault.cause), refusal: None, left_open: fault.left_open.clone() }
     }
 
     /// An order that mamori did not send.
     pub fn of_refusal(refusal: &Refusal) -> Self {
-        Self { error: refusal.to_string(), cause: None, refusal: Some(Box::new(refusal.clone())) }
+        Self { refusal: Some(Box::new(refusal.clone())), ..refusal.to_string().into() }
     }
 
     /// A try that is still waiting for its answer.

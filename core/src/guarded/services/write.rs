@@ -10,7 +10,7 @@ use mamori_model::{Accepted, Hazard, Refusal, Verdict};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::event::Harm;
+use crate::event::{Event, Harm};
 use crate::guarded::Inner;
 use crate::notice::{OrderNote, Reason};
 use crate::{Action, CallError, Caller, Cause, Delivery, Effect, Fault, Intent, Side};
@@ -31,6 +31,8 @@ struct Progress {
     priority: Option<Priority>,
     /// The latest fault that left it in doubt.
     doubt: Option<Fault>,
+    /// Held until its first try has ended, for [`Event::Sending`].
+    unanswered: Option<Arc<()>>,
     caller_left: bool,
     accepted: bool,
     doubt_counted: bool,
@@ -86,9 +88,14 @@ impl Inner {
         if !is_first || order.attempt.copy || write.intent.action != Action::Place {
             return Ok(());
         }
+        let (broker, service, unanswered) =
+            (&*self.name, write.caller.service.as_ref(), Arc::new(()));
+        let exit = priority == Priority::Exit;
+        self.observer.observe(Event::Sending { broker, service, exit, unanswered: &unanswered });
+        write.progress.lock().unanswered = Some(unanswered);
         let mut hazard = None;
         self.services.update(&write.caller, |service, now| {
-            if priority == Priority::Exit {
+            if exit {
                 service.sent_exit(now);
                 return None;
             }
@@ -100,6 +107,7 @@ impl Inner {
 
     /// Takes note of the end of a try, which may come after its caller has gone.
     pub(in crate::guarded) fn watch_try(&self, write: &WriteWatch, sent: &Sent) {
+        write.progress.lock().unanswered = None;
         match sent {
             Sent::Accepted(_) => self.write_accepted(write),
             Sent::Failed(fault) if fault.delivery == Delivery::MaybeAccepted => {

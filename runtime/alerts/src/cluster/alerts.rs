@@ -17,6 +17,7 @@ use super::view::View;
 use crate::documents::StoredIncident;
 use crate::lifecycle::News;
 use crate::local::LocalIncident;
+use crate::message::Message;
 use crate::summaries::Summaries;
 
 /// The key that the latest version holds. A new version must take it from the last.
@@ -100,7 +101,11 @@ impl ClusterAlerts {
 
         let raise = |topic| Notice::new(topic, view.context).cleaned();
         let mut raised: Vec<_> = topics.into_iter().map(raise).collect();
-        let messages = self.orders.take_due(summaries, &raised, view);
+        let mut messages = self.orders.take_due(summaries, &raised, view);
+        // One daemon sends each notice, so a kind that this one leaves to another must go apart.
+        if ![Kind::Urgent, Kind::Jobs].iter().all(|kind| view.wanted.contains(kind)) {
+            messages = messages.into_iter().flat_map(Message::split_by_kind).collect();
+        }
         raised.extend(messages.into_iter().map(|message| message.into_notice(view.context)));
         for notice in &raised {
             let empty = NoticeQueue { notices: Vec::new(), sender: None, moved_at: view.now };

@@ -140,7 +140,8 @@ impl SharedIncident {
 
     fn note(&mut self, local: &LocalIncident, view: &View) {
         let daemon = view.daemon.to_owned();
-        let incident = Incident { positions: BTreeMap::new(), ..local.incident.clone() };
+        let incident =
+            Incident { positions: BTreeMap::new(), exits_waiting: None, ..local.incident.clone() };
         let report = DaemonReport { daemon, incident, status: Status::of(local) };
         match self.reports.iter_mut().find(|one| one.is(view.daemon, &report.incident.id)) {
             Some(earlier) => *earlier = report,

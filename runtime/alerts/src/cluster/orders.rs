@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::view::View;
 use crate::local::LocalStatus;
+use crate::message::Message;
 use crate::pace::{PERIOD, Pace};
-use crate::summaries::{Message, Summaries};
+use crate::summaries::Summaries;
 
 /// Its times are the database's.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -170,8 +170,11 @@ impl PendingSync {
         for notice in assigned {
             let kind = notice.topic.kind();
             if self.queued.insert(notice.id.clone(), kind).is_none() {
-                let wanting = outboxes.iter_mut().filter(|to| to.destination.wants(kind));
-                wanting.for_each(|outbox| outbox.borrow(notice, batch));
+                for outbox in outboxes.iter_mut() {
+                    if let Some(notice) = notice.only(|kind| outbox.destination.wants(kind)) {
+                        outbox.borrow(&notice, batch);
+                    }
+                }
             }
         }
     }

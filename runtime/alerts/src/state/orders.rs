@@ -1,12 +1,41 @@
 //! The way from news of an order to a message: at once, in a summary, or through a sync.
 
 use jiff::Timestamp;
-use mamori_core::notice::{Kind, Notice, Topic};
+use mamori_core::notice::{Kind, Notice, OrderNote, Topic};
 
 use super::{AlertState, LockedState};
+use crate::message::Message;
 use crate::moment::Moment;
 use crate::store::Batch;
-use crate::summaries::Message;
+
+impl LockedState {
+    /// Whether any destination gets notices of this kind.
+    pub(super) fn wants(&self, kind: Kind) -> bool {
+        self.outboxes.iter().any(|outbox| outbox.destination.wants(kind))
+    }
+
+    /// Takes note of an order that a broker has accepted.
+    pub(super) fn accepted(&mut self, order: &OrderNote, batch: &mut Batch) {
+        self.suppressor.accepted(order);
+        self.summaries.accepted(order);
+        self.rejections.accepted(order, batch);
+        self.incidents.accepted(&order.broker);
+        self.exits.accepted(order);
+        self.summaries.revise(|notice| self.exits.update(notice));
+    }
+
+    /// The broker among whose messages `topic` counts, if any. Jobs and bots fail with a broker,
+    /// so their news counts for one that is in trouble.
+    fn folded_under(&self, topic: &Topic, now: Moment) -> Option<String> {
+        match topic {
+            Topic::Job { .. } | Topic::Service { .. } if self.wants(topic.kind()) => {
+                self.incidents.broker_down().or_else(|| self.summaries.latest_in_trouble(now))
+            }
+            _ if topic.kind() == Kind::Urgent => Some(topic.order()?.broker.clone()),
+            _ => None,
+        }
+    }
+}
 
 impl AlertState {
     /// Tells of an exit that failed `at`, in an earlier run, if a crash has lost its notice.
@@ -40,18 +69,19 @@ impl AlertState {
         Vec::new()
     }
 
-    /// Raises a notice, unless it is news of an order that has to wait for a summary.
+    /// Raises a notice, unless it has to wait for a summary.
     pub(super) fn raise_or_fold(
         &self,
-        notice: Notice,
+        mut notice: Notice,
         state: &mut LockedState,
         now: Moment,
         batch: &mut Batch,
     ) {
-        let order = notice.topic.order().filter(|_| notice.topic.kind() == Kind::Urgent);
-        let Some(broker) = order.map(|order| order.broker.clone()) else {
+        let Some(broker) = state.folded_under(&notice.topic, now) else {
             return self.raise(state, notice, batch);
         };
+        let is_untold = notice.topic.order().is_some_and(|order| state.summaries.holds(order));
+        state.exits.raised(&mut notice, is_untold, now);
         state.summaries.begin(&state.incidents.affecting(&broker), now);
         let notice = notice.cleaned();
         if let Some(notice) = state.summaries.add(&broker, notice.clone(), now) {

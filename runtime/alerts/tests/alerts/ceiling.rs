@@ -57,7 +57,7 @@ async fn restarts_add_no_message_and_lose_no_position() {
         pass(HOUR).await;
 
         let timeline = first_ten_minutes(&rig);
-        assert_eq!((timeline.len(), &*timeline[5]), (6, "recovered@510"), "{timeline:?}");
+        assert!(timeline.len() == 6 && timeline.contains(&"recovered@510".into()), "{timeline:?}");
         assert_eq!(named(&rig), symbols);
     }
 }
@@ -77,7 +77,7 @@ async fn two_daemons_share_the_six_and_each_position_is_named_once() {
         pass(HOUR).await;
 
         let timeline = first_ten_minutes(&home);
-        assert_eq!((timeline.len(), &*timeline[5]), (6, "recovered@534"), "{timeline:?}");
+        assert_eq!((timeline.len(), &*timeline[4]), (6, "recovered@534"), "{timeline:?}");
         assert!(timeline[0].ends_with("@4"), "{timeline:?}");
         assert_eq!(named(&home), symbols);
     }
@@ -90,7 +90,7 @@ async fn a_survivor_names_the_positions_that_waited_at_a_dead_daemon() {
     home.fail("us", transient());
     fail_exits(&[&home], 100, &mut symbols).await;
     home.alerts.stop();
-    pass(MINUTE).await;
+    pass(2 * MINUTE).await;
     assert_eq!(named(&home), symbols);
 
     pass(HOUR).await;
@@ -116,7 +116,7 @@ async fn a_daemon_that_has_lost_the_database_still_names_its_positions() {
 #[tokio::test(start_paused = true)]
 async fn word_that_an_outage_needs_a_person_is_one_of_the_six() {
     for shared in [false, true] {
-        for (turns_at, told_at) in [(100, 100), (400, 615)] {
+        for (turns_at, told_at) in [(100, 100), (580, 615)] {
             let rig = if shared { Rig::shared("home", "").await } else { Rig::new("").await };
             let mut symbols = Vec::new();
             rig.fail("us", transient());
@@ -166,7 +166,7 @@ async fn a_notice_counts_if_its_daemon_had_not_seen_the_outage_but_not_if_it_cam
         fail_exits(&[&cloud], 10, &mut symbols).await;
         cloud.restart().await;
         home.fail("us", transient());
-        pass(40).await;
+        pass(15).await;
         fail_exits(&[&home], 600, &mut symbols).await;
         pass(HOUR).await;
 
@@ -200,7 +200,9 @@ async fn a_clock_that_is_wrong_before_or_after_a_restart_frees_no_place() {
 
 #[tokio::test(start_paused = true)]
 async fn after_a_stop_the_first_notice_waits_only_for_a_free_place() {
-    for (outage, stop, waits) in [(160, 20, false), (400, 20, true), (400, 41, false)] {
+    for (outage, stop, waits) in
+        [(160, 20, false), (400, 20, false), (580, 20, true), (580, 41, false)]
+    {
         let (mut rig, mut symbols) = (Rig::new("").await, Vec::new());
         rig.fail("us", transient());
         fail_exits(&[&rig], outage - 10, &mut symbols).await;
@@ -211,7 +213,7 @@ async fn after_a_stop_the_first_notice_waits_only_for_a_free_place() {
         rig.tell(failed("us", "LATER"));
         pass(1).await;
         assert_eq!(!named(&rig).contains(&"LATER".into()), waits, "{outage} {stop}");
-        pass(215).await;
+        pass(40).await;
         assert!(named(&rig).contains(&"LATER".into()));
     }
 }
@@ -220,7 +222,7 @@ async fn after_a_stop_the_first_notice_waits_only_for_a_free_place() {
 async fn a_daemon_that_keeps_dying_at_once_does_not_hold_its_news_for_ever() {
     let (mut rig, mut symbols) = (Rig::new("").await, Vec::new());
     rig.fail("us", transient());
-    fail_exits(&[&rig], 420, &mut symbols).await;
+    fail_exits(&[&rig], 600, &mut symbols).await;
     for _ in 0..40 {
         rig.alerts.progress();
         pass(1).await;

@@ -8,7 +8,7 @@ use mamori_core::*;
 use crate::guarded::Guarded;
 use crate::rig::*;
 
-fn symbols(count: usize) -> Vec<String> {
+pub fn symbols(count: usize) -> Vec<String> {
     (0..count).map(|number| format!("S{number:03}X")).collect()
 }
 
@@ -21,12 +21,12 @@ async fn flatten(us: &Guarded, symbols: &[String]) {
     join_all(symbols.iter().map(|symbol| us.broker.place(&trend, close(symbol)))).await;
 }
 
-fn texts(rig: &Rig, language: Language) -> Vec<String> {
+pub fn texts(rig: &Rig, language: Language) -> Vec<String> {
     let wording = Wording::of(&Context { language, ..rig.context.clone() });
     rig.chat.notices().iter().map(|notice| wording.render(notice).to_string()).collect()
 }
 
-fn failed(symbol: &str) -> Topic {
+pub fn failed(symbol: &str) -> Topic {
     Topic::ExitFailed { order: order(symbol), error: "refused".into() }
 }
 
@@ -59,7 +59,7 @@ async fn an_outage_with_a_hundred_exits_is_six_messages_that_name_every_position
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_first_failure_goes_at_once_and_the_rest_at_growing_intervals() {
+async fn the_first_failure_goes_at_once_and_the_rest_at_even_intervals() {
     let rig = Rig::new("").await;
     rig.fail("us", transient());
     for symbol in symbols(700) {
@@ -69,10 +69,10 @@ async fn the_first_failure_goes_at_once_and_the_rest_at_growing_intervals() {
     rig.heal("us");
     pass(HOUR).await;
 
-    let summaries = [30, 150, 390, 690].map(|at| format!("order-summary@{at}"));
+    let summaries = [190, 380, 570].map(|at| format!("order-summary@{at}"));
     assert_eq!(rig.chat.timeline()[..2], ["exit-failed@0", "detected@30"]);
-    assert_eq!(rig.chat.timeline()[2..6], summaries);
-    assert_eq!(rig.chat.timeline()[6..], ["recovered@730", "order-summary@730"]);
+    assert_eq!(rig.chat.timeline()[2..5], summaries);
+    assert_eq!(rig.chat.timeline()[5..], ["recovered@730", "order-summary@730"]);
     let notices = rig.chat.notices();
     let orders = notices.iter().flat_map(|it| it.topic.unfolded()).filter_map(Topic::order);
     assert_eq!(Vec::from_iter(orders.filter_map(|it| it.symbol.clone())), symbols(700));
@@ -146,8 +146,10 @@ async fn a_flatten_that_gets_504_is_told_as_open_positions() {
     pass(20 * MINUTE).await;
 
     let mut texts = texts(&rig, Language::En);
-    assert!(texts.iter().all(|text| !text.contains("exits failed 0")), "{texts:#?}");
+    assert!(texts.iter().all(|text| !text.contains("failed tries to exit 0")), "{texts:#?}");
     texts.retain(|text| text.contains("sell 10 S00"));
+    let last = texts.pop().unwrap();
+    assert!(last.starts_with("ℹ️ Exits that were missing at us have not turned up"), "{last}");
     for text in &texts {
         assert!(text.lines().next().unwrap().contains(" open"), "{text}");
         assert!(text.contains("by hand") && !text.contains("do not send"), "{text}");

@@ -71,7 +71,7 @@ Services affected: 2/3 (trend, unnamed callers)
 First seen: 2027-01-04 09:00:00 JST
 Error: server error: it broke
 Host: api.broker.test
-Class: transient (usually passes soon)
+Outlook: usually passes soon
 Now: retrying 3/5
 Fallback: quotes come from moomoo
 Positions: not known
@@ -80,7 +80,7 @@ bot may not work now. Trading resumes by itself.";
     let recovered = "✅ API recovered: us
 From 2027-01-04 09:00:00 JST to 2027-01-04 10:02:05 JST (1h 2m)
 Services affected: 2/3 (trend, unnamed callers)
-Trades affected: entries refused 1, exits failed 0, orders unknown 0
+Trades affected: entries refused 1, failed tries to exit 0, orders unknown 0
 The broker answers mamori's own checks again, but what failed has not been tried since.
 What to do: nothing.";
     assert_eq!(bodies(&told_outage().await, Language::En), [detected, recovered]);

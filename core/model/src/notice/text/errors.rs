@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
 
 use super::Wording;
+use super::reason::without_error_numbers;
 use crate::Cause;
 use crate::notice::{Language, Reason};
 
@@ -95,6 +96,7 @@ const ENDINGS: &[(&str, &str)] = &[
 impl Wording {
     /// An error of the store, a job or a notifier, with mamori's own words in this language.
     pub fn own_error(&self, error: &str) -> String {
+        let error = &*without_error_numbers(error);
         if self.language == Language::En {
             return error.to_owned();
         }

@@ -11,6 +11,7 @@ macro_rules! say {
 }
 
 mod advice;
+mod bystanders;
 mod errors;
 mod exit;
 mod feed;
@@ -19,6 +20,7 @@ mod followed;
 mod limit;
 mod order;
 mod outage;
+mod overtaken;
 mod plain_api;
 mod positions;
 mod reason;
@@ -85,6 +87,9 @@ impl Wording {
     pub fn render_without_link(&self, notice: &Notice) -> Text {
         let Notice { id, at, repeats, machine, topic } = notice.clone().cleaned();
         let mut text = self.topic(&topic, at);
+        if let Some(line) = topic.order().and_then(|order| self.left_open(order)) {
+            text.lines.insert(text.lines.len().min(1), line);
+        }
         if let Some(machine) = machine.as_deref().map(brief) {
             text.lines.insert(0, say!(self, "Machine: {machine}", "マシン: {machine}"));
         }
@@ -103,6 +108,9 @@ impl Wording {
 
     /// What a notice that was raised `at` says of its topic.
     fn topic(&self, topic: &Topic, at: Timestamp) -> Text {
+        if let Some(text) = self.overtaken(topic) {
+            return text;
+        }
         match topic {
             Topic::Detected { incident } => self.detected(incident),
             Topic::Escalated { incident } => self.escalated(incident),
@@ -120,7 +128,7 @@ impl Wording {
             Topic::ExitFollowed { order, stop, state } => self.exit_followed(order, *stop, *state),
             Topic::PassedInDoubt { order } => self.passed_in_doubt(order),
             Topic::OrderSummary { broker, news, omitted } => {
-                self.order_summary(broker, news, *omitted)
+                self.order_summary(broker, news, *omitted, at)
             }
             Topic::OrderPlaced { order } => self.order_placed(order),
             Topic::Service { service, news } => self.service_news(service.as_deref(), news, at),

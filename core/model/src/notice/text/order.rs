@@ -279,11 +279,20 @@ impl Wording {
             "Your positions and stops are untouched, and exits are still sent.",
             "ポジションと逆指値はそのままです。決済注文は引き続き送信します。",
         );
-        let action = self.action(say!(
-            self,
-            "check the disk's free space and the database. Entries resume by themselves once saving works.",
-            "ディスクの空き容量とデータベースを確認してください。保存できるようになると自動で再開します。",
-        ));
+        // An error of the store gives its own remedy, if it has one, after a semicolon.
+        let action = self.action(if error.contains("; ") {
+            say!(
+                self,
+                "do what the error above says. Entries stay refused until saving works.",
+                "上記のエラーに書かれた対応を行ってください。保存できるようになるまで、新規注文は停止したままです。",
+            )
+        } else {
+            say!(
+                self,
+                "check the disk's free space and the database. Entries resume by themselves once saving works.",
+                "ディスクの空き容量とデータベースを確認してください。保存できるようになると自動で再開します。",
+            )
+        });
         Text { title, lines: vec![self.error(&self.own_error(error)), passing, action] }
     }
 

@@ -106,7 +106,7 @@ impl Wording {
 
     fn ongoing(&self, title: String, incident: &Incident) -> Text {
         let failure = &incident.failure;
-        let (since, class) = (self.time(incident.started_at), self.class(failure.class));
+        let (since, outlook) = (self.time(incident.started_at), self.outlook(failure.class));
         let mut lines = vec![
             self.services(&incident.services),
             say!(self, "First seen: {since}", "初回検知: {since}"),
@@ -120,7 +120,7 @@ impl Wording {
                 .map(brief)
                 .map(|host| say!(self, "Host: {host}", "ホスト: {host}")),
         );
-        lines.push(say!(self, "Class: {class}", "分類: {class}"));
+        lines.push(say!(self, "Outlook: {outlook}", "見通し: {outlook}"));
         if incident.overran {
             lines.push(say!(
                 self,
@@ -137,6 +137,11 @@ impl Wording {
                 "new entries are paused, and exits will fail too until this is fixed",
                 "新規注文を停止中。解消するまで決済注文も通りません",
             ),
+            Doing::Watching if failure.cause == Cause::Timeout && !failure.plain_api => say!(
+                self,
+                "calls go unanswered; orders are still sent, but may not get through",
+                "応答のない呼び出しがあります（注文は送信しますが、届かないおそれがあります）",
+            ),
             doing => self.doing(doing),
         };
         lines.push(say!(self, "Now: {doing}", "現在の動作: {doing}"));
@@ -146,6 +151,13 @@ impl Wording {
         if incident.trades != Trades::default() {
             lines.push(self.trades(incident.trades));
         }
+        lines.extend(incident.exits_waiting.map(|count| {
+            say!(
+                self,
+                "Exits with no answer yet: {count}. Their positions may still be open.",
+                "応答待ちの決済注文: {count}件（ポジションが残っているおそれ）",
+            )
+        }));
         lines.extend(self.position_lines(incident));
         lines.extend([self.action(self.advice(incident)), self.incident_id(incident)]);
         Text { title, lines }
@@ -191,8 +203,8 @@ impl Wording {
         }
         say!(
             self,
-            "Trades affected: entries refused {refused}, exits failed {failed}, orders unknown {lost}",
-            "取引への影響: 新規注文の拒否 {refused}件、決済の失敗 {failed}件、結果不明の注文 {lost}件",
+            "Trades affected: entries refused {refused}, failed tries to exit {failed}, orders unknown {lost}",
+            "取引への影響: 新規注文の拒否 {refused}件、決済の失敗 のべ{failed}回、結果不明の注文 {lost}件",
         )
     }
 
@@ -212,31 +224,12 @@ impl Wording {
         say!(self, "Incident: {id}", "障害ID: {id}")
     }
 
-    fn class(&self, class: Class) -> String {
+    fn outlook(&self, class: Class) -> String {
         match class {
-            Class::Rejection => say!(self, "rejection", "リクエストの拒否"),
-            Class::Unclassified => say!(self, "unclassified", "未分類"),
-            Class::Transient => {
-                say!(
-                    self,
-                    "transient (usually passes soon)",
-                    "一時的な障害（通常はすぐに復旧します）"
-                )
-            }
-            Class::SemiPersistent => {
-                say!(
-                    self,
-                    "semi-persistent (may last a while)",
-                    "継続的な障害（長引く場合があります）"
-                )
-            }
-            Class::Permanent => {
-                say!(
-                    self,
-                    "permanent (will not pass by itself)",
-                    "恒久的な障害（自然には復旧しません）"
-                )
-            }
+            Class::Rejection | Class::Unclassified => say!(self, "not known", "不明"),
+            Class::Transient => say!(self, "usually passes soon", "通常はすぐに復旧します"),
+            Class::SemiPersistent => say!(self, "may last a while", "長引く場合があります"),
+            Class::Permanent => say!(self, "will not pass by itself", "自然には復旧しません"),
         }
     }
 

@@ -89,7 +89,10 @@ impl Wording {
                 "check in the broker's own app that every position has a stop there: one kept only in a bot may not work now.",
                 "すべてのポジションに逆指値があるか、証券会社のアプリで確認してください。ボット側だけの損切りは作動しないおそれがあります。",
             ))
-        } else if incident.trades.exits_failed > 0 || incident.trades.orders_unknown > 0 {
+        } else if incident.trades.exits_failed > 0
+            || incident.trades.orders_unknown > 0
+            || incident.exits_waiting.is_some()
+        {
             Some(say!(
                 self,
                 "check in the broker's own app what became of the orders that failed or are unknown.",

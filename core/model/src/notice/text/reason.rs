@@ -10,7 +10,7 @@ impl Wording {
         match (&reason.refusal, reason.cause) {
             (Some(refusal), _) => self.refusal(refusal),
             (None, Some(cause)) => self.explain(cause, &reason.error),
-            (None, None) => reason.error.clone(),
+            (None, None) => without_error_numbers(&reason.error),
         }
     }
 
@@ -32,7 +32,7 @@ impl Wording {
         match details.split_once(": ").filter(|_| self.language == Language::Ja) {
             Some((codes, words)) if quotes_the_broker(cause) => format!("{name}{codes}「{words}」"),
             Some((codes, _)) => name + codes,
-            None => name + details,
+            None => name + &plain(cause, details),
         }
     }
 
@@ -183,6 +183,27 @@ impl Wording {
             }
         }
     }
+}
+
+/// `details` without a system's error number, or words that only repeat the name of the cause.
+fn plain(cause: Cause, details: &str) -> String {
+    let details = without_error_numbers(details);
+    match details.strip_prefix(": no answer") {
+        Some(rest) if cause == Cause::Timeout => match rest.strip_prefix(" in ") {
+            Some("time") => String::new(),
+            Some(time) => format!(" (waited {time})"),
+            None => rest.to_owned(),
+        },
+        _ => details,
+    }
+}
+
+/// `text` without each ` (os error 111)`, which follows words that say the same.
+pub(super) fn without_error_numbers(text: &str) -> String {
+    let mut parts = text.split(" (os error ");
+    let first = parts.next().unwrap_or_default();
+    let rest = parts.map(|part| part.split_once(')').map_or("", |(_number, rest)| rest));
+    [first].into_iter().chain(rest).collect()
 }
 
 /// Whether a fault with this cause holds the broker's words. The others hold mamori's English.

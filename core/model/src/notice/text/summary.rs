@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
+
 use super::{Text, Wording, brief, clip};
-use crate::notice::{Resolution, Topic};
+use crate::notice::{OrderNote, Resolution, Topic};
 
 /// Up to this many orders are each given in full. More are given by their symbols.
 const FEW: usize = 8;
@@ -18,11 +20,42 @@ struct Group<'a> {
 }
 
 impl Wording {
-    pub(super) fn order_summary(&self, broker: &str, news: &[Topic], omitted: u32) -> Text {
+    pub(super) fn order_summary(
+        &self,
+        broker: &str,
+        news: &[Topic],
+        omitted: u32,
+        at: Timestamp,
+    ) -> Text {
         let broker = brief(broker);
+        let orders: Vec<_> = news.iter().filter(|it| it.order().is_some()).cloned().collect();
+        let mut text = self.summary_of_orders(&broker, &orders, omitted);
+        if omitted == 0 && !orders.iter().any(Topic::is_urgent) && orders.len() < news.len() {
+            // The orders' "nothing to do" must not speak for the rest.
+            text.lines = self.group_lines(&orders, orders.len() <= FEW);
+            text.title = if news.iter().any(Topic::is_urgent) {
+                say!(
+                    self,
+                    "🚨 Bots need a look after trouble at {broker}",
+                    "🚨 {broker} の障害の間に、確認が必要になったボットがあります",
+                )
+            } else {
+                say!(
+                    self,
+                    "ℹ️ News of jobs and bots after trouble at {broker}",
+                    "ℹ️ {broker} の障害の間のジョブとボットの状況",
+                )
+            };
+        }
+        text.lines.extend(self.bystander_lines(news, at));
+        text
+    }
+
+    fn summary_of_orders(&self, broker: &str, news: &[Topic], omitted: u32) -> Text {
         let orders: Vec<_> = news.iter().filter_map(Topic::order).collect();
         let leaves_open = news.iter().any(Topic::leaves_position_open);
         let is_urgent = omitted > 0 || news.iter().any(Topic::is_urgent);
+        let was_missing = news.iter().any(|it| it.ends_a_told_search() && !it.is_overtaken());
         let title = if leaves_open {
             say!(
                 self,
@@ -34,6 +67,12 @@ impl Wording {
                 self,
                 "🚨 More orders at {broker} need a look",
                 "🚨 {broker} で確認が必要な注文の続報",
+            )
+        } else if was_missing {
+            say!(
+                self,
+                "ℹ️ Exits that were missing at {broker} have not turned up",
+                "ℹ️ {broker} で見つからなかった決済注文の続報",
             )
         } else {
             say!(
@@ -72,6 +111,12 @@ impl Wording {
                 "check these orders and your positions in the broker's own app. The status page has each one's details.",
                 "証券会社のアプリで注文とポジションを確認してください。各注文の詳細はステータスページにあります。",
             ))
+        } else if was_missing {
+            self.action(say!(
+                self,
+                "nothing more, if you have seen to the positions that earlier notices named.",
+                "これまでに通知したポジションに対応済みであれば、ありません。",
+            ))
         } else {
             self.no_action()
         });
@@ -90,8 +135,13 @@ impl Wording {
         let mut named_as_open = BTreeSet::new();
         let mut lines = Vec::new();
         for Group { title, leaves_open, news } in self.groups(news) {
-            let names = news.into_iter().filter_map(|topic| self.name_order(topic, in_full));
-            let mut names: BTreeSet<_> = names.collect();
+            let mut names = BTreeSet::new();
+            for topic in news {
+                match topic.order().map(OrderNote::symbols_left_open).unwrap_or_default() {
+                    [] => names.extend(self.name_order(topic, in_full)),
+                    symbols => names.extend(symbols.iter().map(|it| brief(it).into_owned())),
+                }
+            }
             // Each open position is named once, so that all of them fit in a message.
             names.retain(|name| !leaves_open || named_as_open.insert(name.clone()));
             if names.is_empty() {
@@ -123,7 +173,7 @@ impl Wording {
         news.sort_by_key(|topic| (!topic.leaves_position_open(), !topic.is_urgent()));
         let mut groups = Vec::<Group>::new();
         for topic in news {
-            let title = self.topic(topic, jiff::Timestamp::UNIX_EPOCH).title;
+            let title = self.topic(topic, Timestamp::UNIX_EPOCH).title;
             let title = title.split_once(' ').map_or(&*title, |(_mark, words)| words).to_owned();
             match groups.iter_mut().find(|group| group.title == title) {
                 Some(group) => group.news.push(topic),

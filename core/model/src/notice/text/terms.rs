@@ -19,6 +19,19 @@ impl Wording {
         )
     }
 
+    /// The positions that a close of everything may have left open, with none left out.
+    pub(super) fn left_open(&self, order: &OrderNote) -> Option<String> {
+        let symbols = order.symbols_left_open();
+        let (count, names) = (symbols.len(), self.list(symbols));
+        (count > 0 && !order.position_closed).then(|| {
+            say!(
+                self,
+                "May still be open ({count}): {names}",
+                "残っているおそれのあるポジション {count}件: {names}"
+            )
+        })
+    }
+
     /// Such as `sell 10 AAPL (stop)`, or `cancel order 42: buy $100 of SPY (limit)`.
     pub fn order_terms(&self, order: &OrderNote) -> String {
         let targets = self.list(&order.targets);
