@@ -45,7 +45,7 @@ pub use mamori_model::{
     OrderType, Position, Quote, Receipt, Scope, Side, Verdict, calendar, event, fingerprint,
 };
 
-pub use self::broker::{BrokerApi, Stamp};
+pub use self::broker::{BrokerApi, Latest, Stamp};
 pub use self::clock::Clock;
 pub use self::context::Context;
 pub use self::guard::Guard;

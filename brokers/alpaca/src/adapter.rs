@@ -39,6 +39,7 @@ impl HttpAdapter for Alpaca {
             refuses_repeated_id: true,
             nets_positions: true,
             reduce_only: true,
+            finds_in_latest: true,
             order_timeout: Duration::from_secs(60),
             listing_lag: Duration::from_secs(5),
             sample_order: Some(OrderRequest::market(Effect::Open, Side::Buy, "AAPL", 10)),
@@ -194,6 +195,10 @@ impl HttpAdapter for Alpaca {
 
     async fn find(&self, lost: &Lost) -> Result<Vec<Receipt>, Fault> {
         self.search(lost).await
+    }
+
+    async fn find_in_latest(&self, lost: &[Lost]) -> Result<mamori_core::Latest, Fault> {
+        self.search_latest(lost).await
     }
 
     async fn read_back(&self, accepted: &[Lost]) -> Result<Vec<Receipt>, Fault> {

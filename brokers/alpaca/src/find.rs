@@ -51,18 +51,21 @@ impl Alpaca {
     }
 
     async fn find_order(&self, lost: &Lost, id: &str) -> Result<Option<Receipt>, Fault> {
-        let (intent, matcher) = (&lost.intent, self.matcher(lost));
         let target = format!("/v2/orders:by_client_order_id?client_order_id={}", escaped(id));
         let Some((order, reply)) = self.look_up(&target).await? else { return Ok(None) };
-        // Its age is left to `is_older`, which does not trust our clock alone.
-        let undated = Listed { created: None, ..order.listed() };
-        let same = matcher.is_placed(&undated)
-            && has_same_notional(intent, &order)
-            && intent.targets.first().map(|id| id.to_ascii_lowercase()) == order.replaces;
-        if matcher.has_our_id() || (same && !self.is_older(&order, lost).await?) {
+        let same = self.has_terms_of(lost, &order);
+        if self.matcher(lost).has_our_id() || (same && !self.is_older(&order, lost).await?) {
             return Ok(Some(order.receipt(reply)));
         }
         Err(kit::spent_id())
+    }
+
+    /// Its age is left out, since our clock alone cannot judge that.
+    pub fn has_terms_of(&self, lost: &Lost, order: &Order) -> bool {
+        let undated = Listed { created: None, ..order.listed() };
+        self.matcher(lost).is_placed(&undated)
+            && has_same_notional(&lost.intent, order)
+            && lost.intent.targets.first().map(|id| id.to_ascii_lowercase()) == order.replaces
     }
 
     /// Whether an order was there before the lost one was sent. Our clock may be wrong, so its age
@@ -93,14 +96,19 @@ impl Alpaca {
     }
 
     async fn find_close(&self, lost: &Lost, name: &str) -> Result<Vec<Receipt>, Fault> {
-        let mut closes = self.closes(lost).await?;
+        Ok(self.closes_of(&self.closes(lost).await?, lost, name))
+    }
+
+    /// Those of `rows` that a lost close of the position `name` could have made.
+    pub fn closes_of(&self, rows: &[Row], lost: &Lost, name: &str) -> Vec<Receipt> {
         // The matcher cannot tell a position that was named by its asset id alone.
-        if lost.intent.symbol.is_none() {
-            let is_named = |id: &String| id.eq_ignore_ascii_case(name);
-            closes.retain(|close| close.order.asset_id.as_ref().is_some_and(is_named));
-        }
-        let receipt = |close: Row| close.order.receipt(json_reply(StatusCode::OK, &close.json));
-        Ok(closes.into_iter().map(receipt).collect())
+        let is_named = |id: &String| id.eq_ignore_ascii_case(name);
+        let is_its = |order: &Order| {
+            lost.intent.symbol.is_some() || order.asset_id.as_ref().is_some_and(is_named)
+        };
+        let closes =
+            rows.iter().filter(|row| is_its(&row.order) && self.is_close(&row.order, lost));
+        closes.map(|row| row.order.receipt(json_reply(StatusCode::OK, &row.json))).collect()
     }
 
     /// Finds it only once its work is seen to be done: nothing is left but what is being closed.
@@ -126,18 +134,20 @@ impl Alpaca {
         Ok((closed && cancelled).then(|| multi_status(closes.into_iter().map(row))))
     }
 
-    /// The orders that a position close could have made: market exits, with Alpaca's own client id.
+    /// The orders that a position close could have made.
     async fn closes(&self, lost: &Lost) -> Result<Vec<Row>, Fault> {
-        let matcher = self.matcher(lost);
         // The list goes by submission, which for a queued order is its release.
-        let submitted = lost.earliest()..after(matcher.latest(), LONGEST_QUEUE);
+        let submitted = lost.earliest()..after(self.matcher(lost).latest(), LONGEST_QUEUE);
         let mut rows = self.list_orders("status=all", Some(submitted)).await?;
-        rows.retain(|Row { order, .. }| {
-            let listed = Listed { client_id: None, ..order.listed() };
-            let opens = order.position_intent.as_ref().is_some_and(|it| it.ends_with("_to_open"));
-            order.is_unnamed() && listed.at_market && !opens && matcher.is_placed(&listed)
-        });
+        rows.retain(|row| self.is_close(&row.order, lost));
         Ok(rows)
+    }
+
+    /// A position close makes a market exit, with a client id of Alpaca's own.
+    fn is_close(&self, order: &Order, lost: &Lost) -> bool {
+        let listed = Listed { client_id: None, ..order.listed() };
+        let opens = order.position_intent.as_ref().is_some_and(|it| it.ends_with("_to_open"));
+        order.is_unnamed() && listed.at_market && !opens && self.matcher(lost).is_placed(&listed)
     }
 
     /// Whether every order from before the lost write, but for `spared`, has ended or is about to.
@@ -160,7 +170,7 @@ fn multi_status(rows: impl Iterator<Item = impl Serialize>) -> Receipt {
 }
 
 /// Unlike a `Value`, this keeps the text of the orders in `body`.
-fn json_reply(status: StatusCode, body: &impl Serialize) -> Verbatim {
+pub fn json_reply(status: StatusCode, body: &impl Serialize) -> Verbatim {
     let body = serde_json::to_vec(body).unwrap_or_default();
     Verbatim::new(status, "application/json; charset=utf-8", body)
 }

@@ -10,6 +10,7 @@ mod credentials;
 mod endpoints;
 mod find;
 mod intent;
+mod latest;
 mod limits;
 mod lists;
 mod order;

@@ -83,7 +83,7 @@ impl Alpaca {
     }
 }
 
-fn rows_in(reply: &Verbatim) -> Result<Vec<Row>, Fault> {
+pub fn rows_in(reply: &Verbatim) -> Result<Vec<Row>, Fault> {
     let orders: Vec<Order> = reply.parse()?;
     let texts: Vec<Box<RawValue>> = serde_json::from_slice(&reply.body)
         .map_err(|_| Fault::maybe_accepted(Cause::Unreadable, "the reply is no list"))?;

@@ -164,6 +164,10 @@ impl Order {
         self.submitted_at.or(self.created_at)
     }
 
+    pub fn has_client_id(&self, id: &str) -> bool {
+        self.client_order_id.as_deref() == Some(id)
+    }
+
     /// Whether it was sent without a client id, in which case Alpaca gives it one.
     pub fn is_unnamed(&self) -> bool {
         self.client_order_id.as_deref().is_none_or(symbol::is_uuid)

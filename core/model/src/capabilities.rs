@@ -178,6 +178,8 @@ pub struct Capabilities {
     pub listing_lag: Duration,
     /// Whether one list shows every order, so that `find_all` costs no more than one `find`.
     pub finds_together: bool,
+    /// Whether `find_in_latest` can look for many orders, each of which `find` asks for by itself.
+    pub finds_in_latest: bool,
     /// The default for `orders.lapse_after`.
     pub lapse: Lapse,
     /// An order that it could take. It is never sent: `mamori check` searches for it, to test the
@@ -214,6 +216,7 @@ impl Default for Capabilities {
             order_timeout: Duration::from_secs(30),
             listing_lag: Duration::from_secs(10),
             finds_together: false,
+            finds_in_latest: false,
             lapse: Lapse::After(Duration::from_secs(120)),
             sample_order: None,
             plain_api: false,

@@ -12,6 +12,16 @@ use crate::{
     Receipt,
 };
 
+/// What a list of the latest orders shows of some lost ones.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Latest {
+    /// For each in turn, the listed orders that could be it. `None` leaves it to
+    /// [`BrokerApi::find`].
+    pub found: Vec<Option<Vec<Receipt>>>,
+    /// If older orders may be left out, the broker's time of the oldest that is listed.
+    pub cut_at: Option<Timestamp>,
+}
+
 /// One broker's API. Every failure is a [`Fault`], and a failed read is never an empty one.
 #[cfg_attr(feature = "mock", mockall::automock)]
 #[async_trait]
@@ -67,6 +77,12 @@ pub trait BrokerApi: Send + Sync {
             found.push(Ok(self.find(one).await?));
         }
         Ok(found)
+    }
+
+    /// Looks for each of these in one call that lists the latest orders. It serves background
+    /// searches when several wait, if [`Capabilities::finds_in_latest`] is set.
+    async fn find_in_latest(&self, _lost: &[Lost]) -> Result<Latest, Fault> {
+        Ok(Latest::default())
     }
 
     /// Where accepted orders stand, each of which has its `order_id`. It gives the first if the

@@ -184,6 +184,14 @@ pub trait HttpAdapter: Send + Sync + 'static {
         }
     }
 
+    /// See [`BrokerApi::find_in_latest`](crate::BrokerApi::find_in_latest).
+    fn find_in_latest(
+        &self,
+        _lost: &[Lost],
+    ) -> impl Future<Output = Result<crate::Latest, Fault>> + Send {
+        async { Ok(crate::Latest::default()) }
+    }
+
     /// See [`HttpDropIn::foreign_positions`](crate::HttpDropIn::foreign_positions).
     fn foreign_positions(
         &self,

@@ -145,6 +145,10 @@ impl<A: HttpAdapter> BrokerApi for Port<A> {
         self.0.find_all(lost).await
     }
 
+    async fn find_in_latest(&self, lost: &[Lost]) -> Result<crate::Latest, Fault> {
+        self.0.find_in_latest(lost).await
+    }
+
     async fn stops(&self, held: &[Position]) -> Result<Vec<Stop>, Fault> {
         self.0.stops(held).await
     }

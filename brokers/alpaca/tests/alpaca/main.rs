@@ -6,6 +6,7 @@ mod classify;
 mod conformance;
 mod followed;
 mod lost;
+mod many_lost;
 mod port;
 mod retries;
 mod simulator;

@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::rows::by_order_id;
+use super::shared_list::SharedList;
 use crate::clock::after;
 use crate::guarded::Inner;
 use crate::store::Document;
@@ -31,6 +32,8 @@ const READ_BACK_TIMEOUT: Duration = Duration::from_millis(1500);
 const OWNER_TIMEOUT: Duration = Duration::from_secs(1);
 /// How often the broker's clock is read while an order is missing.
 const CLOCK_EVERY: Duration = Duration::from_secs(15);
+/// For how long a reading of the broker's clock shows how far back a list reaches.
+const LEAD_LASTS: Duration = Duration::from_secs(600);
 /// A smaller change of the wall clock is within what a search allows for anyway.
 const LEAST_CLOCK_STEP: Duration = Duration::from_secs(2);
 
@@ -41,6 +44,7 @@ pub(super) struct Searches {
     /// When the next of those is due, if they keep to their pace.
     pace: tokio::sync::Mutex<Option<Instant>>,
     clock_skew: Mutex<ClockSkew>,
+    pub(super) shared: SharedList,
 }
 
 /// How far the broker's clock is ahead of ours.
@@ -54,8 +58,8 @@ struct ClockSkew {
 
 impl Default for Searches {
     fn default() -> Self {
-        let (waiting, pace, clock_skew) = Default::default();
-        Self { waiting, background: Semaphore::new(IN_BACKGROUND), pace, clock_skew }
+        let (waiting, pace, clock_skew, shared) = Default::default();
+        Self { waiting, background: Semaphore::new(IN_BACKGROUND), pace, clock_skew, shared }
     }
 }
 
@@ -81,6 +85,10 @@ impl Inner {
             order = self.event_proving(&search.lost), if asks_alone => {
                 self.take_waiting(name, false);
                 (vec![search.clone()], Instant::now(), vec![Ok(vec![order])])
+            }
+            Some((began, found)) = self.shared_answer(&search) => {
+                self.take_waiting(name, false);
+                (vec![search.clone()], began, vec![Ok(found)])
             }
             listed = self.list(name, limit) => listed,
         };
@@ -114,6 +122,10 @@ impl Inner {
         };
         if background {
             self.pace_search().await;
+            if self.share_list(name.0, limit).await {
+                // Its answer comes the same way as those of the others.
+                return std::future::pending().await;
+            }
         }
         let (mut searches, mut began) = (Vec::new(), Instant::now());
         let listed = loop {
@@ -209,9 +221,22 @@ impl Inner {
     }
 
     /// Whether our wall clock has kept step with the steady one since then.
-    fn clock_unset_since(&self, (instant, wall): (Instant, Timestamp)) -> bool {
+    pub(super) fn clock_unset_since(&self, (instant, wall): (Instant, Timestamp)) -> bool {
         let step = self.clock.now().duration_since(after(wall, instant.elapsed()));
         step.unsigned_abs() < LEAST_CLOCK_STEP
+    }
+
+    /// How far the broker's clock is ahead of ours, if it has said so since ours was last set.
+    pub(super) async fn recent_lead(&self) -> Option<SignedDuration> {
+        let known = || {
+            let skew = self.orders.searches.clock_skew.lock();
+            let at = skew.answered?;
+            (at.0.elapsed() < LEAD_LASTS && self.clock_unset_since(at)).then_some(skew.lead)
+        };
+        if known().is_none() {
+            self.read_clock(Priority::Internal).await;
+        }
+        known()
     }
 
     /// Reads the broker's clock, unless that was tried lately and ours has not been set since.
