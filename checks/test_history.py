@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 from urllib.error import HTTPError
 
 import pytest
+import requests
 
 from conftest import MAMORI, wait_until
 
@@ -62,6 +63,9 @@ def test_every_order_reaches_the_spreadsheet_with_outside_text_as_text(simulate,
     file = daemon.folder / "orders.csv"
     mamori(daemon, "orders", "--since", f"{arrived:%F}", "--limit", "1001", "--csv", file)
     assert table(file.read_bytes()) == rows[:1001]
+    refused = mamori(daemon, "orders", "--limit", "1", "--csv", file, check=False)
+    assert (refused.returncode, b"exists already" in refused.stderr) == (1, True)
+    assert table(file.read_bytes()) == rows[:1001]
     tomorrow = f"{arrived + timedelta(days=1):%F}"
     assert table(mamori(daemon, "orders", "--since", tomorrow, "--csv").stdout) == []
     assert len(json.loads(mamori(daemon, "orders", "--since", "1d", "--json").stdout)) == len(rows)
@@ -86,3 +90,23 @@ def test_every_incident_reaches_the_spreadsheet(simulate, run_mamori):
     rows = table(mamori(daemon, "incidents", "--since", "1h", "--csv").stdout)
     assert len({row["id"] for row in rows}) == len(rows) == COPIES + 1
     assert (rows[0]["broker"], rows[0]["cause"]) == ("sim", "server-error")
+
+
+def test_a_lost_stop_that_was_placed_by_hand_is_shown_and_dismissed(simulate, run_mamori):
+    broker = simulate("alpaca")
+    broker.seed("AAPL", 10)
+    keys = {"APCA-API-KEY-ID": broker.settings["key"]}
+    keys["APCA-API-SECRET-KEY"] = broker.settings["secret"]
+    stop = {"symbol": "AAPL", "side": "sell", "qty": "10", "type": "stop", "stop_price": "90"}
+    orders = f"{broker.url}/v2/orders"
+    placed = requests.post(orders, json=stop | {"time_in_force": "gtc"}, headers=keys).json()
+    daemon = run_mamori(broker, 'rate_limit = "off"')
+    wait_until(lambda: b"yes, at 90" in mamori(daemon, "positions").stdout, "the stop", 200)
+    requests.delete(f"{orders}/{placed['id']}", headers=keys)
+    wait_until(lambda: daemon.status()["open_exits"], "its loss", 200)
+
+    name = daemon.status()["open_exits"][0]["id"]
+    assert b"sell 10 AAPL stop 90" in mamori(daemon, "orders", "show", name).stdout
+    [row] = table(mamori(daemon, "orders", "--unresolved", "--csv").stdout)
+    assert (row["id"], row["reason"]) == (name, "cancelled or expired at the broker")
+    assert mamori(daemon, "orders", "release", name).stdout.startswith(b"This exit is no longer")

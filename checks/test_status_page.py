@@ -9,6 +9,7 @@ import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 from urllib.error import HTTPError
 
@@ -635,3 +636,61 @@ def test_another_ports_page_reaches_neither_port(page, broker, daemon, chat):
         assert reply.value.status == 403
     assert page.evaluate("localStorage.length") == 0
     assert broker.counts()["writes"] == 0
+
+
+def test_a_big_outage_buries_nothing_and_is_settled_at_once(page, broker, daemon):
+    broker.seed("AAPL", 100)
+    daemon.api("GET", "/v1/brokers/sim/positions")
+    broker.inject("reset")
+    with ThreadPoolExecutor(12) as pool:
+        list(pool.map(lambda n: send(daemon, SELL | {"quantity": str(n)}, f"k{n}"), range(1, 13)))
+    log_in(page, daemon)
+    cards = page.locator("#unresolved h3")
+    expect(cards).to_have_count(3)
+    expect(page.get_by_role("button", name="Halt entries")).to_be_in_viewport()
+    assert page.locator("#positions").bounding_box()["y"] < 3 * PHONE["height"]
+    assert_fits(page)
+    page.get_by_role("link", name="Go to positions").click()
+    expect(page.locator(".position")).to_be_in_viewport()
+    press(page.locator("#unresolved"), "Show 9 more")
+    expect(cards).to_have_count(12)
+    press(page, "Halt entries")
+    press(page.get_by_role("dialog"), "Halt")
+    wait_until(lambda: daemon.status()["halted"], "the halt")
+
+    confirm(page.locator("#unresolved"), "Resolve all")
+    dialog = page.get_by_role("dialog")
+    expect(dialog.locator("li")).to_have_count(12)
+    assert len(daemon.api("GET", "/v1/status")["unresolved"]) == 12, "no answer is the default"
+    dialog.get_by_label("none of them").check()
+    press(dialog, "Resolve all")
+    expect(cards).to_have_count(0)
+    assert len(daemon.api("GET", "/v1/journal?state=not-placed")) == 12
+
+
+def test_many_positions_and_failed_exits_are_cut_short_and_dismissed_at_once(page, broker, daemon):
+    symbols = ["AAPL", "MSFT", "SPY"]
+    for symbol in symbols:
+        broker.seed(symbol, 10)
+    daemon.api("GET", "/v1/brokers/sim/positions")
+    broker.inject("rejection", on="writes")
+    for symbol in symbols:
+        assert send(daemon, SELL | {"symbol": symbol}, symbol, symbol).status_code == 422
+
+    def hold_more(route):
+        status = route.fetch().json()
+        status["brokers"]["sim"]["holdings"]["positions"] *= 10
+        route.fulfill(json=status)
+
+    page.route("**/v1/status", hold_more)
+    log_in(page, daemon)
+    positions = page.locator("#positions")
+    expect(positions.locator(".position")).to_have_count(8)
+    expect(positions).to_contain_text("22 of them not covered by a stop")
+    assert_fits(page)
+    press(positions, "Show 22 more")
+    expect(positions.locator(".position")).to_have_count(30)
+    expect(positions.locator(".open-exit")).to_have_count(3)
+    confirm(positions, "Dismiss all")
+    expect(positions.locator(".open-exit")).to_have_count(0)
+    assert broker.counts()["writes"] == 3

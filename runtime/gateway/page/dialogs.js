@@ -11,7 +11,7 @@ import { exactly, quoted, say, when } from "./words.js";
 const OUTPUT_SHOWN = 50_000;
 
 /** It was done, but there is something that the person must know. */
-class Warning extends Error {}
+export class Warning extends Error {}
 
 /**
  * Shows a dialog until it is closed.
@@ -48,7 +48,7 @@ function open(title, content, confirm) {
  * @param {string} [question.notDone] What to say if the daemon refuses.
  * @param {(field: (name: string) => string | undefined) => Promise<void>} act
  */
-function ask({ title, fields, verb, notDone }, act) {
+export function ask({ title, fields, verb, notDone }, act) {
   const problem = h("p.problem", { role: "alert" });
   const confirm = h("button.primary", {}, verb);
   const { dialog, form, closed } = open(title, [...fields, problem], confirm);
@@ -71,7 +71,7 @@ function ask({ title, fields, verb, notDone }, act) {
  * @param {unknown} error
  * @param {string} notDone
  */
-function explain(error, notDone = say("Nothing was changed.", "何も変更していません。")) {
+export function explain(error, notDone = say("Nothing was changed.", "何も変更していません。")) {
   if (error instanceof Warning) return error.message;
   if (!(error instanceof Refused)) {
     return say(
@@ -159,16 +159,16 @@ export function resume(scope) {
   );
 }
 
+/**
+ * One answer to whether the broker has an order.
+ * @param {"yes" | "no"} value
+ * @param {string} label
+ */
+export const choice = (value, label) =>
+  h("label.choice", {}, h("input", { type: "radio", name: "placed", value, required: "" }), label);
+
 /** @param {Order} order */
 export function resolve(order) {
-  /** @type {(value: string, label: string) => Element} */
-  const choice = (value, label) =>
-    h(
-      "label.choice",
-      {},
-      h("input", { type: "radio", name: "placed", value, required: "" }),
-      label,
-    );
   const [yes, no] =
     order.action === "place"
       ? [

@@ -6,7 +6,8 @@ import { confirmLogOut, dismiss, halt, release, resolve, resume, showOutput } fr
 import { patch } from "./dom.js";
 import { messages } from "./headline.js";
 import { RUNS_FETCHED } from "./jobs.js";
-import { MOST_ORDERS } from "./orders.js";
+import { dismissAll, releaseAll, resolveAll } from "./many.js";
+import { MOST_ORDERS, canBeResolved, isPlacedAndOwed } from "./orders.js";
 import { page } from "./view.js";
 import { switchLanguage, useZone } from "./words.js";
 
@@ -23,7 +24,7 @@ const LOGIN_CODE = /^#([0-9a-f]{32})$/;
 const state = {
   connection: "connecting",
   history: {},
-  choices: { onlyFailedOrders: false, orderLimit: FIRST_ORDERS, allIncidents: false },
+  choices: { onlyFailedOrders: false, orderLimit: FIRST_ORDERS, allIncidents: false, unfolded: [] },
 };
 /** The code of the link that opened the page, until the daemon has answered it. */
 let loginCode = "";
@@ -142,6 +143,13 @@ function choose(change) {
   state.choices = { ...state.choices, ...change };
 }
 
+/** @param {string} name */
+function toggleFold(name) {
+  const { unfolded } = state.choices;
+  const others = unfolded.filter((it) => it !== name);
+  choose({ unfolded: unfolded.includes(name) ? others : [...others, name] });
+}
+
 /** @param {DOMStringMap} button */
 async function act({ action, name, due }) {
   const { status, choices } = state;
@@ -167,6 +175,14 @@ async function act({ action, name, due }) {
       return order && release(order);
     case "dismiss-exit":
       return exit && dismiss(exit);
+    case "resolve-all":
+      return status && resolveAll(status.unresolved.filter(canBeResolved));
+    case "release-all":
+      return status && releaseAll(status.unresolved.filter(isPlacedAndOwed));
+    case "dismiss-all":
+      return status && name && dismissAll(status.brokers[name].open_exits);
+    case "fold":
+      return name && toggleFold(name);
     case "output":
       return name && due && showOutput(name, due);
     case "filter-orders":

@@ -1,17 +1,28 @@
 // What is held, as last known, and whether it has a stop at the broker.
 
-/** @import { Broker, Holding, OpenExit } from "./types.js" */
+/** @import { Broker, Choices, Holding, OpenExit } from "./types.js" */
 import { button, detail, h, pill } from "./dom.js";
+import { fold } from "./fold.js";
 import { describeExit, exitPill } from "./orders.js";
 import { exactly, facts, list, say, when } from "./words.js";
+
+const FEW_POSITIONS = 8;
+const FEW_EXITS = 3;
 
 /**
  * One broker's positions. The daemon puts the least protected first.
  * @param {string} name
  * @param {Broker} broker
+ * @param {Choices} choices
  * @param {number} now
  */
-export function positionsAt(name, { holdings, open_exits }, now) {
+export function positionsAt(name, { holdings, open_exits }, choices, now) {
+  const positions = holdings?.positions ?? [];
+  const held = fold(`positions ${name}`, positions, FEW_POSITIONS, choices);
+  const exits = fold(`exits ${name}`, open_exits, FEW_EXITS, choices);
+  const hidden = positions.slice(held.shown.length);
+  const bare = hidden.filter(({ stop }) => stop === "none" || stop === "partial").length;
+  const warning = say(`${bare} of them not covered by a stop`, `うち${bare}件は逆指値が不足`);
   const time = holdings && when(Date.parse(holdings.at), now, exactly);
   const age = facts([
     holdings?.positions.length === 0 && say("nothing held", "ポジションなし"),
@@ -22,8 +33,16 @@ export function positionsAt(name, { holdings, open_exits }, now) {
     "li",
     {},
     h("div.line", {}, h("h3", {}, name), h("span.quiet", {}, age)),
-    holdings?.positions.map(position),
-    open_exits.map((exit) => openExit(exit, now)),
+    held.shown.map(position),
+    held.toggle && h("div.line", {}, held.toggle, bare > 0 && pill("bad", warning)),
+    exits.shown.map((exit) => openExit(exit, now)),
+    open_exits.length > 1 &&
+      h(
+        "div.line.list-tools",
+        {},
+        exits.toggle,
+        button(say("Dismiss all", "すべて確認済み"), "dismiss-all", { name }),
+      ),
   );
 }
 

@@ -157,6 +157,7 @@
  * @property {boolean} onlyFailedOrders
  * @property {number} orderLimit
  * @property {boolean} allIncidents
+ * @property {string[]} unfolded The long lists that are shown whole.
  * @property {string} [openJob]
  *
  * @typedef {object} State

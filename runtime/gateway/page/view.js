@@ -6,7 +6,7 @@ import { brokerRow, canBeHalted } from "./brokers.js";
 import { button, detail, h, prose, rows } from "./dom.js";
 import { headline, messages } from "./headline.js";
 import { jobRow } from "./jobs.js";
-import { recentOrders, unresolvedOrder } from "./orders.js";
+import { recentOrders, unresolvedOrders } from "./orders.js";
 import { positionsAt } from "./positions.js";
 import { serviceRow } from "./services.js";
 import { timeline } from "./timeline.js";
@@ -28,9 +28,26 @@ export function page(state) {
       status && isLive && h("span.quiet", {}, exactly(Date.parse(status.now))),
       otherLanguage,
     ),
+    h("nav", {}, status && isLive && shortcuts(status)),
     headline(messages(state)),
     status && h("main", isLive ? {} : { inert: "" }, sections(status, state)),
     status && footer(status),
+  );
+}
+
+/**
+ * In an emergency the headline and the lists grow, so these two stay above them.
+ * @param {Status} status
+ */
+function shortcuts({ attention, brokers }) {
+  const accounts = Object.values(brokers).filter((broker) => !broker.plain_api);
+  if (accounts.length === 0 || !attention.some(({ urgent }) => urgent)) return null;
+  return h(
+    "div.line",
+    {},
+    h("a", { href: "#positions" }, say("Go to positions", "ポジションを見る")),
+    accounts.some((broker) => canBeHalted(broker) && !broker.halted) &&
+      button(say("Halt entries", "新規注文を停止"), "halt"),
   );
 }
 
@@ -73,7 +90,7 @@ function sections(status, state) {
     section(
       "unresolved",
       say("Unresolved orders", "未解決の注文"),
-      rows(status.unresolved.map((order) => unresolvedOrder(order, now))),
+      unresolvedOrders(status.unresolved, choices, now),
     ),
     section(
       "journal",
@@ -83,7 +100,7 @@ function sections(status, state) {
     section(
       "positions",
       say("Positions", "ポジション"),
-      rows(accounts.map(([name, broker]) => positionsAt(name, broker, now))),
+      rows(accounts.map(([name, broker]) => positionsAt(name, broker, choices, now))),
     ),
     section(
       "brokers",

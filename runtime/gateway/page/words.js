@@ -26,8 +26,8 @@ const TERMS = {
   account: ["Account", "口座"],
   orders: ["Orders", "注文"],
   closed: ["working", "正常"],
-  open: ["down", "遮断中"],
-  "half-open": ["on trial", "試行中"],
+  open: ["down", "障害中"],
+  "half-open": ["being retested", "復旧を確認中"],
   untested: ["not tested", "未確認"],
 
   buy: ["Buy", "買い"],

@@ -241,7 +241,8 @@ pub struct Owed {
 pub struct JournalQuery {
     /// This broker's alone.
     pub broker: Option<String>,
-    /// Those in these states alone, with commas between them.
+    /// Those in these states alone, with commas between them. `rejected` also finds the exits that
+    /// were rejected after they were accepted.
     pub state: Option<String>,
     /// Only those that still bear on other orders, or are still searched for.
     pub open: bool,

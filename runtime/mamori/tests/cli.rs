@@ -2,6 +2,9 @@
 
 #![allow(clippy::unwrap_used)]
 
+#[path = "cli/orders.rs"]
+mod orders;
+
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -273,14 +276,18 @@ async fn a_person_sees_and_steers_the_daemon() {
 
 /// Sends an entry to the unified API as `service`, and gives the reply's status and body.
 async fn enter(folder: &Folder, service: &str) -> (u16, Value) {
+    let order = mamori::OrderRequest::market(mamori::Effect::Open, mamori::Side::Buy, "AAPL", 1);
+    send(folder, service, &order).await
+}
+
+async fn send(folder: &Folder, service: &str, order: &mamori::OrderRequest) -> (u16, Value) {
     use mamori::transport::{Network, Transport};
     let (address, token) = (folder.read("state/address"), folder.read("state/token"));
-    let order = mamori::OrderRequest::market(mamori::Effect::Open, mamori::Side::Buy, "AAPL", 1);
     let request = http::Request::post(format!("http://{}/v1/brokers/sim/orders", address.trim()))
         .header("authorization", format!("Bearer {token}"))
         .header("x-mamori-service", service)
         .header("idempotency-key", jiff::Timestamp::now().to_string())
-        .body(serde_json::to_vec(&order).unwrap().into());
+        .body(serde_json::to_vec(order).unwrap().into());
     let reply = Network::default().send(request.unwrap()).await.unwrap().whole().await.unwrap();
     (reply.status.as_u16(), reply.parse().unwrap())
 }
@@ -338,16 +345,4 @@ async fn halt_does_not_claim_to_stop_a_broker_in_observe_mode() {
     assert!(folder.run("halt").await.unwrap_err().contains("nothing was stopped"));
     enter(&folder, "trend").await;
     assert_eq!(broker.counts().writes, 1);
-}
-
-#[tokio::test]
-async fn release_warns_when_the_order_is_still_unknown() {
-    let alpaca = SimulatorPlugin::find("alpaca").unwrap();
-    let (folder, broker, _socket) = Folder::with(alpaca, "retry.deadline = '1s'").await;
-    let _daemon = folder.daemon().await;
-    broker.inject(Script::new(Mishap::ServerError(504)).on(Target::Writes));
-    let (_, problem) = enter(&folder, "trend").await;
-    let release = format!("orders release {}", problem["journal_id"].as_str().unwrap());
-    assert!(folder.run(&release).await.unwrap().contains("still unknown, and may be live"));
-    assert_eq!(broker.venue(|venue| venue.placed()), 0);
 }

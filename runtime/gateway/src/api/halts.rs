@@ -109,7 +109,7 @@ fn steered(
 ) -> Json<Steered> {
     let observing = brokers.iter().filter(|it| it.observes() && !it.capabilities().plain_api);
     Json(Steered {
-        brokers: statuses(brokers, None),
+        brokers: statuses(brokers, language.wording(&daemon.api.context.timezone).as_ref()),
         services: services(daemon),
         observing: observing.map(|broker| broker.name().to_owned()).collect(),
         unsaved: saves.into_iter().find_map(Result::err).map(|error| language.error(error)),

@@ -7,7 +7,7 @@ use axum::Json;
 use futures_util::future::{join_all, try_join_all};
 use http::StatusCode;
 use mamori_core::notice::Wording;
-use mamori_core::status::{HistoryQuery, Manual, OrderRecord, OrderState, ResolveError};
+use mamori_core::status::{HistoryQuery, Manual, OpenExit, OrderRecord, OrderState, ResolveError};
 use mamori_core::{Action, Broker, Intent, OrderType};
 use tokio::time::timeout;
 
@@ -58,10 +58,14 @@ pub async fn list(
     let queries =
         if states.is_empty() { vec![query.clone()] } else { states.iter().map(in_state).collect() };
     let mut searches = Vec::new();
+    let mut records = Vec::new();
     for broker in brokers {
         searches.extend(queries.iter().map(|query| broker.history(query.clone())));
+        if states.contains("rejected") && !states.contains("accepted") {
+            records.extend(broker.rejected_later(query.clone()).await?);
+        }
     }
-    let records = try_join_all(searches).await?.into_iter().flatten().collect();
+    records.extend(try_join_all(searches).await?.into_iter().flatten());
     let wording = language.wording(&daemon.api.context.timezone);
     Ok(Json(newest_first(records, wording.as_ref()).take(limit).collect()))
 }
@@ -120,8 +124,55 @@ fn reason(state: &OrderState, wording: &Wording) -> Option<String> {
     responses((status = OK, body = JournalEntry)),
 )]
 pub async fn show(daemon: State, Path(id): Path<String>) -> Result<Json<JournalEntry>, Problem> {
-    let entry = JournalEntry::from(find(&daemon, &id).await?);
+    let entry = match find(&daemon, &id).await {
+        Ok(record) => JournalEntry::from(record),
+        Err(problem) => match open_exit(&daemon, &id).filter(|(_, exit)| exit.is_lost_stop()) {
+            Some((broker, stop)) => lost_stop(broker.name(), stop),
+            None => return Err(problem),
+        },
+    };
     Ok(Json(JournalEntry { target: target(&daemon, &entry).await, ..entry }))
+}
+
+/// A stop that was placed by hand, or long ago, is listed though it is in no journal.
+fn open_exit<'a>(daemon: &'a Daemon, id: &str) -> Option<(&'a Broker, OpenExit)> {
+    daemon.api.brokers.iter().find_map(|broker| {
+        Some((broker, broker.open_exits().into_iter().find(|exit| exit.id == id.trim())?))
+    })
+}
+
+/// All that is known of a lost stop that the journal does not have. Its time is that of its loss.
+fn lost_stop(broker: &str, stop: OpenExit) -> JournalEntry {
+    let OpenExit { id, service, symbol, side, quantity, trigger, state, since, .. } = stop;
+    let intent = Intent { symbol, side, quantity, trigger, ..Intent::default() };
+    let intent = Intent { action: Action::Place, stop: true, price: trigger, ..intent };
+    JournalEntry {
+        id,
+        broker: broker.to_owned(),
+        service: service.map(redacted),
+        key: None,
+        action: intent.action,
+        exit: true,
+        terms: Terms::from(&intent),
+        targets: Vec::new(),
+        target: None,
+        symbols: Vec::new(),
+        positions: Vec::new(),
+        client_id: None,
+        order_id: None,
+        at: since,
+        state: "accepted".to_owned(),
+        order_status: None,
+        filled: None,
+        followed: Some(state),
+        since,
+        reason: None,
+        known_by: None,
+        unsettled: false,
+        owed: None,
+        repeat_of: None,
+        open: false,
+    }
 }
 
 /// Settles an unknown or lapsed order on a person's word. Nothing is sent to the broker.
@@ -166,13 +217,10 @@ pub async fn release(
     daemon: State,
     Path(id): Path<String>,
 ) -> Result<Json<Option<JournalEntry>>, Problem> {
-    // A stop that was placed by hand, or long ago, is listed though it is in no journal.
-    let id = id.trim();
-    let lists_it = |broker: &&Broker| broker.open_exits().iter().any(|exit| exit.id == id);
-    if let Some(broker) = daemon.api.brokers.iter().find(lists_it) {
-        return Ok(Json(broker.release(id).await.ok().map(Into::into)));
+    if let Some((broker, exit)) = open_exit(&daemon, &id) {
+        return Ok(Json(broker.release(&exit.id).await.ok().map(Into::into)));
     }
-    let record = find_first_try(&daemon, id).await?;
+    let record = find_first_try(&daemon, &id).await?;
     match daemon.broker(&record.broker)?.release(&record.id).await {
         Ok(record) => Ok(Json(Some(record.into()))),
         // It was settled so long ago that only the store remembers it.

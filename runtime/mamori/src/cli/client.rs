@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::header::{ACCEPT_LANGUAGE, AUTHORIZATION, CONTENT_TYPE};
 use http::{Method, Request};
 use mamori_core::Delivery;
 use mamori_core::config::Secret;
@@ -17,6 +17,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
+use super::output::Output;
 use crate::Config;
 use crate::setup::reachable;
 
@@ -36,6 +37,8 @@ pub struct Client {
     network: Network,
     /// How long to wait for an answer.
     pub timeout: Duration,
+    /// Whether to ask for reasons in the words of notices, and not as a bot or the log has them.
+    in_words: bool,
 }
 
 /// Whether a daemon answers at `listen`.
@@ -67,7 +70,13 @@ impl Client {
             token,
             network: Network::default(),
             timeout: USUAL_TIMEOUT,
+            in_words: false,
         })
+    }
+
+    /// A client whose reasons are for a person to read, unless JSON was asked for.
+    pub fn worded_for(self, out: Output) -> Self {
+        Self { in_words: !out.json, ..self }
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
@@ -93,7 +102,11 @@ impl Client {
         body: Vec<u8>,
     ) -> Result<T> {
         let address = self.address;
-        let request = Request::builder()
+        let mut request = Request::builder();
+        if self.in_words {
+            request = request.header(ACCEPT_LANGUAGE, "en");
+        }
+        let request = request
             .method(method)
             .uri(format!("http://{address}{path}"))
             .header(AUTHORIZATION, format!("Bearer {}", self.token.expose()))

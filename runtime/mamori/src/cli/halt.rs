@@ -35,7 +35,7 @@ pub struct Resume {
 impl Halt {
     pub async fn run(self, config: &Path, out: Output) -> Result<()> {
         let Self { broker, service, reason } = self;
-        let client = find_daemon(config).context("nothing was halted")?;
+        let client = find_daemon(config).context("nothing was halted")?.worded_for(out);
         let halt = wire::Halt { broker, service: service.clone(), reason };
         let steered: Steered = client.post("/v1/halt", &halt).await.map_err(explain_failure)?;
         show(&steered, service.as_deref(), out);
@@ -61,7 +61,8 @@ impl Resume {
     pub async fn run(self, config: &Path, out: Output) -> Result<()> {
         let Self { broker, service } = self;
         let resume = wire::Resume { broker, service: service.clone() };
-        let steered: Steered = find_daemon(config)?.post("/v1/resume", &resume).await?;
+        let steered: Steered =
+            find_daemon(config)?.worded_for(out).post("/v1/resume", &resume).await?;
         show(&steered, service.as_deref(), out);
         check_saved(steered)
     }

@@ -3,7 +3,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -26,7 +26,7 @@ pub struct Listing {
     /// From this time on: a duration such as 30d, or a date such as 2027-01-01
     #[arg(long, value_name = "WHEN", value_parser = Since::parse)]
     pub since: Option<Since>,
-    /// Write CSV for a spreadsheet, to FILE or else to the standard output
+    /// Write CSV for a spreadsheet, to a new FILE or else to the standard output
     #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-")]
     pub csv: Option<PathBuf>,
     /// The most to list [default: all of them, with --since or --csv]
@@ -118,13 +118,13 @@ impl Listing {
         times: &Times,
         out: Output,
     ) -> Result<()> {
-        anyhow::ensure!(!(out.json && self.csv.is_some()), "give --csv or --json, not both");
+        self.check_format(out)?;
         if let Some(since) = self.since {
             path += &format!("since={}&", since.timestamp(times)?);
         }
         let left = self.limit.unwrap_or(usize::MAX);
         let mut pages = Pages { client, path, cursor: String::new(), left };
-        // A file is replaced only once the daemon has answered.
+        // A file is made only once the daemon has answered.
         let mut rows = pages.next::<T>().await?;
         let Some(file) = &self.csv else {
             return match out.json {
@@ -132,12 +132,7 @@ impl Listing {
                 false => print_tables(rows, pages, none, times, out).await,
             };
         };
-        let output: Box<dyn Write> = match file.as_os_str() == "-" {
-            true => Box::new(io::stdout()),
-            false => Box::new(
-                File::create(file).with_context(|| format!("cannot write {}", file.display()))?,
-            ),
-        };
+        let output = open(file)?;
         let write = async {
             let mut sheet = Spreadsheet::new(output, T::COLUMNS, times)?;
             while !rows.is_empty() {
@@ -146,12 +141,45 @@ impl Listing {
             }
             anyhow::Ok(())
         };
-        // A reader that has gone, as `head` does, is no error.
-        write.await.or_else(|error| match error.downcast_ref::<io::Error>().map(io::Error::kind) {
-            Some(ErrorKind::BrokenPipe) => Ok(()),
-            _ => Err(error),
-        })
+        unless_reader_left(write.await)
     }
+
+    pub fn check_format(&self, out: Output) -> Result<()> {
+        anyhow::ensure!(!(out.json && self.csv.is_some()), "give --csv or --json, not both");
+        Ok(())
+    }
+}
+
+/// Writes rows that have all been read.
+pub fn write_csv<T: Listed>(file: &Path, rows: &[T], times: &Times) -> Result<()> {
+    let sheet = Spreadsheet::new(open(file)?, T::COLUMNS, times);
+    let written = sheet.and_then(|mut sheet| sheet.write(rows.iter().map(T::cells)));
+    unless_reader_left(written.map_err(Into::into))
+}
+
+/// A file is never replaced: an earlier export may hold rows that the journal no longer has.
+fn open(file: &Path) -> Result<Box<dyn Write>> {
+    if file.as_os_str() == "-" {
+        return Ok(Box::new(io::stdout()));
+    }
+    let name = file.display();
+    let opened = match file.metadata() {
+        Ok(found) if found.is_file() => {
+            anyhow::bail!("{name} exists already, and was left as it is; give another name")
+        }
+        // A pipe or a device holds nothing that could be lost.
+        Ok(_) => File::options().write(true).open(file),
+        Err(_) => File::create_new(file),
+    };
+    Ok(Box::new(opened.with_context(|| format!("cannot write {name}"))?))
+}
+
+/// A reader that has gone, as `head` does, is no error.
+fn unless_reader_left(written: Result<()>) -> Result<()> {
+    written.or_else(|error| match error.downcast_ref::<io::Error>().map(io::Error::kind) {
+        Some(ErrorKind::BrokenPipe) => Ok(()),
+        _ => Err(error),
+    })
 }
 
 async fn print_tables<T: Listed>(

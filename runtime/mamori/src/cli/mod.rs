@@ -23,9 +23,11 @@ mod restart;
 mod run;
 mod service;
 mod services;
+mod settle;
 mod spreadsheet;
 mod status;
 mod store;
+mod waiting;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -4,24 +4,25 @@ use anyhow::Result;
 use jiff::Timestamp;
 use mamori_core::status::KnownBy;
 use mamori_core::{Action, OrderType};
-use mamori_gateway::wire::{JournalEntry, Owed, Resolve, Status, Terms};
+use mamori_gateway::wire::{JournalEntry, Owed, Resolve, Terms};
 
 use super::client::{Client, escaped};
-use super::listing::{Listed, Listing};
+use super::listing::{Listed, Listing, write_csv};
 use super::output::{Output, Times, one_line, table};
+use super::settle::{Settle, Which};
 use super::spreadsheet::Cell;
+use super::waiting::Waiting;
 
 /// How many are listed for a look at the latest.
 const LATEST: usize = 20;
-const DISMISSED: &str = "This exit is no longer listed. Nothing has changed at the broker.";
 
 #[derive(Debug, clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
 pub struct Orders {
     #[command(subcommand)]
     command: Option<Command>,
-    /// Only those that wait for the search, for their bot or for a person
-    #[arg(long, conflicts_with_all = ["state", "since", "csv"])]
+    /// Only those that wait for the search, for their bot or for a person, with exits that left a position open
+    #[arg(long, conflicts_with_all = ["state", "since"])]
     unresolved: bool,
     /// Only those in these states, with commas between: refused, rejected, failed, accepted, unknown, lapsed, ...
     #[arg(long)]
@@ -43,8 +44,8 @@ enum Command {
     /// Settle an unknown order, after looking at the broker; nothing is sent
     #[command(group = clap::ArgGroup::new("word").required(true))]
     Resolve {
-        /// Its id in the journal, or its Idempotency-Key
-        id: String,
+        #[command(flatten)]
+        which: Which,
         /// The broker has it
         #[arg(long, group = "word")]
         placed: bool,
@@ -52,53 +53,28 @@ enum Command {
         #[arg(long, group = "word")]
         not_placed: bool,
         /// The broker's id for it
-        #[arg(long, value_name = "ID", conflicts_with = "not_placed")]
+        #[arg(long, value_name = "ID", conflicts_with_all = ["not_placed", "all"])]
         order_id: Option<String>,
     },
-    /// Lift the block of an order whose bot never got the answer; nothing is sent or cancelled
-    Release {
-        /// Its id in the journal, its Idempotency-Key, or the broker's id
-        id: String,
-    },
+    /// Lift the block of an order whose bot never got the answer, or dismiss an exit that left a position open; nothing is sent or cancelled
+    Release(Which),
 }
 
 impl Orders {
     pub async fn run(self, client: &Client, times: &Times, out: Output) -> Result<()> {
-        let entry: JournalEntry = match self.command {
-            None => return self.list(client, times, out).await,
+        let settle = |which| Settle { which, client, times, out };
+        match self.command {
+            None => self.list(client, times, out).await,
             Some(Command::Show { id }) => {
-                client.get(&format!("/v1/journal/{}", escaped(&id))).await?
+                let entry = client.get(&format!("/v1/journal/{}", escaped(&id))).await?;
+                out.show(&entry, || details(&entry, times));
+                Ok(())
             }
-            Some(Command::Resolve { id, placed, order_id, .. }) => {
-                client
-                    .post(
-                        &format!("/v1/journal/{}/resolve", escaped(&id)),
-                        &Resolve { placed, order_id },
-                    )
-                    .await?
+            Some(Command::Resolve { which, placed, order_id, .. }) => {
+                settle(which).resolve(&Resolve { placed, order_id }).await
             }
-            Some(Command::Release { id }) => {
-                let entry: Option<JournalEntry> =
-                    client.post(&format!("/v1/journal/{}/release", escaped(&id)), &()).await?;
-                let Some(entry) = entry else {
-                    out.show(&(), || DISMISSED.to_owned());
-                    return Ok(());
-                };
-                out.say("Released: the bot's next order on this symbol and side is a new one.\n");
-                if entry.followed.is_some_and(|state| state.is_trouble()) {
-                    out.say(format!("{DISMISSED}\n"));
-                }
-                if matches!(&*entry.state, "unknown" | "sending" | "lapsed") {
-                    eprintln!(
-                        "warning: this order is still unknown, and may be live. If it is, the \
-                         bot's next order doubles it; look for it at the broker first.\n"
-                    );
-                }
-                entry
-            }
-        };
-        out.show(&entry, || details(&entry, times));
-        Ok(())
+            Some(Command::Release(which)) => settle(which).release().await,
+        }
     }
 
     async fn list(self, client: &Client, times: &Times, out: Output) -> Result<()> {
@@ -109,21 +85,19 @@ impl Orders {
         }
         let leads_with_unresolved = !listing.is_history() && self.state.is_none() && !out.json;
         if self.unresolved || leads_with_unresolved {
-            let mut waiting = client.get::<Status>("/v1/status").await?.unresolved;
-            waiting.retain(|entry| {
-                self.broker.as_ref().is_none_or(|broker| entry.broker == broker.trim())
-            });
+            let mut waiting = Waiting::read(client, self.broker.as_deref()).await?;
+            waiting.truncate(most_unresolved);
             if self.unresolved {
-                let left_out = waiting.len().saturating_sub(most_unresolved);
-                waiting.truncate(most_unresolved);
-                out.show(&waiting, || match left_out {
-                    0 => unresolved(&waiting, times),
-                    _ => format!("{}\n\nAnd {left_out} more.", unresolved(&waiting, times)),
-                });
+                listing.check_format(out)?;
+                match &listing.csv {
+                    Some(file) => write_csv(file, &waiting.entries(client).await?, times)?,
+                    None if out.json => out.show(&waiting.entries(client).await?, String::new),
+                    None => out.line(waiting.describe(times)),
+                }
                 return Ok(());
             }
             if !waiting.is_empty() {
-                out.line(format_args!("{}\n\nLatest:", unresolved(&waiting, times)));
+                out.line(format_args!("{}\n\nLatest:", waiting.describe(times)));
             }
         }
         let mut path = "/v1/journal?".to_owned();
@@ -152,6 +126,8 @@ impl Listed for JournalEntry {
         "trigger",
         "state",
         "reason",
+        "since_then",
+        "filled",
         "order_id",
         "targets",
         "client_id",
@@ -165,6 +141,7 @@ impl Listed for JournalEntry {
 
     fn cells(&self) -> Vec<Cell> {
         let terms = &self.terms;
+        let is_in_trouble = self.followed.is_some_and(|state| state.is_trouble());
         let whole = terms.whole_position.then_some("whole position");
         vec![
             Cell::Time(self.at),
@@ -182,7 +159,9 @@ impl Listed for JournalEntry {
             Cell::number(terms.price),
             Cell::number(terms.trigger),
             Cell::Text(self.state.clone()),
-            Cell::text(self.reason.as_ref()),
+            Cell::text(self.reason.clone().or_else(|| followed(self).filter(|_| is_in_trouble))),
+            Cell::text(followed(self)),
+            Cell::number(self.filled),
             Cell::text(self.order_id.as_ref()),
             Cell::Text(self.targets.join(" ")),
             Cell::text(self.client_id.as_ref()),
@@ -300,7 +279,7 @@ fn describe_terms(terms: &Terms) -> String {
     words.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
-fn details(entry: &JournalEntry, times: &Times) -> String {
+pub fn details(entry: &JournalEntry, times: &Times) -> String {
     let known_by = entry.known_by.map(|known_by| match known_by {
         KnownBy::Reply => "the broker's reply",
         KnownBy::Search => "the search; the reply was lost",
@@ -320,6 +299,7 @@ fn details(entry: &JournalEntry, times: &Times) -> String {
         ("Order", Some(describe(entry) + role)),
         ("State", Some(format!("{} since {}", entry.state, times.show(entry.since)))),
         ("Since then", followed(entry)),
+        ("Filled", entry.filled.map(|filled| filled.to_string())),
         ("Why", entry.reason.clone()),
         ("Known by", known_by.map(str::to_owned)),
         ("Retry of", entry.repeat_of.clone()),

@@ -30,7 +30,7 @@ struct WithLink<'a> {
 pub async fn run(file: &Path, config: Result<Config>, out: Output) -> Result<()> {
     let times =
         Times(config.as_ref().map_or_else(|_| TimeZone::system(), |it| it.timezone.clone()));
-    let shown = async { show(&find_daemon(file)?, &times, out).await }.await;
+    let shown = async { show(&find_daemon(file)?.worded_for(out), &times, out).await }.await;
     // With no daemon to be found, the fault in the config is the likelier cause.
     shown.or_else(|error| config.and(Err(error)))
 }
@@ -116,28 +116,24 @@ pub fn brokers(brokers: &BTreeMap<String, BrokerStatus>) -> String {
                 (Circuit::Closed, None) if lane.untested => format!("{name} not tested"),
                 (Circuit::Closed, None) => format!("{name} ok"),
                 (Circuit::Closed, Some(_)) => format!("{name} failing"),
-                (Circuit::HalfOpen, _) => format!("{name} on trial"),
+                (Circuit::HalfOpen, _) => format!("{name} being retested"),
                 (Circuit::Open, _) => format!("{name} DOWN"),
             }
         });
-        let failing = || broker.lanes.iter().find_map(|lane| lane.error.clone());
+        // The reason says what has stopped entries, and the error says why.
+        let error = broker.lanes.iter().find_map(|lane| lane.error.clone());
+        let error = error.filter(|it| broker.reason.as_ref().is_none_or(|why| !why.contains(it)));
         let broken = broker
             .broken_endpoints
             .iter()
             .map(|broken| format!("{}: {}", broken.endpoint, broken.error));
         let fallback = broker.fallback.iter().map(|source| format!("quotes come from {source}"));
-        let why: Vec<_> = broker
-            .reason
-            .clone()
-            .or_else(failing)
-            .into_iter()
-            .chain(broken)
-            .chain(fallback)
-            .collect();
+        let reasons = broker.reason.clone().into_iter().chain(error);
+        let why: Vec<_> = reasons.chain(broken).chain(fallback).collect();
         let name = broker.environment.map_or_else(|| name.clone(), |it| format!("{name} ({it})"));
         [name, entries.to_owned(), lanes.collect::<Vec<_>>().join(", "), why.join("\n")]
     };
-    table(Some(["BROKER", "ENTRIES", "LANES", ""]), brokers.iter().map(row))
+    table(Some(["BROKER", "ENTRIES", "HEALTH", ""]), brokers.iter().map(row))
 }
 
 /// The feeds that some bot wants, if there are any.
