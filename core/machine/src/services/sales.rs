@@ -46,12 +46,19 @@ struct ClosingSale {
     repeated: Option<Tick>,
 }
 
-/// The sale that went short, in the form that outlives a restart.
+/// A service's sales, in the form that outlives a restart.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SavedSales {
+    closing: Vec<SavedSale>,
+    short: Option<SavedSale>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SavedShort {
+struct SavedSale {
     broker: String,
     sale: Sale,
     at: Timestamp,
+    repeated: bool,
 }
 
 impl ClosingSale {
@@ -123,16 +130,27 @@ impl Sales {
         Some(ServiceNews::WentShort { broker: broker.to_owned(), symbol, quantity, short: -net })
     }
 
-    pub fn saved(&self) -> Option<SavedShort> {
-        let ClosingSale { broker, sale, at, .. } = self.short.as_ref()?;
-        Some(SavedShort { broker: broker.clone(), sale: sale.clone(), at: at.wall })
+    pub fn saved(&self) -> SavedSales {
+        let saved = |ClosingSale { broker, sale, at, repeated }: &ClosingSale| SavedSale {
+            broker: broker.clone(),
+            sale: sale.clone(),
+            at: at.wall,
+            repeated: repeated.is_some(),
+        };
+        let closing = self.closing.iter().map(saved).collect();
+        SavedSales { closing, short: self.short.as_ref().map(saved) }
     }
 
-    pub fn restore(&mut self, SavedShort { broker, sale, at }: SavedShort, now: Moment) {
-        let at = now.recall(at);
-        if now.since(at) < RESTORED_FOR {
-            self.short.get_or_insert(ClosingSale { broker, sale, at, repeated: Some(at.tick) });
-        }
+    pub fn restore(&mut self, saved: SavedSales, now: Moment) {
+        let restored = |SavedSale { broker, sale, at, repeated }| {
+            let at = now.recall(at);
+            ClosingSale { broker, sale, at, repeated: repeated.then_some(at.tick) }
+        };
+        self.closing.extend(saved.closing.into_iter().map(restored));
+        self.closing.retain(|first| now.since(first.at) < DAY);
+        self.closing.truncate(MOST_SALES);
+        let short = saved.short.map(restored).filter(|it| now.since(it.at) < RESTORED_FOR);
+        self.short = self.short.take().or(short);
     }
 
     pub fn concern(&self) -> Option<ServiceConcern> {

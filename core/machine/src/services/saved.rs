@@ -7,7 +7,7 @@ use super::ServiceCounts;
 use super::burst::Habit;
 use super::limit::SavedRefusal;
 use super::refusals::SavedRun;
-use super::sales::SavedShort;
+use super::sales::SavedSales;
 
 /// What is kept of a service across restarts. Its JSON is a file format.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,7 +19,7 @@ pub struct SavedService {
     pub(super) silent_since: Option<Timestamp>,
     pub(super) habit: Habit,
     pub(super) short_told: Option<Timestamp>,
-    pub(super) short: Option<SavedShort>,
+    pub(super) sales: SavedSales,
     /// When its last burst was told, and the most entries in one of its slots.
     pub(super) burst: Option<(Timestamp, u32)>,
     pub(super) limited: Option<SavedRefusal>,

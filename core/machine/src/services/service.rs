@@ -193,7 +193,7 @@ impl Service {
             silent_since: self.silent_since(),
             habit: self.bursts.habit_to_save(),
             short_told: self.sales.told_at,
-            short: self.sales.saved(),
+            sales: self.sales.saved(),
             burst: self.bursts.burst_to_save(),
             limited: self.limit.as_ref().and_then(EntryLimit::saved),
             refusals: self.refusals.saved(),
@@ -211,9 +211,7 @@ impl Service {
         if let Some((limit, refusal)) = self.limit.as_mut().zip(saved.limited) {
             limit.restore(refusal, now);
         }
-        if let Some(short) = saved.short {
-            self.sales.restore(short, now);
-        }
+        self.sales.restore(saved.sales, now);
         self.sales.told_at = self.sales.told_at.max(saved.short_told);
         let has_called = self.last_seen.is_some();
         self.last_seen = self.last_seen.or(saved.last_seen.map(|at| at.min(now.wall)));
