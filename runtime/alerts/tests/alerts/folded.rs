@@ -29,6 +29,7 @@ async fn every_lost_stop_is_named_though_it_has_no_id() {
     pass(MINUTE).await;
     let text = texts(&rig, Language::En).concat();
     assert!(symbols(100).iter().all(|symbol| text.contains(symbol)), "{text}");
+    assert!(!text.contains("Sent by"), "{text}");
 }
 
 /// An exit, six jobs and eight bots fail with the broker, and the jobs recover with it.

@@ -90,11 +90,15 @@ impl Wording {
                 "ほかに {omitted}件あります。ステータスページで確認できます。",
             ));
         }
+        // A stop that did not go through mamori has no id, and no bot sent it.
+        let sent = orders.iter().filter(|order| !order.id.is_empty() || order.service.is_some());
         let services: BTreeSet<_> =
-            orders.iter().map(|order| self.sender(order.service.as_deref())).collect();
+            sent.map(|order| self.sender(order.service.as_deref())).collect();
         let services = self.list(&services);
         let services = brief(&services);
-        lines.push(say!(self, "Sent by: {services}", "送信元: {services}"));
+        if !services.is_empty() {
+            lines.push(say!(self, "Sent by: {services}", "送信元: {services}"));
+        }
         if let Some(error) = news.iter().rev().find_map(Topic::reason) {
             let error = self.reason(error);
             lines.push(say!(self, "Latest error: {error}", "直近のエラー: {error}"));
