@@ -166,3 +166,29 @@ async fn a_bot_whose_exit_was_rejected_may_read_through_an_open_circuit() {
     rig.mend();
     assert!(rig.quote(&bot(), "ACME").await.is_ok());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_gets_the_order_that_has_its_client_id_of_two_that_are_owed() {
+    let rig = Rig::holding_ten(Sort::Careful, "").await;
+    let (filled, resting) = (with_id("a", sell(2)), with_id("b", sell(2).limit(200)));
+    rig.next_write(Fate::Slow(50, false));
+    rig.next_write(Fate::Slow(50, false));
+    let sends = [filled, resting.clone()].map(|order| hang_up_after(1, rig.send_as(bot(), order)));
+    futures_util::future::join_all(sends).await;
+    wait(5).await;
+    assert_eq!(rig.send_as(bot(), resting).await, "Replayed 2");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bot_that_waits_five_seconds_gets_an_order_that_was_listed_after_three() {
+    let mut fake = Sort::Explicit.fake();
+    fake.capabilities.limits = vec![Limit::new("all", 200, std::time::Duration::from_secs(60))];
+    let rig = Rig::with("us", fake, "").await;
+    let orders = (1..=4).map(|size| {
+        rig.next_write(Fate::Lost(3));
+        let order = OrderRequest { symbol: format!("S{size}"), ..buy(size) };
+        tokio::time::timeout(std::time::Duration::from_secs(5), rig.send(order))
+    });
+    let answers = futures_util::future::join_all(orders).await;
+    assert!(answers.iter().all(|it| it.as_ref().is_ok_and(|it| it.starts_with("Recovered"))));
+}

@@ -130,3 +130,30 @@ async fn nobody_is_told_that_both_may_fill_if_the_broker_has_rejected_the_second
     wait(5).await;
     assert!(!rig.notices().contains(&"StillResting".to_owned()));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_lost_stop_does_not_keep_a_bot_from_having_seen_its_sale() {
+    let rig = Rig::holding_ten(Sort::Explicit, "orders.listing_lag = '60s'").await;
+    rig.next_write(Fate::NeverArrives);
+    assert_eq!(rig.send_as(bot(), sell(3).stop(90)).await, "Unknown");
+    rig.next_write(Fate::Slow(50, true));
+    hang_up_after(1, rig.send_as(bot(), sell(3))).await;
+    rig.positions(&bot()).await.unwrap();
+    wait(90).await;
+    assert_eq!((rig.send_as(bot(), sell(3)).await.as_str(), rig.held()), ("Answered 2", 4));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_small_limit_sale_beside_a_large_limit_buy_leaves_the_last_sale_a_whole_one() {
+    let rig = Rig::new(Sort::Explicit, "").await;
+    {
+        let mut broker = rig.at_broker();
+        (broker.market, broker.replies_omit_fills) = (Some(100), true);
+    }
+    for order in [buy(6).limit(110), sell(2).limit(90)] {
+        assert!(rig.send(order).await.starts_with("Answered"));
+    }
+    wait(100).await;
+    rig.next_write(Fate::NeverArrives);
+    assert_eq!((rig.send(sell(4)).await.as_str(), rig.held()), ("Answered 3", 0));
+}

@@ -212,6 +212,7 @@ impl Orders {
                 side,
                 effect: intent.effect,
                 exit: record.exit,
+                stop: intent.stop,
                 quantity: quantity.or(whole).unwrap_or(Decimal::MAX),
                 shown: Decimal::ZERO,
                 sent: record.at.tick,
@@ -220,7 +221,7 @@ impl Orders {
                 fill,
                 at: record.since.tick,
                 may_be_read: false,
-                shown_by_guess: false,
+                shown_by_guess: Decimal::ZERO,
             };
             self.book.follow(symbol, order);
         }

@@ -9,7 +9,7 @@ use super::ledger::Tag;
 use super::record::{Debt, Record, Reply, Standing};
 use super::request::{Request, Retry, Stage};
 use super::stored::holds_key;
-use super::wish::{is_idempotent, is_identical, may_retry, same_wish};
+use super::wish::{is_idempotent, is_identical, may_retry, own_id, same_wish};
 use super::{OrderState, Orders, Serial, Tick};
 
 /// A longer wait for a slot, with its [`SILENCE`], outlasts the timeouts that clients often have.
@@ -35,11 +35,19 @@ impl Orders {
 
     pub(super) fn first_try(&self, request: &Request) -> Option<First<'_>> {
         let own = request.own_record();
+        // Of two wishes that fit, a request means the one whose client id it has.
+        let has_its_id = |record: &Record| {
+            let mut tries = self.ledger.of_wish(&record.wish);
+            let id = own_id(request.intent());
+            id.is_some()
+                && tries.any(|(serial, it)| Some(serial) != own && own_id(&it.intent) == id)
+        };
         let best = |records: &mut dyn Iterator<Item = (Serial, &'_ Record)>| {
             let others = records.filter(|(serial, _)| Some(*serial) != own);
             let said = others.filter(|(_, it)| !matches!(it.state, OrderState::Repeated { .. }));
             // Older records come into memory after newer ones when the store was down at the start.
-            let latest = said.max_by_key(|&(serial, it)| (weight(it), it.at.tick, serial));
+            let latest =
+                said.max_by_key(|&(serial, it)| (has_its_id(it), weight(it), it.at.tick, serial));
             latest.map(|(serial, _)| serial)
         };
         let holder = self.key_holder(request);

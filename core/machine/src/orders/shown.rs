@@ -27,6 +27,7 @@ pub struct Shown {
 impl Shown {
     pub fn new(start: Closable) -> Self {
         let may_be_offset = !start.unanswered.is_zero();
-        Self { earlier_orders: start.pending, may_be_offset, ..Self::default() }
+        let earlier_orders = start.pending.saturating_sub(start.pending_stops);
+        Self { earlier_orders, may_be_offset, ..Self::default() }
     }
 }

@@ -65,7 +65,7 @@ impl Hold {
     pub fn in_order(self) -> Vec<(Item, Origin)> {
         let came_live = keys(self.live_items());
         // Some events have only the time at which they came, which is late on a slow link. So what
-        // is listed after a live fill waits for that fill, whatever the times say.
+        // is listed or happened after a live fill waits for that fill, whatever those times say.
         let mut awaited = keys(self.live_items().filter(|item| fill_of(item).is_some()));
         let Self { live, mut missed, .. } = self;
         let has_come =
@@ -77,10 +77,13 @@ impl Hold {
             Some((item, Origin::Missed(at)))
         };
         let (mut missed, mut all) = (VecDeque::from(missed), Vec::new());
+        let mut fill_times: VecDeque<_> =
+            live.iter().filter_map(|(item, _)| Some(fill_of(item)?.at)).collect();
         for (item, came) in live {
             // An item with no time of its own says nothing of which came first.
             let goes_first = |it: &mut Item| {
                 time_of(it) <= time_of(&item)
+                    && fill_times.front().is_none_or(|&next| time_of(it) <= Some(next))
                     && event_of(it).is_none_or(|event| !awaited.contains(&event.key))
             };
             while let Some(first) = missed.pop_front_if(goes_first) {
@@ -88,6 +91,7 @@ impl Hold {
             }
             if let Some(fill) = fill_of(&item) {
                 awaited.remove(&fill.key);
+                fill_times.pop_front();
             }
             all.push((item, Origin::Held(came)));
         }

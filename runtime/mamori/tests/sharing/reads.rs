@@ -129,8 +129,9 @@ async fn searches_for_20_unknown_orders_cost_bots_none_of_120_reads_a_minute() {
         assert!(errors.iter().all(|error| matches!(error, CallError::Unknown { .. })));
         assert_eq!(reads.iter().flatten().count(), 600, "lost at {lost_at} s");
         let last_minute = began + 240 * SECOND;
-        assert!(rig.arrivals("order", last_minute).len() >= 5, "the search goes on");
-        assert!(!rig.arrivals("orders", last_minute).is_empty(), "and so do the health checks");
+        let states = rig.broker.unresolved().into_iter().map(|order| order.state.name());
+        assert_eq!(Vec::from_iter(states), ["lapsed"; 20], "the search has run its course");
+        assert!(!rig.arrivals("account", last_minute).is_empty(), "the health checks go on");
     }
 }
 

@@ -25,6 +25,8 @@ pub struct Closable {
     pub filled: Decimal,
     /// What orders on the same side may be about to close.
     pub pending: Decimal,
+    /// The part of that which is stops. They are not meant to fill on arrival.
+    pub pending_stops: Decimal,
     /// What orders on the other side may have added.
     unsure: Decimal,
     /// The part of that which has had no answer, so that its bot may not count with it.
@@ -65,11 +67,14 @@ impl Closable {
             if closes && order.fill == Fill::Certain && order.may_be_read {
                 add(&mut closable.maybe_misread, unshown);
             }
-            if !closes && order.shown_by_guess {
-                add(&mut closable.maybe_misread, order.shown);
+            if !closes {
+                add(&mut closable.maybe_misread, order.shown_by_guess);
             }
             if !closes && matches!(order.fill, Fill::Pending | Fill::Unlisted) {
                 add(&mut closable.unanswered, unshown);
+            }
+            if closes && order.stop && order.fill == Fill::Pending {
+                add(&mut closable.pending_stops, unshown);
             }
             match (closes, order.fill) {
                 (true, Fill::Certain) => add(&mut closable.filled, -unshown),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use mamori_model::{Decimal, Effect, Position, Side};
 
-use super::{add, net};
+use super::{add, net, sum};
 use crate::orders::Tick;
 
 /// How long a fill may be missing from the positions.
@@ -45,6 +45,7 @@ pub struct Move {
     pub side: Side,
     pub effect: Option<Effect>,
     pub exit: bool,
+    pub stop: bool,
     /// [`Decimal::MAX`] if it is not known.
     pub quantity: Decimal,
     /// How much of that a reading has shown.
@@ -58,8 +59,8 @@ pub struct Move {
     pub at: Tick,
     /// A reading has come since it was sent, and may include it without seeming to.
     pub may_be_read: bool,
-    /// It counts as shown only on the guess that an order on the other side has filled too.
-    pub shown_by_guess: bool,
+    /// How much of it counts as shown only on the guess that orders on the other side have filled.
+    pub shown_by_guess: Decimal,
 }
 
 impl Move {
@@ -76,7 +77,7 @@ impl Move {
 
     fn is_over(&self, asked: Tick) -> bool {
         match self.fill {
-            Fill::Overdue if self.unshown().is_zero() && !self.shown_by_guess => true,
+            Fill::Overdue if self.unshown().is_zero() && self.shown_by_guess.is_zero() => true,
             Fill::Overdue => self.at + LONGEST_LAG <= asked,
             Fill::Certain | Fill::Ended => self.at + LAG <= asked,
             Fill::Possible | Fill::Resting => self.at + LONGEST_REST <= asked,
@@ -200,10 +201,14 @@ fn show_in_turn(
         if rest.iter().any(|order| needed(order)) {
             continue;
         }
-        let unsure = shown.iter().filter(|it| it.fill != Fill::Certain).map(|it| it.side);
-        let unsure: Vec<_> = unsure.collect();
+        let unsure = |side: Side| {
+            let unsure = shown.iter().filter(|it| it.fill != Fill::Certain && it.side == side);
+            sum(unsure.map(|it| it.unshown()))
+        };
+        let (buys, sales) = (unsure(Side::Buy), unsure(Side::Sell));
         for order in shown {
-            order.shown_by_guess |= unsure.contains(&order.side.opposite());
+            let guessed = order.unshown().min(if order.side == Side::Buy { sales } else { buys });
+            add(&mut order.shown_by_guess, guessed);
             order.show(order.unshown(), asked);
         }
         return true;

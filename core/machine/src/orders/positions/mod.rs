@@ -91,6 +91,7 @@ impl Book {
                     side: order.side,
                     effect: None,
                     exit: false,
+                    stop: false,
                     quantity: order.quantity.unwrap_or(Decimal::MAX),
                     shown: Decimal::ZERO,
                     sent: asked,
@@ -99,7 +100,7 @@ impl Book {
                     fill: Fill::Resting,
                     at: asked,
                     may_be_read: true,
-                    shown_by_guess: false,
+                    shown_by_guess: Decimal::ZERO,
                 }),
             }
         }

@@ -21,6 +21,8 @@ const SECOND: Duration = Duration::from_secs(1);
 const SCARCE_PAUSE: Duration = Duration::from_secs(10);
 /// Where searches are scarce, how soon one that could have ended a hold is made again if it fails.
 const RETRY_PAUSE: Duration = Duration::from_secs(3);
+/// Up to this many callers that wait get a search more.
+const FEW: usize = 4;
 /// For this long, an unknown order is searched for every few seconds.
 const FRESH_FOR: Duration = Duration::from_secs(600);
 /// The least fruitless searching before any lapse that the broker's day decides.
@@ -99,6 +101,10 @@ impl Orders {
                 let for_this = (began < request.arrived.tick).then_some(ended + pause);
                 // One more just before the caller would be told "unknown", and a person woken.
                 let last_call = give_up.map(|at| at.minus(SECOND)).filter(|&at| ended < at);
+                // And one in time for a client that gives up sooner, if the bots' reads can spare it.
+                let can_spare = !self.rules.searches_are_scarce() && self.requests.len() < FEW;
+                let halfway = request.arrived.tick + self.rules.deadline / 2;
+                let halfway = (can_spare && ended < halfway).then_some(halfway);
                 let next = record.next_search(&self.rules)?;
                 let tries_ended = !request.is_trying() && record.flights.failed > Some(began);
                 let after_news = (search.hurry || tries_ended).then_some(next);
@@ -107,7 +113,7 @@ impl Orders {
                 let decisive = record.decisive_search(&self.rules).filter(|_| is_held);
                 let again = if self.rules.searches_are_scarce() { RETRY_PAUSE } else { SECOND };
                 let decisive = decisive.map(|at| if began < at { at } else { ended + again });
-                let needed = earliest([for_this, last_call, after_news, decisive]);
+                let needed = earliest([for_this, halfway, last_call, after_news, decisive]);
                 if needed.is_none_or(|at| at > now) {
                     return earliest([needed, self.search_meanwhile(serial)]);
                 }

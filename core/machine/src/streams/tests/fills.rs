@@ -262,3 +262,18 @@ fn a_late_word_of_an_order_on_a_slow_link_does_not_show_that_it_has_not_filled()
     rig.publish(item("A", ItemKind::Order(Arc::new(new)), "new"));
     assert_eq!(rig.read(bot), [""; 0]);
 }
+
+#[test]
+fn a_fill_that_is_read_back_waits_for_an_earlier_one_that_came_late_and_is_not_listed() {
+    let (mut rig, bot) = listening();
+    let [hidden, listed] = [rig.trades("a", 1), rig.trades("b", 1)];
+    let cancel = OrderEvent { key: "cancel".into(), at: rig.now().time, ..OrderEvent::default() };
+    rig.listed = None;
+    rig.cut(SECOND);
+    rig.wait(SECOND * 2);
+    rig.publish(item("A", ItemKind::Order(Arc::new(cancel)), "cancel"));
+    rig.publish(hidden);
+    rig.listed = Some(vec![listed]);
+    rig.wait(SECOND * 2);
+    assert_eq!(rig.read(bot), ["cancel", "a1", "b1"]);
+}
