@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::Verbatim;
-use crate::notice::clip;
+use crate::clip::clip;
 use crate::secrets::redact;
 
 /// The most characters of a broker's words that a fault keeps.

@@ -6,6 +6,7 @@ pub mod calendar;
 mod call;
 mod call_http;
 mod capabilities;
+mod clip;
 mod domain;
 pub mod duration;
 pub mod event;

@@ -1,11 +1,11 @@
 //! Outside text in a notice: no secret, no second line, and no mark that is ours alone.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::mem::take;
 
 use super::service::ServiceNews;
 use super::{Doing, Incident, JobNews, Notice, OrderNote, Reason, Shortage, Topic};
+use crate::clip::clip;
 use crate::secrets::redact;
 
 /// The most characters of any one piece of outside text.
@@ -160,17 +160,4 @@ fn is_unsafe(c: char) -> bool {
     c.is_control()
         || matches!(c, '❌' | '✅' | '🚨' | '\u{061c}' | '\u{200e}' | '\u{200f}')
         || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// `text` cut to at most `limit`, with `…` where it was cut. Each character counts as `width` says.
-pub fn clip(text: &str, limit: usize, width: impl Fn(char) -> usize) -> Cow<'_, str> {
-    if text.chars().map(&width).sum::<usize>() <= limit {
-        return text.into();
-    }
-    let mut used = width('…');
-    let kept = text.chars().take_while(|&c| {
-        used += width(c);
-        used <= limit
-    });
-    kept.chain(['…']).collect()
 }

@@ -14,13 +14,14 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-pub use self::clean::{clip, inert};
+pub use self::clean::inert;
 pub use self::incident::{Doing, Failure, Incident, Services, Trades};
 pub use self::kind::Kind;
 pub use self::order::{OrderNote, Reason, Resolution};
 pub use self::positions::{PositionNote, PositionsNote};
 pub use self::service::ServiceNews;
 pub use self::text::{Text, Wording};
+pub use crate::clip::clip;
 
 /// The language of notices.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

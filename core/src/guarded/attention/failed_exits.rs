@@ -7,8 +7,8 @@ use parking_lot::MutexGuard;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::failure::Failure;
-use super::failures::{COUNTS_FOR, MOST_KEPT, RecentFailures};
+use super::failure::{COUNTS_FOR, Failure, MOST_KEPT};
+use super::failures::RecentFailures;
 use super::streaks::Streak;
 use crate::clock::before;
 use crate::guarded::Inner;

@@ -1,5 +1,7 @@
 //! One exit that was never placed, and what makes up for it.
 
+use std::time::Duration;
+
 use std::collections::BTreeMap;
 
 use mamori_machine::orders::{StoredOrder, Tick};
@@ -11,6 +13,11 @@ use mamori_model::{
 use serde::{Deserialize, Serialize};
 
 use crate::store::{Document, Index};
+
+/// How long a failure counts if nothing shows that it is over. It covers a night's sleep.
+pub(super) const COUNTS_FOR: Duration = Duration::from_hours(12);
+/// The most exits, and the most services, that are remembered.
+pub(super) const MOST_KEPT: usize = 1000;
 
 /// The most orders that are added up against one failure.
 const MOST_PARTS: usize = 100;

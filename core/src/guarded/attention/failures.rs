@@ -9,13 +9,9 @@ use mamori_machine::orders::{OrderState, StoredOrder, Tick};
 use mamori_model::time::between;
 use mamori_model::{Action, Holdings, OpenExit, Refusal};
 
-use super::failure::{Exit, Failure};
+use super::failure::{COUNTS_FOR, Exit, Failure, MOST_KEPT};
 use super::streaks::Streaks;
 
-/// How long a failure counts if nothing shows that it is over. It covers a night's sleep.
-pub(super) const COUNTS_FOR: Duration = Duration::from_hours(12);
-/// The most exits, and the most services, that are remembered.
-pub(super) const MOST_KEPT: usize = 1000;
 /// Positions that were read this long before an exit failed still show whether it was needed.
 const FRESH_FOR: Duration = Duration::from_mins(2);
 

@@ -8,7 +8,7 @@ use mamori_model::time::between;
 use mamori_model::{Action, Refusal, fingerprint};
 use serde::{Deserialize, Serialize};
 
-use super::failures::{COUNTS_FOR, MOST_KEPT};
+use super::failure::{COUNTS_FOR, MOST_KEPT};
 use crate::store::{Document, Index};
 
 /// This many failures in a row show that a service's orders are failing, and not just one of them.

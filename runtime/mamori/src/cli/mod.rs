@@ -14,6 +14,7 @@ mod key;
 mod listing;
 mod log;
 mod logins;
+mod order_text;
 mod orders;
 mod output;
 mod plugins;

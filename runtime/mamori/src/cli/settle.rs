@@ -7,7 +7,7 @@ use mamori_gateway::wire::{JournalEntry, Resolve};
 use serde::Serialize;
 
 use super::client::{Client, escaped};
-use super::orders::details;
+use super::order_text::details;
 use super::output::{Output, Times, one_line};
 use super::waiting::Waiting;
 

@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::client::Client;
 use super::find_daemon::find_daemon;
 use super::output::{Output, Times, table};
-use super::{jobs, orders, reload, services};
+use super::{jobs, order_text, reload, services};
 use crate::Config;
 
 #[derive(Serialize)]
@@ -54,7 +54,7 @@ async fn show(client: &Client, times: &Times, out: Output) -> Result<()> {
                 .map(|error| format!("The journal cannot be written: {error}")),
         );
         if !status.unresolved.is_empty() {
-            parts.push(orders::unresolved(&status.unresolved, times));
+            parts.push(order_text::unresolved(&status.unresolved, times));
         }
         let exits = status.brokers.iter().map(|(name, broker)| (name, &broker.open_exits[..]));
         parts.extend(super::positions::open_exits(exits, times));

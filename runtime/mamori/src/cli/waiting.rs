@@ -6,7 +6,7 @@ use mamori_gateway::wire::{JournalEntry, Status};
 
 use super::client::{Client, escaped};
 use super::output::Times;
-use super::{orders, positions};
+use super::{order_text, positions};
 
 pub struct Waiting {
     pub orders: Vec<JournalEntry>,
@@ -69,7 +69,7 @@ impl Waiting {
         let exits = self.exits.iter().map(|(name, exit)| (name, std::slice::from_ref(exit)));
         let has_orders = !self.orders.is_empty() || self.exits.is_empty();
         let parts = [
-            has_orders.then(|| orders::unresolved(&self.orders, times)),
+            has_orders.then(|| order_text::unresolved(&self.orders, times)),
             positions::open_exits(exits, times),
             (self.left_out > 0).then(|| format!("And {} more.", self.left_out)),
         ];

@@ -36,8 +36,8 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 pub use self::fit::Text;
-use super::clean::clip;
 use super::{Language, Notice, NoticeContext, Topic};
+use crate::clip::clip;
 
 /// Puts notices into words, in one language and one time zone.
 #[derive(Clone, Debug)]
