@@ -172,11 +172,28 @@ fn orders(exit: &OrderNote, outside: &str) -> Vec<Topic> {
         order: OrderNote { symbol: Some(symbol), ..close() },
         error: reason(Cause::ServerError),
     };
+    let closed = || OrderNote { position_closed: true, ..close() };
+    let everything = OrderNote {
+        symbol: None,
+        side: None,
+        quantity: None,
+        left_open: Some([outside.into(), "7203".into()].into()),
+        ..close()
+    };
+    topics.extend([
+        Topic::ExitNotFound { order: closed() },
+        Topic::ExitFollowed { order: closed(), stop: false, state: ExitState::Stuck },
+        resolved(OrderNote { told_missing: true, ..close() }, Lapsed),
+        Topic::ExitFailed { order: everything, error: reason(Cause::ServerError) },
+    ]);
+    let job = |news| Topic::Job { job: outside.into(), due: start_time(), news };
     let many = (0..12).map(|number| failed(format!("{}", 7200 + number)));
     let summaries = [
         many.chain([resolved(entry(), Doubled), resolved(close(), SentAgain)]).collect(),
         vec![failed(outside.into()), Topic::ExitNotFound { order: stop() }],
         vec![resolved(entry(), Doubled), resolved(entry(), Lapsed)],
+        vec![job(JobNews::Failed(outside.into())), job(JobNews::Recovered)],
+        services(&close(), outside).into_iter().take(4).collect(),
         vec![resolved(entry(), PlacedByHand), resolved(close(), SentAgain)],
     ];
     let summary = |news| Topic::OrderSummary { broker: outside.into(), news, omitted: 0 };
