@@ -74,6 +74,16 @@ impl EntryLimit {
         Some(SavedRefusal { at: self.last_refusal?.wall, entries: self.entries, per: self.per })
     }
 
+    pub fn sent_to_save(&self) -> Vec<Timestamp> {
+        self.sent.iter().map(|sent| sent.wall).collect()
+    }
+
+    /// The entries of the last run come before any that this one has counted.
+    pub fn restore_sent(&mut self, earlier: &[Timestamp], now: Moment) {
+        let since = std::mem::take(&mut self.sent);
+        earlier.iter().map(|&at| now.recall(at)).chain(since).for_each(|sent| self.count(sent));
+    }
+
     /// A person who has changed the limit has seen to its refusals.
     pub fn restore(&mut self, saved: SavedRefusal, now: Moment) {
         if (saved.entries, saved.per) == (self.entries, self.per) {

@@ -22,6 +22,8 @@ pub struct SavedService {
     pub(super) sales: SavedSales,
     /// When its last burst was told, and the most entries in one of its slots.
     pub(super) burst: Option<(Timestamp, u32)>,
+    /// When the entries that count towards its `max_entries` were sent, the oldest first.
+    pub(super) entries: Vec<Timestamp>,
     pub(super) limited: Option<SavedRefusal>,
     pub(super) refusals: Vec<SavedRun>,
     /// Its counts by the minute, the latest first.

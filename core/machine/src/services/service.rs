@@ -195,6 +195,7 @@ impl Service {
             short_told: self.sales.told_at,
             sales: self.sales.saved(),
             burst: self.bursts.burst_to_save(),
+            entries: self.limit.as_ref().map(EntryLimit::sent_to_save).unwrap_or_default(),
             limited: self.limit.as_ref().and_then(EntryLimit::saved),
             refusals: self.refusals.saved(),
             minutes: self.tally.saved(),
@@ -208,6 +209,9 @@ impl Service {
         self.bursts.restore(saved.habit, saved.burst.filter(|_| self.limit.is_none()), now);
         self.refusals.restore(saved.refusals, now);
         self.tally.restore(saved.minutes, now);
+        if let Some(limit) = &mut self.limit {
+            limit.restore_sent(&saved.entries, now);
+        }
         if let Some((limit, refusal)) = self.limit.as_mut().zip(saved.limited) {
             limit.restore(refusal, now);
         }

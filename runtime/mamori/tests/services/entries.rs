@@ -38,6 +38,21 @@ async fn beyond_max_entries_only_that_services_entries_are_refused() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_restart_gives_a_service_no_fresh_entries() {
+    let rig = Rig::new("alpaca", "[services.loop]\nmax_entries = '3/1h'").start().await;
+    join_all((0..2).map(|_| rig.enter("loop"))).await;
+    wait(600).await;
+    let rig = rig.restart(10).await;
+    wait(1).await;
+    join_all((0..5).map(|_| rig.enter("loop"))).await;
+    assert_eq!(rig.writes(), 3);
+
+    wait(3000).await;
+    join_all((0..5).map(|_| rig.enter("loop"))).await;
+    assert_eq!(rig.writes(), 5, "only the two entries of an hour ago have left the count");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_replayed_retry_is_not_a_new_entry() {
     let rig = Rig::new("alpaca", LIMITED).start().await;
     let keyed = Caller::named("loop").with_key("once");
