@@ -230,7 +230,7 @@ def test_an_outage_stops_entries_passes_exits_and_says_why(broker, daemon, api):
     assert api("POST", "orders", BUY, "entry").status_code == 403
     assert api("POST", "orders", BUY | {"side": "sell", "effect": "close"}, "exit").ok
     [refused] = daemon.api("GET", "/v1/journal?state=refused")
-    assert "quotes lane is down" in refused["reason"]
+    assert "calls for the quotes are failing" in refused["reason"]
     assert (
         'mamori_entries_blocked{broker="sim"} 1' in requests.get(f"{daemon.api_url}/metrics").text
     )

@@ -191,7 +191,7 @@ impl fmt::Display for Hazard {
         match self {
             Self::Halted(reason) => write!(f, "halted ({reason}); `mamori resume` lifts it"),
             Self::Journal => write!(f, "the journal cannot be written"),
-            Self::LaneDown(lane, fault) => write!(f, "the {lane} lane is down after {fault}"),
+            Self::LaneDown(lane, fault) => write!(f, "calls for the {lane} are failing ({fault})"),
             Self::Frozen(canary) => write!(f, "market data is frozen: {canary} has stopped moving"),
             Self::FeedDown { feed, .. } => {
                 write!(f, "the {feed} feed, which this service listens to, is down")
