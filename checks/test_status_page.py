@@ -24,6 +24,7 @@ HOSTILE = """<img src=x onerror="document.title='owned'"></p><b>&amp;"""
 BUY = {"symbol": "AAPL", "side": "buy", "effect": "open", "quantity": "10", "type": "market"}
 SELL = BUY | {"side": "sell", "effect": "close"}
 STOP = SELL | {"type": "stop", "stop_price": "90"}
+RELEASE_ALL = ["orders", "release", "--all"]
 GREEN = "Nothing needs you"
 PHONE = {"width": 360, "height": 740}
 # It fails if a file called `broken` exists.
@@ -475,6 +476,42 @@ def test_an_owed_order_says_whom_it_blocks_and_is_released(page, broker, daemon)
     expect(page.locator(".headline.good")).to_contain_text(GREEN)
     assert send(daemon, more, "more", "trend").ok
     assert broker.position("AAPL") == 15
+
+
+def answer_at_a_terminal(daemon, answer, *arguments):
+    keyboard, terminal = os.openpty()
+    with open(keyboard, "w") as keys, open(terminal) as stdin:
+        print(answer, file=keys, flush=True)
+        command = [MAMORI, "--config", daemon.config, *arguments]
+        return subprocess.run(command, stdin=stdin, capture_output=True, text=True, timeout=30)
+
+
+def test_many_owed_orders_are_released_at_once_and_only_those_listed(page, broker, daemon):
+    def miss(symbol, service):
+        broker.inject({"slow": "900ms"}, on="writes", times=1)
+        with pytest.raises(requests.ReadTimeout):
+            send(daemon, BUY | {"symbol": symbol}, service, service, timeout=0.4)
+
+    def owed():
+        return sorted(order["service"] for order in daemon.api("GET", "/v1/status")["unresolved"])
+
+    miss("AAPL", "one")
+    miss("MSFT", "two")
+    log_in(page, daemon)
+    expect(page.locator("#unresolved h3")).to_have_count(2, timeout=60_000)
+    miss("SPY", "three")
+    assert "nothing was changed" in answer_at_a_terminal(daemon, "y", *RELEASE_ALL).stderr
+    press(page.locator("#unresolved"), "Release all")
+    dialog = page.get_by_role("dialog")
+    expect(dialog.locator("li")).to_have_count(2)
+    expect(page.locator("#unresolved h3")).to_have_count(3, timeout=60_000)
+    press(dialog, "Release all")
+    wait_until(lambda: owed() == ["three"], "the release")
+
+    assert "1 released" in answer_at_a_terminal(daemon, " Yes", *RELEASE_ALL).stdout
+    assert (owed(), broker.counts()["writes"]) == ([], 3)
+    assert send(daemon, BUY, "again", "one").ok
+    assert broker.position("AAPL") == 20
 
 
 def test_it_says_why_an_earlier_run_of_a_job_failed(page, daemon):
