@@ -107,18 +107,100 @@ async fn a_lost_stop_does_not_keep_a_filled_order_from_the_market_sale_that_made
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_daemon_whose_clock_is_fast_keeps_to_the_hold_on_another_ones_exit() {
-    let mut rig = Rig::holding_ten(Sort::Explicit, "orders.listing_lag = '15s'").await;
+async fn a_lost_stop_does_not_keep_an_order_at_another_price_from_the_limit_that_made_it() {
+    for (market, held) in [(None, 10), (Some(300), 8)] {
+        let rig = Rig::holding_ten(Sort::Explicit, "orders.listing_lag = '60s'").await;
+        rig.at_broker().hides_triggers = true;
+        rig.at_broker().market = market;
+        rig.next_write(Fate::NeverArrives);
+        hang_up_after(1, rig.send_as(bot(), sell(2).stop(90))).await;
+        rig.next_write(Fate::Lost(2));
+        let told = rig.send_as(bot(), sell(2).limit(200)).await;
+        assert_eq!((&*told, rig.booked(), rig.held()), ("Recovered 1", 1, held));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_entry_that_rests_no_more_leaves_a_whole_close_safe_to_resend() {
+    for (status, expected, held) in
+        [(OrderStatus::Expired, "Answered 2", 0), (OrderStatus::Open, "Unknown", 10)]
+    {
+        let rig = Rig::holding_ten(Sort::Explicit, "").await;
+        assert_eq!(rig.send_as(bot(), buy(10).limit(90)).await, "Answered 1");
+        rig.at_broker().orders[0].status = status;
+        wait(180).await;
+        rig.next_write(Fate::NeverArrives);
+        assert_eq!((&*rig.send_as(bot(), sell(10)).await, rig.held()), (expected, held));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reading_that_counted_on_a_lost_sale_is_sure_once_that_sale_is_found() {
+    let rig = Rig::new(Sort::Explicit, "").await;
+    assert_eq!(rig.send_as(bot(), buy(6)).await, "Answered 1");
+    rig.next_write(Fate::Lost(0));
+    rig.at_broker().lists_in = 1;
+    rig.fail(&["place"], server_error());
+    rig.at_broker().book(&sell(4), None, 0);
+    assert_eq!(rig.send_as(bot(), sell(4)).await, "Recovered 2");
+    rig.mend();
+    rig.at_broker().fates = [Fate::NeverArrives].into();
+    assert_eq!((&*rig.send_as(bot(), sell(2)).await, rig.held()), ("Answered 3", 0));
+}
+
+/// Puts the rig's daemon on a shared store, beside one whose clock is `seconds` fast.
+async fn fast_daemon(rig: &mut Rig, seconds: i64) -> Broker {
     let store = Arc::new(MemoryStore::shared());
     rig.broker.stop();
     rig.at_broker().clock = Some(rig.context.clock.clone());
     rig.broker = rig.daemon("a", store.clone()).await;
-    rig.context.clock = Clock::starting_at(rig.context.clock.now() + SignedDuration::from_secs(22));
+    let ahead = rig.context.clock.now() + SignedDuration::from_secs(seconds);
+    rig.context.clock = Clock::starting_at(ahead);
     let fast = rig.daemon("b", store).await;
     wait(30).await;
+    fast
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_daemon_whose_clock_is_fast_keeps_to_the_hold_on_another_ones_exit() {
+    let mut rig = Rig::holding_ten(Sort::Explicit, "orders.listing_lag = '15s'").await;
+    let fast = fast_daemon(&mut rig, 22).await;
     rig.next_write(Fate::Lost(12));
     hang_up_after(1, rig.send_as(bot(), sell(4))).await;
     assert_eq!((&*told(fast.place(&bot(), sell(4)).await), rig.held()), ("Replayed 1", 6));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_daemon_whose_clock_is_fast_keeps_to_replay_for_on_another_ones_exit() {
+    for (after, expected, held) in [(20, "Replayed 1", 6), (80, "Answered 2", 2)] {
+        let mut rig = Rig::holding_ten(Sort::Explicit, "orders.replay_for = '1m'").await;
+        let fast = fast_daemon(&mut rig, 420).await;
+        // It is accepted between two reads of the store, so the fast daemon never sees it pending.
+        let moment = std::time::Duration::from_millis(300);
+        tokio::time::sleep(moment).await;
+        rig.next_write(Fate::Slow(1, true));
+        tokio::time::timeout(moment, rig.send(sell(4))).await.unwrap_err();
+        wait(after).await;
+        assert_eq!((&*told(fast.place(ANYONE, sell(4)).await), rig.held()), (expected, held));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_order_that_one_daemon_gave_while_the_store_was_down_is_not_owed_by_the_other() {
+    let mut rig = Rig::holding_ten(Sort::Lax, "").await;
+    let store = Arc::new(MemoryStore::shared());
+    rig.broker.stop();
+    rig.broker = rig.daemon("a", store.clone()).await;
+    let other = rig.daemon("b", store.clone()).await;
+    wait(5).await;
+    store.set_broken(true);
+    rig.next_write(Fate::NeverArrives);
+    hang_up_after(1, rig.send_as(bot(), with_id("x", sell(2)))).await;
+    assert_eq!(told(other.place(&bot(), with_id("x", sell(2))).await), "Answered 1");
+    wait(20).await;
+    store.set_broken(false);
+    wait(20).await;
+    assert_eq!((&*rig.send_as(bot(), sell(2)).await, rig.held()), ("Answered 2", 6));
 }
 
 #[tokio::test(start_paused = true)]

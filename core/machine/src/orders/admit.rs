@@ -158,6 +158,7 @@ impl Orders {
             flights: Default::default(),
             search: Default::default(),
             shown: Shown::new(self.starting_position(request).unwrap_or_default()),
+            news_since: None,
         }
     }
 

@@ -68,7 +68,7 @@ impl Record {
         let known = match self.state {
             OrderState::Sending | OrderState::Unknown(_) => None,
             OrderState::Failed(_) => Some(self.watch_ends(rules, now)),
-            _ => [Some(debt.since), Some(self.since), debt.refused]
+            _ => [Some(debt.since), Some(self.since), debt.refused, self.news_since]
                 .into_iter()
                 .flatten()
                 .map(|start| now.when(start, rules.settings.replay_for))

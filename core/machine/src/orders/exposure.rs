@@ -1,6 +1,6 @@
 //! Telling an exit from an entry, and keeping the position book. The healthy path asks nothing.
 
-use mamori_model::{Action, Decimal, Effect, Intent, OrderStatus, Side};
+use mamori_model::{Action, Decimal, Effect, Intent, Order, OrderStatus, Side};
 
 use super::ledger::Tag;
 use super::positions::{Closable, Exposure, Fill, LONGEST_LAG, Move};
@@ -192,6 +192,18 @@ impl Orders {
     pub(super) fn starting_position(&self, request: &Request) -> Option<Closable> {
         let [(traded, _)] = legs(request.intent())[..] else { return None };
         self.closable(request, traded, self.now.tick.minus(LONGEST_LAG))
+    }
+
+    /// Whether the book has a use for [`Event::Working`](super::Event::Working). Where positions do
+    /// not net, that is only to learn that an entry rests no more, and so cannot add to a position.
+    pub fn needs_working_orders(&self) -> bool {
+        self.rules.capabilities.nets_positions || self.book.follows_resting_entry()
+    }
+
+    pub(super) fn on_working(&mut self, mut orders: Vec<Order>, asked: Tick) {
+        // A list does not say whether an order opens or closes, which matters unless they net.
+        orders.retain(|it| self.rules.capabilities.nets_positions || self.book.follows(it));
+        self.book.read_working(&orders, asked);
     }
 
     /// Has the book follow a record that is new to memory.

@@ -13,7 +13,23 @@ impl Orders {
     pub(super) fn on_stored(&mut self, mut orders: Vec<StoredOrder>) {
         orders.sort_by_key(|order| order.columns().at);
         for stored in orders {
-            self.merge(stored);
+            let (serial, _) = self.merge(stored);
+            self.share_answer(serial);
+        }
+    }
+
+    /// Without their store, two daemons can each have a record of one order. If one has given it to
+    /// its bot, the other owes it no longer.
+    fn share_answer(&mut self, serial: Serial) {
+        let Some(id) = self.ledger.get(serial).and_then(Record::order_id) else { return };
+        let of_order = |is_wanted: fn(&Record) -> bool| {
+            let tag = Tag::Order(id.to_owned());
+            self.ledger.select(tag, |it| it.order_id() == Some(id) && is_wanted(it))
+        };
+        if !of_order(|it| it.reply == Reply::Given).is_empty() {
+            for owed in of_order(|it| it.debt().is_some()) {
+                self.change(owed, |record| record.set_reply(Reply::Given));
+            }
         }
     }
 
@@ -31,8 +47,9 @@ impl Orders {
     fn merge(&mut self, stored: StoredOrder) -> (Serial, bool) {
         let mut theirs = stored.clone().into_record(self.now);
         if let Some(since) = self.caught_up.filter(|_| theirs.state.is_pending()) {
-            date_from(&mut theirs, since);
+            date_from(&mut theirs, since.tick);
         }
+        theirs.news_since = self.caught_up;
         let Some((serial, _)) = self.ledger.find(&theirs.id) else {
             // An open record of ours that only the store knows is left from an earlier run.
             let left_over = theirs.open && self.rules.is_ours(&theirs.daemon);
@@ -100,6 +117,7 @@ fn join(ours: &mut Record, theirs: Record) {
     if theirs.state.certainty() > ours.state.certainty() {
         ours.state = theirs.state;
         ours.since = theirs.since;
+        ours.news_since = theirs.news_since;
     }
     let finality = |reply: &Reply| match reply {
         Reply::Awaited | Reply::Owed(_) => 0,
@@ -116,7 +134,10 @@ fn join(ours: &mut Record, theirs: Record) {
             ours.seen = ours.seen.into_iter().chain(theirs.seen).min_by_key(by_wall);
             ours.maybe_seen |= theirs.maybe_seen;
         }
-        (reply, theirs) if later => *reply = theirs,
+        (reply, newer) if later => {
+            *reply = newer;
+            ours.news_since = theirs.news_since;
+        }
         _ => {}
     }
     if later {

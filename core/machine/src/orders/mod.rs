@@ -74,7 +74,7 @@ pub struct Orders {
     requests: BTreeMap<RequestId, Request>,
     reading_positions: bool,
     /// When memory last had all that other daemons had stored.
-    caught_up: Option<Tick>,
+    caught_up: Option<Moment>,
     /// The orders that were cancelled last, in case a search has yet to turn one of them up.
     cancelled: VecDeque<String>,
     /// The services whose exits failed last, and when.
@@ -129,14 +129,14 @@ impl Orders {
             }
             Event::Flushed(id) => self.with_request(id, Self::on_flushed),
             Event::Stored(orders) => self.on_stored(orders),
-            Event::CaughtUp => self.caught_up = Some(now.tick),
+            Event::CaughtUp => self.caught_up = Some(now),
             Event::Conflict { ours, theirs } => self.on_conflict(*ours, *theirs),
             Event::Departed(attempt) => self.on_departed(attempt),
             Event::SendEnded(attempt, sent) => self.on_send_ended(attempt, *sent),
             Event::Searched(searched) => self.on_searched(*searched),
             Event::Positions(reading) => self.on_positions(&reading),
             Event::PositionsEnded { fresh } => self.on_positions_ended(fresh),
-            Event::Working(orders, asked) => self.book.read_working(&orders, asked),
+            Event::Working(orders, asked) => self.on_working(orders, asked),
             Event::Shown(service, body) => self.on_shown(&service, &body),
             Event::Reported(receipt) => self.on_reported(&receipt),
             Event::Named(client_id) => self.on_named(&client_id),

@@ -57,6 +57,8 @@ pub struct Record {
     pub flights: Flights,
     pub search: Progress,
     pub shown: Shown,
+    /// Another daemon last changed its state or its reply after this, whatever its own clock said.
+    pub news_since: Option<Moment>,
 }
 
 /// Whether the caller has the outcome.

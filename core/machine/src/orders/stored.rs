@@ -290,6 +290,7 @@ impl StoredOrder {
             flights: Default::default(),
             search: Default::default(),
             shown: Default::default(),
+            news_since: None,
         }
     }
 }

@@ -119,7 +119,7 @@ impl Inner {
     pub(in crate::guarded) async fn refresh_positions(self: &Arc<Self>) {
         let (endpoints, asked) = (&self.capabilities().endpoints, Instant::now());
         // Orders first: one that fills between the two reads is then in both, not in neither.
-        let working = match self.capabilities().nets_positions {
+        let working = match self.orders.ask(|orders| orders.needs_working_orders()) {
             true => {
                 let orders = async { self.api().orders().await };
                 self.try_internal_read(endpoints.orders, Priority::Internal, orders).await

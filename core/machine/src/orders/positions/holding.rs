@@ -68,6 +68,10 @@ impl Move {
         self.quantity.saturating_sub(self.shown).max(Decimal::ZERO)
     }
 
+    pub fn may_rest(&self) -> bool {
+        matches!(self.fill, Fill::Possible | Fill::Resting)
+    }
+
     fn show(&mut self, amount: Decimal, asked: Tick) {
         if !amount.is_zero() {
             add(&mut self.shown, amount);
@@ -104,6 +108,22 @@ impl Holding {
             self.overflowed = true;
         }
         self.moves.push(order);
+    }
+
+    /// An order has turned out to have filled. A reading that was explained on that guess alone
+    /// was explained rightly.
+    pub fn confirm_guesses_on(&mut self, place: usize) {
+        let Some(filled) = self.moves.get(place).cloned() else { return };
+        let read_with_it =
+            |it: &Move| it.account == filled.account && it.shown_at == filled.shown_at;
+        let is_unsure = |it: &Move| it.side == filled.side && it.fill != Fill::Certain;
+        if self.moves.iter().any(|it| read_with_it(it) && is_unsure(it)) {
+            return;
+        }
+        for other in self.moves.iter_mut().filter(|it| read_with_it(it) && it.side != filled.side) {
+            other.shown_by_guess =
+                other.shown_by_guess.saturating_sub(filled.shown).max(Decimal::ZERO);
+        }
     }
 
     /// An order has turned out to have filled. What a reading showed of others that may not have

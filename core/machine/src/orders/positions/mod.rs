@@ -69,9 +69,8 @@ impl Book {
 
     /// Takes the working orders. One that has left the list may have only just filled.
     pub fn read_working(&mut self, orders: &[Order], asked: Tick) {
-        let rested = |it: &&mut Move| matches!(it.fill, Fill::Possible | Fill::Resting);
         let moves = self.symbols.values_mut().flat_map(|holding| &mut holding.moves);
-        for gone in moves.filter(rested).filter(|known| known.at + LAG <= asked) {
+        for gone in moves.filter(|known| known.may_rest() && known.at + LAG <= asked) {
             gone.fill = Fill::Ended;
             gone.at = asked;
         }
@@ -117,6 +116,16 @@ impl Book {
         holding.push(order);
     }
 
+    pub fn follows(&self, order: &Order) -> bool {
+        let mut moves = self.symbols.get(&order.symbol).into_iter().flat_map(|it| &it.moves);
+        moves.any(|it| it.order_id.as_ref() == Some(&order.id))
+    }
+
+    pub fn follows_resting_entry(&self) -> bool {
+        let mut moves = self.symbols.values().flat_map(|holding| &holding.moves);
+        moves.any(|it| it.may_rest() && !it.exit && !it.unshown().is_zero())
+    }
+
     /// Whether the broker's order with this id is followed for a record other than `record`.
     pub fn follows_elsewhere(&self, symbol: &str, order_id: &str, record: &str) -> bool {
         let mut moves = self.symbols.get(symbol).into_iter().flat_map(|holding| &holding.moves);
@@ -135,6 +144,7 @@ impl Book {
         if !change(&mut holding.moves[place]) {
             holding.moves.remove(place);
         } else if !was_certain && holding.moves[place].fill == Fill::Certain {
+            holding.confirm_guesses_on(place);
             holding.reassign_to(place);
         }
         if *holding == Holding::default() {

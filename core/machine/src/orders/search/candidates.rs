@@ -1,7 +1,7 @@
 //! Which listed order is a lost one's. Taking another's order would answer a wish with a success
 //! that is not its own, so any doubt leaves it unknown.
 
-use mamori_model::{Action, Cause, Fault, OrderStatus, Receipt};
+use mamori_model::{Action, Cause, Fault, OrderStatus, Price, Receipt};
 
 use crate::orders::ledger::Tag;
 use crate::orders::record::{Record, Reply, created_by};
@@ -113,8 +113,9 @@ impl Orders {
         }
     }
 
-    /// Some lists do not tell a stop from a market order. Once the rival's own order would have
-    /// shown, there is one order for the two: the stop's if it rests, and else the other's.
+    /// Some lists do not tell a stop from another order. One at a limit that the stop never named
+    /// is not the stop's. And once the rival's own order would have shown, there is one order for
+    /// the two: the stop's if a market order would not rest, and the other's if it has filled.
     fn is_ruled_out_by_type(
         &self,
         rival: &Record,
@@ -123,12 +124,18 @@ impl Orders {
         began: Tick,
     ) -> bool {
         let is_market = |it: &Record| !it.intent.stop && !it.intent.rests;
+        let only_rival_is_stop = rival.intent.stop && !record.intent.stop;
+        let has_our_limit = record.intent.price.is_some_and(|limit| {
+            found.price == Some(Price::At(limit))
+                && ![rival.intent.price, rival.intent.trigger].contains(&Some(limit))
+        });
         let is_ours = match found.status {
             OrderStatus::Open => record.intent.stop && is_market(rival),
-            OrderStatus::Filled => is_market(record) && rival.intent.stop,
+            OrderStatus::Filled => only_rival_is_stop,
             _ => false,
         };
-        is_ours && rival.listed_by(&self.rules).is_some_and(|by| by <= began)
+        (only_rival_is_stop && has_our_limit)
+            || (is_ours && rival.listed_by(&self.rules).is_some_and(|by| by <= began))
     }
 
     /// The other pending writes that a list may not tell from `record`.
