@@ -71,10 +71,16 @@ impl FeedMachine {
                 // With entries paused no event may come, so a clean check has to end a freeze.
                 Step::Sound if self.state != FeedState::Live => self.silent_links = 0,
                 Step::Sound => {}
+                // With its bots gone the feed would go idle, and nobody would learn that it is down.
+                Step::GaveUp if self.is_bridging_for_bots() => self.end_gap(now),
                 Step::GaveUp => self.bots.end_all(&End::Dropped),
                 Step::Overtaken(at) => self.bots.drop_those_served_by(at),
             }
         }
+    }
+
+    fn is_bridging_for_bots(&self) -> bool {
+        self.state == FeedState::Bridging && self.bots.services().next().is_some()
     }
 
     fn found_silent(&mut self, now: Now) {

@@ -281,6 +281,11 @@ impl FeedMachine {
         self.last_fault = Some(fault);
     }
 
+    fn end_gap(&mut self, now: Now) {
+        let late = || Fault::not_sent(Cause::Timeout, "the stream did not open in time");
+        self.go_down(now, self.last_fault.clone().unwrap_or_else(late));
+    }
+
     fn go_down(&mut self, now: Now, fault: Fault) {
         let Some(gap_ends) = self.gap_ends.take() else { return };
         let since = before(now.time, LONGEST_GAP.saturating_sub(gap_ends - now.instant));
@@ -333,8 +338,7 @@ impl FeedMachine {
     fn advance_state(&mut self, now: Now) {
         let at = now.instant;
         if self.gap_ends.is_some_and(|end| end <= at) && self.bots.services().next().is_some() {
-            let late = || Fault::not_sent(Cause::Timeout, "the stream did not open in time");
-            self.go_down(now, self.last_fault.clone().unwrap_or_else(late));
+            self.end_gap(now);
         }
         self.turned_away.retain(|_, last| at < *last + KEEP_LISTENER);
         let is_down = matches!(self.state, FeedState::Down { .. });

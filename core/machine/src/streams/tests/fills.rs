@@ -97,6 +97,18 @@ fn later_fills_wait_for_one_that_is_known_of_and_never_pass_it() {
 }
 
 #[test]
+fn a_hold_that_runs_out_in_a_gap_leaves_the_feed_down_and_its_bots_paused() {
+    let (mut rig, bot) = listening();
+    rig.listed = None;
+    rig.cut(SECOND / 10);
+    rig.wait(SECOND * 7);
+    assert_eq!((rig.state(), rig.read(bot)), ("live".into(), vec![]));
+    rig.cut(SECOND * 20);
+    assert_eq!((rig.state(), rig.listeners()), ("down: unreachable".into(), "trend".into()));
+    assert_eq!(rig.read(bot), ["unavailable: unreachable"]);
+}
+
+#[test]
 fn a_write_that_placed_nothing_holds_nothing_up() {
     let (mut rig, bot) = listening();
     rig.sends(Some(Written::NotPlaced));
