@@ -143,3 +143,28 @@ async fn an_order_is_not_called_anothers_by_a_clock_that_could_not_be_checked() 
     wait(20).await;
     assert_eq!((&*rig.send(with_id("b", sell(4))).await, rig.held()), ("Replayed 1", 6));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_clock_that_could_not_be_checked_is_tried_again_before_a_hold_ends() {
+    let rig = Rig::holding_ten(Sort::Explicit, "orders.listing_lag = '5s'").await;
+    rig.at_broker().clock = Some(Clock::starting_at(rig.context.clock.now()));
+    rig.context.clock.step(SignedDuration::from_secs(30));
+    rig.fail(&["time"], server_error());
+    rig.next_write(Fate::Lost(0));
+    hang_up_after(1, rig.send(sell(4))).await;
+    rig.mend();
+    assert_eq!((&*rig.send(sell(4)).await, rig.held()), ("Replayed 1", 6));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unknown_order_that_is_found_stays_listed_though_the_clock_was_set_back() {
+    let mut rig = Rig::new(Sort::Careful, "").await;
+    rig.next_write(Fate::Lost(40));
+    assert_eq!(rig.send(buy(4)).await, "Unknown");
+    wait(25).await;
+    rig.context.clock.step(SignedDuration::from_secs(-25));
+    rig.crash_and_restart().await;
+    wait(15).await;
+    assert_eq!(rig.notices(), ["OrderUnknown", "Found"]);
+    assert!(!rig.attention().is_empty());
+}

@@ -148,6 +148,23 @@ async fn a_reading_that_counted_on_a_lost_sale_is_sure_once_that_sale_is_found()
     assert_eq!((&*rig.send_as(bot(), sell(2)).await, rig.held()), ("Answered 3", 0));
 }
 
+#[tokio::test(start_paused = true)]
+async fn after_a_restart_an_unknown_entry_is_not_explained_away_by_the_sale_before_it() {
+    let mut rig = Rig::holding_ten(Sort::Explicit, "orders.listing_lag = '60s'").await;
+    assert_eq!(rig.send_as(bot(), sell(5)).await, "Answered 1");
+    wait(5).await;
+    rig.next_write(Fate::Lost(200));
+    hang_up_after(1, rig.send_as(bot(), buy(5))).await;
+    set_held(&rig, 5);
+    rig.crash_and_restart().await;
+    wait(20).await;
+    rig.positions(&bot()).await.unwrap();
+    set_held(&rig, 10);
+    rig.fail(&["positions"], server_error());
+    rig.next_write(Fate::Lost(30));
+    assert_eq!((&*rig.send_as(bot(), sell(5)).await, rig.held()), ("Unknown", 5));
+}
+
 /// Puts the rig's daemon on a shared store, beside one whose clock is `seconds` fast.
 async fn fast_daemon(rig: &mut Rig, seconds: i64) -> Broker {
     let store = Arc::new(MemoryStore::shared());
@@ -247,6 +264,23 @@ async fn a_bot_whose_exit_was_rejected_may_read_through_an_open_circuit() {
     rig.take_market_data_down().await;
     rig.mend();
     assert!(rig.quote(&bot(), "ACME").await.is_ok());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bot_whose_cancel_was_rejected_may_read_through_an_open_circuit() {
+    for is_retry in [false, true] {
+        let rig = Rig::holding_ten(Sort::Explicit, "").await;
+        assert_eq!(rig.send_as(bot(), sell(4).limit(200)).await, "Answered 1");
+        if is_retry {
+            rig.fail(&["cancel"], server_error());
+            assert_eq!(told(rig.cancel(&bot(), "1").await), "Unknown");
+        }
+        rig.fail(&["cancel"], Fault::refused(Cause::Rejected, "not now"));
+        assert_eq!(told(rig.cancel(&bot(), "1").await), "Rejected");
+        rig.take_market_data_down().await;
+        rig.mend();
+        assert!(rig.quote(&bot(), "ACME").await.is_ok(), "{is_retry}");
+    }
 }
 
 #[tokio::test(start_paused = true)]

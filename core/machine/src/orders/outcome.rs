@@ -1,5 +1,7 @@
 //! What follows when a record's outcome is learnt or lost, and what people are told of it.
 
+use std::sync::Arc;
+
 use mamori_model::event::Harm;
 use mamori_model::notice::{Reason, Resolution, Topic};
 use mamori_model::{Action, Fault, Receipt, Refusal};
@@ -177,13 +179,13 @@ impl Orders {
         if by_outage && !record.exit {
             self.emit(Effect::Affected(record.service.clone(), Harm::EntryRefused));
         }
+        if record.exit {
+            self.note_failed_exit(record.service.clone());
+        }
         // An order that has filled cannot be cancelled, and bots meet that every day.
         if !record.exit || (rejected && record.intent.action == Action::Cancel) {
             return;
         }
-        self.failed_exits.retain(|(service, _)| *service != record.service);
-        self.failed_exits.push_front((record.service.clone(), self.now.tick));
-        self.failed_exits.truncate(MOST_FAILED_EXITS);
         if !rejected {
             self.emit(Effect::Affected(record.service.clone(), Harm::ExitFailed));
         }
@@ -191,6 +193,13 @@ impl Orders {
             order: record.note(&self.rules.broker),
             error,
         }));
+    }
+
+    /// Its service may have to read the account before it tries again.
+    pub(super) fn note_failed_exit(&mut self, service: Option<Arc<str>>) {
+        self.failed_exits.retain(|(other, _)| *other != service);
+        self.failed_exits.push_front((service, self.now.tick));
+        self.failed_exits.truncate(MOST_FAILED_EXITS);
     }
 
     /// Tells a person of an order that has been unknown or owed for too long.

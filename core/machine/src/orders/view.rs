@@ -124,7 +124,8 @@ impl Orders {
         let long_owed = |record: &Record| {
             let blocks = record.owing(&self.rules, now).is_some() && !is_idempotent(&record.intent);
             let long = record.debt().is_some_and(|debt| now.since(debt.since) >= OWED_TOLD_AFTER);
-            blocks && long && record.stands() && !self.rules.observing
+            // One that a person was told of stays listed, whatever the clock says since a restart.
+            blocks && (long || record.marks.alerted) && record.stands() && !self.rules.observing
         };
         let unresolved = self.ledger.all().filter(|(_, record)| {
             let lapsed = record.state == OrderState::Lapsed && record.reply != Reply::Given;

@@ -128,6 +128,7 @@ impl Orders {
         let unknown = CallError::Unknown { id: record.id.clone() };
         if let Some(fault) = rejection.clone().filter(|_| not_cancelled) {
             self.transition(tries.order, OrderState::Failed(fault));
+            self.note_failed_exit(request.write.caller.service.clone());
         }
         self.fail(request, rejection.map_or(unknown, Into::into));
     }

@@ -32,6 +32,8 @@ const READ_BACK_TIMEOUT: Duration = Duration::from_millis(1500);
 const OWNER_TIMEOUT: Duration = Duration::from_secs(1);
 /// How often the broker's clock is read while an order is missing.
 const CLOCK_EVERY: Duration = Duration::from_secs(15);
+/// How soon that is tried again while it is not known, since a wrong clock hides the order.
+const CLOCK_AGAIN_AFTER: Duration = Duration::from_secs(2);
 /// For how long a reading of the broker's clock shows how far back a list reaches.
 const LEAD_LASTS: Duration = Duration::from_secs(600);
 /// A smaller change of the wall clock is within what a search allows for anyway.
@@ -242,11 +244,11 @@ impl Inner {
     /// Reads the broker's clock, unless that was tried lately and ours has not been set since.
     async fn read_clock(&self, priority: Priority) {
         let known = &self.orders.searches.clock_skew;
-        let is_fresh =
-            |at: (Instant, Timestamp)| at.0.elapsed() < CLOCK_EVERY && self.clock_unset_since(at);
         {
             let mut skew = known.lock();
-            if skew.asked.is_some_and(is_fresh) {
+            let is_known = skew.answered.is_some_and(|at| self.clock_unset_since(at));
+            let every = if is_known { CLOCK_EVERY } else { CLOCK_AGAIN_AFTER };
+            if skew.asked.is_some_and(|at| at.0.elapsed() < every && self.clock_unset_since(at)) {
                 return;
             }
             skew.asked = Some((Instant::now(), self.clock.now()));

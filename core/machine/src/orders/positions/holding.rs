@@ -107,7 +107,9 @@ impl Holding {
             self.moves.drain(..MOST_MOVES / 8);
             self.overflowed = true;
         }
-        self.moves.push(order);
+        // The store gives open records before older closed ones, and readings are explained in turn.
+        let place = self.moves.partition_point(|other| other.sent <= order.sent);
+        self.moves.insert(place, order);
     }
 
     /// An order has turned out to have filled. A reading that was explained on that guess alone
