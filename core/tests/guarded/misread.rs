@@ -121,6 +121,16 @@ async fn a_lost_stop_does_not_keep_an_order_at_another_price_from_the_limit_that
 }
 
 #[tokio::test(start_paused = true)]
+async fn of_two_lost_orders_under_one_client_id_the_one_at_the_listed_price_is_found() {
+    let rig = Rig::holding_ten(Sort::Lax, "").await;
+    rig.next_write(Fate::NeverArrives);
+    rig.next_write(Fate::Lost(2));
+    let send = |limit| rig.send(with_id("a", sell(2).limit(limit)));
+    let told = tokio::join!(send(200), send(199));
+    assert_eq!((&*told.0, &*told.1, rig.booked()), ("Unknown", "Recovered 1", 1));
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_entry_that_rests_no_more_leaves_a_whole_close_safe_to_resend() {
     for (status, expected, held) in
         [(OrderStatus::Expired, "Answered 2", 0), (OrderStatus::Open, "Unknown", 10)]

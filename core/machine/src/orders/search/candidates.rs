@@ -75,6 +75,7 @@ impl Orders {
         let ahead = rivals.into_iter().filter(|&(other, rival)| {
             self.goes_first(rival, record, other < serial)
                 && may_own(rival, record, &found)
+                && !is_ruled_out_by_price(rival, record, &found)
                 && !self.is_ruled_out_by_type(rival, record, &found, began)
         });
         let ahead: Vec<_> =
@@ -113,9 +114,9 @@ impl Orders {
         }
     }
 
-    /// Some lists do not tell a stop from another order. One at a limit that the stop never named
-    /// is not the stop's. And once the rival's own order would have shown, there is one order for
-    /// the two: the stop's if a market order would not rest, and the other's if it has filled.
+    /// Some lists do not tell a stop from another order. Once the rival's own order would have
+    /// shown, there is one order for the two: the stop's if a market order would not rest, and the
+    /// other's if it has filled.
     fn is_ruled_out_by_type(
         &self,
         rival: &Record,
@@ -124,18 +125,12 @@ impl Orders {
         began: Tick,
     ) -> bool {
         let is_market = |it: &Record| !it.intent.stop && !it.intent.rests;
-        let only_rival_is_stop = rival.intent.stop && !record.intent.stop;
-        let has_our_limit = record.intent.price.is_some_and(|limit| {
-            found.price == Some(Price::At(limit))
-                && ![rival.intent.price, rival.intent.trigger].contains(&Some(limit))
-        });
         let is_ours = match found.status {
             OrderStatus::Open => record.intent.stop && is_market(rival),
-            OrderStatus::Filled => only_rival_is_stop,
+            OrderStatus::Filled => rival.intent.stop && !record.intent.stop,
             _ => false,
         };
-        (only_rival_is_stop && has_our_limit)
-            || (is_ours && rival.listed_by(&self.rules).is_some_and(|by| by <= began))
+        is_ours && rival.listed_by(&self.rules).is_some_and(|by| by <= began)
     }
 
     /// The other pending writes that a list may not tell from `record`.
@@ -189,6 +184,16 @@ impl Orders {
             _ => older || !is_identical(&rival.intent, &record.intent),
         }
     }
+}
+
+/// The search for a stop, or under a bot's own client id, leaves the price out. But an order at this
+/// record's limit is not that of another wish, which never named that price.
+fn is_ruled_out_by_price(rival: &Record, record: &Record, found: &Receipt) -> bool {
+    let limit = record.intent.price.filter(|_| !record.intent.stop && rival.wish != record.wish);
+    limit.is_some_and(|limit| {
+        found.price == Some(Price::At(limit))
+            && ![rival.intent.price, rival.intent.trigger].contains(&Some(limit))
+    })
 }
 
 fn has_taken_over(later: &Record, earlier: &Record) -> bool {
