@@ -47,11 +47,12 @@ pub fn read(name: &str) -> Endpoint {
     }
 }
 
+pub const REGISTER_RATE: u32 = 10;
 /// Calls a second, by allowance.
 const RATES: [(&str, u32); 5] =
-    [("order", 5), ("wallet", 10), ("info", 10), ("register", 10), ("timeandsales", 2)];
+    [("order", 5), ("wallet", 10), ("info", 10), ("register", REGISTER_RATE), ("timeandsales", 2)];
 /// Calls can bunch up on their way, and one too many costs every bot a second.
-const LONG_SECOND: Duration = Duration::from_millis(1100);
+pub const LONG_SECOND: Duration = Duration::from_millis(1100);
 
 /// The broker logs the app out at about 06:00, and nobody needs it until shortly before the open.
 /// A closed day runs from 06:00 to 06:00, as futures trade through the night before it.

@@ -15,6 +15,7 @@ mod drop_in;
 mod fields;
 mod find;
 mod intent;
+mod list_pace;
 mod positions;
 mod product;
 mod push;

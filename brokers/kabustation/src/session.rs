@@ -18,6 +18,7 @@ use tokio::time::{Instant, timeout};
 
 use crate::classify::{SILENCE, has_code, judge};
 use crate::codes::TOKEN_MISMATCH;
+use crate::list_pace::ListPace;
 
 pub const TOKEN_HEADER: &str = "x-api-key";
 
@@ -33,6 +34,7 @@ pub struct Session {
     tokens: tokio::sync::Mutex<Tokens>,
     generation: AtomicU64,
     last_429: parking_lot::Mutex<Option<Instant>>,
+    list_pace: ListPace,
 }
 
 #[derive(Default)]
@@ -50,6 +52,7 @@ impl Session {
             tokens: Default::default(),
             generation: AtomicU64::new(0),
             last_429: Default::default(),
+            list_pace: ListPace::default(),
         }
     }
 
@@ -104,6 +107,10 @@ impl Session {
     async fn authorised(&self, call: &Request, write: Option<&Stamp>) -> Result<Reply, Fault> {
         let attempt = async |token: &HeaderValue| {
             write.map_or(Ok(()), Stamp::in_time)?;
+            // Apart from a cancel, the app takes a PUT only to change its list of symbols.
+            if write.is_none() && call.method() == Method::PUT {
+                self.list_pace.take_slot().await;
+            }
             let mut request = kit::without_headers(call)?;
             request.headers_mut().insert(TOKEN_HEADER, token.clone());
             judge(self.exchange(request).await?).await

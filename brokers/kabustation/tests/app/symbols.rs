@@ -64,6 +64,21 @@ async fn sharing_the_list_does_not_break_the_rate_limit() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn putting_the_list_back_takes_no_bot_past_the_rate_limit() {
+    for before_restart in 5..=10 {
+        let rig = Rig::open().await;
+        let bot = rig.bot("bot").await;
+        for code in 1301..=1320 {
+            bot.list(&rig, "register", [code]).await.ok();
+            if code == 1300 + before_restart {
+                rig.control("restart");
+            }
+        }
+        assert!(!rig.tap.statuses.lock().contains(&429));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn bots_can_scan_at_the_same_time() {
     let rig = Rig::open().await;
     let bot = rig.bot("bot").await;
