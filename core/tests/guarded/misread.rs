@@ -277,6 +277,20 @@ async fn a_bot_whose_exit_was_rejected_may_read_through_an_open_circuit() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_bot_that_has_left_a_silent_exit_open_may_read_through_an_open_circuit() {
+    let rig = Rig::holding_ten(Sort::Explicit, "").await;
+    rig.next_write(Fate::Slow(50, true));
+    let read = async {
+        wait(3).await;
+        rig.take_market_data_down().await;
+        rig.mend();
+        rig.quote(&bot(), "ACME").await
+    };
+    let (told, quote) = tokio::join!(rig.send_as(bot(), sell(4)), read);
+    assert_eq!((&*told, quote.is_ok()), ("Answered 1", true));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_bot_whose_cancel_was_rejected_may_read_through_an_open_circuit() {
     for is_retry in [false, true] {
         let rig = Rig::holding_ten(Sort::Explicit, "").await;

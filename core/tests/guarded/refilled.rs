@@ -81,16 +81,19 @@ async fn a_bot_that_read_its_fill_before_it_hung_up_has_seen_its_exit() {
 
 #[tokio::test(start_paused = true)]
 async fn an_equal_slice_is_no_retry_of_one_that_waits_for_its_slot() {
-    let rig = crate::limits::limited(1, 2, "").await;
-    for _ in 0..2 {
-        assert!(rig.send(sell(1)).await.starts_with("Answered"));
+    // With no slice in between, it may be a client that has timed out and left its connection open.
+    for (asked_at, held) in [(&[0, 1300, 2600][..], 87), (&[0, 2600], 93)] {
+        let rig = crate::limits::limited(1, 2, "").await;
+        for _ in 0..2 {
+            assert!(rig.send(sell(1)).await.starts_with("Answered"));
+        }
+        let slices = asked_at.iter().map(async |&millis| {
+            sleep(Duration::from_millis(millis)).await;
+            rig.send_as(bot(), sell(3)).await
+        });
+        tokio::join!(biased; rig.send(sell(2)), futures_util::future::join_all(slices));
+        assert_eq!(rig.held(), held);
     }
-    let second = async {
-        sleep(Duration::from_millis(2600)).await;
-        rig.send_as(bot(), sell(3)).await
-    };
-    let (_, first, second) = tokio::join!(rig.send(sell(2)), rig.send_as(bot(), sell(3)), second);
-    assert_eq!((&*first, &*second, rig.held()), ("Answered 4", "Answered 5", 90));
 }
 
 #[tokio::test(start_paused = true)]

@@ -227,6 +227,8 @@ pub struct Searched {
     pub sent: Option<RangeInclusive<Timestamp>>,
     /// What it showed.
     pub finding: Finding,
+    /// A feed's event answered it, so the broker's lists may still lack the order.
+    pub by_event: bool,
 }
 
 /// What a search showed.

@@ -97,13 +97,34 @@ impl Orders {
             // What memory has of another daemon's order may be long out of date.
             true if foreign && !request.has_loaded(self.now.tick) => false,
             true if keyed || (foreign && first.exit) => self.now.tick >= first.at.tick + SILENCE,
-            true => request.arrived.tick > self.asked_at(first) + queued(first, request) + SILENCE,
+            true => {
+                let excused = self.queued_as_slice(first, request);
+                request.arrived.tick > self.asked_at(first) + excused + SILENCE
+            }
             false if foreign => self.now.tick >= request.arrived.tick + SILENCE,
             // An answer that still waits for the journal has not reached its caller.
             false => self.requests.values().any(|other| {
                 other.is_saving(&first.id) && request.arrived.tick > other.arrived.tick + SILENCE
             }),
         }
+    }
+
+    /// How long an exit had waited for its slot when `request` came, if its service is closing in
+    /// equal slices: it has sent two together, which a client that times out does not.
+    fn queued_as_slice(&self, first: &Record, request: &Request) -> Duration {
+        let came_with_first = |(_, other): (Serial, &Record)| {
+            let apart = other.at.tick.since(first.at.tick) + first.at.tick.since(other.at.tick);
+            other.wish != first.wish
+                && other.service == first.service
+                && other.reply == Reply::Awaited
+                && same_wish(&other.intent, &first.intent)
+                && apart <= SILENCE
+        };
+        if !first.exit || !self.retried(request).any(came_with_first) {
+            return Duration::ZERO;
+        }
+        let left = first.flights.departed.unwrap_or(request.arrived.tick).min(request.arrived.tick);
+        left.since(first.at.tick).min(LONGEST_EXCUSED_QUEUE)
     }
 
     /// When a record's caller began to wait, which after a hold is long before it was admitted.
@@ -208,13 +229,6 @@ impl Orders {
         let findable = first.holds() && is_identical(request.intent(), &first.intent);
         self.id_protects(first, request) || (findable && self.is_safe_to_resend(first, request))
     }
-}
-
-/// How long an exit had waited for its slot when `request` came. A bot that closes in equal slices
-/// must not lose one for that.
-fn queued(first: &Record, request: &Request) -> Duration {
-    let left = first.flights.departed.unwrap_or(request.arrived.tick).min(request.arrived.tick);
-    if first.exit { left.since(first.at.tick).min(LONGEST_EXCUSED_QUEUE) } else { Duration::ZERO }
 }
 
 /// Whether a request that was taken for a retry stays one, although `record` is owed no longer.

@@ -20,6 +20,10 @@ pub struct Progress {
     /// When the first one that listed the order began, and when the last one did.
     pub first_listed: Option<Tick>,
     pub listed: Option<Tick>,
+    /// The same as `first_listed`, but an event does not count: positions lag with the lists.
+    pub first_in_lists: Option<Tick>,
+    /// Whether a feed's event answered the last one.
+    pub last_was_event: bool,
     /// When the last one that found nothing began.
     pub found_nothing: Option<Tick>,
     /// For how long searches have succeeded, one after another, and found nothing.
@@ -76,6 +80,7 @@ impl Progress {
 
     pub fn saw_listed(&mut self, began: Tick) {
         self.first_listed = self.first_listed.or(Some(began));
+        self.first_in_lists = self.first_in_lists.or((!self.last_was_event).then_some(began));
         self.listed = Some(began);
     }
 

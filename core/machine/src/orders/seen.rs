@@ -48,7 +48,7 @@ impl Orders {
         let is_owner = reader == Some(&record.service);
         let as_before = evidence == Evidence::AsBefore && (is_owner || record.shown.as_before);
         // Positions lag, so a fill that they lack counts as undone only once they have had their time.
-        let had_time = record.search.first_listed.is_some_and(|at| at + LAG <= reading.asked);
+        let had_time = record.search.first_in_lists.is_some_and(|at| at + LAG <= reading.asked);
         let undone = as_before && record.has_traded() && (record.shown.fill || had_time);
         let may_know = is_owner
             && evidence == Evidence::Unclear

@@ -162,7 +162,10 @@ impl Orders {
     /// to learn whether an entry has given it a position to protect.
     pub fn may_reconcile(&self, service: &Option<Arc<str>>, now: Moment) -> bool {
         let mut failed = self.failed_exits.iter();
+        // A client that has timed out may leave its connection open while it reads.
+        let mut awaited = self.long_awaited().filter_map(|serial| self.ledger.get(serial));
         failed.any(|(whose, at)| whose == service && now.tick < *at + LONGEST_HOLD)
+            || awaited.any(|record| record.exit && record.service == *service)
             || self.ledger.tagged(Tag::Owed).any(|(_, record)| {
                 let owed = record.owing(&self.rules, now).is_some();
                 let is_recent = record.caller_left().is_some_and(|at| now.tick < at + LONGEST_HOLD);

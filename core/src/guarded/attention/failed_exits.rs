@@ -91,7 +91,10 @@ impl Inner {
             }
             streaks.into_iter().for_each(|streak| failures.streaks.restore(streak));
         }
-        latest.iter().rev().for_each(|order| self.note_failure(order));
+        // An order that a fast clock has dated ahead may have come before a failure.
+        let can_count =
+            |it: &&StoredOrder| it.state().receipt().is_none() || it.columns().at <= now.wall;
+        latest.iter().rev().filter(can_count).for_each(|order| self.note_failure(order));
         for Dismissal { id, .. } in dismissals {
             self.failures.lock().dismiss(&id);
         }

@@ -81,11 +81,13 @@ impl Inner {
         self.orders.searches.waiting.lock().insert(name, (search.clone(), served.clone()));
         // A call that serves several searches must not be dropped for the sake of one.
         let asks_alone = !self.capabilities().finds_together;
+        let mut by_event = false;
         let (searches, began, listed) = tokio::select! {
             biased;
             () = served.cancelled() => return,
             order = self.event_proving(&search.lost), if asks_alone => {
                 self.take_waiting(name, false);
+                by_event = true;
                 (vec![search.clone()], Instant::now(), vec![Ok(vec![order])])
             }
             Some((began, found)) = self.shared_answer(&search) => {
@@ -105,6 +107,7 @@ impl Inner {
                 began,
                 sent,
                 finding,
+                by_event,
             }))]);
         }
     }

@@ -94,6 +94,21 @@ async fn an_event_that_is_there_already_spares_the_search_its_call() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn positions_that_lag_behind_an_event_do_not_make_a_retry_a_new_sale() {
+    let rig = holding_two_lots().await;
+    let _listener = listen(&rig, "logger").await;
+    let late = Mishap::LateVisibility(Duration::from_secs(50));
+    for script in [Script::new(Mishap::Hang).after_accepting(), Script::new(late)] {
+        rig.simulation.inject(script.on(Target::Writes).times(1));
+    }
+    assert!(timeout(Duration::from_secs(1), send(&rig, rig.exit())).await.is_err());
+    wait(20).await;
+    rig.broker().positions(&Caller::named(TREND)).await.unwrap();
+    assert_eq!(send(&rig, rig.exit()).await, Outcome::Replayed);
+    assert_eq!(rig.simulation.venue(|venue| venue.placed()), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_older_order_with_the_bots_id_is_not_taken_for_the_lost_one() {
     let rig = Rig::new("alpaca", "").start().await;
     let resting = at_market_plus(&rig, rig.entry(), -5);

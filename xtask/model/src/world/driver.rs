@@ -332,8 +332,14 @@ impl Run<'_> {
                 owners.extend(self.world.store.changes(daemon));
             }
         }
-        let searched =
-            Searched { order, priority, began: moment(self.world.now).tick, sent: None, finding };
+        let searched = Searched {
+            order,
+            priority,
+            began: moment(self.world.now).tick,
+            sent: None,
+            finding,
+            by_event: false,
+        };
         self.end_read(daemon, [Event::Stored(owners), Event::Searched(Box::new(searched))]);
     }
 

@@ -92,7 +92,7 @@ impl Orders {
         if !first.shown.as_before || request.may_have_placed {
             return self.replay(serial, first);
         }
-        let Some(listed) = first.search.first_listed else {
+        let Some(listed) = first.search.first_in_lists else {
             let looked = first.search.began_since(request.arrived.tick.max(first.since.tick));
             return match looked || first.order_id().is_none() {
                 true => self.replay(serial, first),

@@ -148,7 +148,7 @@ impl Orders {
     }
 
     pub(super) fn on_searched(&mut self, searched: Searched) {
-        let Searched { order, priority, began, sent, finding } = searched;
+        let Searched { order, priority, began, sent, finding, by_event } = searched;
         let now = self.now.tick;
         let Some(record) = self.ledger.get(order) else { return };
         let gap = record.search.last_fruitless.map(|ended| now.since(ended));
@@ -161,6 +161,7 @@ impl Orders {
             search.running.retain(|&running| running != priority);
             search.last = Some((search.last.map_or(began, |(last, _)| last.max(began)), now));
             search.last_fruitless = None;
+            search.last_was_event = by_event;
             let listed = matches!(finding, Finding::Listed { .. });
             search.read = search.read.max(listed.then_some(began));
             search.unread_since = search.unread_since.or(Some(began)).filter(|_| !listed);
