@@ -116,3 +116,8 @@ fn a_double_is_told_even_while_a_third_request_is_being_given_the_first_order() 
     let repriced = scenario(Nets, &[SELL.at(9), SELL.at(8), SELL], 2, &[]);
     assert_holds(&Scenario { longest_gap: 0, ..repriced });
 }
+
+#[test]
+fn a_client_that_times_out_while_its_exit_waits_for_a_slot_has_one_order() {
+    assert_holds(&scenario(Nets, &[SELL, SELL], 2, &[Fate::Queued]));
+}
