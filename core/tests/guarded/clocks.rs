@@ -171,16 +171,18 @@ async fn an_unknown_order_that_is_found_stays_listed_though_the_clock_was_set_ba
 
 #[tokio::test(start_paused = true)]
 async fn an_earlier_sale_that_a_fast_clock_dated_does_not_make_up_for_a_failed_exit() {
-    let mut rig = Rig::holding_ten(Sort::Explicit, "").await;
-    rig.context.clock.step(SignedDuration::from_mins(8));
-    wait(10).await;
-    assert_eq!(rig.send(sell(4)).await, "Answered 1");
-    rig.context.clock.step(SignedDuration::from_mins(-8));
-    wait(10).await;
-    rig.next_write(Fate::Rejected);
-    assert_eq!(rig.send(sell(4)).await, "Rejected");
-    wait(10).await;
-    rig.crash_and_restart().await;
-    wait(10).await;
-    assert_eq!(rig.status().open_exits.len(), 1);
+    for error in [SignedDuration::from_secs(20), SignedDuration::from_mins(8)] {
+        let mut rig = Rig::holding_ten(Sort::Explicit, "").await;
+        rig.context.clock.step(error);
+        wait(10).await;
+        assert_eq!(rig.send(sell(4)).await, "Answered 1");
+        rig.context.clock.step(-error);
+        wait(10).await;
+        rig.next_write(Fate::Rejected);
+        assert_eq!(rig.send(sell(4)).await, "Rejected");
+        wait(30).await;
+        rig.crash_and_restart().await;
+        wait(10).await;
+        assert_eq!(rig.status().open_exits.len(), 1, "{error}");
+    }
 }

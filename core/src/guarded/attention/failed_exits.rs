@@ -83,20 +83,23 @@ impl Inner {
         let streaks: Vec<Streak> = store.load(recent.clone()).await?;
         let dismissals: Vec<Dismissal> = store.load(recent).await?;
         let now = self.moment(Instant::now());
-        {
-            let mut failures = self.failures.lock();
-            for mut failure in exits.into_iter().rev() {
-                failure.admitted = now.recall(failure.shown.since).tick;
-                failures.keep(failure);
-            }
-            streaks.into_iter().for_each(|streak| failures.streaks.restore(streak));
+        let admitted = |at| now.recall(at).tick;
+        let mut failures = self.failures.lock();
+        for mut failure in exits.into_iter().rev() {
+            failure.admitted = admitted(failure.shown.since);
+            failures.keep(failure);
         }
-        // An order that a fast clock has dated ahead may have come before a failure.
-        let can_count =
-            |it: &&StoredOrder| it.state().receipt().is_none() || it.columns().at <= now.wall;
-        latest.iter().rev().filter(can_count).for_each(|order| self.note_failure(order));
+        streaks.into_iter().for_each(|streak| failures.streaks.restore(streak));
+        // Only the clock gives these their order, and it may have been set. So they are kept apart,
+        // and end no failure that was saved.
+        let mut replayed = RecentFailures::default();
+        for order in latest.iter().rev() {
+            replayed.note(order, admitted(order.columns().at), |_| ());
+            failures.streaks.note(order).into_iter().for_each(|streak| self.save_later(streak));
+        }
+        failures.add_unsaved(replayed, |failure| self.save_later(failure));
         for Dismissal { id, .. } in dismissals {
-            self.failures.lock().dismiss(&id);
+            failures.dismiss(&id);
         }
         Ok(())
     }

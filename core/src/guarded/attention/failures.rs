@@ -56,6 +56,15 @@ impl RecentFailures {
         Some(self.exits.entry(failure.exit.clone()).insert_entry(failure).into_mut())
     }
 
+    /// Keeps and saves those of `others` that are new, unless one that is over would replace another.
+    pub(super) fn add_unsaved(&mut self, others: Self, save: impl Fn(&Failure)) {
+        for (exit, failure) in others.exits {
+            if !(failure.is_over && self.exits.contains_key(&exit)) {
+                self.keep(failure).into_iter().for_each(&save);
+            }
+        }
+    }
+
     /// A person has seen to this exit. It says whether that one had failed, and was not dismissed
     /// yet.
     pub(super) fn dismiss(&mut self, id: &str) -> bool {
