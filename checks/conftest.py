@@ -231,6 +231,10 @@ class Daemon:
         return self.api("GET", "/v1/status")["brokers"]["sim"]
 
 
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    items.sort(key=lambda item: item.get_closest_marker("longest") is None)
+
+
 @pytest.fixture(autouse=True)
 def _own_environment(monkeypatch: pytest.MonkeyPatch) -> None:
     """Keeps this machine's proxies and mamori settings out of the checks."""

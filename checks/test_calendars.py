@@ -1,19 +1,21 @@
 """The calendars agree with exchange_calendars on every day and hour from 2022 to 2040."""
 
 import subprocess
-from pathlib import Path
 
 import exchange_calendars
 import pytest
+
+from conftest import ROOT
 
 # The oracle has no Japanese equinox holidays after 2040.
 FIRST, LAST = "2022-01-01", "2040-12-31"
 
 
 def ours(exchange):
-    example = ["cargo", "run", "--quiet", "-p", "mamori-core", "--example", "calendar"]
-    command = [*example, "--", exchange, FIRST, LAST]
-    output = subprocess.check_output(command, cwd=Path(__file__).parent, text=True)
+    # With `--workspace` the features, and so the build, are those of `cargo test --workspace`.
+    subprocess.check_call(["cargo", "build", "--workspace", "--example", "calendar"], cwd=ROOT)
+    command = [ROOT / "target/debug/examples/calendar", exchange, FIRST, LAST]
+    output = subprocess.check_output(command, text=True)
     return {day: sessions for day, *sessions in map(str.split, output.splitlines())}
 
 

@@ -5,8 +5,9 @@ import io
 import json
 import sqlite3
 import subprocess
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from urllib.error import HTTPError
 
 import pytest
@@ -81,10 +82,18 @@ def test_every_incident_reaches_the_spreadsheet(simulate, run_mamori):
     quick = '[retry]\nbase = "10ms"\n[breaker]\nprobe_every = "1s"'
     daemon = run_mamori(broker, 'rate_limit = "off"', quick)
     broker.inject({"server-error": 503}, on="quotes")
+    quote = partial(daemon.api, "GET", "/v1/brokers/sim/quotes/AAPL")
     with pytest.raises(HTTPError):
-        daemon.api("GET", "/v1/brokers/sim/quotes/AAPL")
+        quote()
     broker.clear()
-    wait_until(lambda: [it for it in daemon.api("GET", "/v1/incidents") if it["ended_at"]], "calm")
+
+    def has_ended():
+        # If the first probe came after the outage, only a bot's own call can clear its endpoint.
+        with suppress(HTTPError):
+            quote()
+        return any(incident["ended_at"] for incident in daemon.api("GET", "/v1/incidents"))
+
+    wait_until(has_ended, "the end of the incident")
     multiply(daemon, "incident")
 
     rows = table(mamori(daemon, "incidents", "--since", "1h", "--csv").stdout)

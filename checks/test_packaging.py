@@ -40,7 +40,8 @@ def run(*command, cwd=ROOT):
         # A packaged crate has no profile, and another would compile every dependency again.
         "CARGO_PROFILE_DEV_DEBUG": "false",
     }
-    return subprocess.check_output(command, cwd=cwd, env=variables, text=True)
+    # The other checks run meanwhile on real clocks, so compiling must not starve them.
+    return subprocess.check_output(["nice", *command], cwd=cwd, env=variables, text=True)
 
 
 def tool(name):
@@ -105,7 +106,7 @@ def wheels(tmp_path_factory):
             Path(f"{program}.json").write_text(json.dumps(built | {"executable": program}) + "\n")
     (folder / "cargo").write_text(CARGO_THAT_HAS_BUILT.format(cargo=shutil.which("cargo")))
     (folder / "cargo").chmod(0o755)
-    variables = {"PATH": f"{folder}:{os.environ['PATH']}", "CARGO_TARGET_DIR": str(folder)}
+    variables = {"CARGO": str(folder / "cargo"), "CARGO_TARGET_DIR": str(folder)}
     build = ["build", "--profile", "dev", "--compression-level", "1", "--out", folder / "dist"]
     maturin = Path(sys.executable).with_name("maturin")
     subprocess.run([maturin, *build], cwd=ROOT, env=os.environ | variables, check=True)
@@ -152,6 +153,7 @@ def an_upgrade_takes_over(wheels, environment, variables):
             supervisor.terminate()
 
 
+@pytest.mark.longest
 def test_every_way_to_build_it(tmp_path, monkeypatch, simulate, run_mamori):
     """One test, because its steps share a build folder and would only wait for each other."""
     seed_build_folder()

@@ -30,7 +30,8 @@ pub fn run(shell: &Shell) -> Result<()> {
     cmd!(shell, "{python} -m ruff format --check --config pyproject.toml {PYTHON_SOURCE...}")
         .run()?;
     cmd!(shell, "{python} -m mypy").run()?;
-    cmd!(shell, "{python} -m pytest --numprocesses {CHECKS_AT_ONCE} --durations 10").run()?;
+    let share = ["--numprocesses", CHECKS_AT_ONCE, "--dist", "worksteal"];
+    cmd!(shell, "{python} -m pytest {share...} --durations 10").run()?;
     Ok(())
 }
 
