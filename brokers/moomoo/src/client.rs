@@ -16,6 +16,7 @@ use crate::config::Config;
 use crate::connection::Connection;
 use crate::errors::{self, LOCKED, Success, unsent};
 use crate::lock::Lock;
+use crate::spares::Spares;
 use crate::sub_account;
 use crate::wire::account::{Account, CASH, FOREIGN, Header, JAPAN, PAPER, REAL, US};
 
@@ -36,6 +37,7 @@ pub struct Client {
     kind: Arc<OnceLock<Kind>>,
     transport: Arc<dyn Transport>,
     connection: Arc<Mutex<Slot>>,
+    spares: Spares,
 }
 
 /// What the meaning of an order depends on.
@@ -100,6 +102,7 @@ impl Client {
             kind: Arc::default(),
             transport: context.transport.clone(),
             connection: Arc::default(),
+            spares: Spares::default(),
         }
     }
 
@@ -116,6 +119,7 @@ impl Client {
             quotes_wanted: self.quotes_wanted.clone(),
             kind: self.kind.clone(),
             connection: self.connection.clone(),
+            spares: self.spares.clone(),
             ..Self::new(config, context)
         })
     }
@@ -153,6 +157,7 @@ impl Client {
             let account = connection.account(self.config.account).await?.clone();
             let trading = Trading { connection, account };
             self.kind.get_or_init(|| trading.kind());
+            self.spares.reopen(|| self.open_spare());
             Ok(trading)
         })
         .await
@@ -188,7 +193,8 @@ impl Client {
         stamp: &Stamp,
         entitled: bool,
     ) -> Result<Success, Fault> {
-        let Trading { connection, account } = trading;
+        let (spare, account) = (self.spares.lease(), &trading.account);
+        let connection = spare.as_deref().unwrap_or(&trading.connection);
         let reply = match connection.write(call, content, stamp).await {
             Err(locked) if errors::is(&locked, LOCKED) => {
                 let lift = self.lock.lift(connection.clone(), account.firm, entitled, locked);
@@ -200,6 +206,18 @@ impl Client {
         reply.inspect(|_| self.lock.seen_open())
     }
 
+    fn open_spare(&self) -> impl Future<Output = Result<Arc<Connection>, Fault>> + use<> {
+        let Config { address, account, key, .. } = &self.config;
+        let (address, account, key) = (address.clone(), *account, key.clone());
+        let (transport, clock) = (self.transport.clone(), self.clock.clone());
+        prepare(async move {
+            let stream = transport.connect(&address).await?;
+            let connection = Connection::open(stream, key.as_ref(), clock).await?;
+            connection.account(account).await?;
+            Ok(connection)
+        })
+    }
+
     async fn linked(&self, lane: Lane) -> Result<Arc<Connection>, Fault> {
         let connection = self.connect().await?;
         connection.check(lane).await.map(|()| connection)
@@ -208,9 +226,7 @@ impl Client {
     async fn connect(&self) -> Result<Arc<Connection>, Fault> {
         let mut slot = self.connection.lock().await;
         match &*slot {
-            Slot::Connected(connection) if connection.is_open() && !connection.has_lapsed() => {
-                return Ok(connection.clone());
-            }
+            Slot::Connected(connection) if connection.is_usable() => return Ok(connection.clone()),
             Slot::Refused(fault, at) if at.elapsed() < REFUSAL_PAUSE => return Err(fault.clone()),
             _ => *slot = Slot::Empty,
         }

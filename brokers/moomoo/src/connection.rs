@@ -86,9 +86,13 @@ impl Connection {
         self.link.is_open()
     }
 
+    pub fn is_usable(&self) -> bool {
+        self.is_open() && !self.has_lapsed()
+    }
+
     /// Whether a sleep has outlasted OpenD's wait for a keep-alive. The socket may still look open,
     /// and an order that was written to it would be in doubt.
-    pub fn has_lapsed(&self) -> bool {
+    fn has_lapsed(&self) -> bool {
         self.since_keep_alive.lock().elapsed() >= IDLE_LIMIT
     }
 

@@ -20,6 +20,7 @@ mod positions;
 mod relay;
 #[cfg(any(test, feature = "simulator"))]
 mod simulator;
+mod spares;
 mod sub_account;
 #[cfg(test)]
 mod tests;

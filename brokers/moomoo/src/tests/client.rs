@@ -4,9 +4,12 @@ use mamori_core::{Cause, Delivery, Lane, Scope};
 
 use super::*;
 use crate::simulator::PAPER;
+use crate::spares::SPARES;
+
+const CONNECTIONS: u64 = 1 + SPARES as u64;
 
 #[tokio::test(start_paused = true)]
-async fn one_connection_serves_every_call_and_is_kept_alive() {
+async fn its_connections_are_opened_once_and_kept_alive() {
     let rig = Rig::new();
     let (quote, balance) = tokio::join!(rig.api.quote(" us.aapl"), rig.api.balance());
     assert_eq!(
@@ -18,8 +21,8 @@ async fn one_connection_serves_every_call_and_is_kept_alive() {
 
     wait(300).await;
     rig.api.positions().await.unwrap();
-    assert_eq!([rig.calls("handshake"), rig.calls("state"), rig.calls("accounts")], [1; 3]);
-    assert_eq!(rig.calls("keep-alive"), 300 / 8);
+    assert_eq!([rig.calls("handshake"), rig.calls("accounts")], [CONNECTIONS; 2]);
+    assert_eq!((rig.calls("state"), rig.calls("keep-alive")), (1, 300 / 8 * CONNECTIONS));
 }
 
 #[tokio::test(start_paused = true)]
@@ -37,9 +40,11 @@ async fn no_order_is_written_to_a_connection_that_slept_through_its_keep_alives(
     for (slept, handshakes) in [(20, 1), (31, 2)] {
         let rig = Rig::new();
         rig.place(&buy(1)).await.unwrap();
+        wait(1).await;
         rig.context.clock.step(jiff::SignedDuration::from_secs(slept));
         rig.place(&buy(1)).await.unwrap();
-        assert_eq!(rig.calls("handshake"), handshakes);
+        wait(1).await;
+        assert_eq!(rig.calls("handshake"), handshakes * CONNECTIONS);
     }
 }
 
@@ -98,7 +103,7 @@ async fn health_is_the_link_to_the_broker_and_not_the_socket() {
     assert!(rig.api.probe(Lane::Quotes).await.is_err());
     assert!(rig.api.quote("AAPL").await.is_err());
     rig.place(&buy(1)).await.unwrap();
-    assert_eq!(rig.calls("handshake"), 1);
+    assert_eq!(rig.calls("handshake"), CONNECTIONS);
 }
 
 #[tokio::test(start_paused = true)]
@@ -182,4 +187,37 @@ fn a_time_without_seconds_since_1970_is_read_as_new_york_time() {
     let read = |text| crate::wire::time(None, text, &zone).unwrap().to_string();
     assert_eq!(read("2026-01-05 09:30:00"), "2026-01-05T14:30:00Z");
     assert_eq!(read("2026-07-06 09:30:00.250"), "2026-07-06T13:30:00.25Z");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_broken_connection_leaves_only_its_own_order_in_doubt() {
+    for broken in ["place", "positions"] {
+        let rig = Rig::new();
+        rig.place(&buy(1)).await.unwrap();
+        wait(1).await;
+        let slow = Mishap::Slow(Duration::from_secs(3));
+        rig.opend.inject(Script::new(slow).on(Target::Writes).times(1));
+        let breaks = async {
+            wait(1).await;
+            rig.opend.inject(Script::new(Mishap::Reset).on(at(broken)).times(1));
+            match broken {
+                "place" => rig.place(&buy(3)).await.is_err(),
+                _ => rig.api.positions().await.is_err(),
+            }
+        };
+        let slow_order = buy(2);
+        let (answered, broke) = tokio::join!(rig.place(&slow_order), breaks);
+        assert_eq!((answered.is_ok(), broke, rig.placed()), (true, true, 2), "{broken}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_order_waits_for_a_spare_connection() {
+    let rig = Rig::new();
+    rig.api.quote("AAPL").await.unwrap();
+    rig.opend.inject(Script::new(Mishap::Hang).on(at("handshake")));
+    let (one, two) = (buy(1), buy(2));
+    let began = tokio::time::Instant::now();
+    tokio::try_join!(rig.place(&one), rig.place(&two)).unwrap();
+    assert_eq!((rig.placed(), began.elapsed().as_secs()), (2, 0));
 }
