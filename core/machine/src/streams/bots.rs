@@ -7,6 +7,7 @@ use std::time::Instant;
 use jiff::Timestamp;
 use mamori_model::stream::{FeedCounts, Item, Topic, Topics};
 
+use super::hold::fill_of;
 use super::outbox::{End, Outbox, Outgoing, SharedItem, TooSlow};
 
 /// How an item came. One that has waited is not for a bot that has been admitted since.
@@ -34,9 +35,23 @@ struct Bot {
     service: Option<Arc<str>>,
     /// Since when it has been served. Until then it waits for the link.
     admitted: Option<Timestamp>,
+    /// The time of the first fill that it was given. On a slow link that is before its admission.
+    first_fill: Option<Timestamp>,
     topics: Topics,
     outbox: Outbox,
     end: Option<End>,
+}
+
+impl Bot {
+    /// A bot that has had one fill relies on having all that follow it.
+    fn is_owed(&self, origin: Origin) -> bool {
+        let served_by = |at| self.admitted.into_iter().chain(self.first_fill).any(|it| it <= at);
+        match origin {
+            Origin::Live => true,
+            Origin::Held(at) => self.first_fill.is_some() || served_by(at),
+            Origin::Missed(at) => served_by(at),
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -59,7 +74,8 @@ impl Bots {
         self.last_id += 1;
         let (topics, outbox) = Default::default();
         let id = BotId(self.last_id);
-        self.all.insert(id, Bot { service, admitted: None, topics, outbox, end: None });
+        let bot = Bot { service, admitted: None, first_fill: None, topics, outbox, end: None };
+        self.all.insert(id, bot);
         self.have_changed = true;
         id
     }
@@ -106,7 +122,7 @@ impl Bots {
     }
 
     pub fn drop_those_served_by(&mut self, time: Timestamp) {
-        let served = self.all.iter().filter(|(_, bot)| bot.admitted.is_some_and(|it| it <= time));
+        let served = self.all.iter().filter(|(_, bot)| bot.is_owed(Origin::Missed(time)));
         for id in Vec::from_iter(served.map(|(id, _)| *id)) {
             self.end(id, End::Dropped);
         }
@@ -154,8 +170,8 @@ impl Bots {
         symbols.and_then(|symbols| symbols.get(&topic.symbol)).cloned().unwrap_or_default()
     }
 
-    /// Gives an item to its subscribers. One that is read back from the time `missed_at` goes only
-    /// to those that were served by then: a later bot has read the account for itself.
+    /// Gives an item to its subscribers. One that has waited or was read back goes only to those
+    /// that were served by then: a later bot has read the account for itself.
     pub fn deliver(&mut self, now: Instant, item: Item, origin: Origin) {
         let Some(symbols) = self.subscribers.get(item.topic.channel) else { return };
         let named = [&*item.topic.symbol, Topic::EVERY].into_iter();
@@ -164,14 +180,11 @@ impl Bots {
         recipients.extend(named.filter_map(|symbol| symbols.get(symbol)).flatten());
         recipients.sort_unstable();
         recipients.dedup();
+        let fill = fill_of(&item).map(|fill| fill.at);
         let shared = SharedItem::new(item, origin.was_missed());
         for id in recipients.drain(..) {
-            let admitted = || self.all.get(&id).and_then(|bot| bot.admitted);
-            let is_for_it = match origin {
-                Origin::Live => true,
-                Origin::Held(at) | Origin::Missed(at) => admitted().is_some_and(|it| it <= at),
-            };
-            if is_for_it {
+            if let Some(bot) = self.all.get_mut(&id).filter(|bot| bot.is_owed(origin)) {
+                bot.first_fill = bot.first_fill.or(fill);
                 self.send(now, id, Outgoing::Item(shared.clone()));
             }
         }

@@ -289,3 +289,15 @@ fn a_fill_that_is_read_back_waits_for_an_earlier_one_that_came_late_and_is_not_l
     rig.wait(SECOND * 2);
     assert_eq!(rig.read(bot), ["cancel", "a1", "b1"]);
 }
+
+#[test]
+fn a_bot_that_was_given_a_fill_from_before_it_came_gets_those_that_follow() {
+    let (mut rig, _) = listening();
+    let (late, lost) = (rig.trades("a", 1), rig.trades("a", 2));
+    let newcomer = rig.listener("newcomer", "A");
+    rig.publish(late);
+    rig.listed = Some(vec![lost]);
+    rig.trades_live("a", 3);
+    rig.wait(SECOND * 10);
+    assert_eq!(rig.read(newcomer), ["a1", "a2", "a3"]);
+}
