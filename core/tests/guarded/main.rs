@@ -12,6 +12,7 @@ mod fake;
 mod found_by_simulation;
 mod health;
 mod journal;
+mod keys;
 mod lasting;
 mod limits;
 mod lost_orders;

@@ -332,3 +332,15 @@ async fn a_bot_that_waits_five_seconds_gets_an_order_that_was_listed_after_three
     let answers = futures_util::future::join_all(orders).await;
     assert!(answers.iter().all(|it| it.as_ref().is_ok_and(|it| it.starts_with("Recovered"))));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_limit_sale_that_was_read_back_as_filled_leaves_no_doubt_about_the_holding() {
+    let rig = Rig::holding_ten(Sort::Explicit, "").await;
+    rig.at_broker().market = Some(100);
+    rig.at_broker().replies_omit_fills = true;
+    assert_eq!(rig.send_as(bot(), sell(10).limit(95)).await, "Answered 1");
+    assert_eq!(rig.send_as(bot(), buy(10)).await, "Answered 2");
+    wait(12).await;
+    rig.next_write(Fate::NeverArrives);
+    assert_eq!((&*rig.send_as(bot(), sell(10)).await, rig.held()), ("Answered 3", 0));
+}

@@ -146,7 +146,8 @@ impl Orders {
             (CallError::Refused(refusal), _) => {
                 self.prolong_debt(refusal);
                 let record = self.draft(request);
-                let order = self.journal_only(record, OrderState::Refused(refusal.clone()));
+                let refused = OrderState::Refused(refusal.clone());
+                let order = self.journal_only(record, refused, Reply::Given);
                 self.report_failure(order);
             }
             (CallError::Unknown { id }, _) => {
@@ -200,8 +201,10 @@ impl Orders {
             return;
         };
         let Some(record) = self.ledger.get(order).filter(|_| !request.abandoned) else { return };
+        let holder = self.key_holder(request).map(|(serial, _)| serial);
         let unanswered = self.ledger.of_wish(&record.wish).filter(|&(serial, other)| {
-            other.debt().is_some() || (serial == order && other.reply != Reply::Given)
+            let is_link = Some(serial) == holder && other.reply == Reply::Dropped;
+            other.debt().is_some() || is_link || (serial == order && other.reply != Reply::Given)
         });
         let called_off = |other: &Record| other.marks.alerted && other.state.is_pending();
         let unanswered: Vec<_> = unanswered
@@ -271,15 +274,15 @@ impl Orders {
         }
         let (of, wish, client_id) = (first.id.clone(), first.wish.clone(), first.client_id.clone());
         let link = Record { wish, client_id, alias, ..self.draft(request) };
-        self.journal_only(link, OrderState::Repeated { of });
+        self.journal_only(link, OrderState::Repeated { of }, Reply::Dropped);
         true
     }
 
     /// Journals a request that sent nothing.
-    fn journal_only(&mut self, record: Record, state: OrderState) -> Serial {
+    fn journal_only(&mut self, record: Record, state: OrderState, reply: Reply) -> Serial {
         let serial = self.ledger.insert(record);
         self.transition(serial, state);
-        self.change(serial, |record| record.set_reply(Reply::Given));
+        self.change(serial, |record| record.set_reply(reply));
         serial
     }
 }

@@ -79,7 +79,7 @@ pub enum Event {
     Working(Vec<Order>, Tick),
     /// A service was given this reply or stream event.
     Shown(Option<Arc<str>>, Bytes),
-    /// A feed says that an order stands so.
+    /// A feed, or the read that follows an exit, says that an order stands so.
     Reported(Box<Receipt>),
     /// A feed has told of an order with this client id.
     Named(String),

@@ -7,6 +7,7 @@ use mamori_model::{Cause, Fault};
 
 use super::ledger::Tag;
 use super::record::{Debt, Record, Reply};
+use super::wish::is_identical_but_for_id;
 use super::{OrderState, Orders, Serial, StoredOrder, Tick};
 
 impl Orders {
@@ -15,6 +16,43 @@ impl Orders {
         for stored in orders {
             let (serial, _) = self.merge(stored);
             self.share_answer(serial);
+            self.join_wishes_of_key(serial);
+        }
+    }
+
+    /// A retry that went while the store was down did not know of its key's first try. The two are
+    /// one wish, and the earlier one's name is kept so that all daemons agree.
+    fn join_wishes_of_key(&mut self, serial: Serial) {
+        let Some(stored) = self.ledger.get(serial).filter(|it| it.may_be_live()) else { return };
+        let Some(key) = stored.key.clone() else { return };
+        // One that is being claimed has not been sent, and its claim will meet the other.
+        let is_claimed = |serial| !self.requests.values().any(|it| it.is_claiming(serial));
+        let twin = self.ledger.tagged(Tag::Key(key)).find(|&(other, it)| {
+            it.wish != stored.wish
+                && it.may_be_live()
+                && it.may_belong_to(&stored.service)
+                && is_identical_but_for_id(&it.intent, &stored.intent)
+                && is_claimed(other)
+                && is_claimed(serial)
+        });
+        let Some((_, twin)) = twin else { return };
+        let mut wishes = [twin.wish.clone(), stored.wish.clone()];
+        wishes.sort();
+        let [wish, later] = wishes;
+        let tries = |orders: &Self, wish: &str, is_wanted: fn(&Record) -> bool| {
+            let wanted = orders.ledger.of_wish(wish).filter(|(_, it)| is_wanted(it));
+            Vec::from_iter(wanted.map(|(serial, _)| serial))
+        };
+        for renamed in tries(self, &later, |_| true) {
+            self.change(renamed, |record| record.wish.clone_from(&wish));
+        }
+        for accepted in tries(self, &wish, |it| it.receipt().is_some()) {
+            self.fold_same_id(accepted, false);
+        }
+        if !tries(self, &wish, |it| it.receipt().is_some() && it.reply == Reply::Given).is_empty() {
+            for owed in tries(self, &wish, |it| it.debt().is_some()) {
+                self.change(owed, |record| record.set_reply(Reply::Given));
+            }
         }
     }
 
@@ -143,6 +181,7 @@ fn join(ours: &mut Record, theirs: Record) {
     if later {
         ours.daemon = theirs.daemon;
     }
+    ours.wish = theirs.wish.min(std::mem::take(&mut ours.wish));
     ours.handovers = ours.handovers.max(theirs.handovers);
     ours.marks = ours.marks.join(theirs.marks);
     ours.exit |= theirs.exit;

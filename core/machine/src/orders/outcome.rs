@@ -90,7 +90,7 @@ impl Orders {
 
     /// One client id is one order, so the wish's other tries under it cannot be live by themselves.
     /// And an id that has made an order is no longer another name for an earlier one.
-    fn fold_same_id(&mut self, serial: Serial, id_was_taken: bool) {
+    pub(super) fn fold_same_id(&mut self, serial: Serial, id_was_taken: bool) {
         let Some(record) = self.ledger.get(serial) else { return };
         let Some(id) = record.client_id.clone() else { return };
         let unique = self.rules.capabilities.refuses_repeated_id || id_was_taken;

@@ -1,4 +1,5 @@
-//! What a feed says of orders. An event never shows that an order is absent, so it ends no hold.
+//! What a feed, or the read that follows an exit, says of orders. Neither shows that an order is
+//! absent, so neither ends a hold.
 
 use mamori_model::{Receipt, Verbatim};
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mamori_machine::exits::{Answer, Effect, Exits, LostStop, Question, StoredExit, may_be_exit};
-use mamori_machine::orders::{OrderRecord, OrderState, Orders, StoredOrder};
+use mamori_machine::orders::{Event, OrderRecord, OrderState, Orders, StoredOrder};
 use mamori_machine::queue::Priority;
 use mamori_model::notice::{OrderNote, Topic};
 use mamori_model::{Holdings, Intent, OpenExit, Order, OrderRequest, OrderStatus, Stop};
@@ -203,7 +203,7 @@ impl Inner {
         self.exits.changed.notify_one();
     }
 
-    async fn read_exits(&self) {
+    async fn read_exits(self: &Arc<Self>) {
         let due = self.exits.machine.lock().due_orders(self.now());
         for receipt in due.iter().filter_map(|id| self.last_event_of(id)) {
             self.follow_exit_by_event(&receipt);
@@ -237,6 +237,10 @@ impl Inner {
             if question.overdue && is_working && !always_open && market_open.is_none() {
                 let symbol = intent.and_then(|intent| intent.symbol.as_deref()).unwrap_or_default();
                 market_open = Some(self.market_is_open(symbol, Priority::Internal).await);
+            }
+            // Where no feed tells of fills, the position book has no other way to learn of this one.
+            if let (Answer::Listed(receipt), false) = (&answer, is_working) {
+                self.feed([Event::Reported(Box::new(receipt.clone()))]);
             }
             let open = always_open || market_open != Some(false);
             self.change_exits(|exits| exits.on_answer(self.now(), question, answer, open));

@@ -128,10 +128,13 @@ impl Orders {
             return Some(Step::Fail(CallError::Conflict { id: holder.id.clone() }));
         }
         let First { serial, record, .. } = first?;
-        // Its first request left before it could be told that the earlier order has other terms.
+        // A key that was only tied to an earlier order is not bound to one that is no answer to it.
         let only_linked = matches!(holder.state, OrderState::Repeated { .. });
         let intent = request.intent();
-        if only_linked && record.is_resting() && !intent.stop && !record.has_terms_of(intent) {
+        let other_terms = record.is_resting() && !intent.stop && !record.has_terms_of(intent);
+        let came_to_nothing =
+            holder.reply != Reply::Given && record.standing() == Some(Standing::EndedUnfilled);
+        if only_linked && (other_terms || came_to_nothing) {
             return None;
         }
         if record.receipt().is_some() {
