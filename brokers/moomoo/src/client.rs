@@ -31,13 +31,13 @@ pub struct Client {
     pub clock: Clock,
     pub calendar: Calendar,
     pub lock: Arc<Lock>,
+    pub spares: Spares,
     /// Whether anyone has asked for a quote.
     pub quotes_wanted: Arc<AtomicBool>,
     /// What kind of account it is, once OpenD has listed it.
     kind: Arc<OnceLock<Kind>>,
     transport: Arc<dyn Transport>,
     connection: Arc<Mutex<Slot>>,
-    spares: Spares,
 }
 
 /// What the meaning of an order depends on.

@@ -192,7 +192,7 @@ async fn shake_hands(link: &Link, key: Option<&RsaKey>) -> Result<(Welcome, Ciph
     let request = || cipher.seal(id::HELLO, HELLO_SERIAL, wire::request(hello.encode_to_vec()));
     let reply = link.exchange(request).await.map_err(|fault| {
         let hint =
-            "OpenD hung up on the handshake; if this lasts, compare `rsa_key_file` with its key";
+            "OpenD hung up on the handshake; if this lasts, compare `rsa_key_file` with its key, and count its connections";
         Fault::not_sent(fault.cause, hint)
     })?;
     let mismatch = || {

@@ -14,8 +14,8 @@ use crate::connection::Connection;
 
 /// More writes than this at once share the main connection.
 pub const SPARES: usize = 4;
-/// How long a spare that would not open is left closed.
-const REOPEN_PAUSE: Duration = Duration::from_secs(5);
+/// How long a spare is left closed if it would not open, or has made room. The SDK tries every 6 s.
+const REOPEN_PAUSE: Duration = Duration::from_secs(15);
 
 type Slot = Option<Arc<Connection>>;
 
@@ -48,6 +48,17 @@ impl Spares {
                 if slot.is_none() {
                     sleep(REOPEN_PAUSE).await;
                 }
+            });
+        }
+    }
+
+    /// Closes the idle ones for a while, in case OpenD has no connection left for a bot.
+    pub fn make_room(&self) {
+        for mut slot in self.unlocked() {
+            *slot = None;
+            tokio::spawn(async move {
+                sleep(REOPEN_PAUSE).await;
+                drop(slot);
             });
         }
     }

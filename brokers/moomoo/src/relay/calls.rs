@@ -25,8 +25,9 @@ use crate::wire::account::{Header, Unlock};
 use crate::wire::{failure, id, result};
 use crate::write::{Write, receipt};
 
-/// The SDK drops a reply that takes 12 s, and the guard would think that the bot had it.
-const REPLY_TIMEOUT: Duration = Duration::from_secs(11);
+/// The SDK drops a reply that takes 12 s, and the guard would think that the bot had it. To give up
+/// much sooner would lose replies that a direct bot gets.
+const REPLY_TIMEOUT: Duration = Duration::from_millis(11_800);
 /// No bot waits this long for a reply.
 const PASS_TIMEOUT: Duration = Duration::from_secs(120);
 

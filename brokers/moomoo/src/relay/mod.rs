@@ -64,8 +64,14 @@ impl StreamDropIn for Relay {
         let run = async {
             let began = Instant::now();
             let waited = handover.waited;
-            let (mut relayed, waiting) =
-                timeout(STALL, self.connect(bot, broker, caller, handover)).await??;
+            let connected = timeout(STALL, self.connect(bot, broker, caller, handover)).await;
+            let connected = connected.unwrap_or_else(|late| Err(late.into()));
+            let (mut relayed, waiting) = connected.inspect_err(|error| {
+                // The end of the stream is a caller that left without a word, as a port probe does.
+                if error.kind() != io::ErrorKind::UnexpectedEof {
+                    self.0.spares.make_room();
+                }
+            })?;
             for request in waiting {
                 relayed.take(request, waited.saturating_add(began.elapsed())).await?;
             }

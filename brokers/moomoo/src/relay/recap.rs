@@ -31,6 +31,8 @@ impl Recap {
     pub fn note(&mut self, request: &Frame, cipher: Option<&Cipher>) {
         let Some(standing) = &mut self.standing else { return };
         match request.id {
+            // OpenD wants the accounts listed once, before a connection's other trading calls.
+            id::ACCOUNTS if standing.iter().all(|old| old.id != id::ACCOUNTS) => {}
             id::UNLOCK | id::ACCOUNT_PUSHES => standing.retain(|old| old.id != request.id),
             // OpenD will not end a subscription in its first minute, so that cannot be repeated.
             id::SUBSCRIBE if !adds_subscription(request, cipher) => return self.standing = None,
@@ -88,6 +90,16 @@ mod tests {
     fn subscription(serial: u32, adds: bool) -> Frame {
         let content = Subscribe { adds, ..Subscribe::default() }.encode_to_vec();
         Cipher::Plain.seal(id::SUBSCRIBE, serial, wire::request(content)).unwrap()
+    }
+
+    #[test]
+    fn the_accounts_are_listed_before_order_pushes_are_asked_for() {
+        let mut recap = Recap::new(Frame::default(), Frame::default());
+        for id in [id::ACCOUNTS, id::ACCOUNT_PUSHES, id::ACCOUNTS] {
+            recap.note(&Frame { id, ..Frame::default() }, Some(&Cipher::Plain));
+        }
+        let repeated = Vec::from_iter(recap.standing().iter().map(|frame| frame.id));
+        assert_eq!(repeated, [id::ACCOUNTS, id::ACCOUNT_PUSHES]);
     }
 
     #[test]

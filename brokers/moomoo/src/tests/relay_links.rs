@@ -179,3 +179,27 @@ async fn a_bot_names_itself_with_a_tilde() {
     }
     assert_eq!(*relayed.heard.services.lock(), ["momentum"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn spare_connections_make_room_for_a_bot_that_opend_has_turned_away() {
+    let relayed = Relayed::new().await;
+    wait(1).await;
+    relayed.tap.room.forget_permits(128);
+    assert!(relayed.dial().greet("bot", None, algorithm::NONE).await.is_none());
+    wait(6).await;
+    let mut bot = relayed.bot().await;
+    bot.unlock(PASSWORD).await.unwrap();
+    bot.place(&buy(1)).await.unwrap();
+    assert_eq!(relayed.placed(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_that_the_sdk_would_still_take_reaches_its_bot() {
+    let relayed = Relayed::new().await;
+    let mut bot = relayed.bot().await;
+    bot.unlock(PASSWORD).await.unwrap();
+    let slow = Mishap::SlowAccept(Duration::from_millis(11_700));
+    relayed.opend.inject(Script::new(slow).on(Target::Writes).times(1));
+    bot.place(&buy(1)).await.unwrap();
+    assert_eq!(relayed.placed(), 1);
+}

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use futures_util::{SinkExt, StreamExt};
+use futures_util::{FutureExt, SinkExt, StreamExt};
 use mamori_core::transport::{Reply, Request, Stream, Transport};
 use mamori_core::{Fault, async_trait};
 use mamori_testkit::Simulation;
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tokio_util::codec::Framed;
 
 use crate::frame::{Codec, Frame, REPLY_LIMIT};
@@ -16,11 +17,14 @@ pub struct Tap {
     opend: Simulation,
     pub to_opend: Arc<Mutex<Vec<Frame>>>,
     pub from_opend: Arc<Mutex<Vec<Frame>>>,
+    /// How many more connections OpenD takes.
+    pub room: Arc<Semaphore>,
 }
 
 impl Tap {
     pub fn new(opend: Simulation) -> Self {
-        Self { opend, to_opend: Arc::default(), from_opend: Arc::default() }
+        let room = Arc::new(Semaphore::new(128));
+        Self { opend, to_opend: Arc::default(), from_opend: Arc::default(), room }
     }
 
     /// The last frame with this protocol id that OpenD was sent.
@@ -58,7 +62,9 @@ impl Transport for Tap {
     async fn connect(&self, address: &str) -> Result<Box<dyn Stream>, Fault> {
         let far = self.opend.connect(address).await?;
         let (ours, near) = tokio::io::duplex(1 << 16);
-        tokio::spawn(self.clone().carry(near, far));
+        if let Ok(place) = self.room.clone().try_acquire_owned() {
+            tokio::spawn(self.clone().carry(near, far).map(|_| drop(place)));
+        }
         Ok(Box::new(ours))
     }
 }
