@@ -146,6 +146,20 @@ def damaged(daemon):
     database.unlink()
 
 
+def test_a_daemon_that_starts_on_a_locked_journal_knows_the_exit_in_it(broker, run_mamori):
+    broker.seed("AAPL", 10)
+    daemon = run_mamori(broker)
+    broker.inject("hang", on="writes", times=1, accepted=True)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(native, daemon, broker, side="sell", qty="4")
+        wait_until(broker.orders, "the sale")
+        daemon.kill()
+    with locked(daemon):
+        daemon.start()
+        assert native(daemon, broker, side="sell", qty="4").status_code == 200
+    assert (len(broker.orders()), broker.position("AAPL")) == (1, 6)
+
+
 @pytest.mark.parametrize("trouble", [locked, full, damaged])
 def test_without_the_journal_only_entries_stop(broker, run_mamori, chat, trouble):
     broker.seed("AAPL", 10)

@@ -278,12 +278,12 @@ impl Inner {
         (spacing * parts).max(least)
     }
 
-    /// Reads the positions for people. The order rules keep to reads of their own.
-    pub(super) async fn read_held(&self) -> Option<Vec<Position>> {
+    /// Reads the positions for people. The order rules' book is the fresher for it too.
+    pub(super) async fn read_held(self: &Arc<Self>) -> Option<Vec<Position>> {
         let read = async {
             let asked = Instant::now();
             let held = self.api().positions().await?;
-            self.note_positions(&held, &Coverage::All, asked);
+            self.take_own_reading(held.clone(), asked);
             Ok(held)
         };
         self.try_internal_read(self.capabilities().endpoints.positions, Priority::Internal, read)

@@ -51,3 +51,31 @@ async fn a_try_from_before_a_crash_is_not_owed_once_its_key_has_been_answered() 
         assert_eq!((&*rig.send_as(bot("next"), sell(4)).await, rig.held()), ("Answered 2", 2));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_key_finds_the_order_of_a_later_try_that_memory_has_let_go() {
+    let mut rig = Rig::holding_ten(Sort::Explicit, "orders.listing_lag = '1s'").await;
+    rig.next_write(Fate::NeverArrives);
+    hang_up_after(1, rig.send_as(Caller::named("bot"), sell(2))).await;
+    wait(5).await;
+    rig.next_write(Fate::Lost(3));
+    hang_up_after(1, rig.send_as(Caller::named("bot"), sell(2))).await;
+    wait(10).await;
+    assert_eq!(rig.send_as(bot("third"), sell(2)).await, "Replayed 1");
+    wait(2 * 86_400).await;
+    rig.crash_and_restart().await;
+    assert_eq!((&*rig.send_as(bot("third"), sell(2)).await, rig.held()), ("Replayed 1", 8));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_latest_keys_hold_through_a_restart_and_then_a_failing_store() {
+    let mut rig = with_an_owed_sale().await;
+    assert_eq!(rig.send_as(bot("second"), sell(4).limit(105)).await, "Replayed 1");
+    wait(600).await;
+    rig.crash_and_restart().await;
+    rig.memory.set_broken(true);
+    for key in ["first", "second"] {
+        assert_eq!(rig.send_as(bot(key), sell(4).limit(105)).await, "Replayed 1");
+    }
+    assert_eq!(rig.booked(), 1);
+}

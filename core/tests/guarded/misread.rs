@@ -344,3 +344,16 @@ async fn a_limit_sale_that_was_read_back_as_filled_leaves_no_doubt_about_the_hol
     rig.next_write(Fate::NeverArrives);
     assert_eq!((&*rig.send_as(bot(), sell(10)).await, rig.held()), ("Answered 3", 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_buy_that_was_turned_down_is_ruled_out_by_any_read_of_the_positions() {
+    let rig = Rig::holding_ten(Sort::Explicit, "").await;
+    rig.next_write(Fate::Unlisted(None));
+    rig.send_as(bot(), buy(10)).await;
+    wait(20).await;
+    // An order has the positions read for the status page, long before the next health check.
+    rig.send_as(bot(), OrderRequest::market(Effect::Open, Side::Buy, "OTHER", 1)).await;
+    wait(15).await;
+    rig.next_write(Fate::NeverArrives);
+    assert_eq!((&*rig.send_as(bot(), sell(10)).await, rig.held()), ("Answered 2", 0));
+}

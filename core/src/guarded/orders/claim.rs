@@ -1,9 +1,10 @@
 //! The calls to the store that a request waits for.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mamori_machine::orders::{Claimed, Event, RequestId, StoredOrder};
+use mamori_machine::orders::{Claimed, Event, OrderState, RequestId, StoredOrder};
 use mamori_model::{Hazard, Refusal};
 use tokio::sync::SemaphorePermit;
 use tokio::time::{Instant, timeout_at};
@@ -88,19 +89,21 @@ impl Inner {
         self.feed([Event::Loaded(request, hazard)]);
     }
 
-    /// The order may have turned up under the wish's first record, after that gave up the key.
+    /// The order may be that of the record which the holder repeated. Or it may have turned up under
+    /// the wish's first record, after that gave up the key.
     async fn take_in_holder(self: &Arc<Self>, holder: Row) {
         let unplaced =
             readable::<StoredOrder>([&holder]).pop().filter(|it| it.state().receipt().is_none());
-        let first =
-            unplaced.as_ref().map(|it| it.columns().wish).filter(|&id| id != holder.index.id);
-        let mut rows = match first {
-            Some(id) => {
-                let list = self.journal.store.list(StoredOrder::KIND, Query::id(id));
-                self.use_store(None, list).await.unwrap_or_default()
-            }
-            None => Vec::new(),
-        };
+        let mut others = BTreeSet::from_iter(unplaced.as_ref().map(|it| it.columns().wish));
+        if let Some(OrderState::Repeated { of }) = unplaced.as_ref().map(StoredOrder::state) {
+            others.insert(of);
+        }
+        others.remove(&*holder.index.id);
+        let mut rows = Vec::new();
+        for id in others {
+            let list = self.journal.store.list(StoredOrder::KIND, Query::id(id));
+            rows.extend(self.use_store(None, list).await.unwrap_or_default());
+        }
         rows.push(holder);
         self.take_in(rows);
     }

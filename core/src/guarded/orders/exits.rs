@@ -254,7 +254,7 @@ impl Inner {
 
     /// What a close of everything has left and, once it is overdue, whether any of its orders
     /// works.
-    async fn read_left(&self, overdue: bool) -> Option<Answer> {
+    async fn read_left(self: &Arc<Self>, overdue: bool) -> Option<Answer> {
         // The orders are read first, or one that fills between the reads would seem to have failed.
         let orders = if overdue { self.read_working().await } else { None };
         let held = self.read_held().await?;

@@ -139,6 +139,14 @@ impl Inner {
         }
     }
 
+    pub(in crate::guarded) fn take_own_reading(
+        self: &Arc<Self>,
+        held: Vec<Position>,
+        asked: Instant,
+    ) {
+        self.feed([self.reading(held, Coverage::All, asked, None)]);
+    }
+
     fn reading(
         &self,
         positions: Vec<Position>,

@@ -151,11 +151,16 @@ impl Inner {
             store.list(StoredOrder::KIND, Query { open: true, ..Query::owner(&self.name) }).await?;
         halt.iter().for_each(|row| self.orders.halt.take_in(row));
         self.take_in(open);
-        // The positions may not show the last run's last orders yet.
+        // The positions may not show the last run's last orders yet, and a key may come again while
+        // the store is down.
         let recently = before(self.clock.now(), LONGEST_LAG);
-        let recent = latest.iter().filter(|it| !it.columns().open && it.columns().at >= recently);
-        let accepted = recent.filter(|it| it.state().receipt().is_some());
-        self.take_in(accepted.filter_map(|it| it.to_row().ok()).collect());
+        let is_wanted = |order: &&StoredOrder| {
+            let (columns, state) = (order.columns(), order.state());
+            let is_answer =
+                state.receipt().is_some() || matches!(state, OrderState::Repeated { .. });
+            !columns.open && is_answer && (columns.at >= recently || columns.key.is_some())
+        };
+        self.take_in(latest.iter().filter(is_wanted).filter_map(|it| it.to_row().ok()).collect());
         self.restore_failures(&latest).await?;
         self.recall_failed_exits(latest.into_iter().rev());
         self.orders.cursor.store(cursor, Ordering::Release);
@@ -183,6 +188,10 @@ impl Inner {
     /// Proves that the store can be written, and brings memory and the store level.
     pub(in crate::guarded) async fn sync_once(self: &Arc<Self>) {
         let sync = async {
+            // A file that is locked or full can still be read, and exits must meet its records.
+            if !self.orders.is_restored() && !self.orders.rules.shared {
+                bounded(self.restore()).await?;
+            }
             bounded(self.journal.renew(self.clock.now())).await?;
             match self.orders.is_restored() {
                 true => self.read_changes().await?,

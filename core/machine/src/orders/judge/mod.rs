@@ -55,7 +55,13 @@ impl Orders {
         // A lapsed order may have yielded its key to one that memory has let go.
         let holder = self.key_holder(request).filter(|(_, it)| it.state != OrderState::Lapsed);
         let unseen_key = request.key().is_some() && holder.is_none();
-        let incomplete = (self.rules.shared || unseen_key) && !matches!(step, Step::Admit(_));
+        // Memory may have kept a key's link, and let go of the order that it names.
+        let unseen_order = holder.is_some_and(|(_, link)| match &link.state {
+            OrderState::Repeated { of } => self.ledger.find(of).is_none(),
+            _ => false,
+        });
+        let incomplete =
+            unseen_order || ((self.rules.shared || unseen_key) && !matches!(step, Step::Admit(_)));
         match self.load_first(request).filter(|_| incomplete) {
             Some(load) => (load, request.exit),
             None => (step, exit),
