@@ -85,7 +85,7 @@ impl Database for Sqlite {
     const SHARED: bool = false;
 
     async fn query(&self, sql: String, parameters: Vec<Value>) -> Result<Vec<Columns>> {
-        self.0.run(move |db| db.query(&sql, &parameters)).await
+        self.0.read(move |db| db.query(&sql, &parameters)).await
     }
 
     async fn claim(&self, Claim { row, yielding, .. }: Claim) -> Result<Claimed> {

@@ -183,7 +183,10 @@ impl Session {
             })?;
             self.durability = Some(durability);
         }
-        self.execute("BEGIN IMMEDIATE", &[]).map(drop)
+        let begun = self.execute("BEGIN IMMEDIATE", &[]).map(drop);
+        // Reads queue behind a write that waits, so a lock that has lasted is not waited for again.
+        let wait = if begun.is_ok() { LOCK_WAIT } else { Duration::ZERO };
+        self.with(|sqlite| sqlite.busy_timeout(wait)).and(begun)
     }
 
     fn roll_back(&mut self) {

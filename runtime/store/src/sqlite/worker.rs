@@ -16,9 +16,16 @@ type Work = Box<dyn FnOnce(Result<&mut Session>) -> Done + Send>;
 
 struct Job {
     queued: Instant,
-    /// Whether its writes must be on the disk before it is answered.
-    syncs: bool,
+    access: Access,
     work: Work,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Access {
+    Read,
+    Write,
+    /// Its writes must be on the disk before it is answered.
+    SyncedWrite,
 }
 
 /// A job whose caller has not been answered yet.
@@ -49,7 +56,15 @@ impl Worker {
         &self,
         work: impl FnOnce(&mut Session) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.0.run(|answer| job(false, work, answer)).await
+        self.0.run(|answer| job(Access::Write, work, answer)).await
+    }
+
+    /// As [`Self::run`], for work that writes nothing.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Session) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.0.run(|answer| job(Access::Read, work, answer)).await
     }
 
     /// As [`Self::run`], in a transaction that is synced. The jobs that wait behind it join that
@@ -58,12 +73,12 @@ impl Worker {
         &self,
         work: impl FnOnce(&mut Session) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.0.run(|answer| job(true, work, answer)).await
+        self.0.run(|answer| job(Access::SyncedWrite, work, answer)).await
     }
 }
 
 fn job<T: Send + 'static>(
-    syncs: bool,
+    access: Access,
     work: impl FnOnce(&mut Session) -> Result<T> + Send + 'static,
     answer: oneshot::Sender<Result<T>>,
 ) -> Job {
@@ -74,23 +89,30 @@ fn job<T: Send + 'static>(
             answer: Box::new(|committed| drop(answer.send(committed.and(result)))),
         }
     });
-    Job { queued: Instant::now(), syncs, work }
+    Job { queued: Instant::now(), access, work }
 }
 
 fn serve(mut queue: mpsc::Receiver<Job>, mut connect: impl FnMut() -> Result<Session>) {
     let mut kept: Option<Session> = None;
     let mut last: Result<()> = Ok(());
-    while let Some(Job { queued, syncs, work }) = queue.blocking_recv() {
+    let mut last_access = Access::Read;
+    while let Some(Job { queued, access, work }) = queue.blocking_recv() {
+        // A file that is locked or full turns down a write, and can still be read.
+        let may_work = access == Access::Read && last_access != Access::Read && kept.is_some();
         if let Err(failure) = &last
             && queued.elapsed() > SHARE_FAILURE_AFTER
+            && !may_work
         {
             let _ = work(Err(failure.clone())).finish();
             continue;
         }
+        last_access = access;
         last = match kept.take().filter(Session::is_usable).map_or_else(&mut connect, Ok) {
             Ok(mut connection) => {
                 let outcome = match connection.check_in_place() {
-                    Ok(()) if syncs => run_group(&mut connection, work, &mut queue),
+                    Ok(()) if access == Access::SyncedWrite => {
+                        run_group(&mut connection, work, &mut queue)
+                    }
                     in_place => work(in_place.map(|()| &mut connection)).finish(),
                 };
                 if outcome.is_ok() {
