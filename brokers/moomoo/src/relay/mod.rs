@@ -2,7 +2,7 @@
 //!
 //! Each bot has a connection of its own to OpenD, which carries its handshake, its subscriptions,
 //! its pushes and whatever mamori does not know, byte for byte. Its orders and its main reads go
-//! through the guard and out on mamori's connection. There they can wait, overtake and be retried
+//! through the guard and out on mamori's connections. There they can wait, overtake and be retried
 //! without tripping OpenD's check that serials rise, and they outlive the bot's socket.
 
 mod calls;
