@@ -173,3 +173,17 @@ async fn in_a_cash_account_the_sale_of_a_whole_holding_is_finished_by_mamori() {
         assert_eq!((relayed.held(), relayed.placed()), (Decimal::ZERO, 1));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_that_the_sdk_gave_up_on_during_a_sleep_is_kept_for_its_retry() {
+    let relayed = Relayed::new().await;
+    relayed.hold(Some("general"), 10);
+    let mut bot = relayed.bot().await;
+    relayed.lose_reply(Mishap::Slow(Duration::from_millis(1500)));
+    bot.send(id::PLACE, bot.request(&sell(4)).encode_to_vec()).await;
+    wait(1).await;
+    relayed.context.clock.step(jiff::SignedDuration::from_secs(15));
+    bot.reply().await.unwrap();
+    bot.place(&sell(4)).await.unwrap();
+    assert_eq!(relayed.placed(), 1);
+}

@@ -46,6 +46,11 @@ impl Orders {
     pub(super) fn answer(&mut self, request: &mut Request, order: Serial, outcome: Outcome) {
         let Some(record) = self.ledger.get(order) else { return };
         let Some(mut receipt) = record.receipt().cloned() else { return };
+        // Its client has timed out during the sleep, so the outcome must stay owed.
+        let is_past = |limit| self.now.since(request.arrived) > limit;
+        if self.has_slept(request) && request.write.answer_within.is_some_and(is_past) {
+            return self.fail(request, CallError::Unknown { id: record.id.clone() });
+        }
         if record.marks.cancelled && !record.stands() && !receipt.status.is_void() {
             receipt.status = mamori_model::OrderStatus::Cancelled;
         }

@@ -231,7 +231,7 @@ impl Orders {
         request.arrived.tick + self.rules.deadline
     }
 
-    fn has_slept(&self, request: &Request) -> bool {
+    pub(super) fn has_slept(&self, request: &Request) -> bool {
         self.now.asleep_since(request.arrived) > ASLEEP
     }
 }
