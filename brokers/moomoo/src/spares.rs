@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use mamori_core::Fault;
 use tokio::sync::{Mutex, OwnedMappedMutexGuard, OwnedMutexGuard};
-use tokio::time::sleep;
+use tokio::time::Instant;
 
 use crate::connection::Connection;
 
 /// More writes than this at once share the main connection.
 pub const SPARES: usize = 4;
-/// How long a spare is left closed if it would not open, or has made room. The SDK tries every 6 s.
+/// How long none is opened after one has failed to, or they have made room. The SDK tries every 6 s.
 const REOPEN_PAUSE: Duration = Duration::from_secs(15);
 
 type Slot = Option<Arc<Connection>>;
@@ -22,9 +22,12 @@ type Slot = Option<Arc<Connection>>;
 /// A spare that nobody else writes to while this is held.
 pub type Lease = OwnedMappedMutexGuard<Slot, Arc<Connection>>;
 
-/// Each is locked while it is leased or being opened.
 #[derive(Clone, Default)]
-pub struct Spares([Arc<Mutex<Slot>>; SPARES]);
+pub struct Spares {
+    /// Each is locked while it is leased or being opened.
+    slots: [Arc<Mutex<Slot>>; SPARES],
+    paused_until: Arc<parking_lot::Mutex<Option<Instant>>>,
+}
 
 impl Spares {
     /// One that is ready now. No order waits for a handshake.
@@ -39,31 +42,30 @@ impl Spares {
     where
         F: Future<Output = Result<Arc<Connection>, Fault>> + Send + 'static,
     {
-        for mut slot in
-            self.unlocked().filter(|it| !it.as_deref().is_some_and(Connection::is_usable))
-        {
-            let opened = open();
+        if *self.paused_until.lock() > Some(Instant::now()) {
+            return;
+        }
+        let is_closed = |slot: &Slot| !slot.as_deref().is_some_and(Connection::is_usable);
+        for mut slot in self.unlocked().filter(|slot| is_closed(slot)) {
+            let (spares, opened) = (self.clone(), open());
             tokio::spawn(async move {
-                *slot = opened.await.ok();
-                if slot.is_none() {
-                    sleep(REOPEN_PAUSE).await;
-                }
+                *slot = opened.await.inspect_err(|_| spares.pause()).ok();
             });
         }
     }
 
-    /// Closes the idle ones for a while, in case OpenD has no connection left for a bot.
-    pub fn make_room(&self) {
-        for mut slot in self.unlocked() {
-            *slot = None;
-            tokio::spawn(async move {
-                sleep(REOPEN_PAUSE).await;
-                drop(slot);
-            });
-        }
+    /// Closes the idle ones for a while, in case OpenD has no connection left for a bot. Says
+    /// whether any was open.
+    pub fn make_room(&self) -> bool {
+        self.pause();
+        self.unlocked().filter_map(|mut slot| slot.take()).filter(|it| it.is_open()).count() > 0
+    }
+
+    fn pause(&self) {
+        *self.paused_until.lock() = Some(Instant::now() + REOPEN_PAUSE);
     }
 
     fn unlocked(&self) -> impl Iterator<Item = OwnedMutexGuard<Slot>> {
-        self.0.iter().filter_map(|slot| slot.clone().try_lock_owned().ok())
+        self.slots.iter().filter_map(|slot| slot.clone().try_lock_owned().ok())
     }
 }

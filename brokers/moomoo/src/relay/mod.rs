@@ -16,6 +16,7 @@ mod watch;
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::SinkExt;
 use mamori_core::adapter::{Handover, Suspended};
@@ -23,10 +24,11 @@ use mamori_core::config::Section;
 use mamori_core::transport::Stream;
 use mamori_core::{Adapter, Broker, Caller, Cause, Context, DropIn, StreamDropIn, async_trait};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::codec::Framed;
 
 use self::calls::Session;
+use self::handshake::Terms;
 use self::recap::{Recap, whole_frames};
 use self::relayed::{Bot, Relayed, STALL, next};
 use self::route::Router;
@@ -38,6 +40,8 @@ use crate::link::Link;
 
 /// How many of OpenD's frames may wait for a slow bot, before OpenD has to wait too.
 const BACKLOG: usize = 16;
+/// How long OpenD gets to notice that connections have closed.
+const CLOSE_NOTICED: Duration = Duration::from_millis(200);
 
 pub struct Relay(pub Arc<Client>);
 
@@ -65,13 +69,9 @@ impl StreamDropIn for Relay {
             let began = Instant::now();
             let waited = handover.waited;
             let connected = timeout(STALL, self.connect(bot, broker, caller, handover)).await;
-            let connected = connected.unwrap_or_else(|late| Err(late.into()));
-            let (mut relayed, waiting) = connected.inspect_err(|error| {
-                // The end of the stream is a caller that left without a word, as a port probe does.
-                if error.kind() != io::ErrorKind::UnexpectedEof {
-                    self.0.spares.make_room();
-                }
-            })?;
+            // An OpenD that is full may leave the handshake unanswered.
+            let (mut relayed, waiting) =
+                connected.inspect_err(|_| _ = self.0.spares.make_room())??;
             for request in waiting {
                 relayed.take(request, waited.saturating_add(began.elapsed())).await?;
             }
@@ -118,14 +118,13 @@ impl Relay {
             None => next(&mut bot).await?,
         };
 
-        let (sender, from_opend) = mpsc::channel(BACKLOG);
-        let stream = self.0.dial().await.map_err(io::Error::other)?;
-        let link = Link::new(stream, move |frame| {
-            let sender = sender.clone();
-            async move { drop(sender.send(frame).await) }
-        });
-        let welcome = link.exchange(|| Ok(hello.clone())).await.map_err(io::Error::other)?;
-        let agreed = handshake::terms_of(&hello, &welcome, key)?;
+        let (link, from_opend, welcome, agreed) = match self.greet(&hello).await {
+            Err(_) if self.0.spares.make_room() => {
+                sleep(CLOSE_NOTICED).await;
+                self.greet(&hello).await?
+            }
+            greeted => greeted?,
+        };
         let (recap, mut terms, translation) = match earlier {
             None => {
                 bot.send(welcome.clone()).await?;
@@ -145,5 +144,21 @@ impl Relay {
         let mut relayed = Relayed::new(bot, from_opend, session, router, recap);
         relayed.repeat_standing_requests().await?;
         Ok((relayed, waiting))
+    }
+
+    /// Passes a bot's handshake on, over a new connection.
+    async fn greet(
+        &self,
+        hello: &Frame,
+    ) -> io::Result<(Link, mpsc::Receiver<Frame>, Frame, Option<Terms>)> {
+        let (sender, from_opend) = mpsc::channel(BACKLOG);
+        let stream = self.0.dial().await.map_err(io::Error::other)?;
+        let link = Link::new(stream, move |frame| {
+            let sender = sender.clone();
+            async move { drop(sender.send(frame).await) }
+        });
+        let welcome = link.exchange(|| Ok(hello.clone())).await.map_err(io::Error::other)?;
+        let agreed = handshake::terms_of(hello, &welcome, self.0.config.key.as_ref())?;
+        Ok((link, from_opend, welcome, agreed))
     }
 }

@@ -185,8 +185,6 @@ async fn spare_connections_make_room_for_a_bot_that_opend_has_turned_away() {
     let relayed = Relayed::new().await;
     wait(1).await;
     relayed.tap.room.forget_permits(128);
-    assert!(relayed.dial().greet("bot", None, algorithm::NONE).await.is_none());
-    wait(6).await;
     let mut bot = relayed.bot().await;
     bot.unlock(PASSWORD).await.unwrap();
     bot.place(&buy(1)).await.unwrap();
