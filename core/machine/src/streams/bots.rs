@@ -7,7 +7,7 @@ use std::time::Instant;
 use jiff::Timestamp;
 use mamori_model::stream::{FeedCounts, Item, Topic, Topics};
 
-use super::hold::fill_of;
+use super::order_item::fill_of;
 use super::outbox::{End, Outbox, Outgoing, SharedItem, TooSlow};
 
 /// How an item came. One that has waited is not for a bot that has been admitted since.

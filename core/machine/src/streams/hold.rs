@@ -5,9 +5,10 @@ use std::ops::RangeInclusive;
 use std::time::Instant;
 
 use jiff::Timestamp;
-use mamori_model::stream::{Item, ItemKind, OrderEvent};
+use mamori_model::stream::{Item, OrderEvent};
 
 use super::bots::Origin;
+use super::order_item::{event_of, fill_of, time_of};
 use super::tally::Tally;
 
 #[derive(Debug, Default)]
@@ -102,19 +103,4 @@ impl Hold {
 
 fn keys<'a>(items: impl IntoIterator<Item = &'a Item>) -> BTreeSet<String> {
     items.into_iter().filter_map(event_of).map(|event| event.key.clone()).collect()
-}
-
-pub(super) fn event_of(item: &Item) -> Option<&OrderEvent> {
-    match &item.kind {
-        ItemKind::Order(event) => Some(event),
-        _ => None,
-    }
-}
-
-pub(super) fn fill_of(item: &Item) -> Option<&OrderEvent> {
-    event_of(item).filter(|event| event.is_fill)
-}
-
-pub(super) fn time_of(item: &Item) -> Option<Timestamp> {
-    event_of(item).map(|event| event.at)
 }

@@ -12,6 +12,7 @@ mod delivery;
 mod event;
 mod hold;
 mod link;
+mod order_item;
 mod order_log;
 mod outbox;
 mod pacer;

@@ -14,7 +14,8 @@ use mamori_model::time::{after, before};
 use super::bots::Origin;
 use super::delivered::Delivered;
 use super::event::{Now, Written};
-use super::hold::{Hold, event_of, fill_of, time_of};
+use super::hold::Hold;
+use super::order_item::{event_of, fill_of, time_of};
 use super::tally::{LISTED_WITHIN, Tally};
 
 /// How long the lists get to catch up, before the first read after a gap or a further try of it.
