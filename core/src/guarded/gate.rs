@@ -39,6 +39,15 @@ impl TryPermit<'_> {
         self.is_used = true;
         self
     }
+
+    /// Its result is to count for its endpoint alone, and not for the lane.
+    pub fn leave_breaker(&mut self) {
+        if self.admitted.permit.is_some() {
+            self.inner.health.lock().abandoned(self.admitted);
+            self.admitted.permit = None;
+            self.inner.health_changed.notify_waiters();
+        }
+    }
 }
 
 impl Drop for TryPermit<'_> {

@@ -87,7 +87,7 @@ impl Broker {
         &self,
         caller: &Caller,
         endpoint: Endpoint,
-        may_retry: bool,
+        is_read: bool,
         send: impl Fn() -> F + Send + Sync + 'static,
     ) -> Result<T, CallError>
     where
@@ -99,7 +99,7 @@ impl Broker {
         let call = {
             let (inner, caller, progress) = (self.inner.clone(), caller.clone(), progress.clone());
             Box::pin(
-                async move { inner.run_tries(&caller, endpoint, may_retry, &progress, send).await },
+                async move { inner.run_tries(&caller, endpoint, is_read, &progress, send).await },
             )
         };
         let mut pending = Pending { inner: &self.inner, progress, call: Some(call) };

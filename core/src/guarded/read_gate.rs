@@ -36,7 +36,7 @@ impl Inner {
         &self,
         caller: &Caller,
         endpoint: Endpoint,
-        may_retry: bool,
+        is_read: bool,
         progress: &Progress,
         send: impl Fn() -> F,
     ) -> Result<T, CallError> {
@@ -46,8 +46,7 @@ impl Inner {
             false => (timeout + endpoint.extra_time, deadline + endpoint.extra_time),
         };
         let deadline = Instant::now() + deadline;
-        let may_retry = may_retry && !self.observes();
-        let gate = ReadGate { inner: self, caller, endpoint, may_retry, progress, deadline };
+        let gate = ReadGate { inner: self, caller, endpoint, is_read, progress, deadline };
         let retrier = self.retrier();
         let mut tries = Tries::new(&gate, &retrier).within(timeout, deadline);
         // The async block puts the call of `send` inside `caught`, in case that panics too.
@@ -59,7 +58,8 @@ struct ReadGate<'a> {
     inner: &'a Inner,
     caller: &'a Caller,
     endpoint: Endpoint,
-    may_retry: bool,
+    /// Otherwise it changes something, and gets one try.
+    is_read: bool,
     progress: &'a Progress,
     deadline: Instant,
 }
@@ -106,11 +106,15 @@ impl<'a> Gate<Fault> for ReadGate<'a> {
 
     fn record<T>(
         &self,
-        Try { permit, number, began }: Try<'a>,
+        Try { mut permit, number, began }: Try<'a>,
         result: Option<Result<T, Fault>>,
     ) -> Result<T, Failed<CallError>> {
         self.progress.in_flight.fetch_sub(1, Relaxed);
         let result = result.unwrap_or_else(|| Err(timed_out(began)));
+        // A broker may hand out a stream's token while every read fails, and entries must stay paused.
+        if result.is_ok() && !self.is_read {
+            permit.leave_breaker();
+        }
         self.inner.record_try(permit, number, began, result).map_err(|failure| {
             if failure.counts() {
                 self.inner.harmed(self.caller, Harm::Call);
@@ -124,7 +128,8 @@ impl<'a> Gate<Fault> for ReadGate<'a> {
     }
 
     fn allows_retry(&self) -> bool {
-        self.may_retry
+        self.is_read
+            && !self.inner.observes()
             && !self.progress.hung_up.load(Relaxed)
             && !self.inner.health.lock().would_deny(&self.endpoint, Instant::now().into())
     }
