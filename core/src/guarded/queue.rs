@@ -168,6 +168,11 @@ impl CallQueue {
         self.state.lock().queue.spacing(endpoint, Instant::now().into())
     }
 
+    /// See [`Queue::is_running_low`].
+    pub fn is_running_low(&self, endpoint: &Endpoint) -> bool {
+        self.state.lock().queue.is_running_low(endpoint, Instant::now().into())
+    }
+
     pub fn pause(&self, endpoint: &Endpoint, fault: &Fault) {
         self.change(|state| state.queue.pause(endpoint, fault, Instant::now().into()));
     }

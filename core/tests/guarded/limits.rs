@@ -215,3 +215,15 @@ async fn an_exit_that_waited_long_for_its_slot_is_still_tried_again() {
     let answers = join_all((1..=5).map(|size| rig.send(sell(size)))).await;
     assert_eq!((answers[4].as_str(), rig.held()), ("Answered 5", 85));
 }
+
+#[tokio::test(start_paused = true)]
+async fn copies_in_a_long_outage_leave_the_bots_their_reads() {
+    let rig = limited(30, 60, "").await;
+    rig.fail(&["place"], server_error());
+    for _ in 0..3 {
+        assert_eq!(rig.send(sell(100)).await, "Unknown");
+    }
+    assert!((12..=20).contains(&rig.received("place")), "{}", rig.received("place"));
+    rig.mend();
+    assert_eq!((rig.send(sell(100)).await.as_str(), rig.held()), ("Answered 1", 0));
+}

@@ -160,3 +160,19 @@ async fn a_small_limit_sale_beside_a_large_limit_buy_leaves_the_last_sale_a_whol
     rig.next_write(Fate::NeverArrives);
     assert_eq!((rig.send(sell(4)).await.as_str(), rig.held()), ("Answered 3", 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_entry_too_small_for_a_second_close_does_not_hold_that_close() {
+    for (bought, sent_at_once) in [(&[9][..], true), (&[10], false), (&[5, 5], false)] {
+        let rig = Rig::holding_ten(Sort::Explicit, "orders.listing_lag = '60s'").await;
+        rig.next_write(Fate::Hangs);
+        hang_up_after(1, rig.send_as(bot(), sell(10))).await;
+        for &size in bought {
+            assert!(rig.send_as(Caller::named("other"), buy(size)).await.starts_with("Answered"));
+        }
+        let began = Instant::now();
+        assert!(rig.send_as(bot(), sell(10)).await.starts_with("Answered"));
+        assert_eq!(began.elapsed().as_secs() == 0, sent_at_once, "{bought:?}");
+        assert_eq!(rig.held(), i64::from(bought.iter().sum::<i32>()));
+    }
+}

@@ -68,8 +68,35 @@ async fn a_fill_that_positions_do_not_show_yet_can_be_protected() {
         [rig.send(sell(11).stop(90)).await, rig.send(sell(10).stop(90)).await],
         ["SafeState", "Answered 2"]
     );
-    wait(20).await;
+    wait(61).await;
     assert_eq!(rig.send(sell(10)).await, "SafeState", "it never filled");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fill_that_positions_lack_for_most_of_a_minute_can_be_sold_and_a_person_is_told() {
+    let rig = Rig::new(Sort::Lax, "").await;
+    assert_eq!(rig.send(buy(10)).await, "Answered 1");
+    rig.at_broker().held.clear();
+    rig.halt("test").await.unwrap();
+    wait(50).await;
+    assert_eq!((rig.send(sell(10)).await.as_str(), rig.booked()), ("Answered 2", 2));
+    assert_eq!(rig.notices(), ["PassedInDoubt"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_reads_nothing_does_not_end_an_outage_of_reads() {
+    let rig = Rig::new(Sort::Explicit, "").await;
+    rig.fail(&["balance", "positions", "probe account"], server_error());
+    while rig.status().entries == Entries::Allowed {
+        rig.balance(ANYONE).await.unwrap_err();
+    }
+    let (token, mut given) = (Endpoint::new("token", Lane::Account, "all"), 0);
+    for _ in 0..300 {
+        wait(1).await;
+        given += rig.once(ANYONE, token, || async { Ok(()) }).await.into_iter().count();
+        assert_eq!(rig.send(buy(1)).await, "SafeState");
+    }
+    assert!(given > 0 && rig.booked() == 0);
 }
 
 #[tokio::test(start_paused = true)]

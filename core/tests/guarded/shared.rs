@@ -278,6 +278,28 @@ async fn a_new_exit_is_no_retry_of_one_that_another_daemon_has_just_replayed() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_orders_of_a_daemon_whose_clock_is_ahead_keep_their_order() {
+    let mut rig = Rig::holding_ten(Sort::Lax, "").await;
+    let store = Remote::new(&rig, true);
+    let b = rig.daemon("b", store.clone()).await;
+    rig.context.clock = Clock::starting_at(rig.context.clock.now() + Duration::from_secs(600));
+    let a = rig.daemon("a", store).await;
+    wait(15).await;
+    // The buy stays in the store's open records, since it may end this debt.
+    rig.next_write(Fate::NeverArrives);
+    assert_eq!(told(a.place(ANYONE, sell(7)).await), "Unknown");
+    {
+        let mut broker = rig.at_broker();
+        (broker.market, broker.replies_omit_fills) = (Some(100), true);
+    }
+    assert_eq!(told(a.place(ANYONE, buy(2).limit(110)).await), "Answered 1");
+    rig.next_write(Fate::Lost(10));
+    hang_up_after(3, a.place(ANYONE, sell(2))).await;
+    wait(1).await;
+    assert_eq!((told(b.place(ANYONE, sell(2)).await).as_str(), rig.held()), ("Replayed 2", 10));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_failed_exit_of_another_daemons_entry_needs_a_person() {
     let rig = Rig::new(Sort::Explicit, "").await;
     let (a, b) = pair(&rig).await;

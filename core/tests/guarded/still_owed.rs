@@ -185,3 +185,15 @@ async fn copies_of_a_hundred_failing_exits_leave_calls_for_the_bots_own_retries(
     assert_eq!(futures_util::future::join_all(sales).await, ["Unknown"; 100]);
     assert!((100..180).contains(&rig.received("place")), "{} tries", rig.received("place"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_lost_buy_that_might_have_covered_a_short_is_owed_as_long_as_an_entry() {
+    for sort in [Sort::Careful, Sort::Lax] {
+        let rig = Rig::new(sort, "").await;
+        assert_eq!(rig.send(sell(5).limit(200)).await, "Answered 1");
+        rig.next_write(Fate::Slow(5, true));
+        hang_up_after(1, rig.send(buy(5))).await;
+        wait(600).await;
+        assert_eq!((rig.send(buy(5)).await.as_str(), rig.held()), ("Replayed 2", 5), "{sort:?}");
+    }
+}

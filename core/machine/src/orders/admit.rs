@@ -104,8 +104,13 @@ impl Orders {
         }
         let enforced = record.intent.effect == Some(mamori_model::Effect::Close);
         let twice = record.intent.quantity.map(|it| it.saturating_mul(Decimal::TWO));
-        record.capped = enforced && self.cap(request).is_some_and(|most| twice > Some(most));
+        let cap = enforced.then(|| self.cap(request)).flatten();
+        let excess = twice.zip(cap).map(|(twice, most)| twice.saturating_sub(most));
+        record.capped = excess > Some(Decimal::ZERO);
         record.capped |= enforced && first.is_some_and(|first| first.capped && first.holds());
+        if !record.intent.whole_position && !first.is_some_and(|first| first.state.is_pending()) {
+            record.flights.excess = excess.unwrap_or_default();
+        }
         record.daily = self.is_daily(request);
         let order = Box::new(StoredOrder::of(&record, &self.rules.broker));
         let serial = self.enter(record);

@@ -162,15 +162,19 @@ impl Orders {
                 }
                 Action::Other => false,
             };
-            let earlier = old.wish != new.wish && old.at.tick <= new.at.tick;
+            let earlier = old.wish != new.wish && old.at <= new.at;
             harmed && earlier && old.state.is_pending() && !old.flights.outdated
         };
         let tags = BTreeSet::from([Tag::active(&new.intent), Tag::Active(None)]);
         let outdated: Vec<_> =
             tags.into_iter().flat_map(|tag| self.ledger.select(tag, outdated)).collect();
+        let added = new.intent.quantity.unwrap_or(Decimal::MAX);
         for old in outdated {
-            self.note(old, |old| old.flights.outdated = true);
-            if self.ledger.get(old).is_some_and(|old| old.capped) {
+            self.note(old, |Record { flights, .. }| {
+                flights.excess = flights.excess.saturating_sub(added);
+                flights.outdated = flights.excess <= Decimal::ZERO;
+            });
+            if self.ledger.get(old).is_some_and(|old| old.capped && old.flights.outdated) {
                 self.change(old, |old| old.capped = false);
             }
         }

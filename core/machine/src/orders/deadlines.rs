@@ -78,7 +78,7 @@ impl Record {
     }
 
     pub fn debt_ends(&self, rules: &Rules, now: Moment) -> Option<Tick> {
-        let unseen_entry = !self.exit
+        let unseen_entry = self.is_likely_entry()
             && self.intent.action == Action::Place
             && !self.is_watched()
             && self.may_be_retried()

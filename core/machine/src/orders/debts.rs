@@ -102,7 +102,7 @@ impl Orders {
                 let closed = |it: &Record| {
                     !it.exit
                         && it.intent.action == Action::Place
-                        && it.at.tick <= by.at.tick
+                        && it.at <= by.at
                         && it.may_belong_to(&by.service)
                 };
                 for entry in self.ledger.select(Tag::Owed, closed) {
@@ -124,7 +124,7 @@ impl Orders {
                     named() || record.order_id().is_some_and(|id| targets.iter().any(|it| it == id))
                 }
             };
-            let earlier = record.at.tick <= by.at.tick && record.intent.action != Action::Cancel;
+            let earlier = record.at <= by.at && record.intent.action != Action::Cancel;
             covers && earlier && record.rests() && record.stands() && !record.marks.cancelled
         };
         let by_id =

@@ -181,6 +181,9 @@ pub struct Send {
     pub client_id: Option<String>,
     /// Whether to add the broker's reduce-only flag.
     pub reduce_only: bool,
+    /// Whether it is a copy beyond those that a broker's own client makes. It must not use up the
+    /// rate limit, and is refused if that is running low.
+    pub is_extra: bool,
 }
 
 /// How a try ended.

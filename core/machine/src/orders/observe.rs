@@ -25,6 +25,7 @@ impl Orders {
             adds: false,
             client_id: None,
             reduce_only: false,
+            is_extra: false,
         })));
         request.stage = Stage::Observed(order);
     }

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use mamori_model::notice::OrderNote;
-use mamori_model::{Action, Cause, ClientId, Decimal, Intent, Lost, OrderStatus, Price, Receipt};
+use mamori_model::{
+    Action, Cause, ClientId, Decimal, Intent, Lost, OrderStatus, Price, Receipt, Side,
+};
 use serde::{Deserialize, Serialize};
 
 use super::search_progress::Progress;
@@ -130,6 +132,8 @@ pub struct Flights {
     pub last_departed: Option<Tick>,
     /// A later write has changed what another copy would do.
     pub outdated: bool,
+    /// By how much two of it go past what is held, so that a smaller entry leaves it capped.
+    pub excess: Decimal,
     /// When the last one that may have arrived ended.
     pub failed: Option<Tick>,
     /// When its caller left, once the debt that said so has ended.
@@ -252,6 +256,11 @@ impl Record {
         self.intent.effect.is_none() && held.is_some_and(|held| held <= Decimal::ZERO)
     }
 
+    /// Whether it is an entry, or a buy with no known short to cover, which nearly always is one.
+    pub fn is_likely_entry(&self) -> bool {
+        !self.exit || (self.intent.side == Some(Side::Buy) && self.had_nothing_to_close())
+    }
+
     /// Whether two of it would go past the position that it started from.
     pub fn takes_most_of_position(&self) -> bool {
         let sizes = self.before.zip(self.intent.quantity);
@@ -276,7 +285,7 @@ impl Record {
         let left = self.flights.departed.unwrap_or(self.at.tick);
         let was_sent_later = !earlier.exit && earlier.flights.last_departed > Some(left);
         opposite
-            && self.at.tick >= earlier.at.tick
+            && self.at >= earlier.at
             && !was_sent_later
             && self.may_belong_to(&earlier.service)
             && same_holding(&self.intent, &earlier.intent)

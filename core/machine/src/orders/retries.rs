@@ -47,7 +47,7 @@ impl Orders {
             let said = others.filter(|(_, it)| !matches!(it.state, OrderState::Repeated { .. }));
             // Older records come into memory after newer ones when the store was down at the start.
             let latest =
-                said.max_by_key(|&(serial, it)| (has_its_id(it), weight(it), it.at.tick, serial));
+                said.max_by_key(|&(serial, it)| (has_its_id(it), weight(it), it.at, serial));
             latest.map(|(serial, _)| serial)
         };
         let holder = self.key_holder(request);
@@ -58,7 +58,7 @@ impl Orders {
             None => {
                 let matched = request.retry.iter().flat_map(|retry| {
                     let records = self.ledger.of_wish(&retry.wish);
-                    records.filter(move |&(serial, it)| stays_with(request, retry, serial, it))
+                    records.filter(move |&(serial, it)| self.stays_with(request, retry, serial, it))
                 });
                 let owed = self.retried(request).filter(|(_, record)| {
                     let owed = record.owing(&self.rules, self.now).is_some();
@@ -69,6 +69,26 @@ impl Orders {
             }
         }?;
         Some(First { serial, record: self.ledger.get(serial)?, keyed: holder.is_some() })
+    }
+
+    /// Whether a request that was taken for a retry stays one, although `record` is owed no longer.
+    fn stays_with(
+        &self,
+        request: &Request,
+        retry: &Retry,
+        serial: Serial,
+        record: &Record,
+    ) -> bool {
+        // The order may be this request's own copy, so it must not go again as a new one.
+        let may_be_its_own = request.may_have_placed && serial == retry.first;
+        // A daemon that had not read of this answer took its bot's next wish for a retry.
+        let ended_earlier = |first: &Record| record.receipt().is_some() && record.since < first.at;
+        match record.reply {
+            Reply::Owed(_) | Reply::Dropped if may_be_its_own => true,
+            Reply::Dropped => false,
+            Reply::Given if self.ledger.get(retry.first).is_some_and(ended_earlier) => false,
+            _ => retry.pinned && !retry.tentative && !record.marks.reversed,
+        }
     }
 
     /// The records that a request is a retry of, if they are owed.
@@ -228,17 +248,6 @@ impl Orders {
     pub(super) fn can_join(&self, first: &Record, request: &Request) -> bool {
         let findable = first.holds() && is_identical(request.intent(), &first.intent);
         self.id_protects(first, request) || (findable && self.is_safe_to_resend(first, request))
-    }
-}
-
-/// Whether a request that was taken for a retry stays one, although `record` is owed no longer.
-fn stays_with(request: &Request, retry: &Retry, serial: Serial, record: &Record) -> bool {
-    // The order may be this request's own copy, so it must not go again as a new one.
-    let may_be_its_own = request.may_have_placed && serial == retry.first;
-    match record.reply {
-        Reply::Owed(_) | Reply::Dropped if may_be_its_own => true,
-        Reply::Dropped => false,
-        _ => retry.pinned && !retry.tentative && !record.marks.reversed,
     }
 }
 

@@ -11,6 +11,9 @@ use super::wish::own_id;
 use super::{Effect, KnownBy, OrderState, Orders, Send, Sent, Serial, Tick, Try};
 use crate::queue::{Demand, Priority};
 
+/// How often brokers' own clients try a write.
+const USUAL_TRIES: u32 = 4;
+
 impl Tries {
     fn new(order: Serial, own: bool, admission: Admission) -> Self {
         let (departed, ended, next_copy) = (None, None, None);
@@ -83,6 +86,7 @@ impl Orders {
             adds,
             client_id: record.client_id.clone().filter(|id| own_id(intent) != Some(id)),
             reduce_only: flagged && may_open && self.rules.capabilities.reduce_only,
+            is_extra: tries.made >= USUAL_TRIES,
         };
         self.emit(Effect::Send(Box::new(send)));
         self.note(tries.order, |record| record.flights.running += 1);
@@ -144,7 +148,9 @@ impl Orders {
                 request.stage = Stage::Admitted { order, admission, until: now, obstacle };
                 return;
             }
-            Sent::Refused(_) => {}
+            Sent::Refused(refusal) => {
+                tries.crowded_out = attempt.copy && *refusal == Refusal::RateLimit;
+            }
             Sent::Accepted(receipt) => {
                 tries.answered = true;
                 if !tries.own {

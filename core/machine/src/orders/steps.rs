@@ -67,6 +67,6 @@ pub struct Tries {
     pub next_copy: Option<Tick>,
     /// The broker has answered one of them with a success.
     pub answered: bool,
-    /// It gets no copy, because too many other writes are being resent.
+    /// It gets no copy, because too many writes are being resent or the rate limit is running low.
     pub crowded_out: bool,
 }

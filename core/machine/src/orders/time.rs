@@ -38,8 +38,9 @@ fn signed(time: Duration) -> SignedDuration {
     time.try_into().unwrap_or(SignedDuration::MAX)
 }
 
-/// A reading of both clocks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+/// A reading of both clocks. The wall clock orders those that the steady one cannot: the records of
+/// a machine whose clock is ahead all count as made when they were read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Moment {
     /// The steady clock.
     pub tick: Tick,

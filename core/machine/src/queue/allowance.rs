@@ -17,6 +17,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(120);
 const LONGEST_PAUSE_FOR_EXITS: Duration = Duration::from_secs(2);
 /// How long a call of mamori's own stays behind reads before it uses the share that is kept for it.
 const INTERNAL_WAIT: Duration = Duration::from_secs(2);
+/// How long a bot's read stays behind the searches that other bots wait for, before they take turns.
+const READ_WAIT: Duration = Duration::from_millis(500);
 /// How often a read beyond its service's share is looked at again, as the shares drift.
 const SHARE_REVIEW: Duration = Duration::from_millis(250);
 const MOST_WAIT_COUNTED: Duration = Duration::from_secs(60);
@@ -80,6 +82,9 @@ pub struct Allowance {
     refusals: Refusals,
     /// How many calls have started.
     started: u64,
+    /// No order spends it, so a call that outranks a read is only a search or a read for one.
+    takes_orders: bool,
+    last_started: Option<Priority>,
 }
 
 /// All that decides the time of a call's slot.
@@ -96,11 +101,13 @@ struct Rate {
 impl Allowance {
     pub fn new(name: &'static str, pause: Option<Pause>) -> Self {
         let rate = Rate { meters: Vec::new(), pause, exceeding: [0; 5], has_freed_slot: false };
-        Self { name, waiting: Waiting::default(), rate, refusals: Refusals::default(), started: 0 }
+        let (waiting, refusals) = Default::default();
+        Self { name, waiting, rate, refusals, started: 0, takes_orders: true, last_started: None }
     }
 
     /// Keeps to these limits from now on. The calls that have been counted still count.
     pub fn set_limits(&mut self, limits: impl Iterator<Item = Limit>, takes_orders: bool) {
+        self.takes_orders = takes_orders;
         let former = std::mem::take(&mut self.rate.meters);
         for limit in limits {
             let mut meter = Meter::new(limit, takes_orders);
@@ -146,14 +153,26 @@ impl Allowance {
         !paused && self.rate.meters.iter().all(|meter| !meter.limit.locks_out)
     }
 
+    pub fn is_running_low(&mut self, now: Instant) -> bool {
+        self.rate.meters.iter_mut().any(|meter| meter.is_running_low(now))
+    }
+
     /// Chooses among the waiting calls. One that lacks a slot holds up all that are lower, and one
     /// that lacks only a place in flight holds up nobody.
     pub fn next(&mut self, has_place: [bool; 5], now: Instant) -> Choice {
+        let is_turn_of_read = !self.takes_orders && self.last_started != Some(Priority::Read);
         let Self { waiting, rate, .. } = self;
         let first =
             |priority| waiting.of(priority).front().filter(|_| has_place[priority as usize]);
         let write = [Priority::Exit, Priority::Cancel, Priority::Entry].into_iter().find_map(first);
         match (write, first(Priority::Read), first(Priority::Internal)) {
+            // That bot may be about to exit too.
+            (Some(search), Some(read), _) if is_turn_of_read && read.since + READ_WAIT <= now => {
+                rate.choose_read(waiting, now).or_else(|wake| {
+                    let first_wake = |at: Option<Instant>| at.into_iter().chain(wake).min();
+                    rate.choose(search, now).map_err(first_wake)
+                })
+            }
             (Some(call), ..) | (None, None, Some(call)) => rate.choose(call, now),
             (None, None, None) => Err(None),
             (None, Some(_), None) => rate.choose_read(waiting, now),
@@ -200,6 +219,7 @@ impl Allowance {
     }
 
     pub fn start(&mut self, call: &Waiter, place: &Place, now: Instant) {
+        self.last_started = Some(place.priority);
         self.rate.meters.iter_mut().for_each(|meter| meter.spend(call, now));
         self.rate.exceeding[place.priority as usize] += u32::from(place.exceeds);
     }

@@ -136,6 +136,11 @@ impl Meter {
         }
     }
 
+    /// Whether two thirds of a long limit are used, so that the rest is for the bots' own calls.
+    pub fn is_running_low(&mut self, now: Instant) -> bool {
+        !self.is_per_second() && self.all.used(now) >= self.ceilings.busy
+    }
+
     /// Whether this read keeps its service within its fair share.
     pub fn is_fair(&mut self, read: &Waiter, now: Instant) -> bool {
         let Some(shares) = &mut self.shares else { return true };

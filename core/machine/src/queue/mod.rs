@@ -234,6 +234,11 @@ impl Queue {
         Ok(())
     }
 
+    /// Whether most of a limit that `endpoint` spends is used, and will not be back in a moment.
+    pub fn is_running_low(&mut self, endpoint: &Endpoint, now: Instant) -> bool {
+        self.allowance(endpoint.allowance).1.is_running_low(now)
+    }
+
     /// Whether no call waits.
     pub fn is_empty(&self) -> bool {
         self.allowances.iter().all(|allowance| allowance.waiting.is_empty())

@@ -52,6 +52,16 @@ fn a_copy_goes_after_the_first_tries_of_its_priority_and_before_all_that_is_lowe
 }
 
 #[test]
+fn a_read_takes_turns_with_the_searches_that_exits_wait_for_but_never_with_orders() {
+    for (allowance, read_at) in [("data", 600), (ORDERS, 2000)] {
+        let mut calls = vec![Call::new(Exit, START).spending(allowance); 10];
+        calls.push(Call::new(Read, START).spending(allowance));
+        let played = play(&[Limit::new(allowance, 1, millis(200))], 64, &calls);
+        assert_eq!(played.started[10], Some(millis(read_at)), "{allowance}");
+    }
+}
+
+#[test]
 fn bots_may_read_up_to_the_whole_of_a_limit_per_second() {
     let calls = vec![Call::new(Read, START).spending("data"); 20];
     let played = play(&[Limit::new("data", 20, SECOND)], 64, &calls);

@@ -58,7 +58,7 @@ impl Orders {
         let [(traded, Some(quantity))] = legs(intent)[..] else { return None };
         let later = || {
             let todays = self.todays(request, Tag::Day(intent.symbol.clone()));
-            todays.map(|(_, it)| it).filter(|it| it.at.tick > exit.at.tick && it.stands())
+            todays.map(|(_, it)| it).filter(|it| it.at > exit.at && it.stands())
         };
         if later().any(|entry| !same_side(intent, &entry.intent)) {
             return None;

@@ -82,7 +82,8 @@ impl Orders {
             first.keyed || first.record.exit || !seen
         });
         let as_exit = |exit| (self.judge_exit(request, first_exit, exit), Some(exit));
-        let repeats_exit = first.is_some_and(|first| first.record.exit && first.record.stands());
+        let repeats_exit =
+            first.is_some_and(|it| !it.record.is_likely_entry() && it.record.stands());
         let estimate = self.estimate(request);
         // The first may have been an exit only by the benefit of the doubt.
         let doubted = matches!(estimate, Estimate::Guess(Exposure::Doubtful | Exposure::Entry));

@@ -86,13 +86,11 @@ impl Closable {
             }
             match order.fill {
                 _ if closes => {}
-                // It stops a close from counting as capped, but no longer makes a sale an exit.
-                Fill::Overdue => {}
                 // A reading can seem to show an entry that it does not, if a close offsets it.
                 Fill::Certain | Fill::Pending | Fill::Unlisted if !order.exit => {
                     add(&mut closable.most, order.quantity)
                 }
-                Fill::Certain | Fill::Pending => add(&mut closable.most, unshown),
+                Fill::Certain | Fill::Pending | Fill::Overdue => add(&mut closable.most, unshown),
                 // A position's stops and targets, old and new, are for the same shares.
                 _ if held < Decimal::ZERO => resting = resting.max(unshown),
                 _ => add(&mut resting, unshown),

@@ -159,8 +159,7 @@ impl Orders {
 
     /// Whether `rival` has the better claim to an order that fits both.
     fn goes_first(&self, rival: &Record, record: &Record, entered_before: bool) -> bool {
-        let older =
-            rival.at.tick < record.at.tick || (rival.at.tick == record.at.tick && entered_before);
+        let older = rival.at < record.at || (rival.at == record.at && entered_before);
         let expected = |it: &Record| it.state.is_pending() && it.holds();
         // A reply that no caller awaits gets no longer than a list, or it would prolong a hold.
         let reply_is_due = |it: &Record| {
