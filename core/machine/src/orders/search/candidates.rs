@@ -116,7 +116,7 @@ impl Orders {
 
     /// Some lists do not tell a stop from another order. Once the rival's own order would have
     /// shown, there is one order for the two: the stop's if a market order would not rest, and the
-    /// other's if it has filled.
+    /// other's if any of it has filled.
     fn is_ruled_out_by_type(
         &self,
         rival: &Record,
@@ -127,7 +127,7 @@ impl Orders {
         let is_market = |it: &Record| !it.intent.stop && !it.intent.rests;
         let is_ours = match found.status {
             OrderStatus::Open => record.intent.stop && is_market(rival),
-            OrderStatus::Filled => rival.intent.stop && !record.intent.stop,
+            OrderStatus::Filled | OrderStatus::PartlyFilled => rival.intent.stop && !record.intent.stop,
             _ => false,
         };
         is_ours && rival.listed_by(&self.rules).is_some_and(|by| by <= began)
