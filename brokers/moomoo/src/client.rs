@@ -139,6 +139,12 @@ impl Client {
         prepare(self.connect()).await
     }
 
+    /// Whether it has no connection to OpenD at this moment.
+    pub fn is_cut_off(&self) -> bool {
+        // The slot is locked for longer than an instant only while a connection is being opened.
+        !self.connection.try_lock().is_ok_and(|slot| matches!(*slot, Slot::Connected(_)))
+    }
+
     /// Whether OpenD says that calls of `lane` would reach the broker.
     pub async fn is_linked(&self, lane: Lane) -> bool {
         prepare(self.linked(lane)).await.is_ok()
@@ -231,7 +237,11 @@ impl Client {
             _ => *slot = Slot::Empty,
         }
         let (key, clock) = (self.config.key.as_ref(), self.clock.clone());
-        let opened = Connection::open(self.dial().await?, key, clock).await;
+        let opened = match Connection::open(self.dial().await?, key, clock).await {
+            // An OpenD that is full has given the old one's place to another program.
+            Err(fault) if fault.cause == Cause::Disconnected => self.spares.take().ok_or(fault),
+            opened => opened,
+        };
         *slot = match &opened {
             Ok(connection) => Slot::Connected(connection.clone()),
             Err(fault) if fault.cause == Cause::LoggedOut => {

@@ -37,6 +37,11 @@ impl Spares {
         })
     }
 
+    /// Gives one up for good.
+    pub fn take(&self) -> Option<Arc<Connection>> {
+        self.unlocked().find_map(|mut slot| slot.take_if(|it| it.is_usable()))
+    }
+
     /// Opens those that have closed, in the background.
     pub fn reopen<F>(&self, open: impl Fn() -> F)
     where

@@ -65,7 +65,7 @@ impl Write {
         Ok(Intent { fingerprint, ..intent })
     }
 
-    /// Sends it once, with our client id as its remark if the guard supplied one.
+    /// Sends it once.
     pub async fn send(
         &self,
         client: &Client,
@@ -73,18 +73,24 @@ impl Write {
         stamp: &Stamp,
         entitled: bool,
     ) -> Result<Receipt, Fault> {
-        let mut content = self.content.clone();
-        let remark_field = match self.call {
-            id::PLACE => Some(REMARK_FIELD),
-            id::PLACE_COMBO => Some(COMBO_REMARK_FIELD),
-            _ => None,
-        };
-        if let Some((field, client_id)) = remark_field.zip(stamp.client_id.as_ref()) {
-            // In protobuf the last value wins, so this also fills in a remark that was sent empty.
-            prost::encoding::string::encode(field, client_id, &mut content);
-        }
+        let content = with_remark(self.call, &self.content, stamp);
         receipt(self.call, client.write(trading, self.call, &content, stamp, entitled).await?)
     }
+}
+
+/// The content of a write, with the guard's client id as its remark if there is one.
+pub fn with_remark(call: u32, content: &[u8], stamp: &Stamp) -> Vec<u8> {
+    let mut content = content.to_vec();
+    let remark_field = match call {
+        id::PLACE => Some(REMARK_FIELD),
+        id::PLACE_COMBO => Some(COMBO_REMARK_FIELD),
+        _ => None,
+    };
+    if let Some((field, client_id)) = remark_field.zip(stamp.client_id.as_ref()) {
+        // In protobuf the last value wins, so this also fills in a remark that was sent empty.
+        prost::encoding::string::encode(field, client_id, &mut content);
+    }
+    content
 }
 
 /// The receipt for the reply to the write with this protocol id.

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::fallback::Original;
 use super::route::Call;
 use super::upstream::Upstream;
 use crate::cipher::Cipher;
@@ -100,6 +101,7 @@ impl Session {
     }
 
     pub async fn answer(self: Arc<Self>, request: Frame, call: Call, cipher: Cipher) -> Answer {
+        let original = Original { frame: request.clone(), cipher: cipher.clone() };
         let body = match call {
             Call::Unlock(unlock) => return self.unlock(request, &unlock, &cipher).await.into(),
             _ if self.broker.observes() => return self.observe(request, call, cipher).await.into(),
@@ -111,9 +113,11 @@ impl Session {
             Call::Read(endpoint, content) => tokio::select! {
                 biased;
                 () = self.handover.cancelled() => None,
-                body = self.read(request.id, endpoint, content) => Some(body),
+                body = self.read(original, endpoint, content) => Some(body),
             },
-            Call::Write(endpoint, write, intent) => self.write(endpoint, write, *intent).await,
+            Call::Write(endpoint, write, intent) => {
+                self.write(original, endpoint, write, *intent).await
+            }
         };
         match body {
             Some(body) => cipher.seal(request.id, request.serial, body).ok().into(),
@@ -181,13 +185,21 @@ impl Session {
         tokio::join!(reply, watch).0.ok()
     }
 
-    async fn read(self: &Arc<Self>, call: u32, endpoint: Endpoint, content: Bytes) -> Bytes {
-        let session = self.clone();
+    async fn read(
+        self: &Arc<Self>,
+        original: Original,
+        endpoint: Endpoint,
+        content: Bytes,
+    ) -> Bytes {
+        let (session, call) = (self.clone(), original.frame.id);
         let send = move || session.clone().read_once(call, content.clone());
         let read =
             match timeout(REPLY_TIMEOUT, self.broker.read(&self.caller, endpoint, send)).await {
                 Ok(Ok(read)) => read,
-                Ok(Err(error)) => return word(error, false),
+                Ok(Err(error)) => {
+                    let own = original.read(&self.client, &self.upstream, endpoint.lane).await;
+                    return own.unwrap_or_else(|| word(error, false));
+                }
                 Err(_) => {
                     return failure(
                         result::TIMEOUT,
@@ -229,19 +241,29 @@ impl Session {
     }
 
     /// The reply to a write, unless it came too late for this process to send it.
-    async fn write(&self, endpoint: Endpoint, write: Write, intent: Intent) -> Option<Bytes> {
+    async fn write(
+        self: &Arc<Self>,
+        original: Original,
+        endpoint: Endpoint,
+        write: Write,
+        intent: Intent,
+    ) -> Option<Bytes> {
         let began = Instant::now();
         self.client.learn_account().await;
         let intent = self.client.in_account(intent);
-        let (client, entitled) = (self.client.clone(), self.entitled.load(Relaxed));
+        let entitled = self.entitled.load(Relaxed);
         // The guard's "unknown" has none of OpenD's words, which may be the reason for a refusal.
         let last_words = Arc::new(Mutex::new(String::new()));
-        let shared = Arc::new((client, write, last_words.clone()));
+        let shared = Arc::new((self.clone(), original, write, last_words.clone()));
         let send = move |stamp: Stamp| {
             let shared = shared.clone();
             async move {
-                let (client, write, words) = &*shared;
-                let outcome = write.send(client, &client.trading().await?, &stamp, entitled).await;
+                let (session, original, write, words) = &*shared;
+                let Self { client, upstream, .. } = &**session;
+                let outcome = match client.trading().await {
+                    Ok(trading) => write.send(client, &trading, &stamp, entitled).await,
+                    Err(fault) => original.write(client, upstream, &stamp).await.ok_or(fault)?,
+                };
                 outcome.inspect_err(|fault| *words.lock() = format!(" ({})", fault.message))
             }
         };

@@ -6,6 +6,7 @@
 //! without tripping OpenD's check that serials rise, and they outlive the bot's socket.
 
 mod calls;
+mod fallback;
 mod handshake;
 mod recap;
 mod relayed;

@@ -4,6 +4,8 @@
 //! given. Frames are then translated on their way.
 
 use std::collections::VecDeque;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -35,11 +37,13 @@ pub struct Upstream {
     translation: Option<Translation>,
     /// The id, the serial and the time of each request that was passed on and not answered.
     awaited: Mutex<VecDeque<(u32, u32, Instant)>>,
+    /// The serial of the last guarded write that went here.
+    last_write: AtomicU32,
 }
 
 impl Upstream {
     pub fn new(link: Link, translation: Option<Translation>) -> Self {
-        Self { link, translation, awaited: Mutex::default() }
+        Self { link, translation, awaited: Mutex::default(), last_write: AtomicU32::new(0) }
     }
 
     /// Sends a bot's frame, whose reply comes with OpenD's pushes.
@@ -59,6 +63,11 @@ impl Upstream {
     pub async fn exchange(&self, request: Frame) -> Result<Frame, Fault> {
         let reply = self.link.exchange(|| Ok(self.for_opend(request))).await?;
         Ok(self.for_bot(reply))
+    }
+
+    /// Whether a write can go under this serial. OpenD ignores one whose serial has not risen.
+    pub fn take_write_serial(&self, serial: u32) -> bool {
+        self.last_write.fetch_max(serial, Relaxed) < serial
     }
 
     /// Until when the bot may still want the reply to something that it sent with [`Self::send`].

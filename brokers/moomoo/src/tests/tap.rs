@@ -8,6 +8,7 @@ use mamori_core::{Fault, async_trait};
 use mamori_testkit::Simulation;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
+use tokio::task::JoinHandle;
 use tokio_util::codec::Framed;
 
 use crate::frame::{Codec, Frame, REPLY_LIMIT};
@@ -19,17 +20,31 @@ pub struct Tap {
     pub from_opend: Arc<Mutex<Vec<Frame>>>,
     /// How many more connections OpenD takes.
     pub room: Arc<Semaphore>,
+    /// The connections in the order in which they were made. Aborting one closes it.
+    links: Arc<Mutex<Vec<JoinHandle<()>>>>,
 }
 
 impl Tap {
     pub fn new(opend: Simulation) -> Self {
         let room = Arc::new(Semaphore::new(128));
-        Self { opend, to_opend: Arc::default(), from_opend: Arc::default(), room }
+        Self {
+            opend,
+            to_opend: Arc::default(),
+            from_opend: Arc::default(),
+            room,
+            links: Arc::default(),
+        }
     }
 
     /// The last frame with this protocol id that OpenD was sent.
     pub fn last(&self, id: u32) -> Frame {
         self.to_opend.lock().iter().rfind(|frame| frame.id == id).unwrap().clone()
+    }
+
+    /// Closes the first so many connections, and takes no new one.
+    pub fn shut_out(&self, count: usize) {
+        self.room.close();
+        self.links.lock().iter().take(count).for_each(JoinHandle::abort);
     }
 
     async fn carry(self, near: impl Stream, far: impl Stream) -> Option<()> {
@@ -63,7 +78,8 @@ impl Transport for Tap {
         let far = self.opend.connect(address).await?;
         let (ours, near) = tokio::io::duplex(1 << 16);
         if let Ok(place) = self.room.clone().try_acquire_owned() {
-            tokio::spawn(self.clone().carry(near, far).map(|_| drop(place)));
+            let link = tokio::spawn(self.clone().carry(near, far).map(|_| drop(place)));
+            self.links.lock().push(link);
         }
         Ok(Box::new(ours))
     }
