@@ -107,6 +107,23 @@ async fn a_lost_stop_does_not_keep_a_filled_order_from_the_market_sale_that_made
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_lost_stop_does_not_prolong_the_hold_of_a_sale_that_ended_partly_filled() {
+    let rig = Rig::holding_ten(Sort::Explicit, "orders.listing_lag = '10s'").await;
+    rig.at_broker().hides_triggers = true;
+    rig.next_write(Fate::NeverArrives);
+    hang_up_after(1, rig.send_as(bot(), sell(2).stop(90))).await;
+    rig.next_write(Fate::Lost(2));
+    hang_up_after(1, rig.send_as(bot(), sell(2))).await;
+    {
+        let order = &mut rig.at_broker().orders[0];
+        (order.status, order.rest_ended) = (OrderStatus::PartlyFilled, true);
+    }
+    let stop = rig.send_as(bot(), sell(2).stop(90));
+    let told = tokio::time::timeout(std::time::Duration::from_secs(20), stop).await;
+    assert_eq!((told, rig.booked()), (Ok("Answered 2".into()), 2));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_lost_stop_does_not_keep_an_order_at_another_price_from_the_limit_that_made_it() {
     for (market, held) in [(None, 10), (Some(300), 8)] {
         let rig = Rig::holding_ten(Sort::Explicit, "orders.listing_lag = '60s'").await;

@@ -176,3 +176,19 @@ async fn an_entry_too_small_for_a_second_close_does_not_hold_that_close() {
         assert_eq!(rig.held(), i64::from(bought.iter().sum::<i32>()));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_reading_between_two_slices_leaves_the_last_sale_a_whole_one() {
+    let rig = Rig::holding_ten(Sort::Explicit, "").await;
+    assert_eq!(rig.send(sell(4)).await, "Answered 1");
+    rig.next_write(Fate::Slow(1, true));
+    let reads_before_the_fill = async {
+        sleep(Duration::from_millis(500)).await;
+        add_held(&rig, 4);
+        rig.positions(ANYONE).await.unwrap();
+        add_held(&rig, -4);
+    };
+    tokio::join!(rig.send(sell(4)), reads_before_the_fill);
+    rig.next_write(Fate::NeverArrives);
+    assert_eq!((rig.send(sell(2)).await.as_str(), rig.held()), ("Answered 3", 0));
+}

@@ -278,6 +278,24 @@ async fn a_new_exit_is_no_retry_of_one_that_another_daemon_has_just_replayed() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_new_exit_that_a_slow_store_made_a_retry_is_not_answered_with_the_old_one() {
+    let (rig, bot) = (Rig::holding_ten(Sort::Explicit, "").await, Caller::named("bot"));
+    let slow = Remote::new(&rig, true);
+    let fast = Remote { rows: slow.rows.clone(), shared: true, millis: 2.into(), connection: None };
+    let (a, b) = (rig.daemon("a", slow.clone()).await, rig.daemon("b", Arc::new(fast)).await);
+    wait(15).await;
+    rig.next_write(Fate::NeverArrives);
+    assert_eq!(told(a.place(&bot, sell(2)).await), "Unknown");
+    wait(60).await;
+    slow.millis.store(1500, Relaxed);
+    assert_eq!(told(b.place(&bot, sell(2)).await), "Answered 1");
+    rig.next_write(Fate::Hangs);
+    hang_up_after(3, a.place(&bot, sell(2))).await;
+    wait(5).await;
+    assert_eq!((told(b.place(&bot, sell(2)).await).as_str(), rig.held()), ("Answered 2", 6));
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_orders_of_a_daemon_whose_clock_is_ahead_keep_their_order() {
     let mut rig = Rig::holding_ten(Sort::Lax, "").await;
     let store = Remote::new(&rig, true);

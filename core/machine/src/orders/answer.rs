@@ -132,6 +132,7 @@ impl Orders {
     pub(super) fn found_under_id(&mut self, request: &mut Request, order: Serial) {
         let Some(record) = self.ledger.get(order) else { return };
         let wish = record.wish.clone();
+        let repeats_from = request.retry.as_ref().map_or(record.at, |retry| retry.repeats_from);
         if record.bears_id_of_key() && record.receipt().is_some() {
             let conflict = CallError::Conflict { id: record.id.clone() };
             return match record.stands() {
@@ -141,7 +142,7 @@ impl Orders {
         }
         self.release_record(request);
         let pinned = request.retry.as_ref().is_none_or(|retry| retry.pinned);
-        request.retry = Some(Retry { wish, first: order, pinned, tentative: false });
+        request.retry = Some(Retry { wish, first: order, repeats_from, pinned, tentative: false });
         request.stage = Stage::Deciding;
     }
 

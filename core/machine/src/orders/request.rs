@@ -95,6 +95,8 @@ pub struct Retry {
     pub wish: String,
     /// The record of that wish that says most about it.
     pub first: Serial,
+    /// When the try that it was first matched with was admitted.
+    pub repeats_from: Moment,
     /// It is certainly the same caller, so it shares the outcome even if another request has had it.
     pub pinned: bool,
     /// It was matched before a shared store was read, so the wish may have had its answer elsewhere.

@@ -58,7 +58,7 @@ impl Orders {
             None => {
                 let matched = request.retry.iter().flat_map(|retry| {
                     let records = self.ledger.of_wish(&retry.wish);
-                    records.filter(move |&(serial, it)| self.stays_with(request, retry, serial, it))
+                    records.filter(move |&(serial, it)| stays_with(request, retry, serial, it))
                 });
                 let owed = self.retried(request).filter(|(_, record)| {
                     let owed = record.owing(&self.rules, self.now).is_some();
@@ -69,26 +69,6 @@ impl Orders {
             }
         }?;
         Some(First { serial, record: self.ledger.get(serial)?, keyed: holder.is_some() })
-    }
-
-    /// Whether a request that was taken for a retry stays one, although `record` is owed no longer.
-    fn stays_with(
-        &self,
-        request: &Request,
-        retry: &Retry,
-        serial: Serial,
-        record: &Record,
-    ) -> bool {
-        // The order may be this request's own copy, so it must not go again as a new one.
-        let may_be_its_own = request.may_have_placed && serial == retry.first;
-        // A daemon that had not read of this answer took its bot's next wish for a retry.
-        let ended_earlier = |first: &Record| record.receipt().is_some() && record.since < first.at;
-        match record.reply {
-            Reply::Owed(_) | Reply::Dropped if may_be_its_own => true,
-            Reply::Dropped => false,
-            Reply::Given if self.ledger.get(retry.first).is_some_and(ended_earlier) => false,
-            _ => retry.pinned && !retry.tentative && !record.marks.reversed,
-        }
     }
 
     /// The records that a request is a retry of, if they are owed.
@@ -164,6 +144,7 @@ impl Orders {
         };
         let (wish, timed_out) = (record.wish.clone(), self.has_timed_out(record, request));
         let known = request.retry.as_ref().filter(|retry| retry.wish == wish);
+        let repeats_from = known.filter(|it| !it.tentative).map_or(record.at, |it| it.repeats_from);
         // A bot that asks again so soon has not understood what it was shown.
         let seen = record.debt().is_some_and(|debt| debt.seen.is_some());
         let asks_despite_seeing = known.is_none() && seen && !record.has_been_seen(self.now);
@@ -202,7 +183,7 @@ impl Orders {
                 retry.pinned = false;
             }
         }
-        request.retry = Some(Retry { wish, first: serial, pinned, tentative });
+        request.retry = Some(Retry { wish, first: serial, repeats_from, pinned, tentative });
     }
 
     /// The wish that a request waits on, or has made.
@@ -248,6 +229,19 @@ impl Orders {
     pub(super) fn can_join(&self, first: &Record, request: &Request) -> bool {
         let findable = first.holds() && is_identical(request.intent(), &first.intent);
         self.id_protects(first, request) || (findable && self.is_safe_to_resend(first, request))
+    }
+}
+
+/// Whether a request that was taken for a retry stays one, although `record` is owed no longer.
+fn stays_with(request: &Request, retry: &Retry, serial: Serial, record: &Record) -> bool {
+    // The order may be this request's own copy, so it must not go again as a new one.
+    let may_be_its_own = request.may_have_placed && serial == retry.first;
+    match record.reply {
+        Reply::Owed(_) | Reply::Dropped if may_be_its_own => true,
+        Reply::Dropped => false,
+        // A daemon that had not read of this answer took its bot's next wish for a retry.
+        Reply::Given if record.since < retry.repeats_from => false,
+        _ => retry.pinned && !retry.tentative && !record.marks.reversed,
     }
 }
 

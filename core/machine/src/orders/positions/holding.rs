@@ -156,11 +156,14 @@ impl Holding {
                 false => moves.first().and_then(|oldest| oldest.before),
             };
             let change = before.map(|before| net(&lots, &account).saturating_sub(before));
-            // A position that has not moved lacks a pending order, unless another may offset it.
-            let is_still = change == Some(Decimal::ZERO)
+            // A position that the certain fills account for lacks a pending order, unless another
+            // may offset it.
+            let certain = moves.iter().filter(|it| it.fill == Fill::Certain);
+            let by_fills = sum(certain.map(|it| it.side.signed(it.unshown())));
+            let lacks_pending = change.is_some_and(|change| change.is_zero() || change == by_fills)
                 && moves.windows(2).all(|pair| pair[0].side == pair[1].side);
             for order in &mut moves {
-                order.may_be_read |= !(is_still && order.fill == Fill::Pending);
+                order.may_be_read |= !(lacks_pending && order.fill == Fill::Pending);
             }
             match change {
                 Some(change) => explain(change, &mut moves, asked),

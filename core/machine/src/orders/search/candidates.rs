@@ -127,7 +127,9 @@ impl Orders {
         let is_market = |it: &Record| !it.intent.stop && !it.intent.rests;
         let is_ours = match found.status {
             OrderStatus::Open => record.intent.stop && is_market(rival),
-            OrderStatus::Filled | OrderStatus::PartlyFilled => rival.intent.stop && !record.intent.stop,
+            OrderStatus::Filled | OrderStatus::PartlyFilled => {
+                rival.intent.stop && !record.intent.stop
+            }
             _ => false,
         };
         is_ours && rival.listed_by(&self.rules).is_some_and(|by| by <= began)
