@@ -374,3 +374,31 @@ async fn a_buy_that_was_turned_down_is_ruled_out_by_any_read_of_the_positions() 
     rig.next_write(Fate::NeverArrives);
     assert_eq!((&*rig.send_as(bot(), sell(10)).await, rig.held()), ("Answered 2", 0));
 }
+
+/// The bot has cancelled its target and sold all, so it is short if the target had filled first.
+async fn sold_out_after_a_cancel(settings: &str) -> Rig {
+    let rig = Rig::new(Sort::Careful, settings).await;
+    assert_eq!(rig.send(buy(10)).await, "Answered 1");
+    assert_eq!(rig.send(sell(10).limit(200)).await, "Answered 2");
+    rig.cancel(ANYONE, "2").await.unwrap();
+    assert_eq!(rig.send(sell(10)).await, "Answered 3");
+    rig.next_write(Fate::NeverArrives);
+    rig
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_copy_of_a_buy_after_a_sale_of_everything_is_not_sent_as_a_cover() {
+    let rig = sold_out_after_a_cancel("").await;
+    assert_eq!((rig.send(buy(5)).await.as_str(), rig.held()), ("Answered 4", 5));
+    assert_eq!(rig.notices(), [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_retry_of_a_buy_that_passed_only_as_a_cover_opens_nothing() {
+    let rig = sold_out_after_a_cancel("orders.once_per_day = true").await;
+    for _ in 0..10 {
+        assert!(!rig.send(buy(5)).await.starts_with("Answered"));
+        wait(10).await;
+    }
+    assert_eq!(rig.held(), 0);
+}

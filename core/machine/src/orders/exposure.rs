@@ -119,9 +119,18 @@ impl Orders {
     /// Whether fills have left no short for a buy to cover, even if every sale has filled. A sale
     /// keeps the benefit of the doubt, since most exits are sales.
     pub(super) fn is_plain_buy(&self, request: &Request) -> bool {
+        self.buys_without_short(request, Closable::upper_bound)
+    }
+
+    /// The same, unless sales that were meant to close have gone past zero.
+    pub(super) fn is_likely_purchase(&self, request: &Request) -> bool {
+        self.buys_without_short(request, Closable::most_intended)
+    }
+
+    fn buys_without_short(&self, request: &Request, short: fn(&Closable) -> Decimal) -> bool {
         let held = |traded| self.closable(request, traded, self.now.tick);
         let buys = legs(request.intent()).into_iter().filter(|((_, side), _)| *side == Side::Buy);
-        buys.filter_map(|(traded, _)| held(traded)).any(|held| held.upper_bound() <= Decimal::ZERO)
+        buys.filter_map(|(traded, _)| held(traded)).any(|held| short(&held) <= Decimal::ZERO)
     }
 
     /// What a request could close, leaving its own record out.

@@ -82,8 +82,12 @@ impl Orders {
             first.keyed || first.record.exit || !seen
         });
         let as_exit = |exit| (self.judge_exit(request, first_exit, exit), Some(exit));
-        let repeats_exit =
-            first.is_some_and(|it| !it.record.is_likely_entry() && it.record.stands());
+        // A copy of what went as an exit must be one too, or it would get past what bars entries.
+        let repeats_exit = first.is_some_and(|First { record, .. }| {
+            record.exit
+                && record.stands()
+                && (record.state.is_pending() || !record.is_likely_entry())
+        });
         let estimate = self.estimate(request);
         // The first may have been an exit only by the benefit of the doubt.
         let doubted = matches!(estimate, Estimate::Guess(Exposure::Doubtful | Exposure::Entry));
@@ -101,7 +105,7 @@ impl Orders {
         match (estimate, self.judge_entry(request, first)) {
             (Estimate::Certain(_), step)
             | (Estimate::Guess(Exposure::Entry), step @ Step::Admit(_)) => (step, None),
-            (_, step @ Step::Admit(_)) if self.is_plain_buy(request) => (step, None),
+            (_, step @ Step::Admit(_)) if self.is_likely_purchase(request) => (step, None),
             (_, Step::Admit(_)) => as_exit(Exit::Plain),
             (_, step) => match self.confirm_exit(request) {
                 Ok(Some(Exit::Doubtful)) if repeats_purchase => (step, None),

@@ -29,7 +29,9 @@ pub struct Closable {
     pub pending_stops: Decimal,
     /// What orders on the other side may have added.
     unsure: Decimal,
-    /// The part of that which has had no answer, so that its bot may not count with it.
+    /// The part of that which went as exits, and was not meant to open anything.
+    unsure_exits: Decimal,
+    /// The part of `unsure` which has had no answer, so that its bot may not count with it.
     pub unanswered: Decimal,
     /// The most, if no recent close has filled and every recent order against it has.
     most: Decimal,
@@ -72,6 +74,9 @@ impl Closable {
             }
             if !closes && matches!(order.fill, Fill::Pending | Fill::Unlisted) {
                 add(&mut closable.unanswered, unshown);
+            }
+            if !closes && order.exit && order.fill != Fill::Certain {
+                add(&mut closable.unsure_exits, unshown);
             }
             if closes && order.stop && order.fill == Fill::Pending {
                 add(&mut closable.pending_stops, unshown);
@@ -135,7 +140,12 @@ impl Closable {
         self.filled.saturating_add(self.unsure)
     }
 
-    /// The same, even if the reading has been misread. A second copy of a close is judged by this.
+    /// The most that can be held, if no exit has gone past zero unseen.
+    pub fn most_intended(&self) -> Decimal {
+        self.upper_bound().saturating_sub(self.unsure_exits)
+    }
+
+    /// The most that can be held, even if the reading has been misread. A second copy of a close is judged by this.
     pub fn sure_upper_bound(&self) -> Decimal {
         self.upper_bound().saturating_add(self.maybe_misread)
     }
