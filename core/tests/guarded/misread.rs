@@ -207,11 +207,15 @@ async fn fast_daemon(rig: &mut Rig, seconds: i64) -> Broker {
 
 #[tokio::test(start_paused = true)]
 async fn a_daemon_whose_clock_is_fast_keeps_to_the_hold_on_another_ones_exit() {
-    let mut rig = Rig::holding_ten(Sort::Explicit, "orders.listing_lag = '15s'").await;
-    let fast = fast_daemon(&mut rig, 22).await;
-    rig.next_write(Fate::Lost(12));
-    hang_up_after(1, rig.send_as(bot(), sell(4))).await;
-    assert_eq!((&*told(fast.place(&bot(), sell(4)).await), rig.held()), ("Replayed 1", 6));
+    // The store is read every 2 s, and the loss may come just after one read or just before the next.
+    for millis in [100, 600, 1100, 1600] {
+        let mut rig = Rig::holding_ten(Sort::Explicit, "orders.listing_lag = '15s'").await;
+        let fast = fast_daemon(&mut rig, 22).await;
+        tokio::time::sleep(std::time::Duration::from_millis(millis)).await;
+        rig.next_write(Fate::Lost(15));
+        hang_up_after(1, rig.send_as(bot(), sell(4))).await;
+        assert_eq!((&*told(fast.place(&bot(), sell(4)).await), rig.held()), ("Replayed 1", 6));
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -197,3 +197,27 @@ async fn a_lost_buy_that_might_have_covered_a_short_is_owed_as_long_as_an_entry(
         assert_eq!((rig.send(buy(5)).await.as_str(), rig.held()), ("Replayed 2", 5), "{sort:?}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn under_once_per_day_too_another_bots_sale_ends_no_debt() {
+    let rig = Rig::holding_ten(Sort::Explicit, "orders.once_per_day = true").await;
+    rig.next_write(Fate::Slow(5, true));
+    hang_up_after(1, rig.send(buy(5))).await;
+    assert_eq!(rig.send_as(Caller::named("other"), sell(2)).await, "Answered 2");
+    wait(10).await;
+    assert_eq!((rig.send(buy(5)).await.as_str(), rig.held()), ("Replayed 1", 13));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_try_under_a_spent_client_id_holds_no_exit() {
+    let rig = Rig::holding_ten(Sort::Careful, "").await;
+    rig.next_write(Fate::Slow(50, false));
+    hang_up_after(1, rig.send(with_id("a", sell(4).limit(200)))).await;
+    rig.at_broker().orders[0].status = OrderStatus::Cancelled;
+    wait(5).await;
+    rig.next_write(Fate::Hangs);
+    hang_up_after(1, rig.send(with_id("a", sell(4)))).await;
+    let began = tokio::time::Instant::now();
+    assert_eq!((rig.send(with_id("b", sell(4))).await.as_str(), rig.held()), ("Answered 2", 6));
+    assert_eq!(began.elapsed().as_secs(), 0);
+}

@@ -160,7 +160,8 @@ impl Orders {
         let mut earlier =
             self.ledger.select(active.clone(), |it| owed(it) && it.service == by.service);
         let others = self.ledger.select(active, |it| owed(it) && it.service != by.service);
-        earlier.extend(self.ledger.select(Tag::DayEntry(by.intent.symbol.clone()), opposed));
+        let days_entries = self.ledger.select(Tag::DayEntry(by.intent.symbol.clone()), opposed);
+        earlier.extend(days_entries.into_iter().filter(|entry| !others.contains(entry)));
         if by.has_traded() {
             earlier.into_iter().for_each(|other| self.mark_reversed(other));
             others.into_iter().for_each(|other| self.mark_maybe_seen(other));

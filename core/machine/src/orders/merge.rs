@@ -85,7 +85,7 @@ impl Orders {
     fn merge(&mut self, stored: StoredOrder) -> (Serial, bool) {
         let mut theirs = stored.clone().into_record(self.now);
         if let Some(since) = self.caught_up.filter(|_| theirs.state.is_pending()) {
-            date_from(&mut theirs, since.tick);
+            date_between(&mut theirs, since.tick, self.now.tick);
         }
         theirs.news_since = self.caught_up;
         let Some((serial, _)) = self.ledger.find(&theirs.id) else {
@@ -143,11 +143,13 @@ impl Orders {
 }
 
 /// Another machine's clock may differ from ours, and must not end a hold early or mislead a search.
-/// What is news in a record happened after `since`, whatever that clock said.
-fn date_from(record: &mut Record, since: Tick) {
+/// What is news in a record happened after `since`, whatever that clock said. A search then starts
+/// from the earliest time that it can have been, and a hold from the latest.
+fn date_between(record: &mut Record, since: Tick, now: Tick) {
+    let latest = |dated: Tick| if dated < since { now } else { dated };
     record.at.tick = record.at.tick.max(since);
-    record.since.tick = record.since.tick.max(since);
-    record.change_debt(|debt| debt.since.tick = debt.since.tick.max(since));
+    record.since.tick = latest(record.since.tick);
+    record.change_debt(|debt| debt.since.tick = latest(debt.since.tick));
     record.search.sent_by_timer = Some(record.at.tick);
 }
 

@@ -209,13 +209,21 @@ impl Orders {
             _ if first.id_was_taken() && !first.holds() => {
                 !self.rules.capabilities.refuses_repeated_id
             }
-            _ => self
-                .ledger
-                .of_wish(&first.wish)
-                .any(|(_, other)| other.client_id == first.client_id && other.receipt().is_some()),
+            _ => self.id_names_an_order(first),
         };
         let carries = request.intent().client_id != ClientId::Unavailable && !request.own_id_only;
         first.client_id.as_ref().filter(|_| carries && !spent)
+    }
+
+    fn id_names_an_order(&self, record: &Record) -> bool {
+        let mut tries = self.ledger.of_wish(&record.wish);
+        tries.any(|(_, other)| other.client_id == record.client_id && other.receipt().is_some())
+    }
+
+    /// Whether the broker is sure to refuse a pending record, since its client id is taken.
+    pub(super) fn cannot_land(&self, record: &Record) -> bool {
+        let is_unique = self.rules.capabilities.refuses_repeated_id && record.client_id.is_some();
+        is_unique && self.id_names_an_order(record)
     }
 
     /// Whether a second copy cannot act, were the request sent beside `record`.

@@ -58,7 +58,7 @@ impl Orders {
             return match request.rejection {
                 Some(_) => self.await_first_try(request, serial, record),
                 None if self.can_join(record, request) => Some(Step::Join(serial)),
-                None if self.is_safe_to_resend(record, request) => None,
+                None if self.is_safe_to_resend(record, request) || self.cannot_land(record) => None,
                 None => record.holds().then(|| Step::Await(Wait::unknown(serial, record))),
             };
         }
