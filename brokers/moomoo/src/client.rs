@@ -5,12 +5,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use mamori_core::adapter::Environment;
 use mamori_core::calendar::{Calendar, Exchange};
 use mamori_core::transport::{Stream, Transport};
 use mamori_core::{Cause, Clock, Context, Effect, Fault, Intent, Lane, Side, Stamp};
 use tokio::sync::Mutex;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::config::Config;
 use crate::connection::Connection;
@@ -23,6 +24,8 @@ use crate::wire::account::{Account, CASH, FOREIGN, Header, JAPAN, PAPER, REAL, U
 /// How long the steps before a request may take. It is under the guard's own limits, so that a
 /// hang here is known to have sent nothing.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
+/// How long a handshake may take while a spare could serve. A bot's call waits longer for mamori.
+const HANDSHAKE_WAIT: Duration = Duration::from_millis(200);
 /// How long a handshake that OpenD has refused is not tried again. It waits for a person.
 const REFUSAL_PAUSE: Duration = Duration::from_secs(30);
 
@@ -46,6 +49,8 @@ struct Kind {
     has_sub_accounts: bool,
     cannot_short: bool,
     environment: Option<Environment>,
+    /// The market and the `assetCategory` that a list of all its positions names.
+    whole_list: (i32, i32),
 }
 
 #[derive(Default)]
@@ -82,7 +87,8 @@ impl Trading {
             REAL => Some(Environment::Live),
             _ => None,
         };
-        Kind { has_sub_accounts: self.is_japanese(), cannot_short, environment }
+        let whole_list = (self.header().market, self.assets().unwrap_or_default());
+        Kind { has_sub_accounts: self.is_japanese(), cannot_short, environment, whole_list }
     }
 
     /// The `assetCategory` of US stocks, for the Japanese accounts that keep domestic ones apart.
@@ -127,6 +133,11 @@ impl Client {
     /// Whether the account is paper or real, once OpenD has listed it.
     pub fn listed_environment(&self) -> Option<Environment> {
         self.kind.get()?.environment
+    }
+
+    /// The market and the `assetCategory` of a list of all positions, once OpenD has listed the account.
+    pub fn whole_list(&self) -> Option<(i32, i32)> {
+        self.kind.get().map(|kind| kind.whole_list)
     }
 
     /// A new socket to OpenD.
@@ -237,10 +248,14 @@ impl Client {
             _ => *slot = Slot::Empty,
         }
         let (key, clock) = (self.config.key.as_ref(), self.clock.clone());
-        let opened = match Connection::open(self.dial().await?, key, clock).await {
-            // An OpenD that is full has given the old one's place to another program.
-            Err(fault) if fault.cause == Cause::Disconnected => self.spares.take().ok_or(fault),
-            opened => opened,
+        // An OpenD that is full may have given the old one's place to another program.
+        let opened = tokio::select! {
+            biased;
+            opened = async { Connection::open(self.dial().await?, key, clock).await } => match opened {
+                Err(fault) if fault.cause.is_passing() => self.spares.take().ok_or(fault),
+                opened => opened,
+            },
+            Some(spare) = sleep(HANDSHAKE_WAIT).map(|()| self.spares.take()) => Ok(spare),
         };
         *slot = match &opened {
             Ok(connection) => Slot::Connected(connection.clone()),

@@ -34,7 +34,7 @@ pub async fn of_other_account(client: &Client, order: Header) -> Option<Vec<Posi
 pub type Reading = (Vec<Position>, Coverage);
 
 /// What the reply to a bot's request says of the positions.
-pub fn readings(trading: &Trading, request: Bytes, reply: &Success) -> Option<Vec<Reading>> {
+pub fn readings(client: &Client, request: Bytes, reply: &Success) -> Option<Vec<Reading>> {
     let request = GetPositions::decode(request).ok()?;
     let filter = request.filter.clone().unwrap_or_default();
     // These can show a part of what is held in a symbol, or show it under another name.
@@ -44,8 +44,7 @@ pub fn readings(trading: &Trading, request: Bytes, reply: &Success) -> Option<Ve
     }
     let held = reply.parse().and_then(from_wire).ok()?;
     let is_partial = filter.market() != 0
-        || request.header.market != trading.header().market
-        || request.assets() != trading.assets().unwrap_or_default();
+        || Some((request.header.market, request.assets())) != client.whole_list();
     if is_partial {
         return Some(vec![(held, Coverage::Listed)]);
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use mamori_core::trading::Refusal;
-use mamori_core::{Broker, CallError, Caller, Delivery, Endpoint, Fault, Intent, Stamp};
+use mamori_core::{Broker, CallError, Caller, Delivery, Endpoint, Fault, Intent, Lane, Stamp};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
@@ -20,6 +20,7 @@ use super::upstream::Upstream;
 use crate::cipher::Cipher;
 use crate::client::Client;
 use crate::connection::open_reply;
+use crate::errors::Success;
 use crate::frame::Frame;
 use crate::positions;
 use crate::wire::account::{Header, Unlock};
@@ -191,22 +192,27 @@ impl Session {
         endpoint: Endpoint,
         content: Bytes,
     ) -> Bytes {
-        let (session, call) = (self.clone(), original.frame.id);
-        let send = move || session.clone().read_once(call, content.clone());
-        let read =
-            match timeout(REPLY_TIMEOUT, self.broker.read(&self.caller, endpoint, send)).await {
-                Ok(Ok(read)) => read,
-                Ok(Err(error)) => {
-                    let own = original.read(&self.client, &self.upstream, endpoint.lane).await;
-                    return own.unwrap_or_else(|| word(error, false));
+        let (session, call, request) = (self.clone(), original.frame.id, content.clone());
+        let send = move || session.clone().read_once(call, request.clone());
+        let read = async {
+            let (usual, asked) = (self.broker.read(&self.caller, endpoint, send), Instant::now());
+            match original.unless_cut_off(usual, self.links(), endpoint.lane).await {
+                Some(read) => read,
+                None => {
+                    Ok(self.as_read(call, content, original.read(&self.upstream).await?, asked)?)
                 }
-                Err(_) => {
-                    return failure(
-                        result::TIMEOUT,
-                        "mamori: failed: the broker did not answer in time",
-                    );
-                }
-            };
+            }
+        };
+        let read = match timeout(REPLY_TIMEOUT, read).await {
+            Ok(Ok(read)) => read,
+            Ok(Err(error)) => return word(error, false),
+            Err(_) => {
+                return failure(
+                    result::TIMEOUT,
+                    "mamori: failed: the broker did not answer in time",
+                );
+            }
+        };
         for (held, coverage) in read.positions {
             self.broker.showed_positions(&self.caller, held, coverage, read.asked);
         }
@@ -215,19 +221,31 @@ impl Session {
 
     async fn read_once(self: Arc<Self>, call: u32, content: Bytes) -> Result<Read, Fault> {
         let asked = Instant::now();
-        let mut positions = Vec::new();
-        let reply = if call == id::SNAPSHOTS {
-            self.client.feed().await?.call(call, content).await?
-        } else {
-            let trading = self.client.trading().await?;
-            let reply = trading.connection.call(call, content.clone()).await?;
-            if call == id::POSITIONS {
-                positions = positions::readings(&trading, content, &reply).unwrap_or_default();
-            }
-            reply
+        let connection = match call {
+            id::SNAPSHOTS => self.client.feed().await?,
+            _ => self.client.trading().await?.connection,
         };
+        self.as_read(call, content.clone(), connection.call(call, content).await?, asked)
+    }
+
+    fn as_read(
+        &self,
+        call: u32,
+        request: Bytes,
+        reply: Success,
+        asked: Instant,
+    ) -> Result<Read, Fault> {
+        let lists_positions = (call == id::POSITIONS).then_some(request);
+        let positions =
+            lists_positions.and_then(|it| positions::readings(&self.client, it, &reply));
         // The SDK would read a success with no content as an empty list.
-        reply.parse::<()>().map(|()| Read { body: reply.body, positions, asked })
+        reply.parse::<()>()?;
+        Ok(Read { body: reply.body, positions: positions.unwrap_or_default(), asked })
+    }
+
+    /// The two ways to OpenD: mamori's connections, and the bot's own.
+    fn links(&self) -> (&Client, &Upstream) {
+        (&self.client, &self.upstream)
     }
 
     /// Tells the guard of a frame that the bot is given, if it may name an order that is owed.
@@ -259,11 +277,12 @@ impl Session {
             let shared = shared.clone();
             async move {
                 let (session, original, write, words) = &*shared;
-                let Self { client, upstream, .. } = &**session;
-                let outcome = match client.trading().await {
-                    Ok(trading) => write.send(client, &trading, &stamp, entitled).await,
-                    Err(fault) => original.write(client, upstream, &stamp).await.ok_or(fault)?,
-                };
+                let links @ (client, own) = session.links();
+                let outcome =
+                    match original.unless_cut_off(client.trading(), links, Lane::Account).await {
+                        Some(trading) => write.send(client, &trading?, &stamp, entitled).await,
+                        None => original.write(own, &stamp).await,
+                    };
                 outcome.inspect_err(|fault| *words.lock() = format!(" ({})", fault.message))
             }
         };

@@ -3,6 +3,7 @@
 mod answers;
 mod client;
 mod config;
+mod cut_off;
 mod errors;
 mod find;
 mod followed;

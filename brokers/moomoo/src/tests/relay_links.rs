@@ -4,12 +4,11 @@ use futures_util::StreamExt;
 use prost::Message;
 use tokio::io::AsyncWriteExt;
 
-use super::sdk::{HEADER, Relayed, Sdk};
+use super::sdk::{HEADER, Relayed};
 use super::*;
 use crate::wire::account::{GetAccounts, GetPositions, Positions};
-use crate::wire::order::Place;
+use crate::wire::id;
 use crate::wire::session::algorithm;
-use crate::wire::{self, id};
 
 fn positions() -> Vec<u8> {
     GetPositions { header: HEADER, ..GetPositions::default() }.encode_to_vec()
@@ -201,47 +200,4 @@ async fn a_reply_that_the_sdk_would_still_take_reaches_its_bot() {
     relayed.opend.inject(Script::new(slow).on(Target::Writes).times(1));
     bot.place(&buy(1)).await.unwrap();
     assert_eq!(relayed.placed(), 1);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_spare_takes_the_place_of_the_main_connection_at_a_full_opend() {
-    let relayed = Relayed::new().await;
-    relayed.hold(None, 10);
-    wait(1).await;
-    relayed.tap.shut_out(1);
-    wait(1).await;
-    relayed.rig.place(&sell(10)).await.unwrap();
-    assert_eq!(relayed.placed(), 1);
-}
-
-/// mamori has lost its five connections for good, and the bot has kept its own.
-async fn cut_off() -> (Relayed, Sdk) {
-    let relayed = Relayed::new().await;
-    relayed.hold(None, 10);
-    wait(1).await;
-    let mut bot = relayed.bot().await;
-    bot.call(id::ACCOUNTS, GetAccounts::default().encode_to_vec()).await.unwrap();
-    relayed.tap.shut_out(5);
-    wait(1).await;
-    (relayed, bot)
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_bot_reads_and_exits_on_its_own_connection_when_mamori_can_get_none() {
-    let (relayed, mut bot) = cut_off().await;
-    let held = Positions::decode(bot.call(id::POSITIONS, positions()).await.unwrap()).unwrap();
-    assert_eq!(held.positions[0].quantity, 10.0);
-    bot.place(&sell(10)).await.unwrap();
-    let sent = Place::decode(wire::content(relayed.tap.last(id::PLACE).body).unwrap()).unwrap();
-    assert_eq!((sent.quantity, relayed.placed()), (10.0, 1));
-    assert!(sent.remark.is_some_and(|remark| !remark.is_empty()), "a search must find it");
-    assert_says(bot.place(&buy(1)).await, "mamori: refused");
-}
-
-#[tokio::test(start_paused = true)]
-async fn nothing_goes_on_the_bots_connection_to_an_opend_that_may_send_it_late() {
-    let (relayed, mut bot) = cut_off().await;
-    relayed.set("trading-down", true);
-    assert_says(bot.place(&sell(10)).await, "mamori: refused");
-    assert_eq!(relayed.calls("place"), 0);
 }
