@@ -168,9 +168,9 @@ impl CallQueue {
         self.state.lock().queue.spacing(endpoint, Instant::now().into())
     }
 
-    /// See [`Queue::is_running_low`].
-    pub fn is_running_low(&self, endpoint: &Endpoint) -> bool {
-        self.state.lock().queue.is_running_low(endpoint, Instant::now().into())
+    /// See [`Queue::take_extra`].
+    pub fn take_extra(&self, endpoint: &Endpoint) -> bool {
+        self.state.lock().queue.take_extra(endpoint, Instant::now().into())
     }
 
     pub fn pause(&self, endpoint: &Endpoint, fault: &Fault) {

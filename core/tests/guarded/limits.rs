@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use tokio::time::Instant;
 
@@ -217,13 +218,25 @@ async fn an_exit_that_waited_long_for_its_slot_is_still_tried_again() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn copies_in_a_long_outage_leave_the_bots_their_reads() {
-    let rig = limited(30, 60, "").await;
+async fn tries_in_a_long_outage_leave_the_bots_their_reads_and_exits() {
+    let mut fake = Sort::Careful.fake();
+    fake.capabilities.limits = vec![Limit::new("all", 200, Duration::from_secs(60))];
+    fake.state.get_mut().held.insert("ACME".into(), 15.into());
+    let (rig, began) = (Rig::with("us", fake, "").await, Instant::now());
     rig.fail(&["place"], server_error());
-    for _ in 0..3 {
-        assert_eq!(rig.send(sell(100)).await, "Unknown");
-    }
-    assert!((12..=20).contains(&rig.received("place")), "{}", rig.received("place"));
-    rig.mend();
-    assert_eq!((rig.send(sell(100)).await.as_str(), rig.held()), ("Answered 1", 0));
+    let exits = (1..=5).map(async |size| {
+        while rig.send_as(Caller::named(&format!("bot{size}")), sell(size)).await == "Unknown" {
+            wait(5).await;
+        }
+    });
+    let reads = async {
+        while began.elapsed().as_secs() < 70 {
+            rig.balance(ANYONE).await.unwrap();
+            wait(2).await;
+        }
+    };
+    tokio::join!(join_all(exits), reads, wait(45).map(|()| rig.mend()));
+    let in_a_minute =
+        rig.at_broker().calls.iter().filter(|it| (it.1 - began).as_secs() < 60).count();
+    assert!(in_a_minute < 176 && rig.held() == 0, "{in_a_minute} calls");
 }

@@ -398,6 +398,27 @@ async fn the_copy_of_a_buy_after_a_sale_of_everything_is_not_sent_as_a_cover() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn nor_is_the_bots_own_retry_of_that_buy() {
+    let rig = sold_out_after_a_cancel("").await;
+    rig.fail(&["place"], server_error());
+    hang_up_after(1, rig.send(buy(5))).await;
+    rig.mend();
+    assert_eq!((rig.send(buy(5)).await.as_str(), rig.held()), ("Answered 4", 5));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_entry_rejected_in_unknown_words_leaves_a_whole_close_safe_unless_it_turns_up() {
+    for (taken, expected, held) in [(None, "Answered 1", 0), (Some(0), "Unknown", 20)] {
+        let rig = Rig::holding_ten(Sort::Explicit, "").await;
+        rig.next_write(Fate::Unlisted(taken));
+        assert_eq!(rig.send(buy(10)).await, "Unrecognised");
+        wait(3).await;
+        rig.next_write(Fate::NeverArrives);
+        assert_eq!((rig.send(sell(10)).await.as_str(), rig.held()), (expected, held));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_retry_of_a_buy_that_passed_only_as_a_cover_opens_nothing() {
     let rig = sold_out_after_a_cancel("orders.once_per_day = true").await;
     for _ in 0..10 {

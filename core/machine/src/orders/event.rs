@@ -181,8 +181,8 @@ pub struct Send {
     pub client_id: Option<String>,
     /// Whether to add the broker's reduce-only flag.
     pub reduce_only: bool,
-    /// Whether it is a copy beyond those that a broker's own client makes. It must not use up the
-    /// rate limit, and is refused if that is running low.
+    /// Whether it is a copy that the bot would not have made: beyond those of a broker's own client,
+    /// or of a request that is itself a retry. Such copies get only a part of the rate limit.
     pub is_extra: bool,
 }
 

@@ -287,7 +287,8 @@ fn fill_of(record: &Record) -> Option<Fill> {
             // An entry may still turn up, and must then be closable.
             _ if record.state.is_pending() && !record.exit => Some(Fill::Unlisted),
             OrderState::Sending | OrderState::Unknown(_) | OrderState::Lapsed => Some(Fill::Ended),
-            _ => record.is_watched().then_some(Fill::Ended),
+            // A rejected entry must not keep a close of all that is held from being sent again.
+            _ => (record.is_watched() && record.exit).then_some(Fill::Ended),
         };
     };
     let listed = *known_by == KnownBy::Search || record.search.listed.is_some();

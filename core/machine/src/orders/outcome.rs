@@ -32,6 +32,9 @@ impl Orders {
         if !self.transition(serial, OrderState::Accepted { receipt, known_by }) {
             return;
         }
+        if before.is_watched() && !before.exit {
+            self.follow_in_book(serial);
+        }
         if cancelled {
             self.change(serial, |record| record.marks.cancelled = true);
         }

@@ -86,7 +86,7 @@ impl Orders {
             adds,
             client_id: record.client_id.clone().filter(|id| own_id(intent) != Some(id)),
             reduce_only: flagged && may_open && self.rules.capabilities.reduce_only,
-            is_extra: tries.made >= USUAL_TRIES,
+            is_extra: tries.made >= if request.retry.is_some() { 1 } else { USUAL_TRIES },
         };
         self.emit(Effect::Send(Box::new(send)));
         self.note(tries.order, |record| record.flights.running += 1);

@@ -153,8 +153,8 @@ impl Allowance {
         !paused && self.rate.meters.iter().all(|meter| !meter.limit.locks_out)
     }
 
-    pub fn is_running_low(&mut self, now: Instant) -> bool {
-        self.rate.meters.iter_mut().any(|meter| meter.is_running_low(now))
+    pub fn take_extra(&mut self, now: Instant) -> bool {
+        self.rate.meters.iter_mut().all(|meter| meter.take_extra(now))
     }
 
     /// Chooses among the waiting calls. One that lacks a slot holds up all that are lower, and one

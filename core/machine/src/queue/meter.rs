@@ -36,6 +36,8 @@ struct Ceilings {
     internal_when_calm: u32,
     /// 133, of the bots' calls.
     busy: u32,
+    /// 25, of the copies that a bot would not have made.
+    extra: u32,
 }
 
 impl Ceilings {
@@ -58,6 +60,7 @@ impl Ceilings {
             burst: bots - for_latecomers,
             internal: calls.saturating_mul(spans).div_ceil(20),
             internal_when_calm,
+            extra: calls.div_ceil(8),
             busy: (calls - calls / 3).min(read.saturating_sub(internal_when_calm)),
         }
     }
@@ -72,6 +75,7 @@ pub struct Meter {
     /// The calls that a bot makes or waits for.
     bots: Quota,
     internal: Quota,
+    extra: Quota,
     /// A limit per second has no shares, because round-robin is fair enough there.
     shares: Option<Shares>,
     /// When the next read above `burst` may start.
@@ -90,6 +94,7 @@ impl Meter {
             all: Quota::new(calls, per),
             bots: Quota::new(calls, per),
             internal: Quota::new(calls, if per_second { MINUTE } else { per }),
+            extra: Quota::new(calls, per),
             shares: (!per_second).then(|| Shares::new(per)),
             next_late_read: None,
             busy_until: None,
@@ -136,9 +141,15 @@ impl Meter {
         }
     }
 
-    /// Whether two thirds of a long limit are used, so that the rest is for the bots' own calls.
-    pub fn is_running_low(&mut self, now: Instant) -> bool {
-        !self.is_per_second() && self.all.used(now) >= self.ceilings.busy
+    /// Counts an extra copy, unless those have had their share or the bots need what is left.
+    pub fn take_extra(&mut self, now: Instant) -> bool {
+        if self.is_per_second() {
+            return true;
+        }
+        let Ceilings { extra, busy, .. } = self.ceilings;
+        let has_room = self.extra.used(now) < extra && self.all.used(now) < busy;
+        self.extra.spend(has_room.into(), now);
+        has_room
     }
 
     /// Whether this read keeps its service within its fair share.

@@ -234,9 +234,10 @@ impl Queue {
         Ok(())
     }
 
-    /// Whether most of a limit that `endpoint` spends is used, and will not be back in a moment.
-    pub fn is_running_low(&mut self, endpoint: &Endpoint, now: Instant) -> bool {
-        self.allowance(endpoint.allowance).1.is_running_low(now)
+    /// Asks for room for a copy that the bot would not have made. In a long outage those must not
+    /// use up a limit that the bots need when it ends.
+    pub fn take_extra(&mut self, endpoint: &Endpoint, now: Instant) -> bool {
+        self.allowance(endpoint.allowance).1.take_extra(now)
     }
 
     /// Whether no call waits.

@@ -59,7 +59,7 @@ impl Inner {
 
     /// A first try is repeated while it provably has not arrived. The machine decides on the rest.
     async fn transmit(self: &Arc<Self>, order: &Order, write: &Outgoing) -> Sent {
-        if order.is_extra && self.queue.is_running_low(&write.endpoint) {
+        if order.is_extra && !self.queue.take_extra(&write.endpoint) {
             return Sent::Refused(Refusal::RateLimit);
         }
         if let Err(refusal) = self.count_try(&write.watch, order) {

@@ -109,6 +109,14 @@ impl Orders {
             (_, Step::Admit(_)) => as_exit(Exit::Plain),
             (_, step) => match self.confirm_exit(request) {
                 Ok(Some(Exit::Doubtful)) if repeats_purchase => (step, None),
+                // The broker would reject it for the flag, and nothing stops it as an entry.
+                Ok(Some(Exit::Flagged))
+                    if repeats_purchase
+                        && request.write.hazard.is_none()
+                        && self.is_likely_purchase(request) =>
+                {
+                    (step, None)
+                }
                 Ok(Some(exit)) => as_exit(exit),
                 Ok(None) => (step, None),
                 Err(read) => (read, None),

@@ -98,7 +98,10 @@ impl Orders {
             (_, None) => record.next_search(&self.rules)?,
             (_, Some((began, ended))) => {
                 let pause = if self.rules.searches_are_scarce() { SCARCE_PAUSE } else { SILENCE };
-                let for_this = (began < request.arrived.tick).then_some(ended + pause);
+                // The answer to a try under the same client id says as much as a search.
+                let is_asking = request.is_trying() && self.id_protects(record, request);
+                let for_this =
+                    (began < request.arrived.tick && !is_asking).then_some(ended + pause);
                 // One more just before the caller would be told "unknown", and a person woken.
                 let last_call = give_up.map(|at| at.minus(SECOND)).filter(|&at| ended < at);
                 // And one in time for a client that gives up sooner, if the bots' reads can spare it.
