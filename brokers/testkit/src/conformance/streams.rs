@@ -5,6 +5,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::SignedDuration;
 use mamori_core::clock::between;
 use mamori_core::transport::Transport;
 use mamori_core::{Cause, Decimal, Fault};
@@ -116,9 +117,15 @@ pub fn a_dead_link_is_replaced(kind: &str) {
 
 /// The orders are placed at the broker itself, so that only its lists can tell of them.
 pub fn fills_in_a_gap_arrive_once_and_in_order(kind: &str) {
-    let cases = [StreamScript::new(Cut).lasting(SECOND * 3), StreamScript::new(Silent)];
-    for_each_stream(kind, Stream::Orders, cases, async |desk, script| {
+    let cut = StreamScript::new(Cut).lasting(SECOND * 3);
+    let cases = [(cut.clone(), 0), (StreamScript::new(Silent), 0), (cut, 3)];
+    for_each_stream(kind, Stream::Orders, cases, async |desk, (script, minutes_fast)| {
+        desk.context.clock.step(SignedDuration::from_mins(*minutes_fast));
         let bots = [listen(desk, Interest::Orders).await, listen(desk, Interest::Orders).await];
+        if *minutes_fast > 0 {
+            // A gap soon after the correction of a clock closes the sockets.
+            sleep(MINUTE * 10).await;
+        }
         let mut trader = (desk.plugin.bot)(line(desk, desk.simulation.clone()));
         let mut order_ids = Vec::new();
         for number in 0..6 {

@@ -232,7 +232,7 @@ impl Inner {
     }
 
     /// How far the broker's clock is ahead of ours, if it has said so since ours was last set.
-    pub(super) async fn recent_lead(&self) -> Option<SignedDuration> {
+    pub(in crate::guarded) async fn recent_lead(&self) -> Option<SignedDuration> {
         let known = || {
             let skew = self.orders.searches.clock_skew.lock();
             let at = skew.answered?;

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
+use jiff::SignedDuration;
 use mamori_machine::streams::{BotId, End, Event, FeedMachine, Now, Outgoing};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -11,6 +13,9 @@ use tokio::time::Instant;
 use crate::Clock;
 use crate::stream::{Carries, Feed, FeedRules, FeedStatus};
 
+/// A smaller difference is within what a read allows for, and what a reply's delay can cause.
+const LEAST_CORRECTION: Duration = Duration::from_secs(5);
+
 pub(super) struct Hub {
     pub name: String,
     pub carries: Carries,
@@ -18,6 +23,8 @@ pub(super) struct Hub {
     /// Wakes the link's task. It alone runs the effects, and then wakes the bots.
     pub changed: Notify,
     clock: Clock,
+    /// How far the broker's clock is ahead of ours. Its events are dated by that one.
+    lead: Mutex<SignedDuration>,
 }
 
 pub(super) struct State {
@@ -37,11 +44,32 @@ impl Hub {
     pub fn new(name: &str, rules: FeedRules, clock: Clock) -> Self {
         let (name, carries) = (name.to_owned(), rules.carries);
         let state = State { machine: FeedMachine::new(rules), feed: None, bots: BTreeMap::new() };
-        Self { name, carries, state: Mutex::new(state), changed: Notify::new(), clock }
+        Self {
+            name,
+            carries,
+            state: Mutex::new(state),
+            changed: Notify::new(),
+            clock,
+            lead: Mutex::default(),
+        }
     }
 
     pub fn now(&self) -> Now {
-        Now { instant: Instant::now().into(), time: self.clock.now() }
+        let ours = self.clock.now();
+        Now {
+            instant: Instant::now().into(),
+            time: ours.checked_add(*self.lead.lock()).unwrap_or(ours),
+        }
+    }
+
+    /// Goes by this lead of the broker's clock from now on, and says whether that moves the time.
+    pub fn correct_clock(&self, lead: SignedDuration) -> bool {
+        let mut known = self.lead.lock();
+        let is_off = lead.saturating_sub(*known).unsigned_abs() >= LEAST_CORRECTION;
+        if is_off {
+            *known = lead;
+        }
+        is_off
     }
 
     pub fn status(&self) -> FeedStatus {

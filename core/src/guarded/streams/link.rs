@@ -119,7 +119,7 @@ impl Link {
     }
 
     async fn carry_out(&mut self, effect: Effect, feed: Arc<dyn Feed>) -> Result<(), Fault> {
-        let (inner, rules) = (self.inner.clone(), feed.rules());
+        let (inner, hub, rules) = (self.inner.clone(), self.hub.clone(), feed.rules());
         // An outage has an alert, and would fill the log.
         if let Effect::Dial(Some(fault)) = &effect
             && !matches!(self.hub.status().state, FeedState::Down { .. })
@@ -145,7 +145,10 @@ impl Link {
                 // What other daemons have sent must be accounted for too.
                 let theirs = timeout(CHANGES_TIMEOUT, inner.read_changes());
                 let events = inner.read_for_feed(rules.reads, events);
-                Done::Event(Event::ReadBack(tokio::join!(biased; theirs, events).1.ok()))
+                let (_, events, lead) = tokio::join!(biased; theirs, events, inner.recent_lead());
+                // By a wrong clock, the read may not have reached back to what was missed.
+                let was_off = lead.is_some_and(|lead| hub.correct_clock(lead));
+                Done::Event(Event::ReadBack(events.ok().filter(|_| !was_off)))
             }),
             Effect::HangUp | Effect::RecallWrites | Effect::Announce(_) | Effect::Report => {}
         }
