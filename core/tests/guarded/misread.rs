@@ -124,6 +124,20 @@ async fn a_lost_stop_does_not_prolong_the_hold_of_a_sale_that_ended_partly_fille
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_lost_stop_that_has_been_cancelled_does_not_prolong_the_hold_of_a_market_sale() {
+    let rig = Rig::holding_ten(Sort::Explicit, "orders.listing_lag = '10s'").await;
+    rig.at_broker().hides_triggers = true;
+    rig.next_write(Fate::NeverArrives);
+    hang_up_after(1, rig.send_as(bot(), sell(2))).await;
+    rig.next_write(Fate::Lost(2));
+    hang_up_after(1, rig.send_as(bot(), sell(2).stop(90))).await;
+    rig.at_broker().orders[0].status = OrderStatus::Cancelled;
+    let sale =
+        tokio::time::timeout(std::time::Duration::from_secs(20), rig.send_as(bot(), sell(2)));
+    assert_eq!((sale.await, rig.held()), (Ok("Answered 2".into()), 8));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_lost_stop_does_not_keep_an_order_at_another_price_from_the_limit_that_made_it() {
     for (market, held) in [(None, 10), (Some(300), 8)] {
         let rig = Rig::holding_ten(Sort::Explicit, "orders.listing_lag = '60s'").await;

@@ -83,3 +83,28 @@ async fn an_entry_that_may_have_waited_unread_is_refused_and_an_exit_is_not() {
     wait(1).await;
     assert_eq!(rig.send(buy(1)).await, "Answered 2");
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_next_request_of_a_client_that_timed_out_in_it_is_a_retry() {
+    for timers in Timers::BOTH {
+        let rig = Rig::holding_ten(Sort::Lax, "").await;
+        rig.next_write(Fate::Lost(3));
+        let (fake, limit) = (rig.fake.clone(), Duration::from_secs(12));
+        let send = move |stamp| {
+            let fake = fake.clone();
+            async move { fake.place(&sell(4), &stamp).await }
+        };
+        let intent = rig.fake.intent(&sell(4)).unwrap();
+        let first = rig.write_within(ANYONE, Endpoints::default().place, intent, limit, send);
+        let retry = async {
+            timers.sleep_soon(&rig).await;
+            rig.send(sell(4)).await
+        };
+        let (first, retry) = tokio::join!(first, retry);
+        assert_eq!(
+            (&*told(first), &*retry, rig.held()),
+            ("Unknown", "Replayed 1", 6),
+            "{timers:?}"
+        );
+    }
+}

@@ -118,6 +118,7 @@ impl Orders {
         if now.asleep_since(before) > ASLEEP {
             // The timers go by the steady clock, which has missed that time.
             self.schedule_all();
+            self.end_waits_that_timed_out();
         }
         match event {
             Event::Request(id, write) => self.on_request(id, *write),

@@ -149,6 +149,12 @@ impl Request {
         self.write.answer_within.map(|limit| self.arrived.tick + limit)
     }
 
+    /// Ends its wait, so that it is told what is known.
+    pub fn answer_now(&mut self, now: Tick) {
+        self.write.answer_within = Some(Duration::ZERO);
+        self.wake = Some(now);
+    }
+
     /// The record that it made, while that has not ended.
     pub fn own_record(&self) -> Option<Serial> {
         match self.stage {
@@ -318,11 +324,19 @@ impl Orders {
         }
     }
 
+    /// A client whose time has run out in a sleep listens no more, so its next request is a retry.
+    pub(super) fn end_waits_that_timed_out(&mut self) {
+        for request in self.requests.values_mut() {
+            if request.write.answer_within.is_some_and(|it| self.now.since(request.arrived) > it) {
+                request.answer_now(self.now.tick);
+            }
+        }
+    }
+
     /// Every caller is answered with what is known, and a person is told of what is not.
     pub(super) fn on_stopping(&mut self) {
         for request in self.requests.values_mut() {
-            request.write.answer_within = Some(Duration::ZERO);
-            request.wake = Some(self.now.tick);
+            request.answer_now(self.now.tick);
         }
         let pending = self.ledger.all().filter(|(_, record)| record.state.is_pending());
         let sent =

@@ -175,8 +175,7 @@ impl Orders {
             // If it is an unnamed bot's and was left open, it must not be sent as well. If it is
             // another bot's, that one can ask again.
             if superseded && !named && other.stage == Stage::Deciding {
-                other.write.answer_within = Some(Duration::ZERO);
-                other.wake = Some(self.now.tick);
+                other.answer_now(self.now.tick);
             }
             // Either may now be given the outcome, and the other must then be an order of its own.
             if let Some(retry) = other.retry.as_mut().filter(|_| !keyed && !superseded) {

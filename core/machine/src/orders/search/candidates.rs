@@ -115,7 +115,7 @@ impl Orders {
     }
 
     /// Some lists do not tell a stop from another order. Once the rival's own order would have
-    /// shown, there is one order for the two: the stop's if a market order would not rest, and the
+    /// shown, there is one order for the two: the stop's if it rests or was cancelled, and the
     /// other's if any of it has filled.
     fn is_ruled_out_by_type(
         &self,
@@ -126,7 +126,7 @@ impl Orders {
     ) -> bool {
         let is_market = |it: &Record| !it.intent.stop && !it.intent.rests;
         let is_ours = match found.status {
-            OrderStatus::Open => record.intent.stop && is_market(rival),
+            OrderStatus::Open | OrderStatus::Cancelled => record.intent.stop && is_market(rival),
             OrderStatus::Filled | OrderStatus::PartlyFilled => {
                 rival.intent.stop && !record.intent.stop
             }
