@@ -186,3 +186,45 @@ async fn an_earlier_sale_that_a_fast_clock_dated_does_not_make_up_for_a_failed_e
         assert_eq!(rig.status().open_exits.len(), 1, "{error}");
     }
 }
+
+/// The broker refuses a repeated client id, and keeps true time.
+async fn careful_with_a_clock() -> Rig {
+    let rig = Rig::holding_ten(Sort::Careful, "").await;
+    rig.at_broker().clock = Some(Clock::starting_at(rig.context.clock.now()));
+    rig
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_clock_that_is_set_while_the_brokers_is_read_does_not_make_an_order_anothers() {
+    let rig = careful_with_a_clock().await;
+    rig.at_broker().tells_time_in = 1;
+    rig.next_write(Fate::Lost(0));
+    let is_set = async {
+        tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+        rig.context.clock.step(SignedDuration::from_mins(-5));
+    };
+    let (told, ()) = tokio::join!(rig.send(with_id("a", sell(4))), is_set);
+    assert_eq!((&*told, rig.held()), ("Recovered 1", 6));
+}
+
+#[tokio::test(start_paused = true)]
+async fn nor_does_one_that_was_set_back_by_as_long_as_mamori_was_down() {
+    let mut rig = careful_with_a_clock().await;
+    rig.next_write(Fate::Slow(50, false));
+    let crash = async {
+        wait(1).await;
+        rig.stop();
+    };
+    tokio::join!(
+        tokio::time::timeout(std::time::Duration::from_secs(12), rig.send(with_id("a", buy(4)))),
+        crash
+    )
+    .0
+    .ok();
+    wait(11).await;
+    let lead = rig.at_broker().orders[0].at.elapsed();
+    rig.context.clock.step(-SignedDuration::try_from(lead).unwrap());
+    rig.crash_and_restart().await;
+    wait(5).await;
+    assert_eq!((&*rig.send(with_id("b", buy(4))).await, rig.held()), ("Replayed 1", 14));
+}

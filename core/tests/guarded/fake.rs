@@ -50,6 +50,8 @@ pub struct State {
     /// If it has a clock, it tells the time and lists only the orders in a search's window.
     pub clock: Option<Clock>,
     pub times_told: usize,
+    /// How many seconds it takes to tell the time.
+    pub tells_time_in: u64,
     /// How many seconds a list takes to come back.
     pub lists_in: u64,
     /// A limit order at this price or better fills at once.
@@ -298,6 +300,10 @@ impl BrokerApi for Fake {
     }
 
     async fn time(&self) -> Result<Option<jiff::Timestamp>, Fault> {
+        let seconds = self.state.lock().tells_time_in;
+        if seconds > 0 {
+            sleep(Duration::from_secs(seconds)).await;
+        }
         let mut state = self.state.lock();
         if let Some(fault) = state.faults.get("time") {
             return Err(fault.clone());

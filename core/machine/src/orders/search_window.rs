@@ -35,6 +35,8 @@ pub struct Search {
     pub clock_kept_step: bool,
     /// When it was sent, by what the wall clock said then and by what it says now.
     times: Option<(Timestamp, Option<Timestamp>)>,
+    /// This run sent it. Otherwise the time by what the clock says now is only a guess.
+    was_timed: bool,
     /// The broker has told its time since our clock was last set.
     lead_is_known: bool,
 }
@@ -66,6 +68,7 @@ impl Search {
             }),
             lost,
             times: dated.then_some((record.at.wall, by_timer)),
+            was_timed: sent_here.is_some(),
             lead_is_known: false,
         }
     }
@@ -86,7 +89,8 @@ impl Search {
         self.lead_is_known = known;
         let Some((at, by_timer)) = self.times else { return };
         let (as_journalled, sent) = (at..=at, &mut self.lost.sent);
-        let undisturbed = by_timer.is_some_and(|time| is_near(&as_journalled, time));
+        let undisturbed =
+            self.was_timed && by_timer.is_some_and(|time| is_near(&as_journalled, time));
         for ours in [at].into_iter().chain(by_timer) {
             let theirs = ours.checked_add(lead).unwrap_or(ours);
             if !is_near(sent, theirs) {

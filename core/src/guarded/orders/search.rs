@@ -68,9 +68,14 @@ impl Default for Searches {
 impl Inner {
     pub(super) async fn search(self: Arc<Self>, mut search: Search) {
         if search.needs_clock() && self.proof_of(&search.lost).is_none() {
+            let asked = (Instant::now(), self.clock.now());
             self.read_clock(search.priority).await;
-            let skew = self.orders.searches.clock_skew.lock();
-            search.correct(skew.lead, skew.answered.is_some_and(|at| self.clock_unset_since(at)));
+            // The search's times are by our clock as it was, so a lead over a later one would move them.
+            if self.clock_unset_since(asked) {
+                let skew = self.orders.searches.clock_skew.lock();
+                search
+                    .correct(skew.lead, skew.answered.is_some_and(|at| self.clock_unset_since(at)));
+            }
         }
         let name = (search.order, search.priority);
         let limit = match search.lost.order_id {
